@@ -1,0 +1,31 @@
+# The daemon and the tests link these objects directly. Users get them as one shared library that
+# exports only its public API.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(permuted_client_objects OBJECT ${sources})
+file(RELATIVE_PATH bin_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
+target_compile_definitions(permuted_client_objects PUBLIC PERMUTED_VERSION="${PROJECT_VERSION}"
+                           PRIVATE PERMUTED_BIN_FROM_LIB="${bin_from_lib}")
+target_include_directories(permuted_client_objects PUBLIC include)
+target_link_libraries(permuted_client_objects PUBLIC permuted_core permuted_proto cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(permuted_client STATIC)
+target_link_libraries(permuted_client PUBLIC permuted_client_objects)
+
+add_library(libpermuted SHARED)
+target_link_libraries(libpermuted PRIVATE permuted_client_objects)
+target_link_options(libpermuted PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_features(libpermuted INTERFACE cxx_std_17)
+target_include_directories(libpermuted INTERFACE
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/core/include>"
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(libpermuted PROPERTIES OUTPUT_NAME permuted EXPORT_NAME permuted
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/permuted)
+write_basic_package_version_file(permutedConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS libpermuted EXPORT permuted)
+install(EXPORT permuted FILE permutedConfig.cmake NAMESPACE permuted:: DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/permutedConfigVersion.cmake DESTINATION ${package_dir})
+install(DIRECTORY include/ ../core/include/ TYPE INCLUDE)
+install(FILES ../proto/permuted/v1/kernel_service.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/permuted/v1)

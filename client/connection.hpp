@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "client/posix.hpp"
+
+namespace permuted {
+
+struct HttpRequest {
+  std::string_view method = "POST";
+  std::string target;
+  std::vector<std::pair<std::string, std::string>> headers;
+  std::string_view body;
+};
+
+struct HttpResponse {
+  unsigned status = 0;
+  std::string content_type;
+  std::string body;
+};
+
+// One HTTP/1.1 connection, for one thread at a time.
+class Connection {
+ public:
+  Connection(Descriptor socket, std::string host) : socket_(std::move(socket)), host_(std::move(host)) {}
+
+  // Blocks. Throws kUnavailable if the connection breaks, and kDeadlineExceeded after `patience`.
+  HttpResponse exchange(const HttpRequest& request, std::chrono::milliseconds patience = std::chrono::minutes(10));
+
+ private:
+  Descriptor socket_;
+  std::string host_;
+};
+
+}  // namespace permuted

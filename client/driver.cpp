@@ -1,0 +1,85 @@
+#include "client/driver.hpp"
+
+#include <array>
+
+#include "client/symbols.hpp"
+
+namespace permuted {
+namespace {
+
+std::string describe_result(const Driver& functions, CUresult result) {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  functions.cuGetErrorName(result, &name);
+  functions.cuGetErrorString(result, &text);
+  if (name == nullptr || text == nullptr) return fmt::format("CUDA error {}", static_cast<int>(result));
+  return fmt::format("{} ({})", text, name);
+}
+
+Driver load_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail(Code::kFailedPrecondition, "no NVIDIA driver was found: {}", dlerror());
+  Driver functions;
+#define PERMUTED_LOAD(name) \
+  load_symbol(functions.name, library, PERMUTED_SYMBOL_NAME(name), "the NVIDIA driver is older than 525");
+  PERMUTED_DRIVER_FUNCTIONS(PERMUTED_LOAD)
+#undef PERMUTED_LOAD
+  if (const CUresult result = functions.cuInit(0); result != CUDA_SUCCESS) {
+    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}", describe_result(functions, result));
+  }
+  return functions;
+}
+
+std::string format_uuid(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver kDriver = load_driver();
+  return kDriver;
+}
+
+void check(CUresult result, std::string_view action) {
+  if (result == CUDA_SUCCESS) return;
+  const Code code = result == CUDA_ERROR_OUT_OF_MEMORY ? Code::kResourceExhausted : Code::kInternal;
+  fail(code, "cannot {}: {}", action, describe_result(driver(), result));
+}
+
+DeviceInfo describe_device(int ordinal) {
+  const Driver& cuda = driver();
+  constexpr std::string_view kAction = "query the GPU";
+  std::array<char, 256> name{};
+  CUuuid uuid{};
+  int major = 0;
+  int minor = 0;
+  std::size_t bytes = 0;
+  check(cuda.cuDeviceGetName(name.data(), name.size() - 1, ordinal), kAction);
+  check(cuda.cuDeviceGetUuid(&uuid, ordinal), kAction);
+  check(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal), kAction);
+  check(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal), kAction);
+  check(cuda.cuDeviceTotalMem(&bytes, ordinal), kAction);
+  return {ordinal, name.data(), format_uuid(uuid), fmt::format("sm_{}{}", major, minor), bytes};
+}
+
+std::vector<DeviceInfo> list_devices() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  std::vector<DeviceInfo> devices;
+  devices.reserve(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe_device(ordinal));
+  return devices;
+}
+
+int current_device() {
+  CUdevice device = 0;
+  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
+}
+
+}  // namespace permuted

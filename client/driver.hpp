@@ -1,0 +1,61 @@
+// The CUDA Driver API, opened at run time so that permuted starts on machines without it.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// cuda.h renames many of these by macro, in the members and at their uses alike. All date from CUDA
+// 12.0 or before, so the one that it renames to something newer keeps its first name.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);  // NOLINT: the driver's name
+
+namespace permuted {
+
+// clang-format off
+#define PERMUTED_DRIVER_FUNCTIONS(X)                                                            \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString)                         \
+  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetAttribute)             \
+  X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRetain)                                               \
+  X(cuCtxGetDevice) X(cuCtxSetCurrent) X(cuThreadExchangeStreamCaptureMode)                     \
+  X(cuLibraryLoadData) X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuKernelGetFunction)          \
+  X(cuKernelSetAttribute) X(cuLaunchKernel)                                                     \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuMemGetAddressRange) X(cuMemAllocHost)          \
+  X(cuMemFreeHost) X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)      \
+  X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)                             \
+  X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle)                                                \
+  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)              \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)                     \
+  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
+  X(cuGraphDestroy) X(cuGraphExecDestroy)
+// clang-format on
+
+struct Driver {
+#define PERMUTED_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  PERMUTED_DRIVER_FUNCTIONS(PERMUTED_DECLARE)
+#undef PERMUTED_DECLARE
+};
+
+// Opens and initialises the driver on first use. Throws kFailedPrecondition if there is no GPU.
+const Driver& driver();
+
+// Throws unless `result` is success. `action` completes "cannot ...".
+void check(CUresult result, std::string_view action);
+
+struct DeviceInfo {
+  int ordinal = 0;
+  std::string model;
+  std::string uuid;  // As nvidia-smi prints it.
+  std::string arch;
+  std::size_t memory_bytes = 0;
+};
+
+DeviceInfo describe_device(int ordinal);
+std::vector<DeviceInfo> list_devices();
+
+// The device of the calling thread's context, or 0 if it has none, as the CUDA runtime assumes.
+int current_device();
+
+}  // namespace permuted

@@ -1,0 +1,77 @@
+/* libpermuted for C. permuted.hpp describes the same operations in full.
+ *
+ * Functions that can fail return 0, or a code from <permuted/error.hpp> (3 is bad input), and then
+ * permuted_last_error() has the message. All are safe from any thread. */
+#ifndef PERMUTED_PERMUTED_H_
+#define PERMUTED_PERMUTED_H_
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define PERMUTED_MAX_RANK 64
+
+struct CUstream_st;
+typedef struct permuted_client permuted_client;
+typedef struct permuted_kernel permuted_kernel;
+
+typedef struct permuted_size {
+  const char* name;
+  int64_t extent;
+} permuted_size;
+
+/* Set struct_size to sizeof(permuted_permutation), and leave what you do not use as zero. */
+typedef struct permuted_permutation {
+  size_t struct_size;
+  const char* dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* axes; /* `rank` entries, or null. */
+  const char* pattern;
+  const permuted_size* sizes;
+  size_t size_count;
+  const int64_t* source_strides;      /* `rank` entries, or null for dense. */
+  const int64_t* destination_strides; /* One for each axis of the result, or null for dense. */
+  int64_t source_alignment;
+  int64_t destination_alignment;
+} permuted_permutation;
+
+typedef struct permuted_extent_range {
+  int64_t axis;
+  int64_t first;
+  int64_t last;
+} permuted_extent_range;
+
+/* The calling thread's last failure. Valid until its next one. */
+const char* permuted_last_error(void);
+
+/* `server` and `token` may be null. */
+int permuted_client_create(const char* server, const char* token, permuted_client** client);
+void permuted_client_destroy(permuted_client* client);
+
+int permuted_client_launch(const permuted_client* client, const permuted_permutation* permutation,
+                           void* destination, const void* source, struct CUstream_st* stream);
+int permuted_client_prepare(const permuted_client* client, const permuted_permutation* permutation,
+                            const permuted_extent_range* ranges, size_t range_count);
+
+int permuted_kernel_create(const permuted_client* client, const permuted_permutation* permutation,
+                           permuted_kernel** kernel);
+int permuted_kernel_launch(const permuted_kernel* kernel, void* destination, const void* source,
+                           struct CUstream_st* stream);
+void permuted_kernel_destroy(permuted_kernel* kernel);
+
+int permuted_result_shape(const permuted_permutation* permutation, int64_t shape[PERMUTED_MAX_RANK], size_t* rank);
+int permuted_permute_on_host(const permuted_permutation* permutation, void* destination, const void* source);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif /* PERMUTED_PERMUTED_H_ */

@@ -1,0 +1,71 @@
+/// libpermuted: changes the memory layout of GPU tensors at the speed of a plain copy.
+#pragma once
+
+#include <memory>
+#include <permuted/error.hpp>
+#include <permuted/permutation.hpp>
+
+struct CUstream_st;
+
+namespace permuted {
+
+/// A cudaStream_t or a CUstream. Null is the legacy default stream.
+using Stream = CUstream_st*;
+
+/// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
+/// It may outlive its Client and the daemon.
+class PERMUTED_EXPORT Kernel {
+ public:
+  /// Queues the permute on `stream`. It does not synchronise or allocate device memory, and may be
+  /// captured in a CUDA graph. The two views must share no byte.
+  ///
+  /// Pointers that are less aligned than the Permutation said are still right: they get a kernel
+  /// of their own, which the first such launch must fetch from the daemon.
+  void launch(void* destination, const void* source, Stream stream = nullptr) const;
+
+ private:
+  friend class Client;
+  class State;
+  explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+struct ClientOptions {
+  /// "unix:PATH" or "http://HOST:PORT". Empty means $PERMUTED_SERVER, or else a private daemon,
+  /// which is started when it is first needed and exits when idle.
+  std::string server{};
+  /// For TCP. Empty means $PERMUTED_TOKEN.
+  std::string token{};
+};
+
+/// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so most
+/// new shapes need no call. Safe from any thread; copies share what is kept.
+///
+/// Kernels are for the calling thread's current device, or device 0 if it has none.
+class PERMUTED_EXPORT Client {
+ public:
+  explicit Client(const ClientOptions& options = {});
+
+  /// Waits for the daemon, and perhaps a compile, only if no kept kernel fits.
+  [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
+
+  /// The same as kernel(permutation).launch(destination, source, stream).
+  void launch(const Permutation& permutation, void* destination, const void* source,
+              Stream stream = nullptr) const;
+
+  /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
+  /// through `ranges`. Later calls for those shapes never wait.
+  void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
+
+ private:
+  std::shared_ptr<class KernelStore> store_;
+};
+
+/// Checks a Permutation, and returns the shape of its result.
+PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
+
+/// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination, const void* source);
+
+}  // namespace permuted

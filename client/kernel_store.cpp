@@ -1,0 +1,56 @@
+#include "client/kernel_store.hpp"
+
+#include <mutex>
+
+#include "client/wire.hpp"
+#include "core/parallel.hpp"
+
+namespace permuted {
+
+const LoadedKernel& KernelStore::get(const Permutation& permutation, const Problem& problem,
+                                     const Canonical& canonical, int device) {
+  const Key key{device, classify(canonical)};
+  if (const LoadedKernel* kept = find(key)) return *kept;
+  v1::Problem message = to_wire(permutation);
+  message.set_source_alignment(problem.source.alignment);
+  message.set_destination_alignment(problem.destination.alignment);
+  return keep(key, fetch(std::move(message), device));
+}
+
+void KernelStore::get_all(const std::vector<Permutation>& permutations, int device) {
+  std::vector<Key> keys;
+  keys.reserve(permutations.size());
+  for (const Permutation& permutation : permutations) keys.emplace_back(device, classify(canonicalize(lower(permutation))));
+  std::vector<std::optional<v1::Kernel>> fetched(keys.size());
+  parallel_for(std::ssize(keys), kParallelRequests, [&](Int i) {
+    if (find(keys[i]) == nullptr) fetched[i] = fetch(to_wire(permutations[i]), device);
+  });
+  // Only this thread has the caller's context to load them into.
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (fetched[i]) keep(keys[i], *fetched[i]);
+  }
+}
+
+const LoadedKernel* KernelStore::find(const Key& key) {
+  const std::shared_lock lock(mutex_);
+  const auto found = kernels_.find(key);
+  return found == kernels_.end() ? nullptr : &found->second;
+}
+
+const LoadedKernel& KernelStore::keep(const Key& key, const v1::Kernel& kernel) {
+  LoadedKernel loaded(kernel, key.first);
+  const std::lock_guard lock(mutex_);
+  return kernels_.try_emplace(key, std::move(loaded)).first->second;
+}
+
+v1::Kernel KernelStore::fetch(v1::Problem problem, int device) const {
+  const DeviceInfo info = describe_device(device);
+  v1::GetKernelRequest request;
+  *request.mutable_problem() = std::move(problem);
+  request.set_arch(info.arch);
+  request.set_gpu_model(info.model);
+  request.set_recipe_version(kRecipeVersion);
+  return std::move(*channel_.get_kernel(request).mutable_kernel());
+}
+
+}  // namespace permuted

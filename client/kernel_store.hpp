@@ -1,0 +1,39 @@
+#pragma once
+
+#include <boost/container_hash/hash.hpp>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "client/channel.hpp"
+#include "client/loaded_kernel.hpp"
+
+namespace permuted {
+
+// A client's kernels, by device and Class. Safe from any thread. It keeps each for good.
+class KernelStore {
+ public:
+  explicit KernelStore(const ClientOptions& options) : channel_(options) {}
+
+  // The three describe one problem; the alignments of `problem` count. The daemon is asked only for a new Class, and
+  // no lock is held meanwhile.
+  const LoadedKernel& get(const Permutation& permutation, const Problem& problem, const Canonical& canonical, int device);
+
+  // The same for many, with the daemon's compiles running in parallel.
+  void get_all(const std::vector<Permutation>& permutations, int device);
+
+ private:
+  using Key = std::pair<int, ProblemClass>;
+
+  const LoadedKernel* find(const Key& key);
+  const LoadedKernel& keep(const Key& key, const v1::Kernel& kernel);
+  [[nodiscard]] v1::Kernel fetch(v1::Problem problem, int device) const;
+
+  Channel channel_;
+  std::shared_mutex mutex_;
+  std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by mutex_.
+};
+
+// How many requests a client keeps in flight when it has many kernels to get.
+constexpr int kParallelRequests = 32;
+
+}  // namespace permuted

@@ -1,0 +1,197 @@
+#include "core/problem_class.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <bit>
+#include <boost/container_hash/hash.hpp>
+
+namespace permuted {
+namespace {
+
+// Measured choices, not hardware limits.
+constexpr Int kSmallBytes = 256 * kKiB;
+constexpr Int kMediumBytes = 16 * kMiB;
+
+// How much a Class keeps of a problem.
+struct Detail {
+  Int exact_extent;      // Inner extents up to this are exact.
+  Int exact_block_bytes; // So is any axis of a block that is closed on both sides, up to this size.
+  Int largest_bucket;    // Other inner extents are known to a power of two, up to this.
+  Int alignment;         // Alignment counts up to this.
+};
+constexpr Detail kMediumDetail{4, 0, 128, 32};
+constexpr Detail kLargeDetail{256, 16 * kKiB, 1024, 64};
+
+// An axis is inner if a contiguous run is still shorter than this where the axis starts.
+constexpr Int kInnerBytes = 1024;
+constexpr Int kMaxExtentMultiple = 128;
+
+// With wider gaps, most of what a tile fetches would be thrown away.
+constexpr Int kMaxSourceStep = 4;
+
+// Offsets are signed, and a tile may reach a little past the last element.
+constexpr Int kNarrowIndexLimit = (Int{1} << 31) - kMiB;
+
+Int index_bytes_for(const Canonical& problem) {
+  const Int largest = std::max(problem.source_span.bytes(), problem.destination_span.bytes());
+  return largest < kNarrowIndexLimit ? 4 : 8;
+}
+
+int destination_chain_of(const Canonical& problem) {
+  int count = 0;
+  Int stride = problem.element_bytes;
+  for (const Axis& axis : problem.axes) {
+    if (axis.destination_stride != stride) break;
+    stride *= axis.extent;
+    ++count;
+  }
+  return count;
+}
+
+PerAxis<int> source_chain_of(const Canonical& problem, Int step) {
+  PerAxis<int> chain;
+  Int stride = problem.element_bytes * step;
+  while (chain.size() < problem.axes.size()) {
+    const auto axis = std::ranges::find(problem.axes, stride, &Axis::source_stride);
+    if (axis == problem.axes.end()) break;
+    chain.push_back(static_cast<int>(axis - problem.axes.begin()));
+    stride *= axis->extent;
+  }
+  return chain;
+}
+
+// The bytes of the smallest block that holds the axis and all that is inside it on either side.
+Int closed_block_bytes(const Canonical& problem, const Axis& outermost) {
+  Int bytes = problem.element_bytes;
+  for (const Axis& axis : problem.axes) {
+    if (std::abs(axis.source_stride) <= std::abs(outermost.source_stride) ||
+        std::abs(axis.destination_stride) <= std::abs(outermost.destination_stride)) {
+      bytes *= axis.extent;
+    }
+  }
+  return bytes;
+}
+
+AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail& detail) {
+  AxisClass facts;
+  facts.source_stride_multiple = power_of_two_in(axis.source_stride, detail.alignment);
+  facts.destination_stride_multiple = power_of_two_in(axis.destination_stride, detail.alignment);
+  const Int run_bytes = std::min(std::abs(axis.source_stride), std::abs(axis.destination_stride));
+  if (run_bytes >= kInnerBytes) return facts;
+
+  if (axis.extent <= detail.exact_extent ||
+      closed_block_bytes(problem, axis) <= detail.exact_block_bytes) {
+    facts.min_extent = facts.max_extent = axis.extent;
+    facts.extent_multiple = power_of_two_in(axis.extent, kMaxExtentMultiple);
+    return facts;
+  }
+  const auto ceiling = static_cast<Int>(std::bit_ceil(static_cast<std::uint64_t>(axis.extent)));
+  facts.min_extent = std::min(ceiling / 2, detail.largest_bucket) + 1;
+  if (ceiling <= detail.largest_bucket) facts.max_extent = ceiling;
+  facts.extent_multiple = power_of_two_in(axis.extent, detail.alignment / problem.element_bytes);
+  return facts;
+}
+
+// All that a small problem keeps is how wide its stores can be.
+void classify_small(const Canonical& problem, ProblemClass& facts) {
+  facts.destination_chain = std::min(facts.destination_chain, 1);
+  Int bits = problem.destination_alignment | (problem.axes[0].extent * problem.element_bytes);
+  for (std::size_t i = 1; i < problem.axes.size(); ++i) bits |= problem.axes[i].destination_stride;
+  const Int store_bytes = power_of_two_in(bits, kChunkBytes) == kChunkBytes ? kChunkBytes : problem.element_bytes;
+  facts.source_alignment = problem.element_bytes;
+  facts.destination_alignment = store_bytes;
+  facts.axes.assign(problem.axes.size(), {.destination_stride_multiple = store_bytes});
+  facts.axes[0] = {.extent_multiple = store_bytes / problem.element_bytes};
+}
+
+bool contains(const AxisClass& facts, const Axis& axis) {
+  const auto divides = [](Int power, Int value) { return (value & (power - 1)) == 0; };
+  return axis.extent >= facts.min_extent && axis.extent <= facts.max_extent &&
+         divides(facts.extent_multiple, axis.extent) &&
+         divides(facts.source_stride_multiple, axis.source_stride) &&
+         divides(facts.destination_stride_multiple, axis.destination_stride);
+}
+
+bool has_source_chain(const ProblemClass& facts, const Canonical& problem) {
+  Int stride = problem.element_bytes * facts.source_step;
+  for (const int index : facts.source_chain) {
+    if (index < 0 || index >= std::ssize(problem.axes)) return false;
+    if (problem.axes[index].source_stride != stride) return false;
+    stride *= problem.axes[index].extent;
+  }
+  return true;
+}
+
+std::string to_string(const AxisClass& axis) {
+  const std::string extent =
+      axis.is_exact() ? fmt::format("{}", axis.min_extent)
+                      : fmt::format("{}..{}%{}", axis.min_extent,
+                                    axis.max_extent == kMaxSpanBytes ? "" : std::to_string(axis.max_extent),
+                                    axis.extent_multiple);
+  return fmt::format("{}:%{}:%{}", extent, axis.source_stride_multiple, axis.destination_stride_multiple);
+}
+
+}  // namespace
+
+SizeClass size_class_of(const Canonical& problem) {
+  const Int bytes = problem.elements() * problem.element_bytes;
+  if (bytes <= kSmallBytes) return SizeClass::kSmall;
+  return bytes <= kMediumBytes ? SizeClass::kMedium : SizeClass::kLarge;
+}
+
+ProblemClass classify(const Canonical& problem, SizeClass size) {
+  ProblemClass facts;
+  facts.size = size;
+  facts.element_bytes = problem.element_bytes;
+  facts.index_bytes = index_bytes_for(problem);
+  facts.destination_chain = destination_chain_of(problem);
+  if (size == SizeClass::kSmall) {
+    classify_small(problem, facts);
+    return facts;
+  }
+  const Detail& detail = size == SizeClass::kMedium ? kMediumDetail : kLargeDetail;
+  facts.source_alignment = std::min(problem.source_alignment, detail.alignment);
+  facts.destination_alignment = std::min(problem.destination_alignment, detail.alignment);
+  for (Int step = 1; step <= kMaxSourceStep && facts.source_chain.empty(); ++step) {
+    facts.source_chain = source_chain_of(problem, step);
+    if (!facts.source_chain.empty()) facts.source_step = step;
+  }
+  for (const Axis& axis : problem.axes) facts.axes.push_back(classify_axis(problem, axis, detail));
+  return facts;
+}
+
+bool contains(const ProblemClass& problem_class, const Canonical& problem) {
+  return problem_class.element_bytes == problem.element_bytes &&
+         problem_class.index_bytes >= index_bytes_for(problem) &&
+         problem_class.source_alignment <= problem.source_alignment &&
+         problem_class.destination_alignment <= problem.destination_alignment &&
+         problem_class.destination_chain <= destination_chain_of(problem) &&
+         has_source_chain(problem_class, problem) &&
+         std::ranges::equal(problem_class.axes, problem.axes,
+                            [](const AxisClass& facts, const Axis& axis) { return contains(facts, axis); });
+}
+
+std::size_t hash_value(const ProblemClass& problem_class) {
+  std::size_t seed = boost::hash_range(problem_class.source_chain.begin(), problem_class.source_chain.end());
+  boost::hash_combine(seed, problem_class.element_bytes + 32 * static_cast<Int>(problem_class.size));
+  for (const AxisClass& axis : problem_class.axes) {
+    boost::hash_combine(seed, axis.min_extent << 24 | axis.extent_multiple << 16 |
+                                  axis.source_stride_multiple << 8 | axis.destination_stride_multiple);
+  }
+  return seed;
+}
+
+std::string to_string(const ProblemClass& problem_class) {
+  constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
+  std::vector<std::string> axes;
+  for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));
+  return fmt::format("{} element={} index={} align={},{} source=[{}]*{} destination={} axes=[{}]",
+                     kSizes.at(static_cast<std::size_t>(problem_class.size)),
+                     problem_class.element_bytes, problem_class.index_bytes,
+                     problem_class.source_alignment, problem_class.destination_alignment,
+                     fmt::join(problem_class.source_chain, ","), problem_class.source_step,
+                     problem_class.destination_chain, fmt::join(axes, " "));
+}
+
+}  // namespace permuted

@@ -1,0 +1,65 @@
+#include "core/recipe.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "core/error.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr Int kMaxBlocks = (Int{1} << 31) - 1;
+constexpr std::size_t kHeaderWords = 4;
+constexpr std::size_t kSlotWords = 5;
+
+Int extent_of(const Slot& slot, const Canonical& problem) {
+  Int product = 1;
+  for (const int axis : slot.axes) product *= problem.axes.at(axis).extent;
+  return std::min(slot.limit, ceil_div(product + slot.margin, slot.step));
+}
+
+// Word is the kernel's index type, and Wide has twice its bits.
+template <class Word, class Wide>
+Binding bind_words(const Recipe& recipe, const Canonical& problem) {
+  Binding binding;
+  binding.geometry.resize((kHeaderWords + kSlotWords * recipe.slots.size()) * sizeof(Word));
+  std::byte* next = binding.geometry.data();
+  const auto append = [&next](auto... values) {
+    for (const Word word : {static_cast<Word>(values)...}) {
+      std::memcpy(next, &word, sizeof word);
+      next += sizeof word;
+    }
+  };
+  append(problem.source_origin, problem.destination_origin, problem.source_span.begin,
+         problem.source_span.bytes());
+
+  Int blocks = 1;
+  for (Int i = 0; i < std::ssize(recipe.slots); ++i) {
+    const Int extent = extent_of(recipe.slots[i], problem);
+    if (i < recipe.grid_slots) blocks = saturating_product(blocks, extent);
+    // Granlund and Montgomery: n / extent = (high half of n * magic + n) >> shift.
+    const auto shift = std::bit_width(static_cast<Word>(extent - 1));
+    const Wide magic = (((Wide{1} << shift) - extent) << (8 * sizeof(Word))) / extent + 1;
+    const Axis& axis = problem.axes.at(recipe.slots[i].axes.at(0));
+    append(extent, magic, shift, axis.source_stride, axis.destination_stride);
+  }
+  if (blocks > kMaxBlocks) {
+    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}", blocks, kMaxBlocks);
+  }
+  binding.blocks = static_cast<std::uint32_t>(blocks);
+  return binding;
+}
+
+}  // namespace
+
+Binding bind_problem(const Recipe& recipe, const Canonical& problem) {
+  if (!contains(recipe.problem_class, problem)) {
+    fail(Code::kFailedPrecondition, "the kernel is for the Class '{}', which does not hold '{}'",
+         to_string(recipe.problem_class), to_string(classify(problem)));
+  }
+  return recipe.problem_class.index_bytes == 4
+             ? bind_words<std::uint32_t, std::uint64_t>(recipe, problem)
+             : bind_words<std::uint64_t, __uint128_t>(recipe, problem);
+}
+
+}  // namespace permuted

@@ -1,0 +1,71 @@
+// Building 16-byte chunks in registers: from single elements, or from two aligned neighbours.
+#pragma once
+
+#include "intrinsics.cuh"
+
+namespace permuted {
+
+// Joins element_at(0) to element_at(kCount - 1), lowest address first.
+template <U32 kElementBytes, U32 kCount, class ElementAt>
+PERMUTED_INLINE Bits<kElementBytes * kCount> pack(ElementAt element_at) {
+  Bits<kElementBytes* kCount> packed = {};
+  PERMUTED_UNROLL
+  for (U32 i = 0; i < kCount; ++i) {
+    const Bits<kElementBytes> element = element_at(i);
+    const U32 byte = i * kElementBytes;
+    PERMUTED_UNROLL
+    for (U32 w = 0; w < ceil_div(kElementBytes, 4); ++w) {
+      packed.word[byte / 4 + w] += static_cast<U32>(element.word[w]) << (byte % 4 * 8);
+    }
+  }
+  return packed;
+}
+
+// Bytes `shift` to `shift + 15` of low:high, for a shift below 16 and a multiple of kElementBytes.
+// Words move by selects, since a run-time index would send them to local memory.
+template <U32 kElementBytes>
+PERMUTED_INLINE Chunk realign(Chunk low, Chunk high, U32 shift) {
+  U32 word[8] = {low.word[0],  low.word[1],  low.word[2],  low.word[3],
+                 high.word[0], high.word[1], high.word[2], high.word[3]};
+  PERMUTED_UNROLL
+  for (U32 words = 2; words >= 1; --words) {
+    const bool move = kElementBytes <= words * 4 && (shift & (words * 4)) != 0;
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < 4 + words; ++i) word[i] = move ? word[i + words] : word[i];
+  }
+  Chunk chunk;
+  PERMUTED_UNROLL
+  for (U32 i = 0; i < 4; ++i) {
+    chunk.word[i] =
+        kElementBytes < 4 ? hardware::funnel_shift_right(word[i], word[i + 1], shift * 8) : word[i];
+  }
+  return chunk;
+}
+
+// The first `count` bytes of `front`, and the rest from `back`.
+PERMUTED_INLINE Chunk splice(Chunk front, Chunk back, U32 count) {
+  Chunk chunk;
+  PERMUTED_UNROLL
+  for (U32 i = 0; i < 4; ++i) {
+    const U32 from_back = count >= i * 4 + 4 ? 0 : count <= i * 4 ? ~0U : ~0U << (count % 4 * 8);
+    chunk.word[i] = (front.word[i] & ~from_back) | (back.word[i] & from_back);
+  }
+  return chunk;
+}
+
+// A range of `bytes` bytes that starts `misalignment` past a chunk boundary has up to two partial
+// chunks. This numbers their elements: slots 0 to 15 / kElementBytes are the head's, and as many
+// more the tail's. Returns the element's offset in the range, or `bytes` or more for an idle slot.
+template <U32 kElementBytes, class Index>
+PERMUTED_INLINE Index edge_element(U32 slot, U32 misalignment, Index bytes) {
+  const U32 head = (0U - misalignment) % kChunkBytes;
+  const U32 offset = slot * kElementBytes;
+  if (offset < kChunkBytes) return offset < head ? offset : bytes;
+  if (bytes <= head) return bytes;
+  return bytes - (bytes - head) % kChunkBytes + (offset - kChunkBytes);
+}
+
+template <U32 kElementBytes>
+constexpr U32 kEdgeSlots = 2 * kChunkBytes / kElementBytes;
+
+}  // namespace permuted

@@ -1,0 +1,251 @@
+// The tiled permute. A block moves one tile through shared memory, and touches global memory only
+// in aligned 16-byte chunks, at any rank, pitch or pointer.
+//
+//   source row      = whole inner axes x the source window        (contiguous in the source)
+//   destination row = whole inner axes x the destination window   (contiguous in the destination)
+//
+//   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
+//               lands a few bytes late; that shift is noted beside it.
+//   2. gather   Threads pick single elements and pack them into chunks of destination rows.
+//   3. store    Aligned rows go straight out. Others pass through a second buffer and are realigned.
+//               Tiles then overlap a little, so that each sector is written by one block.
+#pragma once
+
+#include "chunks.cuh"
+#include "geometry.cuh"
+
+namespace permuted {
+
+template <class Plan>
+class Tiled {
+  using Index = typename Plan::Index;
+  using SourceWindow = typename Plan::SourceWindow;
+  using DestinationWindow = typename Plan::DestinationWindow;
+  using SourceRowAxes = typename Plan::SourceRowAxes;
+  using DestinationRowAxes = typename Plan::DestinationRowAxes;
+
+  static constexpr U32 kThreads = Plan::kThreads;
+  static constexpr U32 kElementBytes = Plan::kElementBytes;
+  static constexpr U32 kChunkElements = kChunkBytes / kElementBytes;
+  static constexpr U32 kSourceRows =
+      SourceRowAxes::kSize * (Plan::kSharedWindow ? 1 : DestinationWindow::kSize);
+  static constexpr U32 kDestinationRows = DestinationRowAxes::kSize * SourceWindow::kSize;
+  static constexpr U32 kDestinationRowBytes = Plan::kDestinationUnitBytes * DestinationWindow::kSize;
+
+ public:
+  PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
+      : tensors_(tensors),
+        corner_(Plan::Grid::corner(tensors.geometry)),
+        source_count_(inside<SourceWindow>(corner_.source_start)),
+        destination_count_(inside<DestinationWindow>(corner_.destination_start)) {}
+
+  PERMUTED_INLINE void run() const {
+    if (source_count_ == 0 || destination_count_ == 0) return;
+    fetch();
+    shared::wait_for_fetches();
+    barrier();
+    if constexpr (Plan::kRealignsDestination) {
+      gather([](U32 row, U32 byte, Chunk chunk) { shared::store(staged(row, byte), chunk); });
+      barrier();
+      store_realigned_chunks();
+      store_row_edges();
+    } else {
+      gather([&](U32 row, U32 byte, Chunk chunk) {
+        if (!has_destination_row(row) || byte >= destination_row_bytes()) return;
+        store_global(tensors_.destination_at(destination_row(row) + byte), chunk);
+      });
+    }
+  }
+
+ private:
+  // How much of a window lies inside the tensor.
+  template <class Window>
+  PERMUTED_INLINE U32 inside(Index start) const {
+    const Index extent = Window::extent(tensors_.geometry);
+    return static_cast<U32>(smaller<Index>(extent - smaller(start, extent), Window::kSize));
+  }
+
+  PERMUTED_INLINE bool has_source_row(U32 row) const {
+    return Plan::kSharedWindow || row < destination_count_ * SourceRowAxes::kSize;
+  }
+  PERMUTED_INLINE bool has_destination_row(U32 row) const {
+    return row < source_count_ * DestinationRowAxes::kSize;
+  }
+
+  PERMUTED_INLINE U32 source_row_bytes() const {
+    return Plan::kSourceUnitBytes * (Plan::kSharedWindow ? destination_count_ : source_count_);
+  }
+  PERMUTED_INLINE U32 destination_row_bytes() const {
+    return Plan::kDestinationUnitBytes * destination_count_;
+  }
+
+  PERMUTED_INLINE Index source_row(U32 row) const {
+    const Index across = corner_.destination_start + row / SourceRowAxes::kSize;
+    return corner_.offsets.source + corner_.source_start * Plan::kSourceUnitBytes +
+           SourceRowAxes::at(tensors_.geometry, row).source +
+           DestinationWindow::at(tensors_.geometry, across).source;
+  }
+  PERMUTED_INLINE Index destination_row(U32 row) const {
+    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
+           DestinationRowAxes::at(tensors_.geometry, row).destination +
+           SourceWindow::at(tensors_.geometry, across).destination;
+  }
+
+  // Places in shared memory. The planner chose the padding by counting bank conflicts.
+  static PERMUTED_INLINE U32 fetched_row(U32 row) {
+    return row * Plan::kFetchPitch + row / Plan::kRowsPerPad * kChunkBytes;
+  }
+  static PERMUTED_INLINE U32 padded(U32 byte) {
+    if constexpr (Plan::kBytesPerPad == 0) return byte;
+    else return byte + byte / Plan::kBytesPerPad * kChunkBytes;
+  }
+  static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kShiftsOffset + row; }
+  static PERMUTED_INLINE U32 staged(U32 row, U32 byte) {
+    return Plan::kStageOffset + row * Plan::kStagePitch + byte;
+  }
+
+  PERMUTED_INLINE void fetch() const {
+    constexpr U32 kRowChunks = Plan::kFetchChunks;
+    bool clipped = false;
+    for_each_item<kSourceRows * kRowChunks, kThreads>([&](U32 item, U32) {
+      const Fetch chunk = plan_fetch(item);
+      if (Plan::kRealignsSource && item % kRowChunks == 0) {
+        shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
+      }
+      const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
+      if (chunk.is_needed && readable) shared::fetch_chunk(chunk.to, tensors_.source_at(chunk.from));
+      clipped |= chunk.is_needed && !readable;
+    });
+    if (clipped) fetch_clipped_chunks();
+  }
+
+  struct Fetch {
+    Index from;
+    U32 to;
+    U32 shift;
+    bool is_needed;
+  };
+
+  PERMUTED_INLINE Fetch plan_fetch(U32 item) const {
+    const U32 row = item / Plan::kFetchChunks;
+    const U32 byte = item % Plan::kFetchChunks * kChunkBytes;
+    const Index start = source_row(row);
+    const U32 shift = Plan::kRealignsSource ? tensors_.source_bits(start) % kChunkBytes : 0;
+    return {start - shift + byte, fetched_row(row) + padded(byte), shift,
+            has_source_row(row) && byte < shift + source_row_bytes()};
+  }
+
+  // The chunks that straddle the very ends of the source come element by element.
+  PERMUTED_INLINE void fetch_clipped_chunks() const {
+    for_each_item_rolled<kSourceRows * Plan::kFetchChunks, kThreads>([&](U32 item) {
+      const Fetch chunk = plan_fetch(item);
+      if (!chunk.is_needed || tensors_.can_read(chunk.from, kChunkBytes)) return;
+      PERMUTED_NO_UNROLL
+      for (U32 byte = 0; byte < kChunkBytes; byte += kElementBytes) {
+        if (!tensors_.can_read(chunk.from + byte, kElementBytes)) continue;
+        shared::store(chunk.to + byte, load_global<kElementBytes>(tensors_.source_at(chunk.from + byte)));
+      }
+    });
+  }
+
+  // Destination rows are cut into equal segments. An element's place in shared memory is the sum of
+  // a part for its position in the segment and a part for the segment. So a thread works out the
+  // first once, and takes the same chunk from several segments. Calls emit(row, byte, chunk).
+  template <class Emit>
+  static PERMUTED_INLINE void gather(Emit emit) {
+    constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
+    constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
+    constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
+    constexpr U32 kChunks = ceil_div(kSegmentBytes, kChunkBytes);
+    constexpr U32 kAlong = Plan::kThreadsAlongSegment;
+    constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
+    static_assert(kChunks % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
+
+    for_each_item<kChunks * kAcross, kThreads>([&](U32 item, U32) {
+      const U32 chunk = item % kAlong + item / (kAlong * kAcross) * kAlong;
+      U32 places[kChunkElements];
+      PERMUTED_UNROLL
+      for (U32 i = 0; i < kChunkElements; ++i) places[i] = place_in_segment(chunk * kChunkElements + i);
+      PERMUTED_UNROLL
+      for (U32 first = 0; first < kSegments; first += kAcross) {
+        const U32 segment = first + item / kAlong % kAcross;
+        if (first + kAcross > kSegments && segment >= kSegments) break;
+        const U32 base = padded(Plan::ByteOfSegment::at(segment));
+        emit(segment % kDestinationRows, segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
+             pack<kElementBytes, kChunkElements>(
+                 [&](U32 i) { return shared::load<kElementBytes>(base + places[i]); }));
+      }
+    });
+  }
+
+  static PERMUTED_INLINE U32 place_in_segment(U32 position) {
+    const U32 row = Plan::SourceRowOfPosition::at(position);
+    const U32 shift = Plan::kRealignsSource ? shared::load<1>(shift_of(row)).word[0] : 0;
+    return fetched_row(row) + shift + padded(Plan::ByteOfPosition::at(position));
+  }
+
+  // The bytes of a destination row that this block writes.
+  struct Share {
+    Index row;
+    U32 begin;
+    U32 end;
+  };
+
+  // Where two tiles meet, the earlier one writes on to the next boundary.
+  PERMUTED_INLINE Share share_of(U32 row) const {
+    constexpr U32 kStepBytes = Plan::kDestinationUnitBytes * DestinationWindow::kStep;
+    const Index start = destination_row(row);
+    const U32 bits = tensors_.destination_bits(start);
+    const U32 begin = corner_.destination_start == 0 ? 0 : (0U - bits) % Plan::kBoundaryBytes;
+    const U32 end = smaller(kStepBytes + (0U - bits - kStepBytes) % Plan::kBoundaryBytes,
+                            destination_row_bytes());
+    return {start, smaller(begin, end), end};
+  }
+
+  PERMUTED_INLINE void store_realigned_chunks() const {
+    constexpr U32 kRowChunks = Plan::kStoreChunks;
+    for_each_item<kDestinationRows * kRowChunks, kThreads>([&](U32 item, U32) {
+      const U32 row = item / kRowChunks;
+      const Share share = share_of(row);
+      // Pairs of threads start on a sector, so one instruction writes all of it.
+      const U32 lag = tensors_.destination_bits(share.row + share.begin) % kSectorBytes;
+      const U32 ahead = item % kRowChunks * kChunkBytes;
+      const U32 byte = share.begin + ahead - lag;
+      if (!has_destination_row(row) || ahead < lag || byte + kChunkBytes > share.end) return;
+      const U32 shift = byte % kChunkBytes;
+      const Chunk low = shared::load<kChunkBytes>(staged(row, byte - shift));
+      const Chunk high = shared::load<kChunkBytes>(staged(row, byte - shift + kChunkBytes));
+      store_global(tensors_.destination_at(share.row + byte), realign<kElementBytes>(low, high, shift));
+    });
+  }
+
+  PERMUTED_INLINE void store_row_edges() const {
+    constexpr U32 kSlots = kEdgeSlots<kElementBytes>;
+    const Index start = corner_.destination_start;
+    const bool is_inner = start != 0 && start + DestinationWindow::kSize <
+                                            DestinationWindow::extent(tensors_.geometry);
+    if (kElementBytes == kChunkBytes || (Plan::kBoundaryBytes >= kChunkBytes && is_inner)) return;
+    for_each_item_rolled<kDestinationRows * kSlots, kThreads>([&](U32 item) {
+      const U32 row = item / kSlots;
+      const Share share = share_of(row);
+      const U32 bits = tensors_.destination_bits(share.row + share.begin);
+      const U32 byte =
+          share.begin + edge_element<kElementBytes>(item % kSlots, bits, share.end - share.begin);
+      if (!has_destination_row(row) || byte >= share.end) return;
+      store_global(tensors_.destination_at(share.row + byte), shared::load<kElementBytes>(staged(row, byte)));
+    });
+  }
+
+  const Tensors<Plan>& tensors_;
+  const Corner<Index> corner_;
+  const U32 source_count_;
+  const U32 destination_count_;
+};
+
+template <class Plan>
+PERMUTED_INLINE void tiled(const Tensors<Plan>& tensors) {
+  Tiled<Plan>(tensors).run();
+}
+
+}  // namespace permuted

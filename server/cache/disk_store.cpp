@@ -1,0 +1,140 @@
+#include "server/cache/disk_store.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/error.hpp"
+#include "server/cache/atomic_file.hpp"
+#include "server/cache/entry.hpp"
+
+namespace permuted {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Int kMaxEntryBytes = 256 * kMiB;
+constexpr Int kBlockBytes = 4 * kKiB;
+constexpr std::string_view kLockName = "lock";
+constexpr mode_t kFolderMode = 0755;
+
+// Root's files count too, so that an image can come with a filled cache.
+bool is_trusted(const struct stat& status) {
+  return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+struct StoredFile {
+  fs::path path;
+  fs::file_time_type used;
+  Int bytes;
+};
+
+// Files that vanish meanwhile are passed over.
+std::vector<StoredFile> list_files(const fs::path& directory) {
+  std::vector<StoredFile> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end; at.increment(error)) {
+    std::error_code gone;
+    if (at.depth() != 1 || !at->is_regular_file(gone)) continue;
+    const auto bytes = static_cast<Int>(at->file_size(gone));
+    if (!gone) files.push_back({at->path(), at->last_write_time(gone), round_up(bytes, kBlockBytes)});
+  }
+  return files;
+}
+
+}  // namespace
+
+bool prepare_cache_directory(const fs::path& directory) {
+  std::error_code ignored;
+  fs::create_directories(directory.parent_path(), ignored);
+  struct stat status {};
+  if ((mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST) || stat(directory.c_str(), &status) != 0) {
+    spdlog::warn("caching in memory only: cannot make {}: {}", directory.string(), system_message(errno));
+    return false;
+  }
+  if (S_ISDIR(status.st_mode) && is_trusted(status)) return true;
+  spdlog::warn("caching in memory only: {} is not a directory that only you can write", directory.string());
+  return false;
+}
+
+DiskStore::DiskStore(fs::path directory, Int max_bytes) : directory_(std::move(directory)), max_bytes_(max_bytes) {}
+
+fs::path DiskStore::path_of(const Key& key) const { return directory_ / key.text().substr(0, 2) / key.text(); }
+
+// The cache may have been deleted since the daemon started.
+bool DiskStore::make_folder(const fs::path& folder) const {
+  return std::ranges::all_of(std::array{directory_.parent_path(), directory_, folder}, [](const fs::path& path) {
+    return mkdir(path.c_str(), kFolderMode) == 0 || errno == EEXIST;
+  });
+}
+
+std::optional<std::string> DiskStore::read(const Key& key) {
+  if (directory_.empty()) return std::nullopt;
+  const Descriptor file(open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+  std::optional<std::string> entry = is_trusted(status) ? read_whole(file.get(), kMaxEntryBytes) : std::nullopt;
+  if (entry) entry = decode_entry(key, *entry);
+  if (entry) {
+    futimens(file.get(), nullptr);
+  } else {
+    spdlog::warn("ignoring the damaged or untrusted cache entry {}", path_of(key).string());
+  }
+  return entry;
+}
+
+bool DiskStore::write(const Key& key, std::string_view payload) {
+  if (directory_.empty()) return false;
+  const fs::path path = path_of(key);
+  const std::string entry = encode_entry(key, payload);
+  try {
+    if (!make_folder(path.parent_path())) throw std::system_error(errno, std::generic_category(), path.parent_path());
+    // There is no fsync: an entry that a power cut tears fails its checksum.
+    AtomicFile file(path, 0644);
+    file.write(entry);
+    file.commit();
+  } catch (const std::system_error& error) {
+    warn_once(error.what());
+    return false;
+  }
+  bytes_until_trim_ -= round_up(std::ssize(entry), kBlockBytes);
+  return true;
+}
+
+// Listing the store is slow, so it is done once its free room is used up. Other daemons fill that
+// room unseen, so it is also done after every sixteenth of the limit.
+void DiskStore::trim() {
+  if (bytes_until_trim_ >= 0) return;
+  const std::lock_guard lock(trimming_);
+  const Int before = bytes_until_trim_;
+  if (before >= 0) return;
+  std::vector<StoredFile> files = list_files(directory_);
+  Int bytes = 0;
+  for (const StoredFile& file : files) bytes += file.bytes;
+  if (bytes > max_bytes_) {
+    std::ranges::sort(files, {}, &StoredFile::used);
+    for (auto file = files.begin(); bytes > max_bytes_ - max_bytes_ / 8; ++file) {
+      unlink(file->path.c_str());
+      bytes -= file->bytes;
+    }
+  }
+  bytes_until_trim_ += std::min(max_bytes_ - bytes, max_bytes_ / 16) - before;
+}
+
+// All keys share one file, and each locks a byte of its own. So no lock file is ever left to remove.
+std::optional<Descriptor> DiskStore::try_claim(const Key& key) {
+  if (directory_.empty() || !make_folder(directory_)) return Descriptor();
+  Descriptor file(open((directory_ / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  struct flock range {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = std::stoll(key.text().substr(0, 15), nullptr, 16), .l_len = 1, .l_pid = 0
+  };
+  if (file && fcntl(file.get(), F_OFD_SETLK, &range) != 0 && (errno == EAGAIN || errno == EACCES)) return std::nullopt;
+  return file;
+}
+
+void DiskStore::warn_once(std::string_view what) {
+  if (!has_warned_.exchange(true)) spdlog::warn("the disk cache cannot store entries: {}", what);
+}
+
+}  // namespace permuted

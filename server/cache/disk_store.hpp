@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "client/posix.hpp"
+#include "core/integers.hpp"
+#include "server/cache/key.hpp"
+
+namespace permuted {
+
+// Makes the directory if needed, and returns whether its entries may be trusted: they are code that
+// will run on the GPU, so nobody else may be able to write there. Warns if not.
+bool prepare_cache_directory(const std::filesystem::path& directory);
+
+// Entries in a directory, one file each, which other daemons may use at the same time.
+// Safe from any thread. Calls block. A fault of the disk is a miss and one warning, never an error.
+class DiskStore {
+ public:
+  // An empty directory makes a store that holds nothing.
+  DiskStore(std::filesystem::path directory, Int max_bytes);
+
+  [[nodiscard]] std::optional<std::string> read(const Key& key);
+  bool write(const Key& key, std::string_view payload);
+
+  // Removes the entries used longest ago if the store may have outgrown its limit.
+  void trim();
+
+  // The right to make the entry for a key, among all processes. It lasts until the descriptor is
+  // closed or its holder dies. Nothing if another has it. Where locks do not work, all get one.
+  [[nodiscard]] std::optional<Descriptor> try_claim(const Key& key);
+
+ private:
+  [[nodiscard]] std::filesystem::path path_of(const Key& key) const;
+  [[nodiscard]] bool make_folder(const std::filesystem::path& folder) const;
+  void warn_once(std::string_view what);
+
+  std::filesystem::path directory_;
+  Int max_bytes_;
+  std::atomic<Int> bytes_until_trim_ = 0;
+  std::atomic<bool> has_warned_ = false;
+  std::mutex trimming_;
+};
+
+}  // namespace permuted

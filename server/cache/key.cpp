@@ -1,0 +1,47 @@
+#include "server/cache/key.hpp"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+
+#include <boost/endian/buffers.hpp>
+#include <memory>
+
+#include "core/error.hpp"
+#include "server/codegen/templates.hpp"
+#include "server/compile/nvrtc.hpp"
+
+namespace permuted {
+
+Digest hash_fields(std::span<const std::string_view> fields) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  bool ok = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1;
+  for (const std::string_view field : fields) {
+    const boost::endian::little_uint64_buf_t length(field.size());
+    ok = ok && EVP_DigestUpdate(context.get(), length.data(), sizeof length) == 1 &&
+         EVP_DigestUpdate(context.get(), field.data(), field.size()) == 1;
+  }
+  Digest digest{};
+  if (!ok || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) fail(Code::kInternal, "OpenSSL cannot compute SHA-256");
+  return digest;
+}
+
+Key::Key(const Digest& digest) : text_(fmt::format("{:02x}", fmt::join(digest, ""))) {}
+
+Key Key::parse(std::string_view text) {
+  if (text.size() != 2 * sizeof(Digest) || text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    reject("key: {} is not 64 lower-case hex digits", in_quotes(text));
+  }
+  Key key;
+  key.text_ = text;
+  return key;
+}
+
+Key kernel_key(std::string_view source, const std::string& arch, std::string_view nvrtc_identity) {
+  std::vector<std::string_view> fields{"cubin", source, nvrtc_identity};
+  const std::vector<std::string> options = compile_options(arch);
+  fields.insert(fields.end(), options.begin(), options.end());
+  for (const SourceFile& file : kernel_templates()) fields.insert(fields.end(), {file.name, file.text});
+  return Key(hash_fields(fields));
+}
+
+}  // namespace permuted

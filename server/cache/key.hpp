@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace permuted {
+
+using Digest = std::array<unsigned char, 32>;
+
+// SHA-256 over the fields, each with its length in front, so that no two lists hash alike.
+Digest hash_fields(std::span<const std::string_view> fields);
+
+// The name of a cache entry. Its text is always 64 hex digits, so it is safe in a path.
+class Key {
+ public:
+  explicit Key(const Digest& digest);
+  // For text from a client.
+  static Key parse(std::string_view text);
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+  bool operator==(const Key&) const = default;
+
+ private:
+  Key() = default;
+  std::string text_;
+};
+
+// Covers all that shapes a cubin: the source, the templates, the options and NVRTC's build.
+Key kernel_key(std::string_view source, const std::string& arch, std::string_view nvrtc_identity);
+
+}  // namespace permuted

@@ -1,0 +1,85 @@
+#include "server/cache/tuning_store.hpp"
+
+#include "client/wire.hpp"
+
+namespace permuted {
+namespace {
+
+using Record = internal::TuningRecord;
+
+// Records are tiny and took GPU time to make, so the limit is only against runaway use.
+constexpr Int kMaxBytes = kGiB;
+
+Key key_of(const ProblemClass& facts, const std::string& gpu_model) {
+  return Key(hash_fields(std::array<std::string_view, 3>{"tuning", to_string(facts), gpu_model}));
+}
+
+void save(const TileSide& side, Record::TileSide& record) {
+  assign(record.mutable_whole_axes(), side.whole);
+  assign(record.mutable_window_axes(), side.window.axes);
+  record.set_window_size(side.window.size);
+  record.set_window_step(side.window.step);
+}
+
+TileSide load(const Record::TileSide& record) {
+  return {.whole = {record.whole_axes().begin(), record.whole_axes().end()},
+          .window = {.axes = {record.window_axes().begin(), record.window_axes().end()},
+                     .size = record.window_size(),
+                     .step = record.window_step()}};
+}
+
+// Nothing if a later version wrote it with something that this one does not know.
+std::optional<Choice> load(const Record& record) {
+  const auto* strategy = std::ranges::find(kStrategies, record.strategy(), [](Strategy each) { return to_string(each); });
+  const bool is_known = strategy != kStrategies.end() && record.order() <= static_cast<int>(Order::kBalanced) &&
+                        Record::GetReflection()->GetUnknownFields(record).empty();
+  if (!is_known) return std::nullopt;
+  return Choice{.strategy = *strategy,
+                .threads = record.threads(),
+                .source = load(record.source()),
+                .destination = load(record.destination()),
+                .shares_window = record.shares_window(),
+                .boundary_bytes = record.boundary_bytes(),
+                .order = static_cast<Order>(record.order()),
+                .group = record.group()};
+}
+
+}  // namespace
+
+TuningStore::TuningStore(const std::filesystem::path& directory) : disk_(directory, kMaxBytes) {}
+
+std::optional<Choice> TuningStore::find(const ProblemClass& facts, const std::string& gpu_model) {
+  const Key key = key_of(facts, gpu_model);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = unsaved_.find(key.text()); found != unsaved_.end()) return found->second;
+  }
+  Record record;
+  const std::optional<std::string> payload = disk_.read(key);
+  return payload && record.ParseFromString(*payload) ? load(record) : std::nullopt;
+}
+
+bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice, double share) {
+  Record record;
+  record.set_problem_class(to_string(facts));
+  record.set_gpu_model(gpu_model);
+  record.set_share(share);
+  record.set_strategy(std::string(to_string(choice.strategy)));
+  record.set_threads(choice.threads);
+  save(choice.source, *record.mutable_source());
+  save(choice.destination, *record.mutable_destination());
+  record.set_shares_window(choice.shares_window);
+  record.set_boundary_bytes(choice.boundary_bytes);
+  record.set_order(static_cast<int>(choice.order));
+  record.set_group(choice.group);
+
+  const Key key = key_of(facts, gpu_model);
+  const bool is_saved = disk_.write(key, record.SerializeAsString());
+  disk_.trim();
+  const std::lock_guard lock(mutex_);
+  unsaved_.erase(key.text());
+  if (!is_saved) unsaved_[key.text()] = choice;
+  return is_saved;
+}
+
+}  // namespace permuted

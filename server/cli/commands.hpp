@@ -1,0 +1,54 @@
+// What each command does, once its flags are parsed. Each prints its results, and throws on failure.
+#pragma once
+
+#include <permuted/permuted.hpp>
+#include <string>
+#include <vector>
+
+namespace permuted {
+
+struct CommonOptions {
+  ClientOptions client;
+  bool json = false;
+};
+
+struct RunOptions {
+  std::string input;
+  std::string output;
+  Permutation order;  // Only its axes, pattern and sizes.
+  std::string device;
+};
+void run_command(const CommonOptions& common, const RunOptions& options);
+
+struct KernelOptions {
+  Permutation permutation;
+  std::string arch;
+  std::string strategy;
+  std::string device;
+  std::string cubin_path;
+  std::string source_path;
+};
+void compile_command(const CommonOptions& common, const KernelOptions& options);
+void explain_command(const CommonOptions& common, const KernelOptions& options);
+void tune_command(const CommonOptions& common, const KernelOptions& options);
+
+struct BenchOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> suites;  // Empty means all.
+  std::string device;
+  std::string strategy;
+  bool tunes = false;
+};
+void bench_command(const CommonOptions& common, const BenchOptions& options);
+
+struct WarmOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> architectures;  // Empty means the daemon's GPU.
+  std::vector<ExtentRange> ranges;         // For the cases that have none of their own.
+};
+void warm_command(const CommonOptions& common, const WarmOptions& options);
+
+void status_command(const CommonOptions& common);
+void stop_command(const CommonOptions& common);
+
+}  // namespace permuted

@@ -1,0 +1,103 @@
+// compile, explain and tune: the commands about one problem.
+#include <fmt/format.h>
+
+#include "client/channel.hpp"
+#include "client/wire.hpp"
+#include "core/error.hpp"
+#include "server/cli/commands.hpp"
+#include "server/cli/files.hpp"
+#include "server/cli/output.hpp"
+#include "server/cli/progress.hpp"
+#include "server/cli/text.hpp"
+
+namespace permuted {
+namespace {
+
+// Checking here first spares a bad request the start of a daemon.
+template <class Request>
+Request request_for(const KernelOptions& options) {
+  lower(options.permutation);
+  Request request;
+  *request.mutable_problem() = to_wire(options.permutation);
+  request.set_strategy(options.strategy);
+  return request;
+}
+
+void print_field(std::string_view name, std::string_view value) {
+  if (!value.empty()) fmt::print("{:<11}{}\n", name, value);
+}
+
+}  // namespace
+
+void compile_command(const CommonOptions& common, const KernelOptions& options) {
+  auto request = request_for<v1::GetKernelRequest>(options);
+  request.set_arch(options.arch);
+  request.set_include_source(!options.source_path.empty());
+  const auto start = std::chrono::steady_clock::now();
+  const v1::GetKernelResponse response = Channel(common.client).get_kernel(request);
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+
+  const v1::Kernel& kernel = response.kernel();
+  if (!response.has_kernel() && !(options.cubin_path + options.source_path).empty()) {
+    reject("shape: an empty tensor needs no kernel, so there is none to save");
+  }
+  if (!options.cubin_path.empty()) write_output(options.cubin_path, kernel.cubin());
+  if (!options.source_path.empty()) write_output(options.source_path, response.source());
+  if (common.json) {
+    return fmt::print("{}\n", to_line({{"key", kernel.key()}, {"cache", response.cache()}, {"strategy", response.strategy()},
+        {"arch", kernel.arch()}, {"tuned", response.tuned()}, {"entry", kernel.recipe().entry()},
+        {"blocks", response.launch().blocks()}, {"threads", kernel.recipe().threads()},
+        {"shared_bytes", kernel.recipe().shared_bytes()}, {"cubin_bytes", kernel.cubin().size()},
+        {"result_shape", to_array(response.result_shape())}}));
+  }
+  if (!response.has_kernel()) return fmt::print("The tensor is empty, so it needs no kernel.\n");
+  fmt::print("{} kernel for {}, {}, cache: {}, {:.1f} ms\nkey {}\n", response.strategy(), kernel.arch(),
+             format_bytes(std::ssize(kernel.cubin())), response.cache(), took.count(), kernel.key());
+}
+
+void explain_command(const CommonOptions& common, const KernelOptions& options) {
+  auto request = request_for<v1::ExplainRequest>(options);
+  request.set_arch(options.arch);
+  const v1::ExplainResponse response = Channel(common.client).explain(request);
+  if (common.json) {
+    Json alternatives = Json::array();
+    for (const auto& other : response.alternatives()) alternatives.push_back({{"strategy", other.strategy()}, {"reason", other.reason()}});
+    return fmt::print("{}\n", to_line({{"strategy", response.strategy()}, {"arch", response.arch()}, {"tuned", response.tuned()},
+        {"predicted_share", response.predicted_share()}, {"result_shape", to_array(response.result_shape())},
+        {"canonical", response.canonical()}, {"class", response.problem_class()}, {"plan", to_array(response.plan())},
+        {"alternatives", alternatives}}));
+  }
+  print_field("result", fmt::format("({})", fmt::join(response.result_shape(), ", ")));
+  print_field("canonical", response.canonical());
+  print_field("class", response.problem_class());
+  if (response.predicted_share() > 0) {
+    print_field("strategy", fmt::format("{} for {}{}, predicted {:.3f} of copy speed", response.strategy(), response.arch(),
+                                        response.tuned() ? " (tuned)" : "", response.predicted_share()));
+  }
+  for (int i = 0; i < response.plan_size(); ++i) print_field(i == 0 ? "plan" : "", response.plan(i));
+  for (const auto& other : response.alternatives()) print_field("lost", other.strategy() + ": " + other.reason());
+}
+
+void tune_command(const CommonOptions& common, const KernelOptions& options) {
+  auto request = request_for<v1::TuneRequest>(options);
+  request.set_device(options.device);
+  Progress progress("tuning", 0);
+  const v1::TuneResponse response = Channel(common.client).tune(request);
+  const v1::TuneResponse::Candidate& winner = response.candidates(0);
+  Json candidates = Json::array();
+  for (const v1::TuneResponse::Candidate& candidate : response.candidates()) {
+    candidates.push_back({{"description", candidate.description()}, {"share", candidate.share()}, {"seconds", candidate.seconds()}, {"fault", candidate.fault()}});
+    if (common.json) continue;
+    progress.print(candidate.fault().empty() ? fmt::format("{:.3f} {:9.1f} us  {}", candidate.share(), candidate.seconds() * 1e6, candidate.description())
+                                             : fmt::format("WRONG: {}: {}", candidate.description(), candidate.fault()));
+  }
+  if (common.json) {
+    return progress.print(to_line({{"strategy", winner.strategy()}, {"share", winner.share()}, {"untuned_share", response.untuned_share()},
+        {"gpu_model", response.gpu_model()}, {"timed_shape", to_array(response.timed_shape())}, {"stored", response.stored()}, {"candidates", candidates}}));
+  }
+  progress.print(fmt::format("{:.3f} of copy speed (untuned {:.3f}) on {}, timed at ({}); {}", winner.share(), response.untuned_share(),
+                             response.gpu_model(), fmt::join(response.timed_shape(), ", "),
+                             response.stored() ? "stored" : "the disk cache cannot store it, so it lasts until the daemon stops"));
+}
+
+}  // namespace permuted

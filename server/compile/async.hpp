@@ -1,0 +1,75 @@
+// The front's concurrency, in three tools.
+//
+// All of the front's state belongs to its one I/O thread, so none of it has a lock. Work that takes
+// time or may block is handed to a pool with offload(), and touches nothing shared while it is there.
+#pragma once
+
+// GCC 12 takes Asio's recycled coroutine frames for a mismatch.
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmismatched-new-delete"
+#endif
+
+// Boost 1.81's awaitable.hpp needs this, but does not include it.
+#include <utility>
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <functional>
+#include <optional>
+
+namespace permuted {
+
+namespace asio = boost::asio;
+
+template <class T>
+using Task = asio::awaitable<T>;
+
+// Runs `work` on the pool, and resumes on the I/O thread. Exceptions come back too.
+Task<void> run_on(asio::thread_pool& pool, const std::function<void()>& work);
+
+// The same for work with a result. Pass a named lambda: GCC 12 destroys a temporary one twice when
+// it stands in a co_await expression.
+template <class Work>
+Task<std::invoke_result_t<const Work&>> offload(asio::thread_pool& pool, const Work& work) {
+  std::optional<std::invoke_result_t<const Work&>> result;
+  const std::function<void()> store = [&] { result.emplace(work()); };
+  co_await run_on(pool, store);
+  co_return std::move(*result);
+}
+
+// Starts a task that nobody waits for. It must not throw.
+void start_detached(asio::io_context& io, Task<void> task);
+
+Task<void> sleep_for(std::chrono::steady_clock::duration time);
+
+// A condition variable for coroutines. Waiters wake in the order in which they came.
+class Condition {
+ public:
+  explicit Condition(asio::io_context& io) : timer_(io, asio::steady_timer::time_point::max()) {}
+
+  Task<void> wait();
+  void notify_one() { timer_.cancel_one(); }
+  void notify_all() { timer_.cancel(); }
+
+ private:
+  asio::steady_timer timer_;
+};
+
+// Counts one for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(int& count) : count_(++count) {}
+  ~Counted() { --count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+
+ private:
+  int& count_;
+};
+
+}  // namespace permuted

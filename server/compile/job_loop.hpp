@@ -1,0 +1,23 @@
+// The worker's end of its socket, which is its standard input.
+//
+// A frame is a length of 8 bytes and a message. The front sends a Job, and gets one Result back.
+#pragma once
+
+#include <permuted/internal/messages.pb.h>
+
+#include <functional>
+
+namespace permuted {
+
+using FrameLength = std::uint64_t;
+
+// Fills in the Result, or throws.
+using JobHandler = std::function<void(internal::Job&, internal::Result&)>;
+
+// Answers jobs until the front closes the socket. The process dies with the front, even in mid-job.
+void serve_jobs(const JobHandler& handler);
+
+// The main function of a compile worker.
+void run_compile_worker();
+
+}  // namespace permuted

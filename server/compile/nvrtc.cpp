@@ -1,0 +1,149 @@
+#include "server/compile/nvrtc.hpp"
+
+#include <fmt/format.h>
+#include <link.h>
+#include <nvrtc.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "client/posix.hpp"
+#include "client/symbols.hpp"
+#include "core/integers.hpp"
+#include "server/codegen/templates.hpp"
+
+#define PERMUTED_NVRTC_FUNCTIONS(X)                                                        \
+  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram)      \
+  X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) \
+  X(nvrtcGetCUBIN)
+
+namespace permuted {
+
+struct Nvrtc::Functions {
+#define PERMUTED_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  PERMUTED_NVRTC_FUNCTIONS(PERMUTED_DECLARE)
+#undef PERMUTED_DECLARE
+};
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMaxLogBytes = 256 * kKiB;
+
+std::vector<std::string> library_candidates() {
+  if (std::string named = environment("PERMUTED_NVRTC"); !named.empty()) return {named};
+  std::vector<std::string> candidates;
+  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+    candidates.emplace_back(name);
+    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT), std::string("/usr/local/cuda")}) {
+      if (root.empty()) continue;
+      for (const char* folder : {"lib64", "lib"}) candidates.push_back(fs::path(root) / folder / name);
+    }
+  }
+  return candidates;
+}
+
+void* open_library() {
+  std::string first_error;
+  for (const std::string& candidate : library_candidates()) {
+    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    if (first_error.empty()) first_error = dlerror();
+  }
+  fail(Code::kFailedPrecondition,
+       "NVRTC was not found ({}). Install the CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc' "
+       "and set PERMUTED_NVRTC to its libnvrtc.so.13", first_error);
+}
+
+// The linker's build id of the loaded library, which stays right even if its file is replaced.
+std::string build_id(const link_map& library) {
+  struct Search {
+    ElfW(Addr) base;
+    std::string id;
+  } search{library.l_addr, ""};
+  dl_iterate_phdr([](dl_phdr_info* info, std::size_t, void* data) {
+    auto& state = *static_cast<Search*>(data);
+    if (info->dlpi_addr != state.base) return 0;
+    for (const ElfW(Phdr)& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+      if (segment.p_type != PT_NOTE) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+      const auto* at = reinterpret_cast<const unsigned char*>(info->dlpi_addr + segment.p_vaddr);
+      for (const auto* end = at + segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
+        ElfW(Nhdr) note;
+        std::memcpy(&note, at, sizeof note);
+        const auto* body = at + sizeof note + round_up(note.n_namesz, 4);
+        if (note.n_type == NT_GNU_BUILD_ID) state.id = fmt::format("{:02x}", fmt::join(body, body + note.n_descsz, ""));
+        at = body + round_up(note.n_descsz, 4);
+      }
+    }
+    return 1;
+  }, &search);
+  if (!search.id.empty()) return search.id;
+  return fmt::format("{}@{}", fs::file_size(library.l_name), fs::last_write_time(library.l_name).time_since_epoch().count());
+}
+
+}  // namespace
+
+std::vector<std::string> compile_options(const std::string& arch) {
+  return {"--gpu-architecture=" + arch, "--std=c++17", "--device-as-default-execution-space"};
+}
+
+Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
+  void* library = open_library();
+#define PERMUTED_LOAD(name) load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
+  PERMUTED_NVRTC_FUNCTIONS(PERMUTED_LOAD)
+#undef PERMUTED_LOAD
+  int major = 0;
+  int minor = 0;
+  functions_->nvrtcVersion(&major, &minor);
+  has_own_cache_ = std::pair(major, minor) >= std::pair(12, 9);
+
+  link_map* map = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, &map);
+  // NVRTC opens this by its bare name, and so would not find the one that lies beside it.
+  const fs::path builtins = fs::path(map->l_name).replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  identity_ = fmt::format("{}.{} {}", major, minor, build_id(*map));
+  description_ = fmt::format("{}.{} ({})", major, minor, map->l_name);
+}
+
+Nvrtc::~Nvrtc() = default;
+
+std::string Nvrtc::compile(const std::string& source, const std::string& arch) const {
+  const Functions& api = *functions_;
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const SourceFile& file : kernel_templates()) {
+    names.push_back(file.name.data());
+    texts.push_back(file.text.data());
+  }
+  nvrtcProgram program = nullptr;
+  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(), names.data());
+  if (result != NVRTC_SUCCESS) fail(Code::kInternal, "NVRTC: {}", api.nvrtcGetErrorString(result));
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
+
+  const std::vector<std::string> options = compile_options(arch);
+  std::vector<const char*> pointers;
+  pointers.reserve(options.size() + 1);
+  for (const std::string& option : options) pointers.push_back(option.c_str());
+  // Its own cache would duplicate ours, and makes it initialise the driver.
+  if (has_own_cache_) pointers.push_back("--no-cache");
+  result = api.nvrtcCompileProgram(program, static_cast<int>(pointers.size()), pointers.data());
+
+  std::size_t bytes = 0;
+  if (result != NVRTC_SUCCESS) {
+    api.nvrtcGetProgramLogSize(program, &bytes);
+    std::string log(bytes, '\0');
+    api.nvrtcGetProgramLog(program, log.data());
+    log.resize(std::min(std::strlen(log.c_str()), kMaxLogBytes));
+    fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
+         "NVRTC {} cannot compile for {}: {}\n{}", description_, arch, api.nvrtcGetErrorString(result), log);
+  }
+  api.nvrtcGetCUBINSize(program, &bytes);
+  std::string cubin(bytes, '\0');
+  result = api.nvrtcGetCUBIN(program, cubin.data());
+  if (result != NVRTC_SUCCESS || cubin.empty()) fail(Code::kInternal, "NVRTC gave no cubin for {}", arch);
+  return cubin;
+}
+
+}  // namespace permuted

@@ -1,0 +1,108 @@
+#include "server/execute/device_worker.hpp"
+
+#include <cstring>
+
+#include "client/loaded_kernel.hpp"
+#include "client/wire.hpp"
+#include "core/error.hpp"
+#include "server/compile/job_loop.hpp"
+#include "server/execute/device_name.hpp"
+#include "server/execute/host_data.hpp"
+#include "server/execute/timing_job.hpp"
+
+namespace permuted {
+namespace {
+
+void report_devices(internal::Result& result) {
+  for (const DeviceInfo& device : list_devices()) *result.add_devices() = to_wire(device);
+}
+
+// The front has checked the size.
+template <class Handle>
+Handle as_handle(const std::string& bytes) {
+  Handle handle{};
+  std::memcpy(&handle, bytes.data(), std::min(sizeof handle, bytes.size()));
+  return handle;
+}
+
+// The caller's memory, for the time of one request.
+class IpcView {
+ public:
+  IpcView(std::string_view field, const v1::ExecuteRequest::IpcBuffer& buffer, const Span& span) {
+    try {
+      memory_.emplace(as_handle<CUipcMemHandle>(buffer.handle()));
+    } catch (const Error& error) {
+      reject("{}.handle: {}; it must be a live allocation of another process on this device", field, error.what());
+    }
+    check_within_buffer(field, span, buffer.offset(), memory_->bytes());
+    pointer_ = memory_->address() + buffer.offset();
+  }
+
+  [[nodiscard]] CUdeviceptr pointer() const { return pointer_; }
+
+ private:
+  std::optional<DeviceBuffer> memory_;
+  CUdeviceptr pointer_ = 0;
+};
+
+Owned<CUevent> open_event(const std::string& handle) {
+  CUevent event = nullptr;
+  if (!handle.empty() && driver().cuIpcOpenEventHandle(&event, as_handle<CUipcEventHandle>(handle)) != CUDA_SUCCESS) {
+    reject("ipc.ready_event: it cannot be opened; it must be a live interprocess event");
+  }
+  return {event, driver().cuEventDestroy};
+}
+
+// One handle opened twice gives one address, so overlap within an allocation is seen.
+void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc, const Launcher& launch) {
+  const IpcView source("ipc.source", ipc.source(), problem.source.span);
+  const IpcView destination("ipc.destination", ipc.destination(), problem.destination.span);
+  check_addresses(problem, destination.pointer(), source.pointer());
+  const Owned<CUevent> ready = open_event(ipc.ready_event());
+  if (ready) check(driver().cuStreamWaitEvent(nullptr, ready.get(), 0), "wait for the ready event");
+  launch(destination.pointer(), source.pointer(), nullptr);
+  check(driver().cuStreamSynchronize(nullptr), "run the kernel");
+}
+
+void execute(const internal::Job::Execute& job, int device, internal::Result& result) {
+  const v1::ExecuteRequest& request = job.request();
+  const Problem problem = lower(from_wire(request.problem()));
+  const LoadedKernel kernel(job.kernel(), device);
+  const Launcher launch = [&](CUdeviceptr destination, CUdeviceptr source, CUstream stream) {
+    // The kernel was chosen before the real addresses were known.
+    Problem placed = problem;
+    placed.source.alignment = std::min(placed.source.alignment, alignment_of(source));
+    placed.destination.alignment = std::min(placed.destination.alignment, alignment_of(destination));
+    kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), destination, source, stream);
+  };
+  if (request.has_ipc()) return execute_ipc(problem, request.ipc(), launch);
+  std::string& destination = *result.mutable_data();
+  destination.resize(problem.destination.span.bytes());
+  copy_through_gpu(problem, destination.data() - problem.destination.span.begin,
+                   request.inline_data().source().data() + request.inline_data().source_offset(), launch);
+}
+
+}  // namespace
+
+void run_device_worker(const std::string& uuid) {
+  std::optional<int> device;
+  serve_jobs([&](const internal::Job& job, internal::Result& result) {
+    if (job.has_list_devices()) return report_devices(result);
+    try {
+      if (!device) {
+        const int ordinal = DeviceName(uuid).pick(list_devices(), "it has gone").value().ordinal;
+        use_device(ordinal);
+        device = ordinal;
+      }
+      if (job.has_execute()) execute(job.execute(), *device, result);
+      if (job.has_time()) *result.mutable_timings() = time_kernels(job.time(), *device);
+    } catch (const std::exception&) {
+      result.clear_data();
+      // After a sticky error every call fails, and only a new process gets a working context.
+      result.set_worker_is_spoiled(!device || driver().cuStreamSynchronize(nullptr) != CUDA_SUCCESS);
+      throw;
+    }
+  });
+}
+
+}  // namespace permuted

@@ -1,0 +1,254 @@
+#include "server/plan/candidates.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <numeric>
+
+#include "server/plan/tile_rows.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr Int kMaxTileBytes = 36 * kKiB;
+// Smaller tiles are listed only where no window can grow.
+constexpr Int kMinTileBytes = 3 * kKiB;
+// Each further axis of a window costs a division for every chunk.
+constexpr std::size_t kMaxWindowAxes = 4;
+constexpr double kFullEnough = 0.96;
+
+using Sizes = boost::container::small_vector<Int, 32>;
+
+PerAxis<int> first_axes(std::size_t count) {
+  PerAxis<int> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// The threads that give each about `per_thread` of the chunks.
+Int threads_for(Int chunks, Int per_thread) {
+  const auto wanted = static_cast<std::uint64_t>(std::max<Int>(chunks / per_thread, 1));
+  return std::clamp<Int>(static_cast<Int>(std::bit_floor(wanted + wanted / 2)), 64, 512);
+}
+
+// A window that is still taking axes from one side's chain.
+struct Growth {
+  Window& window;
+  const PerAxis<int>& chain;
+  std::size_t next;
+};
+
+// Gives each window further axes until little of it is idle. Where both want one axis, the emptier
+// window gets it.
+void flatten(const ProblemClass& facts, const PerAxis<int>& whole, Growth a, Growth b) {
+  const auto fill_if_growing = [&](const Growth& growth, const Growth& other) {
+    if (!growth.window.exists() || growth.next >= growth.chain.size()) return 1.0;
+    const int axis = growth.chain[growth.next];
+    const bool is_taken = has_axis(whole, axis) || has_axis(other.window.axes, axis);
+    if (is_taken || growth.window.axes.size() == kMaxWindowAxes) return 1.0;
+    return window_fill(facts, growth.window);
+  };
+  while (true) {
+    const double fill_a = fill_if_growing(a, b);
+    const double fill_b = fill_if_growing(b, a);
+    if (std::min(fill_a, fill_b) >= kFullEnough) return;
+    Growth& growth = fill_a < fill_b ? a : b;
+    growth.window.axes.push_back(growth.chain[growth.next++]);
+  }
+}
+
+class TiledLister {
+ public:
+  TiledLister(const ProblemClass& facts, const ChoiceSink& sink)
+      : facts_(facts), sink_(sink), destination_chain_(first_axes(facts.destination_chain)) {}
+
+  // Every pair of prefixes of the two chains may be the whole axes of a tile.
+  void list() {
+    for (std::size_t source = 0; source <= facts_.source_chain.size(); ++source) {
+      for (std::size_t destination = 0; destination <= destination_chain_.size(); ++destination) {
+        if (!take_whole_axes(source, destination)) {
+          if (destination == 0) return;
+          break;
+        }
+        list_windows();
+      }
+    }
+  }
+
+ private:
+  // Returns false if a tile cannot hold them.
+  bool take_whole_axes(std::size_t source, std::size_t destination) {
+    base_.source.whole.assign(facts_.source_chain.begin(), facts_.source_chain.begin() + static_cast<Int>(source));
+    base_.destination.whole = first_axes(destination);
+    whole_ = base_.destination.whole;
+    for (const int axis : base_.source.whole) {
+      if (!has_axis(whole_, axis)) whole_.push_back(axis);
+    }
+    if (!std::ranges::all_of(whole_, [&](int axis) { return facts_.axes[axis].is_exact(); })) return false;
+    whole_bytes_ = whole_elements(facts_, whole_) * facts_.element_bytes * facts_.source_step;
+    return whole_bytes_ <= kMaxTileBytes;
+  }
+
+  static int next_axis(const PerAxis<int>& chain, const TileSide& side) {
+    return side.whole.size() < chain.size() ? chain[side.whole.size()] : -1;
+  }
+
+  void list_windows() {
+    const int across = next_axis(facts_.source_chain, base_.source);
+    const int along = next_axis(destination_chain_, base_.destination);
+    // A longer pair of prefixes describes the same tile better.
+    if (has_axis(whole_, across) || has_axis(whole_, along)) return;
+    const Sizes source_sizes = window_sizes(across, base_.source);
+    const Sizes destination_sizes = window_sizes(along, base_.destination);
+    for (const Int height : destination_sizes) {
+      for (const Int width : source_sizes) {
+        const Int bytes = whole_bytes_ * width * height;
+        const bool can_grow = width < source_sizes.back() || height < destination_sizes.back();
+        const bool is_twice = across == along && width > 1 && height > 1;
+        if (bytes > kMaxTileBytes || (bytes < kMinTileBytes && can_grow && across != along) || is_twice) continue;
+        if (across == along && bytes < kMinTileBytes && std::max(width, height) < source_sizes.back()) continue;
+        Choice choice = base_;
+        if (width > 1) choice.source.window = {{across}, width, width};
+        if (height > 1) choice.destination.window = {{along}, height, height};
+        offer(choice);
+        choice.shares_window = across == along && height > 1;
+        if (choice.shares_window) offer(choice);
+      }
+    }
+  }
+
+  // Ascending, from 1, which means no window.
+  [[nodiscard]] Sizes window_sizes(int axis, const TileSide& side) const {
+    Sizes sizes{1};
+    if (axis < 0) return sizes;
+    const Int most = kMaxTileBytes / whole_bytes_;
+    const Int unit_bytes = whole_elements(facts_, side.whole) * facts_.element_bytes;
+    const Int aligned = kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
+    const bool is_large = facts_.size == SizeClass::kLarge;
+    for (Int size = 2; size <= most; size *= 2) {
+      if (size >= aligned) sizes.push_back(size);
+      if (is_large && size >= 2 * aligned && size * 3 / 2 <= most) sizes.push_back(size * 3 / 2);
+    }
+    if (const AxisClass& known = facts_.axes[axis]; known.is_exact()) {
+      for (const Int parts : {2, 3}) {
+        const Int size = round_up(ceil_div(known.min_extent, parts), aligned);
+        if (size <= most) sizes.push_back(size);
+      }
+    }
+    std::ranges::sort(sizes);
+    sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+    return sizes;
+  }
+
+  // Offers the tile as it is, and overlapping its neighbour if that saves split sectors.
+  void offer(const Choice& tile) {
+    const TileRows rows = finish(tile);
+    if (!tile.destination.window.exists() || rows.destination_alignment >= kSectorBytes) return;
+    Choice overlapping = tile;
+    overlapping.boundary_bytes = kSectorBytes;
+    Window& window = overlapping.destination.window;
+    window.step -= ceil_div(kSectorBytes, rows.destination_unit_bytes);
+    if (tile.shares_window) window.step -= window.step % (kChunkBytes / power_of_two_in(rows.source_unit_bytes, kChunkBytes));
+    if (window.step * 3 >= window.size * 2) finish(overlapping);
+  }
+
+  TileRows finish(Choice choice) {
+    if (!choice.shares_window) {
+      flatten(facts_, whole_, {choice.source.window, facts_.source_chain, choice.source.whole.size() + 1},
+              {choice.destination.window, destination_chain_, choice.destination.whole.size() + 1});
+    }
+    const TileRows rows = rows_of(facts_, choice);
+    // Rows much shorter than a chunk would fill shared memory with padding.
+    if (rows.fetched_bytes() + rows.staged_bytes() > 5 * kMaxTileBytes / 2) return rows;
+    choice.threads = threads_for(rows.tile_bytes / kChunkBytes, 4);
+    sink_(choice);
+    return rows;
+  }
+
+  const ProblemClass& facts_;
+  const ChoiceSink& sink_;
+  PerAxis<int> destination_chain_;
+  Choice base_{.strategy = Strategy::kTiled};
+  PerAxis<int> whole_;
+  Int whole_bytes_ = 0;
+};
+
+// The axes that may number a direct tile's rows: none, the source's next, or the first that the
+// destination's chain does not reach.
+PerAxis<int> direct_row_axes(const ProblemClass& facts) {
+  PerAxis<int> axes{-1};
+  if (facts.source_chain.size() > 1) axes.push_back(facts.source_chain[1]);
+  const int beyond = std::min<int>(facts.destination_chain, kMaxWindowAxes);
+  if (beyond < std::ssize(facts.axes) && !has_axis(axes, beyond)) axes.push_back(beyond);
+  return axes;
+}
+
+void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, const ChoiceSink& sink) {
+  const bool realigns = facts.element_bytes < kChunkBytes;
+  const PerAxis<int> columns = first_axes(row_axis < 0 ? facts.destination_chain : std::min(facts.destination_chain, row_axis));
+  const PerAxis<int> rest = first_axes(facts.axes.size());
+  const bool follows_source = facts.source_chain.size() > 1 && row_axis == facts.source_chain[1];
+  for (const Int chunks : {256, 512, 1024}) {
+    choice.threads = threads_for(chunks, realigns || chunks == 256 ? 2 : 4);
+    for (Int rows = row_axis < 0 ? 1 : 2; rows <= (row_axis < 0 ? 1 : chunks / 2); rows *= 2) {
+      const Int width = chunks / rows * kChunkBytes / facts.element_bytes;
+      choice.destination.window = {{0}, width, width};
+      choice.source.window = row_axis < 0 ? Window{} : Window{{row_axis}, rows, rows};
+      flatten(facts, {},
+              {choice.source.window, follows_source ? facts.source_chain : rest,
+               follows_source ? 2 : static_cast<std::size_t>(row_axis + 1)},
+              {choice.destination.window, columns, 1});
+      const bool is_aligned = !realigns && rows_of(facts, choice).destination_alignment >= kSectorBytes;
+      choice.boundary_bytes = is_aligned ? 1 : kSectorBytes;
+      sink(choice);
+    }
+  }
+}
+
+void list_generic(const ProblemClass& facts, const ChoiceSink& sink) {
+  const Int vector = elements_per_store(facts);
+  for (const Int stores_per_thread : {1, 2, 4}) {
+    Choice choice{.strategy = Strategy::kGeneric, .threads = 128};
+    const Int size = choice.threads * stores_per_thread * vector;
+    choice.destination.window = {first_axes(facts.axes.size()), size, size};
+    sink(choice);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts) {
+  if (strategy == Strategy::kGeneric) return std::nullopt;
+  if (facts.size == SizeClass::kSmall) return "the tensor is too small for a special kernel to gain anything";
+  if (facts.destination_chain == 0) return "no axis of the destination is contiguous";
+  if (facts.source_chain.empty()) return "no axis of the source is contiguous, or nearly so";
+  if (strategy == Strategy::kTiled) return std::nullopt;
+  if (facts.source_chain[0] != 0 || facts.source_step != 1) {
+    return "the innermost axis is not contiguous on both sides";
+  }
+  if (facts.axes[0].min_extent * facts.element_bytes < kChunkBytes && facts.axes.size() > 1) {
+    return fmt::format("the innermost axis may be shorter than {} bytes", kChunkBytes);
+  }
+  return std::nullopt;
+}
+
+void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink& sink) {
+  switch (strategy) {
+    case Strategy::kTiled:
+      return TiledLister(facts, sink).list();
+    case Strategy::kDirect:
+      for (const int row_axis : direct_row_axes(facts)) list_direct_tiles(facts, {.strategy = strategy}, row_axis, sink);
+      return;
+    case Strategy::kGeneric:
+      return list_generic(facts, sink);
+  }
+}
+
+Int elements_per_store(const ProblemClass& facts) {
+  if (facts.destination_chain == 0) return 1;
+  Int bits = facts.destination_alignment | (facts.axes[0].extent_multiple * facts.element_bytes);
+  for (std::size_t i = 1; i < facts.axes.size(); ++i) bits |= facts.axes[i].destination_stride_multiple;
+  return power_of_two_in(bits, kChunkBytes) == kChunkBytes ? kChunkBytes / facts.element_bytes : 1;
+}
+
+}  // namespace permuted

@@ -1,0 +1,21 @@
+// Lists the Choices that are right for a Class. Which is fastest is for the cost model to say.
+#pragma once
+
+#include <functional>
+
+#include "server/plan/choice.hpp"
+
+namespace permuted {
+
+using ChoiceSink = std::function<void(const Choice&)>;
+
+// The rule by which a strategy cannot serve this Class, if there is one.
+std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts);
+
+// For a strategy that can serve. Lists at least one Choice, all in the default order.
+void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink& sink);
+
+// How many elements the generic kernel packs into one store.
+Int elements_per_store(const ProblemClass& facts);
+
+}  // namespace permuted

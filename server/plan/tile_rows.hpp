@@ -1,0 +1,43 @@
+// A tile seen as rows: the stretches of it that are contiguous in the source or in the destination.
+#pragma once
+
+#include "server/plan/choice.hpp"
+
+namespace permuted {
+
+struct TileRows {
+  Int tile_bytes = 0;
+
+  // A unit is a row's whole axes: what it grows by for each step of its window.
+  Int source_unit_bytes = 0;
+  Int destination_unit_bytes = 0;
+  Int source_row_bytes = 0;
+  Int destination_row_bytes = 0;
+  Int source_rows = 0;
+  Int destination_rows = 0;
+
+  // Powers of two that divide the addresses where rows start and end, as far as the Class knows.
+  Int source_alignment = 0;
+  Int destination_alignment = 0;
+
+  bool realigns_source = false;
+  bool realigns_destination = false;
+  Int fetch_chunks = 0;  // Aligned chunks that cover any source row.
+  Int store_chunks = 0;  // The same for a block's share of a destination row, in whole sectors.
+
+  [[nodiscard]] Int fetched_bytes() const { return source_rows * fetch_chunks * kChunkBytes; }
+
+  // An odd number of chunks, so that a column of them has no bank conflict.
+  [[nodiscard]] Int stage_pitch() const { return (ceil_div(destination_row_bytes, kChunkBytes) | 1) * kChunkBytes; }
+  [[nodiscard]] Int staged_bytes() const {
+    // Realigning reads one chunk past the last that it needs.
+    return realigns_destination ? destination_rows * stage_pitch() + kChunkBytes : 0;
+  }
+};
+
+TileRows rows_of(const ProblemClass& facts, const Choice& choice);
+
+// The whole axes of one side that the other lacks. They number the other side's rows.
+PerAxis<int> only_in(const TileSide& side, const TileSide& other);
+
+}  // namespace permuted

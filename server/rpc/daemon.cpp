@@ -1,0 +1,144 @@
+#include "server/rpc/daemon.hpp"
+
+#include <fcntl.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <boost/asio/signal_set.hpp>
+
+#include "client/private_daemon.hpp"
+#include "core/error.hpp"
+#include "server/rpc/http_server.hpp"
+
+namespace permuted {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kDrainTime = 25s;
+
+// One lock, held for life, decides who serves a path and who may unlink it. The lock's file is
+// never removed, or two daemons could each hold a lock of that name.
+Descriptor claim_socket_path(const Address& address) {
+  Descriptor lock(open((address.path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (!lock) fail(Code::kFailedPrecondition, "cannot listen on {}: {}", to_string(address), system_message(errno));
+  std::string ignored;
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 || connect_to(address, ignored)) {
+    fail(Code::kFailedPrecondition, "{} {}", to_string(address), kAlreadyServed);
+  }
+  struct stat status {};
+  if (lstat(address.path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) unlink(address.path.c_str());
+  return lock;
+}
+
+struct Listener {
+  Descriptor lock;
+  Descriptor socket;
+  bool is_unix;
+};
+
+std::vector<Listener> open_listeners(DaemonSettings& settings) {
+  if (settings.token.empty() && !std::ranges::all_of(settings.addresses, &Address::is_unix)) {
+    reject("--listen: TCP needs a token, on loopback too; set PERMUTED_TOKEN");
+  }
+  std::vector<Listener> listeners;
+  for (Address& address : settings.addresses) {
+    Descriptor lock = address.is_unix() ? claim_socket_path(address) : Descriptor();
+    listeners.push_back({std::move(lock), listen_on(address, settings.shares_with_group ? 0660 : 0600), address.is_unix()});
+  }
+  return listeners;
+}
+
+// Returns true in the child. It logs beside its first Unix socket.
+bool detach(const DaemonSettings& settings) {
+  const pid_t child = fork();
+  if (child < 0) fail(Code::kResourceExhausted, "cannot detach: {}", system_message(errno));
+  if (child > 0) return false;
+  setsid();
+  const auto unix_socket = std::ranges::find_if(settings.addresses, &Address::is_unix);
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+  const Descriptor log(unix_socket == settings.addresses.end() ? -1 : open((unix_socket->path + ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+  dup2(nothing.get(), STDIN_FILENO);
+  dup2(nothing.get(), STDOUT_FILENO);
+  dup2(log ? log.get() : nothing.get(), STDERR_FILENO);
+  std::error_code ignored;
+  std::filesystem::current_path("/", ignored);
+  return true;
+}
+
+void prepare_process() {
+  std::signal(SIGPIPE, SIG_IGN);
+  // A cache over the file size limit must be a failed write, not our end.
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("permuted"));
+}
+
+class Daemon {
+ public:
+  explicit Daemon(const DaemonSettings& settings)
+      : settings_(settings), service_(io_, settings, [this] { stop("asked to"); }),
+        router_(io_, service_, settings), http_(io_, router_), signals_(io_, SIGTERM, SIGINT) {}
+
+  // The process ends in here, so that no unfinished request is unwound.
+  [[noreturn]] void run(std::vector<Listener>& listeners) {
+    for (Listener& listener : listeners) http_.serve(std::move(listener.socket), listener.is_unix);
+    signals_.async_wait([this](boost::system::error_code, int) { stop("signalled"); });
+    if (settings_.idle_exit > 0s) start_detached(io_, stop_when_idle());
+    for (const Address& address : settings_.addresses) spdlog::info("listening on {}", to_string(address));
+    io_.run();
+    for (const Address& address : settings_.addresses) {
+      if (address.is_unix()) unlink(address.path.c_str());
+    }
+    std::quick_exit(EXIT_SUCCESS);
+  }
+
+ private:
+  void stop(std::string_view why) {
+    if (std::exchange(is_stopping_, true)) return;
+    spdlog::info("stopping: {}", why);
+    router_.start_draining();
+    start_detached(io_, drain());
+  }
+
+  Task<void> drain() {
+    const Clock::time_point deadline = Clock::now() + kDrainTime;
+    while (http_.is_busy() && Clock::now() < deadline) co_await sleep_for(2ms);
+    io_.stop();
+  }
+
+  Task<void> stop_when_idle() {
+    while (true) {
+      const Clock::duration left = http_.last_call() + settings_.idle_exit - Clock::now();
+      if (left <= 0s && !http_.is_busy()) break;
+      co_await sleep_for(std::max<Clock::duration>(left, 100ms));
+    }
+    stop("idle");
+  }
+
+  const DaemonSettings& settings_;
+  asio::io_context io_{1};
+  Service service_;
+  Router router_;
+  HttpServer http_;
+  asio::signal_set signals_;
+  bool is_stopping_ = false;
+};
+
+}  // namespace
+
+void run_daemon(DaemonSettings settings) {
+  std::vector<Listener> listeners = open_listeners(settings);
+  if (settings.detaches && !detach(settings)) return;
+  prepare_process();
+  Daemon(settings).run(listeners);
+}
+
+}  // namespace permuted

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "server/rpc/router.hpp"
+
+namespace permuted {
+
+// HTTP/1.1 on Unix and TCP sockets alike. For the I/O thread.
+class HttpServer {
+ public:
+  HttpServer(asio::io_context& io, Router& router) : io_(io), router_(router) {}
+
+  // Accepts connections on a listening socket until the I/O context stops.
+  void serve(Descriptor listener, bool is_unix);
+
+  // Whether an admitted call is being read, run or answered. Idle connections do not count.
+  [[nodiscard]] bool is_busy() const { return calls_ > 0 || router_.running() > 0; }
+  [[nodiscard]] std::chrono::steady_clock::time_point last_call() const { return last_call_; }
+
+ private:
+  class Session;
+
+  Task<void> accept_all(Descriptor listener, bool is_unix);
+
+  asio::io_context& io_;
+  Router& router_;
+  int calls_ = 0;
+  std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace permuted

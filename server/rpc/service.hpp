@@ -1,0 +1,53 @@
+#pragma once
+
+#include "server/execute/devices.hpp"
+#include "server/rpc/kernel_provider.hpp"
+#include "server/rpc/settings.hpp"
+
+namespace permuted {
+
+// Who sent a request.
+struct Caller {
+  bool is_owner = false;  // The daemon's own user, on a Unix socket.
+};
+
+// The methods of KernelService, knowing nothing of HTTP. For the I/O thread. It must last as long
+// as the process, since work on its threads refers to it.
+class Service {
+ public:
+  // `on_stop` is called when the owner asks the daemon to stop.
+  Service(asio::io_context& io, const DaemonSettings& settings, std::function<void()> on_stop);
+
+  Task<v1::GetKernelResponse> get_kernel(v1::GetKernelRequest& request, Caller caller);
+  Task<v1::LookupKernelResponse> lookup_kernel(v1::LookupKernelRequest& request, Caller caller);
+  Task<v1::ExecuteResponse> execute(v1::ExecuteRequest& request, Caller caller);
+  Task<v1::ExplainResponse> explain(v1::ExplainRequest& request, Caller caller);
+  Task<v1::TuneResponse> tune(v1::TuneRequest& request, Caller caller);
+  Task<v1::GetStatusResponse> get_status(v1::GetStatusRequest& request, Caller caller);
+  Task<v1::StopResponse> stop(v1::StopRequest& request, Caller caller);
+
+  // For work in proportion to a tensor's size. Planning and the disk have other threads, so a cache
+  // hit never waits behind it.
+  asio::thread_pool& bulk_threads() { return bulk_threads_; }
+
+  void count_request() { ++requests_; }
+
+ private:
+  // With no architecture it takes the first GPU's, and with no GPU either `fallback`, if there is one.
+  Task<Target> target_of(const std::string& arch, const std::string& gpu_model, const std::string& strategy, std::string_view fallback);
+  Task<void> execute_on_gpu(const Problem& problem, const DeviceInfo& device, v1::ExecuteRequest& request, v1::ExecuteResponse& response);
+
+  asio::io_context& io_;
+  const DaemonSettings& settings_;
+  std::function<void()> on_stop_;
+  std::filesystem::path cache_directory_;  // Empty if it cannot be used.
+  asio::thread_pool quick_threads_;
+  asio::thread_pool bulk_threads_;
+  Compiler compiler_;
+  KernelCache cache_;
+  KernelProvider provider_;
+  Devices devices_;
+  std::uint64_t requests_ = 0;
+};
+
+}  // namespace permuted

@@ -1,0 +1,220 @@
+// The generated source, run on the host against a plain loop.
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include <cstring>
+#include <numeric>
+#include <set>
+
+#include "server/codegen/render.hpp"
+#include "server/plan/planner.hpp"
+#include "tests/emulator/host_build.hpp"
+#include "tests/support/problems.hpp"
+
+namespace permuted {
+namespace {
+
+using test::Random;
+
+const Architecture& hopper() {
+  static const Architecture kHopper = parse_architecture("sm_90");
+  return kHopper;
+}
+
+struct Case {
+  Permutation permutation;
+  Plan plan;
+};
+
+// Large problems would take long here, so small ones are planned as if they were large.
+ProblemClass class_of(const Permutation& permutation, SizeClass size = SizeClass::kLarge) {
+  return classify(canonicalize(lower(permutation)), size);
+}
+
+Case planned(const Permutation& permutation, std::optional<Strategy> strategy = std::nullopt) {
+  return {permutation, choose_plan(class_of(permutation), hopper(), strategy)};
+}
+
+// Any Plan that tuning might pick, not only the planner's favourite.
+Case random_case(Random& random) {
+  const Permutation permutation = test::random_permutation(random, random.pick({300, 20'000, 100'000, 200'000}));
+  ProblemClass facts = class_of(permutation, random.pick({SizeClass::kSmall, SizeClass::kMedium, SizeClass::kMedium, SizeClass::kLarge, SizeClass::kLarge, SizeClass::kLarge, SizeClass::kLarge}));
+  if (random.one_in(6)) facts.index_bytes = 8;
+  const Strategy strategy = random.pick({Strategy::kTiled, Strategy::kDirect});
+  const std::vector<Plan> plans = best_plans(facts, hopper(), strategy, 30);
+  if (plans.empty()) return {permutation, choose_plan(facts, hopper())};
+  const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+  return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, random.pick({1, 1, 2}))};
+}
+
+std::vector<emulator::KernelEntry> build(const std::vector<Case>& cases,
+                                         const std::optional<emulator::Mutation>& mutation = std::nullopt) {
+  std::vector<emulator::KernelSource> sources;
+  sources.reserve(cases.size());
+  for (const Case& each : cases) sources.push_back({render_source(each.plan), each.plan.recipe.entry});
+  return emulator::build(sources, mutation);
+}
+
+struct Memory {
+  std::byte* source;
+  std::byte* destination;
+  std::span<const std::byte> readable;
+  std::span<std::byte> writable;
+};
+
+// Runs the blocks from `first` to `first + count`, counting round from the last to the first.
+emulator::Outcome emulate(emulator::KernelEntry entry, const Case& each, Memory memory, Int first = 0, Int count = kMaxElements) {
+  const Recipe& recipe = each.plan.recipe;
+  Binding binding = bind_problem(recipe, canonicalize(lower(each.permutation)));
+  std::vector<unsigned> blocks;
+  for (Int i = 0; i < std::min<Int>(count, binding.blocks); ++i) blocks.push_back((first + binding.blocks + i) % binding.blocks);
+  return emulator::run({.entry = entry,
+                        .arguments = {&memory.source, &memory.destination, binding.geometry.data()},
+                        .threads = static_cast<unsigned>(recipe.threads),
+                        .blocks = blocks,
+                        .shared_bytes = static_cast<std::size_t>(recipe.shared_bytes),
+                        .readable = memory.readable,
+                        .writable = memory.writable,
+                        .seed = binding.blocks});
+}
+
+// Empty if every byte is right, is written once, and nothing else is touched.
+std::string fault_in(emulator::KernelEntry entry, const Case& each) {
+  test::Buffers buffers(each.permutation);
+  const emulator::Outcome outcome =
+      emulate(entry, each, {buffers.source(), buffers.destination(), buffers.source_view(), buffers.destination_view()});
+  if (outcome.fault) return *outcome.fault;
+  if (std::string mismatch = buffers.mismatch(); !mismatch.empty()) return mismatch;
+  return static_cast<Int>(outcome.bytes_written) == lower(each.permutation).bytes() ? "" : "a byte was written twice";
+}
+
+void expect_exact(const std::vector<Case>& cases) {
+  const std::vector<emulator::KernelEntry> entries = build(cases);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    EXPECT_EQ(fault_in(entries[i], cases[i]), "") << test::describe(cases[i].permutation) << "\n" << to_string(cases[i].plan.choice);
+  }
+}
+
+class RandomProblems : public testing::TestWithParam<int> {};
+
+TEST_P(RandomProblems, MatchThePlainLoop) {
+  // --gtest_random_seed=N tries other problems.
+  Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(60);
+  std::ranges::generate(cases, [&] { return random_case(random); });
+  expect_exact(cases);
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomProblems, testing::Range(0, 10));
+
+TEST(Emulator, InputsThatBrokeOtherTools) {
+  std::vector<Int> reversed(14);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  expect_exact({
+      planned({.dtype = "float32", .shape = {3, 597, 252}, .axes = {0, 2, 1}}),
+      planned({.dtype = "float16", .shape = {2, 22, 2000, 3}, .axes = {0, 3, 1, 2}}),
+      planned({.dtype = "complex64", .shape = std::vector<Int>(14, 2), .axes = reversed}),
+      planned({.dtype = "float64", .shape = {1, 100}, .axes = {0, 1}, .source_strides = {0, 1}}),
+      planned({.dtype = "float64", .shape = {3, 4}, .axes = {0, 1}, .source_strides = {4, -1}}),
+      planned({.dtype = "float32", .shape = {2, 3}, .axes = {0, 1}, .destination_strides = {5, 1}}),
+      planned({.dtype = "float32", .shape = {128, 256}, .axes = {1, 0}, .source_alignment = 4, .destination_alignment = 4}),
+      planned({.dtype = "int8", .shape = {32, 466}, .axes = {0, 1}, .destination_strides = {512, 1}}),
+      planned({.dtype = "int32", .shape = {32, 32}, .axes = {1, 0}, .destination_strides = {64, 1}, .destination_alignment = 4}),
+      planned({.dtype = "uint8", .shape = {}, .axes = {}}),
+  });
+}
+
+// Whatever one field changes to, a kept kernel either refuses the problem or is right for it.
+TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
+  Random random(77);
+  std::vector<Case> kept(40);
+  std::ranges::generate(kept, [&] { return random_case(random); });
+  const std::vector<emulator::KernelEntry> entries = build(kept);
+  int accepted = 0;
+  int refused = 0;
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    for (int attempt = 0; attempt < 12; ++attempt) {
+      Case varied = kept[i];
+      Permutation& permutation = varied.permutation;
+      const Int axis = random.between(0, std::ssize(permutation.shape) - 1);
+      if (attempt < 2) {
+        (attempt == 0 ? permutation.source_alignment : permutation.destination_alignment) = parse_dtype(permutation.dtype).alignment;
+      } else if (attempt < 5 && !permutation.source_strides.empty()) {
+        permutation.source_strides[axis] += random.pick({-1, 1, 16});
+      } else {
+        Int& extent = permutation.shape[axis];
+        extent = std::max<Int>(1, extent + random.pick({-64, -16, -1, 1}));
+        if (!permutation.destination_strides.empty()) extent = std::min(extent, kept[i].permutation.shape[axis]);
+      }
+      if (!contains(varied.plan.recipe.problem_class, canonicalize(lower(permutation)))) {
+        EXPECT_ANY_THROW(bind_problem(varied.plan.recipe, canonicalize(lower(permutation))));
+        ++refused;
+        continue;
+      }
+      ++accepted;
+      EXPECT_EQ(fault_in(entries[i], varied), "") << test::describe(permutation);
+    }
+  }
+  EXPECT_GT(accepted, 50);
+  EXPECT_GT(refused, 50);
+}
+
+// Address space that costs memory only where it is touched.
+class SparseMemory {
+ public:
+  explicit SparseMemory(std::size_t bytes)
+      : bytes_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)), bytes) {}
+  ~SparseMemory() { munmap(bytes_.data(), bytes_.size()); }
+  SparseMemory(const SparseMemory&) = delete;
+  SparseMemory& operator=(const SparseMemory&) = delete;
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+// The last blocks of huge transposes, where an index that is too narrow would wrap.
+TEST(Emulator, IndicesAreWideEnoughAroundEveryPowerOfTwo) {
+  std::vector<Case> cases;
+  for (const Int rows : {16383, 32751, 32767, 32769, 65535, 65537}) {
+    const Permutation permutation{.dtype = "uint8", .shape = {rows, 65536}, .axes = {1, 0}};
+    cases.push_back(planned(permutation));
+    cases.push_back(planned(permutation, Strategy::kGeneric));
+  }
+  const std::vector<emulator::KernelEntry> entries = build(cases);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const Int rows = cases[i].permutation.shape[0];
+    const SparseMemory source(rows * 65536);
+    const SparseMemory destination(rows * 65536);
+    const auto last_column = [&](Int row) -> std::byte& { return source.bytes()[row * 65536 + 65535]; };
+    for (Int row = rows - 100; row < rows; ++row) last_column(row) = static_cast<std::byte>(row % 251 + 1);
+    const emulator::Outcome outcome = emulate(entries[i], cases[i], {source.bytes().data(), destination.bytes().data(), source.bytes(), destination.bytes()}, -80, 80);
+    EXPECT_EQ(outcome.fault, std::nullopt);
+    for (Int row = rows - 100; row < rows; ++row) ASSERT_EQ(destination.bytes()[65535 * rows + row], last_column(row)) << rows;
+  }
+}
+
+class Mutants : public testing::TestWithParam<emulator::Mutation> {};
+
+TEST_P(Mutants, AreCaught) {
+  const Case ragged = planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled);
+  EXPECT_NE(fault_in(build({ragged}, GetParam())[0], ragged), "");
+}
+
+TEST(Emulator, TheMutantsProblemPassesUnchanged) {
+  expect_exact({planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled)});
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Emulator, Mutants,
+    testing::Values(emulator::Mutation{"tiled.cuh", "wait_for_fetches();\n    barrier();", "wait_for_fetches();"},
+                    emulator::Mutation{"tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
+                    emulator::Mutation{"tiled.cuh", "shared::wait_for_fetches();", ""},
+                    emulator::Mutation{"tiled.cuh", "row < source_count_", "row <= source_count_"},
+                    emulator::Mutation{"tiled.cuh", "byte >= share.end", "byte > share.end"},
+                    emulator::Mutation{"geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
+    [](const auto& param) { return std::to_string(param.index); });
+
+}  // namespace
+}  // namespace permuted
