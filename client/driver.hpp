@@ -20,10 +20,10 @@ namespace permuted {
   X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetAttribute)             \
   X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRetain)                                               \
   X(cuCtxGetDevice) X(cuCtxSetCurrent) X(cuThreadExchangeStreamCaptureMode)                     \
-  X(cuLibraryLoadData) X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuKernelGetFunction)          \
+  X(cuLibraryLoadData) X(cuLibraryGetKernel) X(cuKernelGetFunction)          \
   X(cuKernelSetAttribute) X(cuLaunchKernel)                                                     \
-  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuMemGetAddressRange) X(cuMemAllocHost)          \
-  X(cuMemFreeHost) X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)      \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuMemGetAddressRange)          \
+  X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)      \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)                             \
   X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle)                                                \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)              \

@@ -30,6 +30,7 @@ v1::ProblemClass to_wire(const ProblemClass& facts) {
   assign(message.mutable_source_chain(), facts.source_chain);
   message.set_source_step(narrow(facts.source_step));
   message.set_destination_chain(facts.destination_chain);
+  if (facts.inner_source_step) message.set_inner_source_step(narrow(*facts.inner_source_step));
   return message;
 }
 
@@ -42,6 +43,7 @@ ProblemClass from_wire(const v1::ProblemClass& message) {
                      .source_chain = list_of<PerAxis<int>>(message.source_chain()),
                      .source_step = message.source_step(),
                      .destination_chain = message.destination_chain()};
+  if (message.has_inner_source_step()) facts.inner_source_step = message.inner_source_step();
   for (const v1::ProblemClass::Axis& axis : message.axes()) {
     facts.axes.push_back({axis.min_extent(), axis.max_extent(), axis.extent_multiple(),
                           axis.source_stride_multiple(), axis.destination_stride_multiple()});

@@ -21,11 +21,11 @@ struct Detail {
   Int alignment;         // Alignment counts up to this.
 };
 constexpr Detail kMediumDetail{4, 0, 128, 32};
-constexpr Detail kLargeDetail{256, 16 * kKiB, 1024, 64};
+constexpr Detail kLargeDetail{256, 16 * kKiB, 1024, 256};
 
 // An axis is inner if a contiguous run is still shorter than this where the axis starts.
 constexpr Int kInnerBytes = 1024;
-constexpr Int kMaxExtentMultiple = 128;
+constexpr Int kMaxExtentMultiple = 256;
 
 // With wider gaps, most of what a tile fetches would be thrown away.
 constexpr Int kMaxSourceStep = 4;
@@ -93,16 +93,10 @@ AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail
   return facts;
 }
 
-// All that a small problem keeps is how wide its stores can be.
-void classify_small(const Canonical& problem, ProblemClass& facts) {
-  facts.destination_chain = std::min(facts.destination_chain, 1);
-  Int bits = problem.destination_alignment | (problem.axes[0].extent * problem.element_bytes);
-  for (std::size_t i = 1; i < problem.axes.size(); ++i) bits |= problem.axes[i].destination_stride;
-  const Int store_bytes = power_of_two_in(bits, kChunkBytes) == kChunkBytes ? kChunkBytes : problem.element_bytes;
-  facts.source_alignment = problem.element_bytes;
-  facts.destination_alignment = store_bytes;
-  facts.axes.assign(problem.axes.size(), {.destination_stride_multiple = store_bytes});
-  facts.axes[0] = {.extent_multiple = store_bytes / problem.element_bytes};
+std::optional<Int> inner_source_step_of(const Canonical& problem) {
+  const Int stride = problem.axes[0].source_stride;
+  if (std::abs(stride) > kMaxSourceStep * problem.element_bytes) return std::nullopt;
+  return stride / problem.element_bytes;
 }
 
 bool contains(const AxisClass& facts, const Axis& axis) {
@@ -145,11 +139,13 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   facts.size = size;
   facts.element_bytes = problem.element_bytes;
   facts.index_bytes = index_bytes_for(problem);
-  facts.destination_chain = destination_chain_of(problem);
   if (size == SizeClass::kSmall) {
-    classify_small(problem, facts);
+    facts.source_alignment = facts.destination_alignment = problem.element_bytes;
+    facts.axes.resize(problem.axes.size());
     return facts;
   }
+  facts.destination_chain = destination_chain_of(problem);
+  facts.inner_source_step = inner_source_step_of(problem);
   const Detail& detail = size == SizeClass::kMedium ? kMediumDetail : kLargeDetail;
   facts.source_alignment = std::min(problem.source_alignment, detail.alignment);
   facts.destination_alignment = std::min(problem.destination_alignment, detail.alignment);
@@ -168,6 +164,7 @@ bool contains(const ProblemClass& problem_class, const Canonical& problem) {
          problem_class.destination_alignment <= problem.destination_alignment &&
          problem_class.destination_chain <= destination_chain_of(problem) &&
          has_source_chain(problem_class, problem) &&
+         (!problem_class.inner_source_step || problem_class.inner_source_step == inner_source_step_of(problem)) &&
          std::ranges::equal(problem_class.axes, problem.axes,
                             [](const AxisClass& facts, const Axis& axis) { return contains(facts, axis); });
 }
@@ -186,12 +183,13 @@ std::string to_string(const ProblemClass& problem_class) {
   constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
   std::vector<std::string> axes;
   for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));
-  return fmt::format("{} element={} index={} align={},{} source=[{}]*{} destination={} axes=[{}]",
+  return fmt::format("{} element={} index={} align={},{} source=[{}]*{} destination={} step={} axes=[{}]",
                      kSizes.at(static_cast<std::size_t>(problem_class.size)),
                      problem_class.element_bytes, problem_class.index_bytes,
                      problem_class.source_alignment, problem_class.destination_alignment,
                      fmt::join(problem_class.source_chain, ","), problem_class.source_step,
-                     problem_class.destination_chain, fmt::join(axes, " "));
+                     problem_class.destination_chain,
+ problem_class.inner_source_step ? std::to_string(*problem_class.inner_source_step) : "?", fmt::join(axes, " "));
 }
 
 }  // namespace permuted

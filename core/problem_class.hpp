@@ -2,6 +2,7 @@
 // token count mostly share one, and so share a kernel.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/canonical.hpp"
@@ -42,6 +43,8 @@ struct ProblemClass {
   Int source_step = 1;
   // How many of the first axes are contiguous in the destination.
   int destination_chain = 0;
+  // The source stride of the first axis in elements, if it is tiny: 0 broadcasts, and -1 flips.
+  std::optional<Int> inner_source_step;
 
   bool operator==(const ProblemClass&) const = default;
 };

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 include(GoogleTest)
 
-add_library(test_support STATIC support/system.cpp support/problems.cpp)
+add_library(test_support STATIC support/system.cpp support/problems.cpp support/plans.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
 target_compile_definitions(test_support PUBLIC PERMUTED_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            PERMUTED_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
@@ -34,5 +34,38 @@ add_test_program(unit_tests FOLDERS core plan emulator
 set_target_properties(unit_tests PROPERTIES ENABLE_EXPORTS ON)
 set_source_files_properties(emulator/machine.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-add_executable(calibrate bench/calibrate.cpp)
-target_link_libraries(calibrate PRIVATE permuted_server)
+add_library(daemon_support STATIC support/daemon.cpp support/execute.cpp)
+target_compile_options(daemon_support PRIVATE -O0)
+target_link_libraries(daemon_support PUBLIC test_support permuted_server)
+add_dependencies(daemon_support permuted)
+
+function(add_mock name source)
+  add_library(${name} SHARED mocks/${source})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE cuda_headers)
+  target_link_options(${name} PRIVATE LINKER:--build-id)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+endfunction()
+add_mock(mock_cuda libcuda.cpp)
+set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+foreach(build old new)
+  add_mock(nvrtc_${build} libnvrtc.cpp)
+  target_compile_definitions(nvrtc_${build} PRIVATE MOCK_BUILD="${build}")
+endforeach()
+
+add_test_program(daemon_tests FOLDERS cache rpc client LIBRARIES daemon_support)
+add_dependencies(daemon_tests mock_cuda nvrtc_old nvrtc_new)
+add_test_program(gpu_tests FOLDERS gpu LIBRARIES daemon_support)
+
+# The command line is tested against NumPy and einops, so from Python.
+file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  add_test(NAME cli.${name} COMMAND ${CMAKE_COMMAND} -E env PERMUTED_BUILD=${PROJECT_BINARY_DIR}
+           python3 -B -m pytest -q -p no:cacheprovider ${script})
+endforeach()
+
+foreach(benchmark calibrate latency)
+  add_executable(${benchmark} bench/${benchmark}.cpp)
+  target_link_libraries(${benchmark} PRIVATE daemon_support)
+endforeach()

@@ -3,7 +3,8 @@
 #pragma once
 
 #define PERMUTED_INLINE __device__ __forceinline__
-#define PERMUTED_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define PERMUTED_KERNEL(threads, blocks_per_sm) \
+  extern "C" __global__ __launch_bounds__(threads, blocks_per_sm) void
 #define PERMUTED_UNROLL _Pragma("unroll")
 #define PERMUTED_NO_UNROLL _Pragma("unroll 1")
 

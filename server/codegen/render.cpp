@@ -11,7 +11,7 @@ namespace {
 class Members {
  public:
   void number(std::string_view name, Int value) {
-    text_ += fmt::format("  static constexpr unsigned {} = {};\n", name, value);
+    text_ += fmt::format("  static constexpr {} {} = {};\n", value < 0 ? "int" : "unsigned", name, value);
   }
   void flag(std::string_view name, bool value) {
     text_ += fmt::format("  static constexpr bool {} = {};\n", name, value);
@@ -43,6 +43,7 @@ void add_common(Members& members, const Plan& plan) {
   members.alias("Index", facts.index_bytes == 4 ? "U32" : "U64");
   members.number("kElementBytes", facts.element_bytes);
   members.number("kThreads", plan.recipe.threads);
+  members.number("kBlocksPerSm", plan.blocks_per_sm);
   members.number("kSlots", std::ssize(plan.recipe.slots));
   std::vector<std::string> loops;
   for (const Loop& loop : plan.loops) {
@@ -51,6 +52,14 @@ void add_common(Members& members, const Plan& plan) {
   members.type("Grid", "Grid", loops);
   members.window("SourceWindow", plan.source_window_slot, plan.choice.source.window);
   members.window("DestinationWindow", plan.destination_window_slot, plan.choice.destination.window);
+}
+
+void add_stores(Members& members, const ProblemClass& facts) {
+  const Int elements = elements_per_store(facts);
+  const bool knows_step = elements > 1 && facts.inner_source_step;
+  members.number("kElementsPerStore", elements);
+  members.flag("kKnowsSourceStep", knows_step);
+  members.number("kSourceStepBytes", knows_step ? *facts.inner_source_step * facts.element_bytes : 0);
 }
 
 void add_rows(Members& members, const Plan& plan) {
@@ -91,7 +100,7 @@ constexpr std::string_view kSource = R"(#include "{strategy}.cuh"
 struct Plan {{
 {members}}};
 
-PERMUTED_KERNEL(Plan::kThreads)
+PERMUTED_KERNEL(Plan::kThreads, Plan::kBlocksPerSm)
 {entry}(const permuted::Byte* __restrict__ source, permuted::Byte* __restrict__ destination,
     const permuted::Geometry<Plan::Index, Plan::kSlots> geometry) {{
   permuted::{strategy}<Plan>({{source, destination, geometry}});
@@ -104,7 +113,7 @@ std::string render_source(const Plan& plan) {
   Members members;
   add_common(members, plan);
   if (plan.choice.strategy == Strategy::kGeneric) {
-    members.number("kElementsPerStore", elements_per_store(plan.recipe.problem_class));
+    add_stores(members, plan.recipe.problem_class);
   } else {
     members.number("kBoundaryBytes", plan.choice.boundary_bytes);
   }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <numeric>
 
 #include "server/plan/tile_rows.hpp"
@@ -27,8 +26,7 @@ PerAxis<int> first_axes(std::size_t count) {
 
 // The threads that give each about `per_thread` of the chunks.
 Int threads_for(Int chunks, Int per_thread) {
-  const auto wanted = static_cast<std::uint64_t>(std::max<Int>(chunks / per_thread, 1));
-  return std::clamp<Int>(static_cast<Int>(std::bit_floor(wanted + wanted / 2)), 64, 512);
+  return std::clamp<Int>(round_up(ceil_div(chunks, per_thread), 64), 64, 1024);
 }
 
 // A window that is still taking axes from one side's chain.
@@ -160,7 +158,7 @@ class TiledLister {
     const TileRows rows = rows_of(facts_, choice);
     // Rows much shorter than a chunk would fill shared memory with padding.
     if (rows.fetched_bytes() + rows.staged_bytes() > 5 * kMaxTileBytes / 2) return rows;
-    choice.threads = threads_for(rows.tile_bytes / kChunkBytes, 4);
+    choice.threads = threads_for(rows.tile_bytes / kChunkBytes, facts_.element_bytes <= 2 ? 4 : 2);
     sink_(choice);
     return rows;
   }
@@ -188,8 +186,8 @@ void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, c
   const PerAxis<int> columns = first_axes(row_axis < 0 ? facts.destination_chain : std::min(facts.destination_chain, row_axis));
   const PerAxis<int> rest = first_axes(facts.axes.size());
   const bool follows_source = facts.source_chain.size() > 1 && row_axis == facts.source_chain[1];
-  for (const Int chunks : {256, 512, 1024}) {
-    choice.threads = threads_for(chunks, realigns || chunks == 256 ? 2 : 4);
+  for (const Int chunks : {128, 256, 512}) {
+    choice.threads = threads_for(chunks, chunks == 128 ? 1 : 2);
     for (Int rows = row_axis < 0 ? 1 : 2; rows <= (row_axis < 0 ? 1 : chunks / 2); rows *= 2) {
       const Int width = chunks / rows * kChunkBytes / facts.element_bytes;
       choice.destination.window = {{0}, width, width};
@@ -242,6 +240,17 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
     case Strategy::kGeneric:
       return list_generic(facts, sink);
   }
+}
+
+PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice) {
+  if (choice.strategy != Strategy::kTiled) return {choice.threads};
+  const Int chunks = rows_of(facts, choice).tile_bytes / kChunkBytes;
+  PerAxis<Int> counts;
+  for (const Int per_thread : {2, 3, 4}) {
+    const Int threads = threads_for(chunks, per_thread);
+    if (counts.empty() || counts.back() != threads) counts.push_back(threads);
+  }
+  return counts;
 }
 
 Int elements_per_store(const ProblemClass& facts) {

@@ -15,6 +15,9 @@ std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts)
 // For a strategy that can serve. Lists at least one Choice, all in the default order.
 void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink& sink);
 
+// The block sizes worth trying for a listed Choice.
+PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice);
+
 // How many elements the generic kernel packs into one store.
 Int elements_per_store(const ProblemClass& facts);
 

@@ -4,61 +4,289 @@
 #include <numeric>
 
 #include "server/plan/candidates.hpp"
+#include "server/plan/cost_weights.hpp"
 
 namespace permuted {
 namespace {
 
-double real(Int value) { return static_cast<double>(value); }
+constexpr double kMegabyte = 1e6;
+// About what hides DRAM's latency on one SM.
+constexpr double kEnoughInFlight = 32e3;
 
-double covered(const ProblemClass& facts, const Choice& choice, int axis) {
-  for (const TileSide* side : {&choice.source, &choice.destination}) {
-    if (has_axis(side->whole, axis)) return real(facts.axes[axis].min_extent);
-    double left = real(side->window.step);
-    for (const int member : side->window.axes) {
-      const double extent = typical_extent(facts, {member});
-      if (member == axis) return std::clamp(left, 1.0, extent);
-      left /= extent;
+double real(Int value) { return static_cast<double>(value); }
+double count(const auto& list) { return static_cast<double>(list.size()); }
+
+// The extents that the Class leaves open share what a typical tensor's size leaves over.
+PerAxis<double> guess_extents(const ProblemClass& facts) {
+  PerAxis<double> extents;
+  double left = (facts.size == SizeClass::kLarge ? 200 : 4) * kMegabyte / real(facts.element_bytes);
+  double open = 0;
+  for (int axis = 0; axis < std::ssize(facts.axes); ++axis) {
+    const bool is_open = facts.axes[axis].max_extent == kMaxSpanBytes;
+    extents.push_back(is_open ? std::max(real(facts.axes[axis].min_extent), 2.0) : typical_extent(facts, {axis}));
+    left /= extents.back();
+    open += is_open ? 1 : 0;
+  }
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (facts.axes[axis].max_extent == kMaxSpanBytes) extents[axis] *= std::pow(std::max(left, 1.0), 1 / open);
+  }
+  return extents;
+}
+
+double extra_lines(Int row_bytes, Int alignment) { return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes); }
+
+// What a tile covers of one side's contiguous axes.
+struct Run {
+  double bytes = 0;
+  double alignment = 0;  // Of its start and end.
+  double distance = 0;   // The bytes that other blocks move before the run's neighbour has its turn.
+
+  // The extra bytes, for each byte of the run, in the aligned units that it touches.
+  [[nodiscard]] double spill(double unit) const { return (unit - std::min(alignment, unit)) / bytes; }
+  [[nodiscard]] double later_than(double window) const { return distance / (distance + window); }
+};
+
+// Works out the terms for one Choice.
+class Appraisal {
+ public:
+  Appraisal(const ProblemClass& facts, const PerAxis<double>& extents, const Choice& choice, const TileRows& rows,
+            const Gather& gather, const std::vector<Loop>& loops, Int blocks_per_sm)
+      : facts_(facts), extents_(extents), choice_(choice), rows_(rows), gather_(gather), loops_(loops),
+        blocks_(std::max(real(blocks_per_sm), 0.5)),
+        overlap_(real(choice.destination.window.size) / real(choice.destination.window.step)),
+        fill_(window_fill(facts, choice.source.window) * window_fill(facts, choice.destination.window) / overlap_),
+        chunks_(real(rows.tile_bytes) * fill_ / kChunkBytes),
+        chunk_elements_(real(kChunkBytes / facts.element_bytes)) {}
+
+  Terms terms() {
+    add_memory();
+    terms_[kIssueThreads] = real(choice_.threads) / chunks_;
+    terms_[kIssueLoops] = terms_[kIssueThreads] * count(loops_);
+    if (choice_.strategy == Strategy::kTiled) add_tiled();
+    if (choice_.strategy == Strategy::kDirect) add_direct();
+    if (choice_.strategy == Strategy::kGeneric) add_generic();
+    add_latency();
+    return terms_;
+  }
+
+ private:
+  [[nodiscard]] double extent_of(const PerAxis<int>& axes) const {
+    double product = 1;
+    for (const int axis : axes) product *= extents_[axis];
+    return product;
+  }
+
+  // How many indices of an axis a tile spans. `scale` shrinks its windows.
+  [[nodiscard]] double covered(int axis, double scale) const {
+    for (const TileSide* side : {&choice_.source, &choice_.destination}) {
+      if (has_axis(side->whole, axis)) return extents_[axis];
+      double left = real(side->window.step) * scale;
+      for (const int member : side->window.axes) {
+        if (member == axis) return std::clamp(left, 1.0, extents_[axis]);
+        left /= extents_[member];
+      }
+    }
+    return 1;
+  }
+
+  [[nodiscard]] double distance_to(int axis) const {
+    double bytes = chunks_ * kChunkBytes;
+    for (const Loop& loop : loops_) {
+      const Slot& slot = loop.slot;
+      const auto position = std::ranges::find(slot.axes, axis);
+      if (position != slot.axes.end()) return bytes * std::max(1.0, extent_of({slot.axes.begin(), position}) / real(slot.step));
+      bytes *= std::clamp(extent_of(slot.axes) / real(slot.step), 1.0, real(slot.limit));
+    }
+    return 0;
+  }
+
+  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side, Int pointer_alignment,
+                              Int AxisClass::*stride_multiple, double scale = 1) const {
+    Run run{.bytes = real(facts_.element_bytes)};
+    PerAxis<int> inside;
+    Int bits = pointer_alignment;
+    for (const int axis : chain) {
+      const double part = covered(axis, scale);
+      run.bytes *= part;
+      inside.push_back(axis);
+      if (part >= extents_[axis]) continue;
+      run.distance = distance_to(axis);
+      break;
+    }
+    const bool ends_in_window = !inside.empty() && has_axis(side.window.axes, inside.back());
+    if (ends_in_window) inside.insert(inside.end(), side.window.axes.begin(), side.window.axes.end());
+    for (int axis = 0; axis < std::ssize(facts_.axes); ++axis) {
+      if (!has_axis(inside, axis)) bits |= facts_.axes[axis].*stride_multiple;
+    }
+    run.alignment = real(power_of_two_in(bits | std::llround(run.bytes), kFullAlignment));
+    return run;
+  }
+
+  [[nodiscard]] Run source_run(double scale = 1) const {
+    const bool reads_nearby = choice_.strategy == Strategy::kGeneric && facts_.inner_source_step.value_or(1) != 1;
+    if (reads_nearby) return {chunks_ * kChunkBytes * scale, kFullAlignment, 0};
+    return run_along(facts_.source_chain, choice_.source, facts_.source_alignment, &AxisClass::source_stride_multiple, scale);
+  }
+
+  [[nodiscard]] Run destination_run() const {
+    PerAxis<int> chain(facts_.destination_chain);
+    std::iota(chain.begin(), chain.end(), 0);
+    return run_along(chain, choice_.destination, facts_.destination_alignment, &AxisClass::destination_stride_multiple);
+  }
+
+  // The length of the stretches of a destination row that start and end at no boundary.
+  [[nodiscard]] double unbroken_bytes() const {
+    const Window& window = choice_.destination.window;
+    const double steps = choice_.boundary_bytes > 1 ? extent_of(window.axes) : real(window.step) * window_fill(facts_, window);
+    return real(rows_.destination_unit_bytes) * steps;
+  }
+
+  void add_memory() {
+    const Run source = source_run();
+    const Run destination = destination_run();
+    terms_[kMemoryBase] = 1;
+    terms_[kSourceRuns] = 1 / source.bytes;
+    terms_[kSourceSpill64] = source.spill(64);
+    terms_[kSourceSpill128] = source.spill(128);
+    terms_[kSourceSpill256] = source.spill(256);
+    terms_[kSourceSpillLost] = source.spill(64) * source.later_than(24 * kMegabyte);
+    terms_[kSourcePagesReopened] = source.later_than(kMegabyte) / std::sqrt(source.bytes);
+    terms_[kDestinationRuns] = 1 / destination.bytes;
+    terms_[kDestinationSpill128] = destination.spill(128);
+    terms_[kDestinationSpill256] = destination.spill(256);
+    terms_[kDestinationPagesReopened] = destination.later_than(kMegabyte) / std::sqrt(destination.bytes);
+    if (rows_.destination_alignment < kSectorBytes) {
+      terms_[kSplitSectors] = (1 - real(rows_.destination_alignment) / kSectorBytes) / unbroken_bytes();
+      terms_[kSplitSectorsLost] = destination.spill(kSectorBytes) * destination.later_than(8 * kMegabyte);
+    }
+    if (choice_.strategy != Strategy::kGeneric) {
+      const Int alignment = std::max(rows_.destination_alignment, choice_.boundary_bytes);
+      terms_[kDestinationRowLines] = terms_[kPassesDestinationLines] = extra_lines(rows_.destination_row_bytes, alignment);
+    }
+    terms_[kCrowding] = std::log2(std::max(in_flight() / kEnoughInFlight, 1.0));
+    terms_[kChunksPerThread] = real(rows_.tile_bytes) / kChunkBytes / real(choice_.threads);
+    terms_[kIdleShare] = 1 / fill_ - 1;
+    terms_[kTileSize] = real(rows_.tile_bytes) / kEnoughInFlight;
+  }
+
+  // The turns that the block's threads take over `items`, for each useful chunk.
+  [[nodiscard]] double turns(Int items) const { return real(round_up(items, kWarpThreads)) / chunks_; }
+
+  // The divisions that it takes to find a row.
+  static double row_axes(const TileSide& side, const TileSide& other) {
+    return count(side.window.axes) + count(only_in(side, other));
+  }
+
+  void add_edges() {
+    if (facts_.element_bytes == kChunkBytes) return;
+    const double row_bytes = real(rows_.destination_unit_bytes * choice_.destination.window.step);
+    const double blocks_with_edges = choice_.boundary_bytes > 1 ? std::min(1.0, 2 * row_bytes / unbroken_bytes()) : 1;
+    terms_[kIssueEdges] = blocks_with_edges * turns(rows_.destination_rows * 2 * kChunkBytes / facts_.element_bytes);
+  }
+
+  void add_tiled() {
+    const double fetches = turns(rows_.source_rows * rows_.fetch_chunks);
+    const double gathers = 1 / fill_ / std::sqrt(gather_.busy_share);
+    const double stores = rows_.realigns_destination ? turns(rows_.destination_rows * rows_.store_chunks) : gathers;
+    const double place_work = count(gather_.source_row_of_position) + count(gather_.byte_of_position) - (rows_.realigns_source ? 0 : 1);
+    terms_[kMemoryThroughShared] = 1;
+    terms_[kSourceRowLines] = terms_[kPassesSourceLines] = extra_lines(rows_.source_row_bytes, rows_.source_alignment);
+    terms_[kSourceRefetch] = real(rows_.fetched_bytes()) / real(rows_.tile_bytes) * overlap_ - 1;
+    terms_[kIssueFetches] = terms_[kPassesFetch] = fetches;
+    terms_[kIssueFetchAxes] = fetches * row_axes(choice_.destination, choice_.source);
+    terms_[kIssueFetchRealigns] = rows_.realigns_source ? fetches : 0;
+    terms_[kIssueGathers] = gathers * chunk_elements_;
+    terms_[kIssuePlaces] = gathers * chunk_elements_ * std::max(place_work, 0.0) / gather_.chunks_per_item;
+    terms_[kIssueStoreAxes] = stores * row_axes(choice_.source, choice_.destination);
+    terms_[kPassesGather] = std::max(chunk_elements_, 4.0) * gather_.conflict_ways / fill_;
+    if (rows_.realigns_destination) {
+      terms_[kIssueStoreRealigns] = terms_[kPassesStage] = stores;
+      add_edges();
+    } else {
+      const bool is_whole_row = gather_.threads_along * kChunkBytes >= rows_.destination_row_bytes;
+      terms_[kShortStores] = is_whole_row ? 0 : std::max(8 / real(gather_.threads_along) - 1, 0.0);
     }
   }
-  return 1;
-}
 
-double run_bytes(const ProblemClass& facts, const Choice& choice, const PerAxis<int>& chain) {
-  double bytes = real(facts.element_bytes);
-  for (const int axis : chain) {
-    const double part = covered(facts, choice, axis);
-    bytes *= part;
-    if (part < typical_extent(facts, {axis})) break;
+  void add_direct() {
+    const double axes = count(choice_.source.window.axes) + count(choice_.destination.window.axes);
+    terms_[kIssueDirectAxes] = axes / fill_;
+    if (facts_.element_bytes == kChunkBytes) return;
+    terms_[kIssueSplices] = 1 / fill_;
+    terms_[kPassesDirect] = 1 + 128 / (extents_[0] * real(facts_.element_bytes));
+    add_edges();
   }
-  return bytes;
-}
 
-double price(const ProblemClass& facts, const Choice& choice, const TileRows& rows, double ways) {
-  PerAxis<int> destination(facts.destination_chain);
-  std::iota(destination.begin(), destination.end(), 0);
-  const double source_run = run_bytes(facts, choice, facts.source_chain);
-  const double destination_run = run_bytes(facts, choice, destination);
-  const double overlap = real(choice.destination.window.size) / real(choice.destination.window.step);
-  const double fill = window_fill(facts, choice.source.window) * window_fill(facts, choice.destination.window) / overlap;
-  double cost = 1 + (rows.source_alignment >= 64 ? 10 : 24) / source_run + 12 / destination_run + 0.15 * (1 / fill - 1);
-  const double elements = real(kChunkBytes / facts.element_bytes);
-  if (choice.strategy == Strategy::kGeneric) return cost + 0.02 + 0.1 * (elements - 1);
-  const double shared = choice.boundary_bytes > 1 ? typical_extent(facts, choice.destination.window.axes) * real(rows.destination_unit_bytes) : real(rows.destination_row_bytes) * window_fill(facts, choice.destination.window);
-  if (rows.destination_alignment < kSectorBytes) cost += 64 / shared;
-  cost += 0.01 * std::abs(std::log2(real(rows.tile_bytes) * fill / (facts.size == SizeClass::kLarge ? 16384 : 8192)));
-  if (choice.strategy == Strategy::kDirect) return cost + (facts.element_bytes < 16 ? 0.03 : 0);
-  cost += 0.02 * (rows.realigns_destination ? 1 : 0) + 0.1 * (real(rows.fetched_bytes()) / real(rows.tile_bytes) - 1);
-  return cost + 0.002 * std::max(elements, 4.0) * (ways - 1);
+  void add_generic() {
+    const double vector = real(elements_per_store(facts_));
+    const double warp_elements = kWarpThreads * vector;
+    const double warp_run = source_run(warp_elements / real(choice_.destination.window.size)).bytes;
+    const double lines = warp_elements * real(facts_.element_bytes) / std::min(warp_run, 128.0);
+    terms_[kIssueGenericAxes] = count(facts_.axes) * chunk_elements_ / vector;
+    terms_[kIssueGenericLoads] = chunk_elements_;
+    terms_[kPassesGeneric] = chunk_elements_ * std::clamp(lines, 1.0, real(kWarpThreads));
+  }
+
+  [[nodiscard]] double in_flight() const { return blocks_ * chunks_ * kChunkBytes; }
+
+  void add_latency() {
+    const double exposed = kEnoughInFlight / in_flight();
+    const double work = terms_[kIssueGathers] + terms_[kIssuePlaces] + terms_[kIssueEdges] + terms_[kIssueGenericLoads];
+    terms_[kLatencyBase] = exposed;
+    terms_[kLatencyPhases] = exposed * (terms_[kMemoryThroughShared] + terms_[kPassesStage] * fill_ + terms_[kIssueSplices] * fill_);
+    terms_[kLatencyWork] = exposed * work / terms_[kIssueThreads];
+    terms_[kLatencyFewBlocks] = 1 / blocks_;
+  }
+
+  const ProblemClass& facts_;
+  const PerAxis<double>& extents_;
+  const Choice& choice_;
+  const TileRows& rows_;
+  const Gather& gather_;
+  const std::vector<Loop>& loops_;
+  double blocks_;
+  double overlap_;
+  double fill_;
+  double chunks_;  // Those that a typical block really moves.
+  double chunk_elements_;
+  Terms terms_{};
+};
+
+// What plan_gather() usually achieves.
+Gather hoped_for_gather(const Choice& choice, const TileRows& rows) {
+  Gather gather{.threads_along = 8, .shared_bytes = rows.fetched_bytes() + rows.staged_bytes()};
+  gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
+  gather.chunks_per_item = std::max(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0);
+  return gather;
 }
 
 }  // namespace
 
-double estimate_cost(const ProblemClass& facts, const Architecture&, const Choice& choice) {
-  return price(facts, choice, rows_of(facts, choice), 1);
+CostModel::CostModel(const ProblemClass& facts, const Architecture& architecture)
+    : facts_(facts), architecture_(architecture), extents_(guess_extents(facts)) {}
+
+double CostModel::estimate(const Choice& choice) const {
+  const TileRows rows = rows_of(facts_, choice);
+  const Gather gather = choice.strategy == Strategy::kTiled ? hoped_for_gather(choice, rows) : Gather{};
+  const Int blocks = resident_blocks(facts_, architecture_, choice, gather.shared_bytes);
+  return weigh(Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks).terms());
 }
 
-double cost_of(const Plan& plan, const Architecture&) {
-  return price(plan.recipe.problem_class, plan.choice, plan.rows, plan.gather.conflict_ways);
+Terms CostModel::terms(const Plan& plan) const {
+  return Appraisal(facts_, extents_, plan.choice, plan.rows, plan.gather, plan.loops, plan.blocks_per_sm).terms();
+}
+
+// The limits overlap, but not perfectly, so they combine by a norm that is close to their maximum.
+double CostModel::weigh(const Terms& terms) const {
+  const Terms& weights = facts_.size == SizeClass::kLarge ? kLargeWeights : kMediumWeights;
+  double sum = 0;
+  for (std::size_t limit = 0; limit + 1 < kLimitStarts.size(); ++limit) {
+    double time = 0;
+    for (std::size_t term = kLimitStarts[limit]; term < kLimitStarts[limit + 1]; ++term) time += weights[term] * terms[term];
+    const double fourth = time * time * time * time;
+    sum += fourth * fourth;
+  }
+  return std::sqrt(std::sqrt(std::sqrt(sum)));
 }
 
 }  // namespace permuted

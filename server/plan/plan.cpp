@@ -3,6 +3,18 @@
 namespace permuted {
 namespace {
 
+constexpr Int kRegistersPerSm = 65536;
+// The least of any architecture that we serve.
+constexpr Int kMaxBlocksPerSm = 16;
+
+// What each template needs to compile with no spills, as measured with NVRTC 13.
+Int registers_needed(const ProblemClass& facts, const Choice& choice) {
+  const Int wide = facts.index_bytes == 8 ? 8 : 0;
+  if (choice.strategy == Strategy::kDirect && facts.element_bytes < kChunkBytes) return 56 + wide;
+  if (choice.strategy == Strategy::kGeneric) return (choice.destination.window.size > 8 * choice.threads ? 64 : 32) + wide;
+  return (facts.element_bytes == 1 ? 40 : 32) + wide;
+}
+
 // Returns the first of the new slots.
 Int add_slots(Recipe& recipe, const PerAxis<int>& axes) {
   const Int first = std::ssize(recipe.slots);
@@ -25,7 +37,14 @@ void assign_slots(Plan& plan) {
 
 }  // namespace
 
-Plan elaborate(const ProblemClass& facts, const Choice& choice) {
+Int resident_blocks(const ProblemClass& facts, const Architecture& architecture, const Choice& choice, Int shared_bytes) {
+  const Int reserved_bytes = architecture.shared_bytes_per_sm - architecture.shared_bytes_per_block;
+  return std::min({architecture.threads_per_sm / choice.threads,
+                   kRegistersPerSm / (registers_needed(facts, choice) * choice.threads),
+                   architecture.shared_bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes), kMaxBlocksPerSm});
+}
+
+Plan elaborate(const ProblemClass& facts, const Architecture& architecture, const Choice& choice) {
   Plan plan;
   plan.choice = choice;
   plan.rows = rows_of(facts, choice);
@@ -34,6 +53,7 @@ Plan elaborate(const ProblemClass& facts, const Choice& choice) {
   plan.recipe.entry = "permuted_" + std::string(to_string(choice.strategy));
   plan.recipe.threads = choice.threads;
   plan.recipe.shared_bytes = plan.gather.shared_bytes;
+  plan.blocks_per_sm = resident_blocks(facts, architecture, choice, plan.recipe.shared_bytes);
   assign_slots(plan);
   return plan;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/plan/architecture.hpp"
 #include "server/plan/gather.hpp"
 #include "server/plan/grid.hpp"
 
@@ -12,6 +13,7 @@ struct Plan {
   Gather gather;  // For the tiled strategy only.
   std::vector<Loop> loops;
   Recipe recipe;
+  Int blocks_per_sm = 0;  // The compiler must leave registers for this many.
 
   // Where each group of axes starts among the recipe's slots. The loops come first.
   Int source_window_slot = 0;
@@ -23,7 +25,10 @@ struct Plan {
 };
 
 // Works out the details of a Choice, all but its cost.
-Plan elaborate(const ProblemClass& facts, const Choice& choice);
+Plan elaborate(const ProblemClass& facts, const Architecture& architecture, const Choice& choice);
+
+// How many blocks an SM can run at once. Zero if one does not fit.
+Int resident_blocks(const ProblemClass& facts, const Architecture& architecture, const Choice& choice, Int shared_bytes);
 
 // The same tile, taken in another order.
 Plan reordered(Plan plan, Order order, Int group);

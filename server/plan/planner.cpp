@@ -10,21 +10,51 @@ namespace {
 // Bank conflicts seldom change the ranking by more than this many places.
 constexpr std::size_t kRunnersUp = 5;
 
+// Tune's breadth. A Plan predicted this much slower than the pick is not worth its compile.
+constexpr std::size_t kTunedTiles = 18;
+constexpr std::size_t kTunedOthers = 3;
+constexpr Int kTunedGroup = 16;
+constexpr double kHopelessRatio = 1.4;
+
 struct Estimate {
   double cost;
   Choice choice;
 };
 
 // The `count` cheapest Choices by the quick estimate, cheapest first.
-std::vector<Estimate> shortlist(const ProblemClass& facts, const Architecture& architecture,
-                                Strategy strategy, std::size_t count) {
+std::vector<Estimate> shortlist(const ProblemClass& facts, const CostModel& model, Strategy strategy, std::size_t count) {
   std::vector<Estimate> best;
   list_choices(strategy, facts, [&](const Choice& choice) {
-    const double cost = estimate_cost(facts, architecture, choice);
+    const double cost = model.estimate(choice);
     if (best.size() == count && cost >= best.back().cost) return;
     best.insert(std::ranges::upper_bound(best, cost, {}, &Estimate::cost), {cost, choice});
     if (best.size() > count) best.pop_back();
   });
+  return best;
+}
+
+// Takes the order that the model likes best.
+void choose_order(const CostModel& model, Plan& plan) {
+  plan.cost = model.cost(plan);
+  if (plan.loops.size() == 1) return;
+  for (const Order order : {Order::kSource, Order::kBalanced}) {
+    Plan other = reordered(plan, order, 1);
+    other.cost = model.cost(other);
+    if (other.cost < plan.cost) plan = std::move(other);
+  }
+}
+
+// The tile with its best block size and order. Nothing if it does not fit an SM.
+std::optional<Plan> refine(const ProblemClass& facts, const Architecture& architecture, const CostModel& model, Choice choice) {
+  std::optional<Plan> best;
+  for (const Int threads : thread_counts(facts, choice)) {
+    choice.threads = threads;
+    Plan plan = elaborate(facts, architecture, choice);
+    if (plan.blocks_per_sm == 0) continue;
+    plan.cost = model.cost(plan);
+    if (!best || plan.cost < best->cost) best = std::move(plan);
+  }
+  if (best) choose_order(model, *best);
   return best;
 }
 
@@ -34,11 +64,9 @@ std::vector<Plan> best_plans(const ProblemClass& facts, const Architecture& arch
                              Strategy strategy, std::size_t count) {
   std::vector<Plan> plans;
   if (why_not(strategy, facts)) return plans;
-  for (const Estimate& estimate : shortlist(facts, architecture, strategy, count + kRunnersUp)) {
-    Plan plan = elaborate(facts, estimate.choice);
-    if (plan.recipe.shared_bytes > architecture.shared_bytes_per_block) continue;
-    plan.cost = cost_of(plan, architecture);
-    plans.push_back(std::move(plan));
+  const CostModel model(facts, architecture);
+  for (const Estimate& estimate : shortlist(facts, model, strategy, count + kRunnersUp)) {
+    if (std::optional<Plan> plan = refine(facts, architecture, model, estimate.choice)) plans.push_back(std::move(*plan));
   }
   std::ranges::stable_sort(plans, {}, &Plan::cost);
   if (plans.size() > count) plans.resize(count);
@@ -62,11 +90,28 @@ Plan choose_plan(const ProblemClass& facts, const Architecture& architecture,
 
 std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architecture& architecture,
                                     std::optional<Strategy> forced) {
-  std::vector<Plan> plans{choose_plan(facts, architecture, forced)};
-  for (const Strategy strategy : kStrategies) {
+  const Plan pick = choose_plan(facts, architecture, forced);
+  std::vector<Plan> plans{pick};
+  const auto add = [&](Plan plan) {
+    const auto is_twin = [source = to_string(plan.choice)](const Plan& other) { return to_string(other.choice) == source; };
+    if (plan.blocks_per_sm > 0 && std::ranges::none_of(plans, is_twin)) plans.push_back(std::move(plan));
+  };
+  // The model knows least about order, since that depends on strides that the Class leaves open.
+  if (pick.loops.size() > 1) {
+    for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced}) add(reordered(pick, order, 1));
+  }
+  if (pick.choice.source.window.exists() && pick.choice.destination.window.exists()) {
+    add(reordered(pick, Order::kDestination, kTunedGroup));
+  }
+  Choice resized = pick.choice;
+  for (const Int threads : thread_counts(facts, pick.choice)) {
+    resized.threads = threads;
+    add(elaborate(facts, architecture, resized));
+  }
+  for (const Strategy strategy : {Strategy::kGeneric, Strategy::kDirect, Strategy::kTiled}) {
     if (forced && strategy != *forced) continue;
-    for (Plan& plan : best_plans(facts, architecture, strategy, 8)) {
-      if (to_string(plan.choice) != to_string(plans[0].choice)) plans.push_back(std::move(plan));
+    for (Plan& plan : best_plans(facts, architecture, strategy, strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers)) {
+      if (plan.cost < pick.cost * kHopelessRatio) add(std::move(plan));
     }
   }
   return plans;

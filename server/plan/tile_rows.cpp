@@ -3,7 +3,7 @@
 namespace permuted {
 namespace {
 
-constexpr Int kAlignmentCap = 128;
+constexpr Int kAlignmentCap = 256;
 
 Int row_alignment(const ProblemClass& facts, const PerAxis<int>& whole, const Window& window,
                   Int unit_bytes, Int pointer_alignment, Int AxisClass::*stride_multiple) {

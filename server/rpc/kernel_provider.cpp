@@ -59,9 +59,9 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
 KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const Target& target) {
   const std::optional<Choice> winner = target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
   if (winner && target.strategy.value_or(winner->strategy) == winner->strategy) {
-    Plan plan = elaborate(facts, *winner);
-    plan.cost = cost_of(plan, target.architecture);
-    if (plan.recipe.shared_bytes <= target.architecture.shared_bytes_per_block) return {plan, true};
+    Plan plan = elaborate(facts, target.architecture, *winner);
+    plan.cost = CostModel(facts, target.architecture).cost(plan);
+    if (plan.blocks_per_sm > 0) return {plan, true};
   }
   return {choose_plan(facts, target.architecture, target.strategy), false};
 }

@@ -1,103 +1,150 @@
-// Times many Plans for each case, to fit the cost model to. See docs/performance.md.
+// Gathers what the cost model is fitted to. See docs/performance.md.
 //
-//   calibrate measure PLANS_PER_CASE CASES.jsonl.. > timings.jsonl
+//   calibrate measure PLANS CASES.jsonl.. > timings.jsonl    times about PLANS plans a case on a GPU
+//   calibrate terms timings.jsonl CASES.jsonl.. > terms.jsonl  adds the model's terms; needs no GPU
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <map>
 #include <random>
+#include <set>
 
 #include "client/wire.hpp"
 #include "core/parallel.hpp"
-#include "server/cache/key.hpp"
+#include "server/cache/disk_store.hpp"
 #include "server/cli/cases.hpp"
 #include "server/cli/output.hpp"
 #include "server/codegen/render.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/testbed.hpp"
-#include "server/plan/planner.hpp"
+#include "server/plan/candidates.hpp"
 #include "server/plan/cost.hpp"
-#include <future>
-#include <thread>
+#include "server/plan/planner.hpp"
+#include "tests/support/system.hpp"
 
 namespace permuted {
 namespace {
 
-constexpr int kBursts = 1;
+// The weights are fitted on an H100.
+const Architecture kArchitecture = parse_architecture("sm_90");
 
-std::vector<Plan> sample_plans(const ProblemClass& facts, const Architecture& architecture, std::size_t count, std::mt19937& random) {
+ProblemClass class_of(const Case& entry) { return classify(canonicalize(lower(entry.permutation))); }
+
+Json to_json(const TileSide& side) {
+  return {to_array(side.whole), to_array(side.window.axes), side.window.size, side.window.step};
+}
+
+TileSide side_from(const Json& side) {
+  const auto axes = [](const std::vector<int>& list) { return PerAxis<int>(list.begin(), list.end()); };
+  return {axes(side[0]), {axes(side[1]), side[2], side[3]}};
+}
+
+Json to_json(const Choice& choice) {
+  return {to_string(choice.strategy), choice.threads, to_json(choice.source), to_json(choice.destination),
+          choice.shares_window, choice.boundary_bytes, choice.order, choice.group};
+}
+
+Choice choice_from(const Json& choice) {
+  return {parse_strategy(choice[0].get<std::string>()).value(), choice[1], side_from(choice[2]), side_from(choice[3]),
+          choice[4], choice[5], choice[6], choice[7]};
+}
+
+// What Tune would try, and then others at random, so that the model also learns what is slow.
+std::vector<Plan> sample_plans(const ProblemClass& facts, std::size_t count, std::mt19937 random) {
+  std::vector<Plan> plans = tuning_candidates(facts, kArchitecture);
+  plans.resize(std::min(plans.size(), count * 2 / 3));
   std::vector<Plan> pool;
-  for (const Strategy strategy : kStrategies) std::ranges::move(best_plans(facts, architecture, strategy, 3 * count), std::back_inserter(pool));
-  std::ranges::stable_sort(pool, {}, &Plan::cost);
-  std::vector<Plan> plans;
-  for (std::size_t i = 0; i < pool.size() && plans.size() < count; ++i) {
-    if (i >= 3 && random() % 3 != 0 && pool.size() - i > count) continue;
-    plans.push_back(pool[i]);
-    if (i == 0) {
-      plans.push_back(reordered(pool[i], Order::kSource, 1));
-      plans.push_back(reordered(pool[i], Order::kBalanced, 1));
-      plans.push_back(reordered(pool[i], Order::kDestination, 4));
-      plans.push_back(reordered(pool[i], Order::kDestination, 16));
-      for (const Int threads : {pool[i].choice.threads / 2, pool[i].choice.threads * 2}) {
-        Choice choice = pool[i].choice;
-        choice.threads = threads;
-        if (choice.strategy != Strategy::kGeneric) plans.push_back(elaborate(facts, choice));
-      }
-    }
+  for (const Strategy strategy : kStrategies) {
+    std::ranges::move(best_plans(facts, kArchitecture, strategy, strategy == Strategy::kTiled ? 2 * count : 3), std::back_inserter(pool));
   }
-  for (const Strategy strategy : {Strategy::kDirect, Strategy::kGeneric}) {
-    if (strategy == Strategy::kGeneric && facts.element_bytes < 16 && facts.size == SizeClass::kLarge) continue;
-    std::ranges::move(best_plans(facts, architecture, strategy, 3), std::back_inserter(plans));
+  std::ranges::shuffle(pool, random);
+  pool.resize(std::min(pool.size(), count - plans.size()));
+  for (Plan& plan : pool) {
+    const PerAxis<Int> threads = thread_counts(facts, plan.choice);
+    plan.choice.threads = threads[random() % threads.size()];
+    if (random() % 3 == 0) plan.choice.order = static_cast<Order>(random() % 3);
+    plan = elaborate(facts, kArchitecture, plan.choice);
+    if (plan.blocks_per_sm > 0) plans.push_back(plan);
   }
   return plans;
 }
 
-void measure(std::size_t count, const std::vector<std::string>& paths) {
-  use_device(0);
-  const Architecture architecture = parse_architecture(describe_device(0).arch);
-  const Nvrtc nvrtc;
-  const std::vector<Case> cases = read_cases(paths);
-  std::vector<std::vector<Plan>> plans(cases.size());
-  parallel_for(std::ssize(cases), usable_cores(), [&](Int i) {
-    std::mt19937 random(i);
-    plans[i] = sample_plans(classify(canonicalize(lower(cases[i].permutation))), architecture, count, random);
-  });
-  std::map<std::string, std::promise<std::string>> promises;
-  std::map<std::string, std::shared_future<std::string>> cubins;
-  std::vector<std::string> sources;
-  for (const auto& list : plans) {
-    for (const Plan& plan : list) {
-      const std::string source = render_source(plan);
-      if (cubins.contains(source)) continue;
-      cubins[source] = promises[source].get_future();
-      sources.push_back(source);
+Key key_of(const std::string& source) { return kernel_key(source, kArchitecture.name, ""); }
+
+// NVRTC scales over processes far better than over threads.
+void compile_all(const std::set<std::string>& sources, DiskStore& store) {
+  std::vector<pid_t> children;
+  for (int share = 0, shares = usable_cores(); share < shares; ++share) {
+    if (children.emplace_back(fork()) != 0) continue;
+    const Nvrtc nvrtc;
+    int index = 0;
+    for (const std::string& source : sources) {
+      if (index++ % shares == share) store.write(key_of(source), nvrtc.compile(source, kArchitecture.name));
     }
+    _exit(0);
   }
-  fmt::print(stderr, "{} kernels\n", sources.size());
-  const std::jthread compiling([&] {
-    parallel_for(std::ssize(sources), usable_cores() - 1, [&](Int i) { promises.at(sources[i]).set_value(nvrtc.compile(sources[i], architecture.name)); });
-  });
+  for (const pid_t child : children) wait_for_exit(child);
+}
+
+void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& store, Testbed& testbed) {
+  const Problem problem = lower(entry.permutation);
+  testbed.load(problem);
+  const double copy_seconds = testbed.time_copy();
+  for (const Plan& plan : plans) {
+    const Key key = key_of(render_source(plan));
+    v1::Kernel kernel;
+    kernel.set_key(key.text());
+    kernel.set_cubin(store.read(key).value());
+    *kernel.mutable_recipe() = to_wire(plan.recipe);
+    const double seconds = testbed.time(make_launcher(LoadedKernel(kernel, 0), canonicalize(problem)), 1);
+    fmt::print("{}\n", to_line({{"name", entry.name}, {"share", copy_seconds / seconds}, {"choice", to_json(plan.choice)}}));
+  }
+  std::fflush(stdout);
+}
+
+void measure(std::size_t count, const std::vector<Case>& cases) {
+  std::vector<std::vector<Plan>> plans(cases.size());
+  parallel_for(std::ssize(cases), usable_cores(), [&](Int i) { plans[i] = sample_plans(class_of(cases[i]), count, std::mt19937(i)); });
+  std::set<std::string> sources;
+  for (const std::vector<Plan>& list : plans) std::ranges::transform(list, std::inserter(sources, sources.end()), render_source);
+  const test::TemporaryDirectory directory;
+  DiskStore store(directory / "kernels", kGiB);
+  fmt::print(stderr, "compiling {} kernels\n", sources.size());
+  compile_all(sources, store);
+
+  use_device(0);
   Testbed testbed;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    const Problem problem = lower(cases[i].permutation);
-    testbed.load(problem);
-    const double copy_seconds = testbed.time_copy();
-    for (const Plan& plan : plans[i]) {
-      const std::string source = render_source(plan);
-      v1::Kernel kernel;
-      kernel.set_key(kernel_key(source, architecture.name, "").text());
-      kernel.set_cubin(cubins.at(source).get());
-      *kernel.mutable_recipe() = to_wire(plan.recipe);
-      const double seconds = testbed.time(make_launcher(LoadedKernel(kernel, 0), canonicalize(problem)), kBursts);
-      fmt::print("{}\n", to_line({{"suite", cases[i].suite}, {"name", cases[i].name}, {"choice", to_string(plan.choice)}, {"share", copy_seconds / seconds},
-          {"step", plan.choice.destination.window.step}, {"tile", plan.rows.tile_bytes}, {"rows", {plan.rows.source_row_bytes, plan.rows.destination_row_bytes}}, {"ways", plan.gather.conflict_ways}, {"along", plan.gather.threads_along}, {"smem", plan.recipe.shared_bytes}}));
-    }
-    std::fflush(stdout);
+  for (std::size_t i = 0; i < cases.size(); ++i) time_plans(cases[i], plans[i], store, testbed);
+}
+
+void print_terms(const std::string& timings, const std::vector<Case>& cases) {
+  std::ifstream file(timings);
+  for (std::string line; std::getline(file, line);) {
+    Json timing = Json::parse(line);
+    const auto entry = std::ranges::find(cases, timing["name"].get<std::string>(), &Case::name);
+    if (entry == cases.end()) continue;
+    const ProblemClass facts = class_of(*entry);
+    const Plan plan = elaborate(facts, kArchitecture, choice_from(timing["choice"]));
+    timing["suite"] = entry->suite;
+    timing["size"] = facts.size;
+    timing["choice"] = to_string(plan.choice);
+    timing["terms"] = CostModel(facts, kArchitecture).terms(plan);
+    fmt::print("{}\n", to_line(timing));
   }
 }
 
 }  // namespace
 }  // namespace permuted
 
-int main(int argc, char** argv) {
-  permuted::measure(std::stoul(argv[2]), {argv + 3, argv + argc});
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() < 3 || (arguments[0] != "measure" && arguments[0] != "terms")) {
+    throw std::invalid_argument("usage: calibrate (measure PLANS | terms TIMINGS) CASES..");
+  }
+  const std::vector<permuted::Case> cases = permuted::read_cases({arguments.begin() + 2, arguments.end()});
+  arguments[0] == "measure" ? permuted::measure(std::stoul(arguments[1]), cases) : permuted::print_terms(arguments[1], cases);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "calibrate: %s\n", error.what());
+  return 1;
 }

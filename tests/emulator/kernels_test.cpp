@@ -2,14 +2,11 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
-#include <cstring>
 #include <numeric>
-#include <set>
 
 #include "server/codegen/render.hpp"
-#include "server/plan/planner.hpp"
 #include "tests/emulator/host_build.hpp"
-#include "tests/support/problems.hpp"
+#include "tests/support/plans.hpp"
 
 namespace permuted {
 namespace {
@@ -21,30 +18,15 @@ const Architecture& hopper() {
   return kHopper;
 }
 
-struct Case {
-  Permutation permutation;
-  Plan plan;
-};
+using Case = test::PlannedCase;
 
 // Large problems would take long here, so small ones are planned as if they were large.
-ProblemClass class_of(const Permutation& permutation, SizeClass size = SizeClass::kLarge) {
-  return classify(canonicalize(lower(permutation)), size);
+ProblemClass class_of(const Permutation& permutation) {
+  return classify(canonicalize(lower(permutation)), SizeClass::kLarge);
 }
 
 Case planned(const Permutation& permutation, std::optional<Strategy> strategy = std::nullopt) {
   return {permutation, choose_plan(class_of(permutation), hopper(), strategy)};
-}
-
-// Any Plan that tuning might pick, not only the planner's favourite.
-Case random_case(Random& random) {
-  const Permutation permutation = test::random_permutation(random, random.pick({300, 20'000, 100'000, 200'000}));
-  ProblemClass facts = class_of(permutation, random.pick({SizeClass::kSmall, SizeClass::kMedium, SizeClass::kMedium, SizeClass::kLarge, SizeClass::kLarge, SizeClass::kLarge, SizeClass::kLarge}));
-  if (random.one_in(6)) facts.index_bytes = 8;
-  const Strategy strategy = random.pick({Strategy::kTiled, Strategy::kDirect});
-  const std::vector<Plan> plans = best_plans(facts, hopper(), strategy, 30);
-  if (plans.empty()) return {permutation, choose_plan(facts, hopper())};
-  const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
-  return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, random.pick({1, 1, 2}))};
 }
 
 std::vector<emulator::KernelEntry> build(const std::vector<Case>& cases,
@@ -101,7 +83,7 @@ TEST_P(RandomProblems, MatchThePlainLoop) {
   // --gtest_random_seed=N tries other problems.
   Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
   std::vector<Case> cases(60);
-  std::ranges::generate(cases, [&] { return random_case(random); });
+  std::ranges::generate(cases, [&] { return test::random_planned_case(random, hopper()); });
   expect_exact(cases);
 }
 
@@ -128,7 +110,7 @@ TEST(Emulator, InputsThatBrokeOtherTools) {
 TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
   Random random(77);
   std::vector<Case> kept(40);
-  std::ranges::generate(kept, [&] { return random_case(random); });
+  std::ranges::generate(kept, [&] { return test::random_planned_case(random, hopper()); });
   const std::vector<emulator::KernelEntry> entries = build(kept);
   int accepted = 0;
   int refused = 0;

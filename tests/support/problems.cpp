@@ -104,12 +104,12 @@ std::span<std::byte> Buffers::Side::memory() {
   return {storage_.data() + skip, storage_.size() - kFullAlignment};
 }
 
-Buffers::Buffers(const Permutation& permutation, std::uint64_t seed)
+Buffers::Buffers(const Permutation& permutation, Gaps gaps)
     : source_(permutation.shape, permutation.source_strides, parse_dtype(permutation.dtype).bytes, permutation.source_alignment),
       destination_(result_shape(permutation), permutation.destination_strides, parse_dtype(permutation.dtype).bytes, permutation.destination_alignment) {
-  Random random(seed);
+  Random random(1);
   random.fill(source_.memory());
-  random.fill(destination_.memory());
+  if (gaps == Gaps::kRandom) random.fill(destination_.memory());
   expected_.assign(destination_.memory().begin(), destination_.memory().end());
 
   const Int element_bytes = parse_dtype(permutation.dtype).bytes;

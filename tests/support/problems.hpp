@@ -36,7 +36,9 @@ std::string describe(const Permutation& permutation);
 // guard bytes surround both views. Uses none of the product's index arithmetic.
 class Buffers {
  public:
-  explicit Buffers(const Permutation& permutation, std::uint64_t seed = 1);
+  enum class Gaps { kRandom, kZero };  // What the destination holds at first.
+
+  explicit Buffers(const Permutation& permutation, Gaps gaps = Gaps::kRandom);
 
   std::byte* source() { return source_.pointer(); }
   std::byte* destination() { return destination_.pointer(); }

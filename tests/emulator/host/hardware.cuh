@@ -4,7 +4,7 @@
 #include "../runtime.hpp"
 
 #define PERMUTED_INLINE inline
-#define PERMUTED_KERNEL(threads) void
+#define PERMUTED_KERNEL(threads, blocks_per_sm) void
 #define PERMUTED_UNROLL
 #define PERMUTED_NO_UNROLL
 

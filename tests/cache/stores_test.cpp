@@ -1,0 +1,88 @@
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+
+#include "server/cache/disk_store.hpp"
+#include "server/cache/entry.hpp"
+#include "server/cache/lru.hpp"
+#include "tests/support/system.hpp"
+
+namespace permuted {
+namespace {
+
+namespace fs = std::filesystem;
+
+Key key_number(int number) { return kernel_key(std::to_string(number), "sm_90", "nvrtc"); }
+
+TEST(Key, CoversSourceArchitectureAndCompiler) {
+  const Key key = kernel_key("source", "sm_90", "13.0 abc");
+  EXPECT_EQ(key, kernel_key("source", "sm_90", "13.0 abc"));
+  EXPECT_NE(key, kernel_key("source ", "sm_90", "13.0 abc"));
+  EXPECT_NE(key, kernel_key("source", "sm_90a", "13.0 abc"));
+  EXPECT_NE(key, kernel_key("source", "sm_90", "13.0 abd"));
+  EXPECT_NE(key, kernel_key("source1", "sm_90", "3.0 abc"));
+}
+
+TEST(Entry, AnyFlipCutOrSwapIsNoticed) {
+  const std::string entry = encode_entry(key_number(1), "payload");
+  EXPECT_EQ(decode_entry(key_number(1), entry), "payload");
+  EXPECT_EQ(decode_entry(key_number(2), entry), std::nullopt);
+  for (std::size_t i = 0; i < entry.size(); ++i) {
+    std::string flipped = entry;
+    flipped[i] ^= 1;
+    EXPECT_EQ(decode_entry(key_number(1), flipped), std::nullopt) << i;
+    EXPECT_EQ(decode_entry(key_number(1), entry.substr(0, i)), std::nullopt) << i;
+  }
+}
+
+TEST(Lru, ForgetsWhatWasUsedLongestAgo) {
+  Lru<int> lru(2500);
+  lru.insert("a", std::make_shared<int>(1), 1000);
+  lru.insert("b", std::make_shared<int>(2), 1000);
+  const auto held = lru.find("b");
+  lru.find("a");
+  lru.insert("c", std::make_shared<int>(3), 1000);
+  EXPECT_EQ(lru.find("b"), nullptr);
+  EXPECT_EQ(*lru.find("a") + *lru.find("c") + *held, 6);
+  lru.insert("huge", std::make_shared<int>(4), 9000);
+  EXPECT_LE(lru.bytes(), 2500);
+}
+
+TEST(DiskStore, StaysWithinItsLimitAndKeepsWhatIsUsed) {
+  const test::TemporaryDirectory directory;
+  DiskStore store(directory / "kernels", 256 * kKiB);
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_TRUE(store.write(key_number(i), std::string(8000, 'x')));
+    // File times are coarse, so the order of use is spelled out.
+    const std::string name = key_number(i).text();
+    fs::last_write_time(directory / "kernels/" + name.substr(0, 2) + "/" + name, fs::file_time_type::clock::now() - std::chrono::minutes(200 - i));
+    ASSERT_TRUE(store.read(key_number(0)));
+    store.trim();
+    std::uintmax_t bytes = 0;
+    for (const auto& file : fs::recursive_directory_iterator(directory.path())) bytes += file.is_regular_file() ? file.file_size() : 0;
+    ASSERT_LE(bytes, 256 * kKiB);
+  }
+  EXPECT_TRUE(store.read(key_number(99)));
+  EXPECT_FALSE(store.read(key_number(1)));
+}
+
+TEST(DiskStore, AClaimExcludesOnlyItsKeyAndOnlyWhileHeld) {
+  const test::TemporaryDirectory directory;
+  DiskStore first(directory / "kernels", kMiB);
+  DiskStore second(directory / "kernels", kMiB);
+  std::optional<Descriptor> held = first.try_claim(key_number(1));
+  ASSERT_TRUE(held);
+  EXPECT_FALSE(second.try_claim(key_number(1)));
+  EXPECT_TRUE(second.try_claim(key_number(2)));
+  held.reset();
+  EXPECT_TRUE(second.try_claim(key_number(1)));
+}
+
+TEST(DiskStore, ADirectoryThatOthersCanWriteIsNotTrusted) {
+  const test::TemporaryDirectory directory;
+  EXPECT_TRUE(prepare_cache_directory(directory / "a/b"));
+  chmod((directory / "a/b").c_str(), 0777);
+  EXPECT_FALSE(prepare_cache_directory(directory / "a/b"));
+}
+
+}  // namespace
+}  // namespace permuted

@@ -1,0 +1,102 @@
+// libpermuted against a real daemon. The mock driver stands in for the GPU, and counts launches.
+#include <dlfcn.h>
+#include <permuted/permuted.h>
+
+#include <csignal>
+
+#include "core/integers.hpp"
+#include "tests/support/daemon.hpp"
+#include "tests/support/errors.hpp"
+
+namespace permuted {
+namespace {
+
+using test::is_refused;
+
+// The mock never touches them.
+void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+constexpr std::uintptr_t kSource = std::uintptr_t{1} << 40;
+constexpr std::uintptr_t kDestination = kSource * 2;
+
+class ClientTest : public testing::Test {
+ protected:
+  // Once it is loaded, the client's own dlopen finds it by its name.
+  static int launches() {
+    static void* const kMock = dlopen((test::program_directory() + "/mock/libcuda.so.1").c_str(), RTLD_NOW);
+    return reinterpret_cast<int (*)()>(dlsym(kMock, "mock_launch_count"))();
+  }
+  [[nodiscard]] int new_launches() const { return launches() - launches_before_; }
+
+  const int launches_before_ = launches();
+  test::Daemon daemon_;
+  const Client client_{daemon_.unix_options()};
+  const Permutation matrix_{.dtype = "float16", .shape = {4096, 4096}};
+};
+
+TEST_F(ClientTest, ANewSizeOfAKeptClassMakesNoCall) {
+  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, pointer(kDestination), pointer(kSource));
+  const std::uint64_t before = daemon_.requests();
+  for (Int tokens = 3003; tokens < 4096; tokens += 2) {
+    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, pointer(kDestination), pointer(kSource));
+  }
+  EXPECT_EQ(daemon_.requests(), before + 1);
+  EXPECT_EQ(new_launches(), 548);
+}
+
+TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
+  Permutation keys{.dtype = "float16", .shape = {8, 1, 32, 128}, .axes = {0, 2, 3, 1}};
+  client_.prepare(keys, {{.axis = 1, .first = 1, .last = 4096}});
+  EXPECT_LE(daemon_.compiles(), 20);
+  kill(daemon_.process().pid(), SIGKILL);
+  daemon_.process().wait();
+  for (keys.shape[1] = 1; keys.shape[1] <= 4096; ++keys.shape[1]) client_.launch(keys, pointer(kDestination), pointer(kSource));
+  EXPECT_EQ(new_launches(), 4096);
+  EXPECT_THAT([&] { return client_.kernel({.dtype = "int8", .shape = {3, 5}}); }, test::fails_with(Code::kUnavailable, "no daemon answers"));
+}
+
+TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
+  const Kernel kernel = client_.kernel(matrix_);
+  kernel.launch(pointer(kDestination), pointer(kSource));
+  EXPECT_EQ(daemon_.compiles(), 1);
+  kernel.launch(pointer(kDestination), pointer(kSource + 2));
+  EXPECT_EQ(daemon_.compiles(), 2);
+}
+
+TEST_F(ClientTest, BadPointersLaunchNothing) {
+  const Kernel kernel = client_.kernel(matrix_);
+  EXPECT_THAT([&] { kernel.launch(pointer(kSource), pointer(kSource)); }, is_refused("overlaps"));
+  EXPECT_THAT([&] { kernel.launch(pointer(kDestination + 1), pointer(kSource)); }, is_refused("multiple of 2"));
+  EXPECT_THAT([&] { client_.launch(matrix_, nullptr, pointer(kSource)); }, is_refused("null"));
+  client_.kernel({.dtype = "int8", .shape = {0, 5}}).launch(nullptr, nullptr);
+  EXPECT_EQ(new_launches(), 0);
+}
+
+TEST_F(ClientTest, TheCInterfaceLaunchesAndReportsErrors) {
+  const std::array<int64_t, 1> shape{12};
+  const permuted_size size{"b", 3};
+  permuted_permutation permutation{.struct_size = sizeof permutation, .dtype = "int8", .rank = 1, .shape = shape.data(),
+                                   .pattern = "(a b) -> b a", .sizes = &size, .size_count = 1};
+  permuted_client* client = nullptr;
+  permuted_kernel* kernel = nullptr;
+  ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
+  const permuted_extent_range range{0, 3, 30};
+  EXPECT_EQ(permuted_client_prepare(client, &permutation, &range, 1), 0);
+  EXPECT_EQ(permuted_client_launch(client, &permutation, pointer(kDestination), pointer(kSource), nullptr), 0);
+  ASSERT_EQ(permuted_kernel_create(client, &permutation, &kernel), 0);
+  permuted_client_destroy(client);
+  EXPECT_EQ(permuted_kernel_launch(kernel, pointer(kDestination), pointer(kSource), nullptr), 0);
+  permuted_kernel_destroy(kernel);
+  EXPECT_EQ(new_launches(), 2);
+
+  std::array<int64_t, PERMUTED_MAX_RANK> result{};
+  std::size_t rank = 0;
+  ASSERT_EQ(permuted_result_shape(&permutation, result.data(), &rank), 0);
+  EXPECT_THAT(std::vector(result.begin(), result.begin() + rank), testing::ElementsAre(3, 4));
+  EXPECT_EQ(permuted_kernel_launch(nullptr, nullptr, nullptr, nullptr), 3);
+  permutation.struct_size = 0;
+  EXPECT_EQ(permuted_result_shape(&permutation, result.data(), &rank), 3);
+  EXPECT_THAT(permuted_last_error(), testing::HasSubstr("struct_size"));
+}
+
+}  // namespace
+}  // namespace permuted

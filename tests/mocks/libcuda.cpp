@@ -1,0 +1,124 @@
+// A stand-in for libcuda.so.1 with one GPU, whose memory is the host's and whose kernels do nothing.
+// It lets CI reach the code that loads, launches and survives faults.
+//
+// An IPC handle holds the size of its allocation in its first eight bytes.
+// While the file $MOCK_CUDA_FAULT exists, a launch causes a sticky error.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+
+#pragma GCC visibility push(default)
+#include "client/driver.hpp"
+extern "C" int mock_launch_count();
+#pragma GCC visibility pop
+
+namespace {
+
+std::atomic<int> launches = 0;
+CUresult sticky = CUDA_SUCCESS;
+std::map<CUdeviceptr, std::size_t> sizes;
+std::map<std::string, CUdeviceptr> opened;
+
+void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+template <class T, class Value>
+CUresult give(T* out, Value value) {
+  *out = static_cast<T>(value);
+  return sticky;
+}
+
+// Handles need only differ from null.
+template <class T>
+CUresult give_handle(T** out) {
+  return give(out, reinterpret_cast<T*>(&launches));
+}
+
+CUresult copy(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return sticky;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-*): the names are cuda.h's
+int mock_launch_count() { return launches; }
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return give(version, 13000); }
+CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "CUDA_ERROR_MOCK"); }
+CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "a mock fault"); }
+CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGetName(char* name, int, CUdevice) { return copy(name, "Mock GPU", sizeof "Mock GPU"); }
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) { return copy(uuid, "0123456789abcdef", sizeof *uuid); }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+}
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give_handle(context); }
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned, CUlibraryOption*, void**, unsigned) {
+  return give_handle(library);
+}
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) { return give_handle(kernel); }
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void**, void**) {
+  ++launches;
+  const char* fault = std::getenv("MOCK_CUDA_FAULT");
+  if (fault != nullptr && access(fault, F_OK) == 0) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  sizes[*address] = bytes;
+  return sticky;
+}
+CUresult cuMemFree(CUdeviceptr address) {
+  std::free(host(address));
+  return sticky;
+}
+CUresult cuMemGetInfo(size_t* free, size_t* total) { return give(free, *total = 100 << 20); }
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) { return give(bytes, sizes[*base = address]); }
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) { return copy(host(to), from, bytes); }
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) { return copy(to, host(from), bytes); }
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
+  std::memset(host(to), value, bytes);
+  return sticky;
+}
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned) {
+  std::size_t bytes = 0;
+  std::memcpy(&bytes, handle.reserved, sizeof bytes);
+  if (bytes == 0) return CUDA_ERROR_INVALID_HANDLE;
+  CUdeviceptr& known = opened[std::string(handle.reserved, sizeof handle.reserved)];
+  if (known == 0) cuMemAlloc(&known, bytes);
+  return give(address, known);
+}
+CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }
+
+// The rest have no effect.
+CUresult cuCtxSetCurrent(CUcontext) { return sticky; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return sticky; }
+CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return sticky; }
+CUresult cuKernelSetAttribute(CUfunction_attribute, int, CUkernel, CUdevice) { return sticky; }
+CUresult cuMemcpyDtoDAsync(CUdeviceptr, CUdeviceptr, size_t, CUstream) { return sticky; }
+CUresult cuIpcGetMemHandle(CUipcMemHandle*, CUdeviceptr) { return sticky; }
+CUresult cuIpcCloseMemHandle(CUdeviceptr) { return sticky; }
+CUresult cuIpcGetEventHandle(CUipcEventHandle*, CUevent) { return sticky; }
+CUresult cuIpcOpenEventHandle(CUevent*, CUipcEventHandle) { return CUDA_ERROR_INVALID_HANDLE; }
+CUresult cuStreamCreate(CUstream*, unsigned) { return sticky; }
+CUresult cuStreamDestroy(CUstream) { return sticky; }
+CUresult cuStreamSynchronize(CUstream) { return sticky; }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return sticky; }
+CUresult cuEventCreate(CUevent*, unsigned) { return sticky; }
+CUresult cuEventDestroy(CUevent) { return sticky; }
+CUresult cuEventRecord(CUevent, CUstream) { return sticky; }
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return sticky; }
+CUresult cuStreamEndCapture(CUstream, CUgraph*) { return sticky; }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec*, CUgraph, unsigned long long) { return sticky; }
+CUresult cuGraphLaunch(CUgraphExec, CUstream) { return sticky; }
+CUresult cuGraphDestroy(CUgraph) { return sticky; }
+CUresult cuGraphExecDestroy(CUgraphExec) { return sticky; }
+// NOLINTEND(readability-*)

@@ -1,0 +1,29 @@
+// A stand-in for NVRTC whose every cubin is the text MOCK_BUILD. It is built twice, with one version
+// number, to play a library that is replaced.
+#include <cstring>
+
+#pragma GCC visibility push(default)
+#include <nvrtc.h>
+#pragma GCC visibility pop
+
+// NOLINTBEGIN(readability-*): the names are nvrtc.h's
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = 13;
+  *minor = 0;
+  return NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram, size_t* bytes) {
+  *bytes = sizeof MOCK_BUILD - 1;
+  return NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram, char* cubin) {
+  std::memcpy(cubin, MOCK_BUILD, sizeof MOCK_BUILD - 1);
+  return NVRTC_SUCCESS;
+}
+const char* nvrtcGetErrorString(nvrtcResult) { return ""; }
+nvrtcResult nvrtcCreateProgram(nvrtcProgram*, const char*, const char*, int, const char* const*, const char* const*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcCompileProgram(nvrtcProgram, int, const char* const*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram, size_t*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram, char*) { return NVRTC_SUCCESS; }
+// NOLINTEND(readability-*)

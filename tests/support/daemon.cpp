@@ -1,0 +1,43 @@
+#include "tests/support/daemon.hpp"
+
+#include "client/wire.hpp"
+
+namespace permuted::test {
+
+std::string permuted_program() { return program_directory() + "/permuted"; }
+
+Daemon::Daemon(Environment environment, const std::vector<std::string>& flags)
+    : command_{permuted_program(), "serve", "--listen", "unix:" + socket_path(), "--listen", "127.0.0.1:0"},
+      environment_(std::move(environment)) {
+  command_.insert(command_.end(), flags.begin(), flags.end());
+  environment_.try_emplace("PERMUTED_CACHE_DIR", directory_ / "cache");
+  environment_.try_emplace("PERMUTED_TOKEN", kToken);
+  restart();
+}
+
+void Daemon::restart() {
+  process_.emplace(command_, environment_);
+  const bool is_up = eventually([&] {
+    const std::string log = process_->errors_so_far();
+    const std::size_t start = log.find("http://");
+    const std::size_t end = log.find('\n', start);
+    if (end != std::string::npos) tcp_address_ = log.substr(start, end - start);
+    return end != std::string::npos;
+  });
+  if (!is_up) throw std::runtime_error("the daemon did not start: " + process_->errors_so_far());
+}
+
+pid_t Daemon::worker(std::string_view role) const {
+  const v1::GetStatusResponse status = channel().get_status();
+  const auto found = std::ranges::find(status.workers(), role, &v1::GetStatusResponse::Worker::role);
+  return found == status.workers().end() ? 0 : found->pid();
+}
+
+v1::GetKernelRequest kernel_request(const Permutation& permutation, const std::string& arch) {
+  v1::GetKernelRequest request;
+  *request.mutable_problem() = to_wire(permutation);
+  request.set_arch(arch);
+  return request;
+}
+
+}  // namespace permuted::test
