@@ -1,5 +1,5 @@
-// The kernel for an innermost axis that is contiguous on both sides. Its stretches ("cells") only
-// change places, so they go from global to global memory with no shared memory between.
+// The kernel for an innermost axis that is contiguous on both sides, but not aligned. Its stretches
+// ("cells") only change places, so they are realigned in registers, with no shared memory between.
 //
 // A block writes a stretch of each of a few destination rows. The rows are those whose cells are
 // neighbours in the source, which keeps reads long as well.
@@ -22,7 +22,7 @@ class Direct {
   static constexpr U32 kRowChunks = Columns::kSize / kChunkElements;
   static constexpr U32 kChunks = Rows::kSize * kRowChunks;
   static constexpr U32 kRounds = ceil_div(kChunks, kThreads);
-  static constexpr bool kRealigns = kElementBytes < kChunkBytes;
+  static_assert(kElementBytes < kChunkBytes && kRounds <= 32);
 
  public:
   PERMUTED_INLINE explicit Direct(const Tensors<Plan>& tensors)
@@ -38,16 +38,14 @@ class Direct {
       const Place place = locate(item);
       pending[round].target = place.row.destination + place.column * kElementBytes;
       pending[round].loaded = place.is_whole && load(place, pending[round]);
-      if (kRealigns && place.is_whole && !pending[round].loaded) clipped_rounds |= 1U << round;
+      if (place.is_whole && !pending[round].loaded) clipped_rounds |= 1U << round;
     });
     for_each_item<kChunks, kThreads>([&](U32, U32 round) {
       const Pending& chunk = pending[round];
       if (chunk.loaded) store_global(tensors_.destination_at(chunk.target), assemble(chunk));
     });
-    if constexpr (kRealigns) {
-      copy_clipped_chunks(clipped_rounds);
-      copy_row_edges();
-    }
+    copy_clipped_chunks(clipped_rounds);
+    copy_row_edges();
   }
 
  private:
@@ -95,21 +93,15 @@ class Direct {
 
   // Returns false if an aligned load would reach outside the source.
   PERMUTED_INLINE bool load(const Place& place, Pending& pending) const {
-    const Index front = source_of(place.row, place.column);
-    if constexpr (kRealigns) {
       const Slot<Index>& cell = tensors_.geometry.slots[Columns::kInnerSlot];
       Index column = place.column;
       const Index left = smaller<Index>(cell.extent - cell.take_digit(column), kChunkElements);
       pending.front_bytes = static_cast<U32>(left) * kElementBytes;
       pending.back = {};
-      if (!load_piece(front, pending.front)) return false;
+      if (!load_piece(source_of(place.row, place.column), pending.front)) return false;
       if (left == kChunkElements) return true;
       const Index back = source_of(place.row, place.column + left);
       return load_piece(back - pending.front_bytes, pending.back);
-    } else {
-      pending.front.low = load_global<kChunkBytes>(tensors_.source_at(front));
-      return true;
-    }
   }
 
   PERMUTED_INLINE bool load_piece(Index offset, Piece& piece) const {
@@ -122,14 +114,10 @@ class Direct {
   }
 
   static PERMUTED_INLINE Chunk assemble(const Pending& pending) {
-    if constexpr (kRealigns) {
       const Piece& front = pending.front;
       const Piece& back = pending.back;
       return splice(realign<kElementBytes>(front.low, front.high, front.shift),
                     realign<kElementBytes>(back.low, back.high, back.shift), pending.front_bytes);
-    } else {
-      return pending.front.low;
-    }
   }
 
   PERMUTED_INLINE void copy_element(Offsets<Index> row, Index column) const {

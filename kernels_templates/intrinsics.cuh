@@ -71,8 +71,10 @@ PERMUTED_INLINE void store(U32 offset, Bits<kBytes> value) {
 }
 
 // Starts to copy one chunk from global memory. It has arrived after wait_for_fetches().
+// With kPrefetches, L2 is asked to bring in the aligned 256 bytes around it too.
+template <bool kPrefetches>
 PERMUTED_INLINE void fetch_chunk(U32 offset, const Byte* global) {
-  hardware::copy_16_async(hardware::dynamic_shared_memory() + offset, global);
+  hardware::copy_16_async<kPrefetches>(hardware::dynamic_shared_memory() + offset, global);
 }
 
 // Covers this thread's fetches only: other threads need a barrier as well.

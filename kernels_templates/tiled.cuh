@@ -114,7 +114,7 @@ class Tiled {
         shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
       }
       const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
-      if (chunk.is_needed && readable) shared::fetch_chunk(chunk.to, tensors_.source_at(chunk.from));
+      if (chunk.is_needed && readable) shared::fetch_chunk<Plan::kPrefetches>(chunk.to, tensors_.source_at(chunk.from));
       clipped |= chunk.is_needed && !readable;
     });
     if (clipped) fetch_clipped_chunks();

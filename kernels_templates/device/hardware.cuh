@@ -35,9 +35,14 @@ PERMUTED_INLINE void store_global(unsigned char* address, T value) {
   *reinterpret_cast<T*>(address) = value;
 }
 
+template <bool kPrefetches>
 PERMUTED_INLINE void copy_16_async(unsigned char* shared, const unsigned char* global) {
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
+  if constexpr (kPrefetches) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address), "l"(global));
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
+  }
 }
 
 PERMUTED_INLINE void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

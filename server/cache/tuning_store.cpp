@@ -41,7 +41,7 @@ std::optional<Choice> load(const Record& record) {
                 .shares_window = record.shares_window(),
                 .boundary_bytes = record.boundary_bytes(),
                 .order = static_cast<Order>(record.order()),
-                .group = record.group()};
+                .group = record.group(), .prefetches = record.prefetches()};
 }
 
 }  // namespace
@@ -72,6 +72,7 @@ bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model,
   record.set_boundary_bytes(choice.boundary_bytes);
   record.set_order(static_cast<int>(choice.order));
   record.set_group(choice.group);
+  record.set_prefetches(choice.prefetches);
 
   const Key key = key_of(facts, gpu_model);
   const bool is_saved = disk_.write(key, record.SerializeAsString());

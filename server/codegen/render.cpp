@@ -71,6 +71,7 @@ void add_rows(Members& members, const Plan& plan) {
   const Choice& choice = plan.choice;
   whole_axes("SourceRowAxes", plan.source_row_slot, only_in(choice.destination, choice.source));
   whole_axes("DestinationRowAxes", plan.destination_row_slot, only_in(choice.source, choice.destination));
+  members.flag("kPrefetches", choice.prefetches);
   members.flag("kSharedWindow", choice.shares_window);
   members.number("kSourceUnitBytes", plan.rows.source_unit_bytes);
   members.number("kDestinationUnitBytes", plan.rows.destination_unit_bytes);

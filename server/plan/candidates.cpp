@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
+#include <bit>
 
 #include "server/plan/tile_rows.hpp"
 
@@ -10,19 +10,13 @@ namespace permuted {
 namespace {
 
 constexpr Int kMaxTileBytes = 36 * kKiB;
-// Smaller tiles are listed only where no window can grow.
+// Smaller tiles are listed only where they cannot grow.
 constexpr Int kMinTileBytes = 3 * kKiB;
 // Each further axis of a window costs a division for every chunk.
 constexpr std::size_t kMaxWindowAxes = 4;
 constexpr double kFullEnough = 0.96;
 
 using Sizes = boost::container::small_vector<Int, 32>;
-
-PerAxis<int> first_axes(std::size_t count) {
-  PerAxis<int> axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
 
 // The threads that give each about `per_thread` of the chunks.
 Int threads_for(Int chunks, Int per_thread) {
@@ -91,20 +85,28 @@ class TiledLister {
     return side.whole.size() < chain.size() ? chain[side.whole.size()] : -1;
   }
 
+  [[nodiscard]] bool fits_whole(int axis) const {
+    return axis >= 0 && facts_.axes[axis].is_exact() && whole_bytes_ * facts_.axes[axis].min_extent <= kMaxTileBytes;
+  }
+
   void list_windows() {
     const int across = next_axis(facts_.source_chain, base_.source);
     const int along = next_axis(destination_chain_, base_.destination);
     // A longer pair of prefixes describes the same tile better.
     if (has_axis(whole_, across) || has_axis(whole_, along)) return;
-    const Sizes source_sizes = window_sizes(across, base_.source);
-    const Sizes destination_sizes = window_sizes(along, base_.destination);
+    const Sizes source_sizes = window_sizes(facts_.source_chain, base_.source);
+    const Sizes destination_sizes = window_sizes(destination_chain_, base_.destination);
+    // The more axes a block must decode, the more it should move.
+    const Int least_bytes = kMinTileBytes * std::clamp<Int>(std::ssize(facts_.axes) / 6, 1, 4);
+    const bool can_take_more = fits_whole(across) || fits_whole(along);
     for (const Int height : destination_sizes) {
       for (const Int width : source_sizes) {
         const Int bytes = whole_bytes_ * width * height;
-        const bool can_grow = width < source_sizes.back() || height < destination_sizes.back();
         const bool is_twice = across == along && width > 1 && height > 1;
-        if (bytes > kMaxTileBytes || (bytes < kMinTileBytes && can_grow && across != along) || is_twice) continue;
-        if (across == along && bytes < kMinTileBytes && std::max(width, height) < source_sizes.back()) continue;
+        if (bytes > kMaxTileBytes || is_twice) continue;
+        const bool can_grow = across == along ? std::max(width, height) < source_sizes.back()
+                                              : width < source_sizes.back() || height < destination_sizes.back();
+        if (bytes < least_bytes && (can_grow || can_take_more)) continue;
         Choice choice = base_;
         if (width > 1) choice.source.window = {{across}, width, width};
         if (height > 1) choice.destination.window = {{along}, height, height};
@@ -115,17 +117,28 @@ class TiledLister {
     }
   }
 
+  // The most values that a window could have if it started at chain[first].
+  [[nodiscard]] Int longest_window(const PerAxis<int>& chain, std::size_t first) const {
+    Int reach = 1;
+    for (std::size_t i = first; i < std::min(chain.size(), first + kMaxWindowAxes) && !has_axis(whole_, chain[i]); ++i) {
+      reach = std::min(saturating_product(reach, facts_.axes[chain[i]].max_extent), kMaxTileBytes);
+    }
+    return reach;
+  }
+
   // Ascending, from 1, which means no window.
-  [[nodiscard]] Sizes window_sizes(int axis, const TileSide& side) const {
+  [[nodiscard]] Sizes window_sizes(const PerAxis<int>& chain, const TileSide& side) const {
     Sizes sizes{1};
+    const int axis = next_axis(chain, side);
     if (axis < 0) return sizes;
-    const Int most = kMaxTileBytes / whole_bytes_;
+    const Int reach = longest_window(chain, side.whole.size());
+    const Int most = std::min(kMaxTileBytes / whole_bytes_, 2 * reach - 1);
     const Int unit_bytes = whole_elements(facts_, side.whole) * facts_.element_bytes;
     const Int aligned = kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
-    const bool is_large = facts_.size == SizeClass::kLarge;
+    const bool has_halves = facts_.size == SizeClass::kLarge && (reach > 64 || !std::has_single_bit(static_cast<std::uint64_t>(reach)));
     for (Int size = 2; size <= most; size *= 2) {
       if (size >= aligned) sizes.push_back(size);
-      if (is_large && size >= 2 * aligned && size * 3 / 2 <= most) sizes.push_back(size * 3 / 2);
+      if (has_halves && size >= 2 * aligned && size * 3 / 2 <= most) sizes.push_back(size * 3 / 2);
     }
     if (const AxisClass& known = facts_.axes[axis]; known.is_exact()) {
       for (const Int parts : {2, 3}) {
@@ -166,7 +179,7 @@ class TiledLister {
   const ProblemClass& facts_;
   const ChoiceSink& sink_;
   PerAxis<int> destination_chain_;
-  Choice base_{.strategy = Strategy::kTiled};
+  Choice base_{.strategy = Strategy::kTiled, .prefetches = facts_.size == SizeClass::kLarge};
   PerAxis<int> whole_;
   Int whole_bytes_ = 0;
 };
@@ -182,7 +195,6 @@ PerAxis<int> direct_row_axes(const ProblemClass& facts) {
 }
 
 void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, const ChoiceSink& sink) {
-  const bool realigns = facts.element_bytes < kChunkBytes;
   const PerAxis<int> columns = first_axes(row_axis < 0 ? facts.destination_chain : std::min(facts.destination_chain, row_axis));
   const PerAxis<int> rest = first_axes(facts.axes.size());
   const bool follows_source = facts.source_chain.size() > 1 && row_axis == facts.source_chain[1];
@@ -196,8 +208,6 @@ void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, c
               {choice.source.window, follows_source ? facts.source_chain : rest,
                follows_source ? 2 : static_cast<std::size_t>(row_axis + 1)},
               {choice.destination.window, columns, 1});
-      const bool is_aligned = !realigns && rows_of(facts, choice).destination_alignment >= kSectorBytes;
-      choice.boundary_bytes = is_aligned ? 1 : kSectorBytes;
       sink(choice);
     }
   }
@@ -206,6 +216,9 @@ void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, c
 void list_generic(const ProblemClass& facts, const ChoiceSink& sink) {
   const Int vector = elements_per_store(facts);
   for (const Int stores_per_thread : {1, 2, 4}) {
+    // A small tensor needs every SM at once, but blocks of fewer elements start too slowly.
+    const Int for_small = ceil_div(4, facts.element_bytes);
+    if (facts.size == SizeClass::kSmall && stores_per_thread != for_small) continue;
     Choice choice{.strategy = Strategy::kGeneric, .threads = 128};
     const Int size = choice.threads * stores_per_thread * vector;
     choice.destination.window = {first_axes(facts.axes.size()), size, size};
@@ -224,6 +237,7 @@ std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts)
   if (facts.source_chain[0] != 0 || facts.source_step != 1) {
     return "the innermost axis is not contiguous on both sides";
   }
+  if (facts.element_bytes == kChunkBytes) return "everything is aligned, so there is nothing to realign";
   if (facts.axes[0].min_extent * facts.element_bytes < kChunkBytes && facts.axes.size() > 1) {
     return fmt::format("the innermost axis may be shorter than {} bytes", kChunkBytes);
   }
@@ -235,7 +249,7 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
     case Strategy::kTiled:
       return TiledLister(facts, sink).list();
     case Strategy::kDirect:
-      for (const int row_axis : direct_row_axes(facts)) list_direct_tiles(facts, {.strategy = strategy}, row_axis, sink);
+      for (const int row_axis : direct_row_axes(facts)) list_direct_tiles(facts, {.strategy = strategy, .boundary_bytes = kSectorBytes}, row_axis, sink);
       return;
     case Strategy::kGeneric:
       return list_generic(facts, sink);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "core/error.hpp"
 
@@ -41,11 +42,17 @@ std::optional<Strategy> parse_strategy(std::string_view text) {
 }
 
 std::string to_string(const Choice& choice) {
-  return fmt::format("{} source={}{} destination={} threads={} boundary={} order={}/{}",
+  return fmt::format("{} source={}{} destination={} threads={} boundary={} order={}/{}{}",
                      to_string(choice.strategy), to_string(choice.source),
                      choice.shares_window ? "+shared" : "", to_string(choice.destination),
                      choice.threads, choice.boundary_bytes,
-                     kOrderNames.at(static_cast<std::size_t>(choice.order)), choice.group);
+                     kOrderNames.at(static_cast<std::size_t>(choice.order)), choice.group, choice.prefetches ? " prefetch" : "");
+}
+
+PerAxis<int> first_axes(std::size_t count) {
+  PerAxis<int> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 Int whole_elements(const ProblemClass& facts, const PerAxis<int>& axes) {

@@ -50,6 +50,8 @@ struct Choice {
   Int boundary_bytes = 1;
   Order order = Order::kDestination;
   Int group = 1;  // Above 1, blocks first cover squares of group x group tiles.
+  // Tiled reads draw whole 256-byte units into L2. That pays if a neighbour wants the rest in time.
+  bool prefetches = false;
 };
 
 // One line that tells it from every other Choice for its Class.
@@ -58,6 +60,9 @@ std::string to_string(const Choice& choice);
 inline bool has_axis(const PerAxis<int>& axes, int axis) {
   return std::ranges::find(axes, axis) != axes.end();
 }
+
+// The axes 0 to count - 1.
+PerAxis<int> first_axes(std::size_t count);
 
 // The product of exact extents.
 Int whole_elements(const ProblemClass& facts, const PerAxis<int>& axes);

@@ -1,7 +1,6 @@
 #include "server/plan/cost.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "server/plan/candidates.hpp"
 #include "server/plan/cost_weights.hpp"
@@ -10,6 +9,8 @@ namespace permuted {
 namespace {
 
 constexpr double kMegabyte = 1e6;
+// About what blocks can move before L2 has forgotten a line.
+constexpr double kL2Reach = 12 * kMegabyte;
 // About what hides DRAM's latency on one SM.
 constexpr double kEnoughInFlight = 32e3;
 
@@ -44,6 +45,8 @@ struct Run {
   // The extra bytes, for each byte of the run, in the aligned units that it touches.
   [[nodiscard]] double spill(double unit) const { return (unit - std::min(alignment, unit)) / bytes; }
   [[nodiscard]] double later_than(double window) const { return distance / (distance + window); }
+  // A cache forgets abruptly, so this rises more steeply.
+  [[nodiscard]] double lost_to_l2() const { return 1 - 1 / (1 + distance * distance / (kL2Reach * kL2Reach)); }
 };
 
 // Works out the terms for one Choice.
@@ -102,7 +105,8 @@ class Appraisal {
 
   [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side, Int pointer_alignment,
                               Int AxisClass::*stride_multiple, double scale = 1) const {
-    Run run{.bytes = real(facts_.element_bytes)};
+    // A run that ends at a gap has no neighbour at all.
+    Run run{.bytes = real(facts_.element_bytes), .distance = chain.size() < facts_.axes.size() ? 1e3 * kL2Reach : 0};
     PerAxis<int> inside;
     Int bits = pointer_alignment;
     for (const int axis : chain) {
@@ -129,9 +133,7 @@ class Appraisal {
   }
 
   [[nodiscard]] Run destination_run() const {
-    PerAxis<int> chain(facts_.destination_chain);
-    std::iota(chain.begin(), chain.end(), 0);
-    return run_along(chain, choice_.destination, facts_.destination_alignment, &AxisClass::destination_stride_multiple);
+    return run_along(first_axes(facts_.destination_chain), choice_.destination, facts_.destination_alignment, &AxisClass::destination_stride_multiple);
   }
 
   // The length of the stretches of a destination row that start and end at no boundary.
@@ -148,8 +150,10 @@ class Appraisal {
     terms_[kSourceRuns] = 1 / source.bytes;
     terms_[kSourceSpill64] = source.spill(64);
     terms_[kSourceSpill128] = source.spill(128);
-    terms_[kSourceSpill256] = source.spill(256);
-    terms_[kSourceSpillLost] = source.spill(64) * source.later_than(24 * kMegabyte);
+    terms_[choice_.prefetches ? kPrefetchSpill : kSourceSpill256] = source.spill(256);
+    terms_[kSourceUnprefetched] = choice_.prefetches ? 0 : 1;
+    if (choice_.prefetches) terms_[kPrefetchSpillLost] = source.spill(256) * source.lost_to_l2();
+    terms_[kSourceSpillLost] = source.spill(64) * source.lost_to_l2();
     terms_[kSourcePagesReopened] = source.later_than(kMegabyte) / std::sqrt(source.bytes);
     terms_[kDestinationRuns] = 1 / destination.bytes;
     terms_[kDestinationSpill128] = destination.spill(128);
@@ -211,7 +215,6 @@ class Appraisal {
   void add_direct() {
     const double axes = count(choice_.source.window.axes) + count(choice_.destination.window.axes);
     terms_[kIssueDirectAxes] = axes / fill_;
-    if (facts_.element_bytes == kChunkBytes) return;
     terms_[kIssueSplices] = 1 / fill_;
     terms_[kPassesDirect] = 1 + 128 / (extents_[0] * real(facts_.element_bytes));
     add_edges();

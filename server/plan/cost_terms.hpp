@@ -17,6 +17,9 @@ enum Term : std::size_t {
   kSourceSpill128,
   kSourceSpill256,
   kSourceSpillLost,     // Spill that leaves L2 before the neighbouring tile wants it.
+  kSourceUnprefetched,  // Sectors that are asked for one by one.
+  kPrefetchSpill,
+  kPrefetchSpillLost,
   kSourcePagesReopened, // Short runs whose neighbours come later.
   kSourceRefetch,       // Chunks that two rows or two tiles both fetch.
   kSourceRowLines,      // Requests to L2 beyond one for each 128 bytes, from rows that end in mid-line.

@@ -10,7 +10,7 @@ constexpr Int kMaxBlocksPerSm = 16;
 // What each template needs to compile with no spills, as measured with NVRTC 13.
 Int registers_needed(const ProblemClass& facts, const Choice& choice) {
   const Int wide = facts.index_bytes == 8 ? 8 : 0;
-  if (choice.strategy == Strategy::kDirect && facts.element_bytes < kChunkBytes) return 56 + wide;
+  if (choice.strategy == Strategy::kDirect) return 56 + wide;
   if (choice.strategy == Strategy::kGeneric) return (choice.destination.window.size > 8 * choice.threads ? 64 : 32) + wide;
   return (facts.element_bytes == 1 ? 40 : 32) + wide;
 }

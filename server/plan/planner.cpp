@@ -8,7 +8,7 @@ namespace permuted {
 namespace {
 
 // Bank conflicts seldom change the ranking by more than this many places.
-constexpr std::size_t kRunnersUp = 5;
+constexpr std::size_t kRunnersUp = 4;
 
 // Tune's breadth. A Plan predicted this much slower than the pick is not worth its compile.
 constexpr std::size_t kTunedTiles = 18;
@@ -33,14 +33,16 @@ std::vector<Estimate> shortlist(const ProblemClass& facts, const CostModel& mode
   return best;
 }
 
-// Takes the order that the model likes best.
+// Takes the order, and the prefetching, that the model likes best.
 void choose_order(const CostModel& model, Plan& plan) {
-  plan.cost = model.cost(plan);
-  if (plan.loops.size() == 1) return;
-  for (const Order order : {Order::kSource, Order::kBalanced}) {
-    Plan other = reordered(plan, order, 1);
-    other.cost = model.cost(other);
-    if (other.cost < plan.cost) plan = std::move(other);
+  for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced}) {
+    Plan other = order == plan.choice.order ? plan : reordered(plan, order, 1);
+    for (const bool prefetches : {false, true}) {
+      other.choice.prefetches = prefetches && plan.choice.strategy == Strategy::kTiled;
+      other.cost = model.cost(other);
+      if (other.cost < plan.cost) plan = other;
+    }
+    if (plan.loops.size() == 1) break;
   }
 }
 
@@ -96,6 +98,11 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
     const auto is_twin = [source = to_string(plan.choice)](const Plan& other) { return to_string(other.choice) == source; };
     if (plan.blocks_per_sm > 0 && std::ranges::none_of(plans, is_twin)) plans.push_back(std::move(plan));
   };
+  if (pick.choice.strategy == Strategy::kTiled) {
+    Plan other = pick;
+    other.choice.prefetches = !pick.choice.prefetches;
+    add(other);
+  }
   // The model knows least about order, since that depends on strides that the Class leaves open.
   if (pick.loops.size() > 1) {
     for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced}) add(reordered(pick, order, 1));

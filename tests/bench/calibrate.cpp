@@ -42,17 +42,19 @@ TileSide side_from(const Json& side) {
 
 Json to_json(const Choice& choice) {
   return {to_string(choice.strategy), choice.threads, to_json(choice.source), to_json(choice.destination),
-          choice.shares_window, choice.boundary_bytes, choice.order, choice.group};
+          choice.shares_window, choice.boundary_bytes, choice.order, choice.group, choice.prefetches};
 }
 
 Choice choice_from(const Json& choice) {
   return {parse_strategy(choice[0].get<std::string>()).value(), choice[1], side_from(choice[2]), side_from(choice[3]),
-          choice[4], choice[5], choice[6], choice[7]};
+          choice[4], choice[5], choice[6], choice[7], choice[8]};
 }
 
 // What Tune would try, and then others at random, so that the model also learns what is slow.
 std::vector<Plan> sample_plans(const ProblemClass& facts, std::size_t count, std::mt19937 random) {
   std::vector<Plan> plans = tuning_candidates(facts, kArchitecture);
+  std::erase_if(plans, [](const Plan& plan) { return plan.choice.group > 1; });
+  std::ranges::shuffle(plans.begin() + std::min<Int>(std::ssize(plans), 2), plans.end(), random);
   plans.resize(std::min(plans.size(), count * 2 / 3));
   std::vector<Plan> pool;
   for (const Strategy strategy : kStrategies) {
@@ -63,6 +65,7 @@ std::vector<Plan> sample_plans(const ProblemClass& facts, std::size_t count, std
   for (Plan& plan : pool) {
     const PerAxis<Int> threads = thread_counts(facts, plan.choice);
     plan.choice.threads = threads[random() % threads.size()];
+    plan.choice.prefetches = plan.choice.strategy == Strategy::kTiled && random() % 3 != 0;
     if (random() % 3 == 0) plan.choice.order = static_cast<Order>(random() % 3);
     plan = elaborate(facts, kArchitecture, plan.choice);
     if (plan.blocks_per_sm > 0) plans.push_back(plan);
@@ -125,7 +128,10 @@ void print_terms(const std::string& timings, const std::vector<Case>& cases) {
     const auto entry = std::ranges::find(cases, timing["name"].get<std::string>(), &Case::name);
     if (entry == cases.end()) continue;
     const ProblemClass facts = class_of(*entry);
-    const Plan plan = elaborate(facts, kArchitecture, choice_from(timing["choice"]));
+    const Choice choice = choice_from(timing["choice"]);
+    // Only Tune picks groups.
+    if (choice.group > 1 || why_not(choice.strategy, facts)) continue;
+    const Plan plan = elaborate(facts, kArchitecture, choice);
     timing["suite"] = entry->suite;
     timing["size"] = facts.size;
     timing["choice"] = to_string(plan.choice);

@@ -50,8 +50,14 @@ class Timings:
         return np.asarray(np.linalg.norm((self.terms * weights) @ LIMITS, NORM, axis=1))
 
 
-def load(path: Path, size: int) -> Timings:
-    rows = [row for row in map(json.loads, path.read_text().splitlines()) if row["size"] == size]
+def load(paths: list[Path], size: int) -> Timings:
+    """Cards differ a little, so a case is only compared with itself within one file."""
+    rows = [
+        row | {"name": f"{path} {row['name']}"}
+        for path in paths
+        for row in map(json.loads, path.read_text().splitlines())
+        if row["size"] == size
+    ]
     terms, shares, names, suites = (
         np.array([row[key] for row in rows]) for key in ("terms", "share", "name", "suite")
     )
@@ -132,7 +138,7 @@ def render(tables: dict[str, Array]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("terms", type=Path)
+    parser.add_argument("terms", type=Path, nargs="+")
     parser.add_argument("--folds", type=int, help="report on held-out cases, in this many folds")
     args = parser.parse_args()
     tables = {}

@@ -143,6 +143,7 @@ void watch_memory() {
 }
 
 void run(const std::vector<Case>& cases) {
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
   const test::Daemon daemon(test::Environment{});
   if (daemon.channel().get_status().devices().empty()) {
     fmt::print("There is no GPU, so launches are not timed.\n");

@@ -25,24 +25,25 @@ def random_shape(rng: random.Random, rank: int, multiple: int, elements: float) 
     return [max(least, round(extent / multiple) * multiple) for extent in extents]
 
 
-def random_case(rng: random.Random, multiple: int) -> Case:
+def random_case(rng: random.Random, multiple: int, megabytes: tuple[float, float]) -> Case:
     """Draws until the size fits: at high ranks, multiples of 8 leave only narrow types."""
+    least, most = (size * MB for size in megabytes)
     while True:
         dtype = rng.choice(list(WIDTHS))
         rank = rng.randint(2, 10)
         for _ in range(100):
-            shape = random_shape(rng, rank, multiple, rng.uniform(150, 300) * MB / WIDTHS[dtype])
+            shape = random_shape(rng, rank, multiple, rng.uniform(least, most) / WIDTHS[dtype])
             axes = rng.sample(range(rank), rank)
-            fits = 150 * MB <= math.prod(shape) * WIDTHS[dtype] <= 300 * MB
+            fits = least <= math.prod(shape) * WIDTHS[dtype] <= most
             if fits and axes != sorted(axes):
                 return {"dtype": dtype, "shape": shape, "axes": axes}
 
 
-def random_suite(seed: int, count: int) -> Iterator[Case]:
-    """Ranks 2 to 10, 1- to 8-byte types, 150 to 300 MB. Every other case has multiples of 8."""
+def random_suite(seed: int, count: int, megabytes: tuple[float, float]) -> Iterator[Case]:
+    """Ranks 2 to 10, 1- to 8-byte types. Every other case has multiples of 8."""
     rng = random.Random(seed)
     for i in range(count):
-        yield {"name": f"random{seed}_{i}", **random_case(rng, 8 if i % 2 else 1)}
+        yield {"name": f"random{seed}_{i}", **random_case(rng, 8 if i % 2 else 1, megabytes)}
 
 
 def small_suite() -> Iterator[Case]:
@@ -69,8 +70,9 @@ def main() -> None:
     parser.add_argument("suite", choices=["random", "small"])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=60)
+    parser.add_argument("--megabytes", type=float, nargs=2, default=(150, 300))
     args = parser.parse_args()
-    cases = random_suite(args.seed, args.count) if args.suite == "random" else small_suite()
+    cases = random_suite(args.seed, args.count, args.megabytes) if args.suite == "random" else small_suite()
     for case in cases:
         print(json.dumps({"suite": args.suite, **case}, separators=(",", ":")))
 

@@ -27,7 +27,8 @@ void store_global(unsigned char* address, T value) {
   emulator::write_global(address, &value, sizeof value);
 }
 
-inline void copy_16_async(unsigned char* shared, const unsigned char* global) {
+template <bool kPrefetches>
+void copy_16_async(unsigned char* shared, const unsigned char* global) {
   emulator::start_async_copy(shared, global);
 }
 inline void wait_for_async_copies() { emulator::finish_async_copies(); }
