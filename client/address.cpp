@@ -23,7 +23,8 @@ constexpr timeval kConnectTimeout{.tv_sec = 10, .tv_usec = 0};
 // Binds or connects a socket, and returns false with errno set if it cannot.
 using Attach = std::function<bool(int socket, const sockaddr*, socklen_t)>;
 
-Descriptor open_socket(const sockaddr* address, socklen_t size, const Attach& attach, std::string& why) {
+Descriptor open_socket(const sockaddr* address, socklen_t size, const Attach& attach,
+                       std::string& why) {
   Descriptor descriptor(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (descriptor && attach(descriptor.get(), address, size)) return descriptor;
   why = system_message(errno);
@@ -109,26 +110,35 @@ Address parse_address(std::string_view field, std::string_view text) {
 std::string to_string(const Address& address) {
   if (address.is_unix()) return "unix:" + address.path;
   const bool is_ipv6 = address.host.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}", is_ipv6 ? "[" + address.host + "]" : address.host, address.port);
+  return fmt::format("http://{}:{}", is_ipv6 ? "[" + address.host + "]" : address.host,
+                     address.port);
 }
 
 Descriptor connect_to(const Address& address, std::string& why) {
-  return open_address(address, [](int socket, const sockaddr* name, socklen_t size) {
-    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kConnectTimeout, sizeof kConnectTimeout);
-    return TEMP_FAILURE_RETRY(connect(socket, name, size)) == 0;
-  }, why);
+  return open_address(
+      address,
+      [](int socket, const sockaddr* name, socklen_t size) {
+        setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kConnectTimeout, sizeof kConnectTimeout);
+        return TEMP_FAILURE_RETRY(connect(socket, name, size)) == 0;
+      },
+      why);
 }
 
 Descriptor listen_on(Address& address, mode_t mode) {
   std::string why;
-  Descriptor listener = open_address(address, [&](int socket, const sockaddr* name, socklen_t size) {
-    const int on = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    // Nobody can connect before listen(), so the mode is in place in time.
-    return bind(socket, name, size) == 0 && (!address.is_unix() || chmod(address.path.c_str(), mode) == 0) &&
-           listen(socket, SOMAXCONN) == 0;
-  }, why);
-  if (!listener) fail(Code::kFailedPrecondition, "cannot listen on {}: {}", to_string(address), why);
+  Descriptor listener = open_address(
+      address,
+      [&](int socket, const sockaddr* name, socklen_t size) {
+        const int on = 1;
+        setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+        // Nobody can connect before listen(), so the mode is in place in time.
+        return bind(socket, name, size) == 0 &&
+               (!address.is_unix() || chmod(address.path.c_str(), mode) == 0) &&
+               listen(socket, SOMAXCONN) == 0;
+      },
+      why);
+  if (!listener)
+    fail(Code::kFailedPrecondition, "cannot listen on {}: {}", to_string(address), why);
   if (!address.is_unix()) address.port = local_port(listener.get());
   return listener;
 }

@@ -46,7 +46,8 @@ std::vector<Int> list_of(const Int* items, std::size_t count) {
 Permutation from_c(const permuted_permutation* pointer) {
   const permuted_permutation& given = required(pointer, "permutation");
   if (given.struct_size != sizeof given) {
-    reject("struct_size: {} is not sizeof(permuted_permutation), which is {}", given.struct_size, sizeof given);
+    reject("struct_size: {} is not sizeof(permuted_permutation), which is {}", given.struct_size,
+           sizeof given);
   }
   if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
   if (given.rank > 0) required(given.shape, "shape");
@@ -62,7 +63,8 @@ Permutation from_c(const permuted_permutation* pointer) {
     permutation.sizes[text_of(size.name)] = size.extent;
   }
   if (given.destination_strides != nullptr) {
-    permutation.destination_strides = list_of(given.destination_strides, result_shape(permutation).size());
+    permutation.destination_strides =
+        list_of(given.destination_strides, result_shape(permutation).size());
   }
   return permutation;
 }
@@ -79,7 +81,8 @@ const char* permuted_last_error() { return permuted::last_error.c_str(); }
 int permuted_client_create(const char* server, const char* token, permuted_client** client) {
   return guarded([&] {
     permuted_client*& result = required(client, "client");
-    result = new permuted_client{permuted::Client({permuted::text_of(server), permuted::text_of(token)})};
+    result = new permuted_client{
+        permuted::Client({permuted::text_of(server), permuted::text_of(token)})};
   });
 }
 
@@ -87,7 +90,9 @@ void permuted_client_destroy(permuted_client* client) { delete client; }
 
 int permuted_client_launch(const permuted_client* client, const permuted_permutation* permutation,
                            void* destination, const void* source, CUstream_st* stream) {
-  return guarded([&] { required(client, "client").client.launch(from_c(permutation), destination, source, stream); });
+  return guarded([&] {
+    required(client, "client").client.launch(from_c(permutation), destination, source, stream);
+  });
 }
 
 int permuted_client_prepare(const permuted_client* client, const permuted_permutation* permutation,
@@ -102,14 +107,16 @@ int permuted_client_prepare(const permuted_client* client, const permuted_permut
   });
 }
 
-int permuted_kernel_create(const permuted_client* client, const permuted_permutation* permutation, permuted_kernel** kernel) {
+int permuted_kernel_create(const permuted_client* client, const permuted_permutation* permutation,
+                           permuted_kernel** kernel) {
   return guarded([&] {
     permuted_kernel*& result = required(kernel, "kernel");
     result = new permuted_kernel{required(client, "client").client.kernel(from_c(permutation))};
   });
 }
 
-int permuted_kernel_launch(const permuted_kernel* kernel, void* destination, const void* source, CUstream_st* stream) {
+int permuted_kernel_launch(const permuted_kernel* kernel, void* destination, const void* source,
+                           CUstream_st* stream) {
   return guarded([&] { required(kernel, "kernel").kernel.launch(destination, source, stream); });
 }
 
@@ -123,6 +130,7 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t* shap
   });
 }
 
-int permuted_permute_on_host(const permuted_permutation* permutation, void* destination, const void* source) {
+int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
+                             const void* source) {
   return guarded([&] { permuted::permute_on_host(from_c(permutation), destination, source); });
 }

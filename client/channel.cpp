@@ -18,7 +18,8 @@ constexpr int kAttempts = 3;
 // A daemon that is draining holds its lock for up to 25 s.
 constexpr auto kStartPatience = 30s;
 
-// Starting fails while another daemon holds the lock but does not listen: it is starting or exiting.
+// Starting fails while another daemon holds the lock but does not listen: it is starting or
+// exiting.
 Descriptor connect_or_start(const Address& address) {
   const auto deadline = std::chrono::steady_clock::now() + kStartPatience;
   std::string why;
@@ -27,7 +28,8 @@ Descriptor connect_or_start(const Address& address) {
     const std::optional<std::string> refusal = start_private_daemon(address);
     const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
     if ((refusal && !lost_race) || std::chrono::steady_clock::now() > deadline) {
-      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address), refusal.value_or(why));
+      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
+           refusal.value_or(why));
     }
     if (lost_race) std::this_thread::sleep_for(pause);
   }
@@ -37,16 +39,20 @@ Descriptor connect_or_start(const Address& address) {
   internal::Fault fault;
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
-  if (google::protobuf::util::JsonStringToMessage(response.body, &fault, options).ok() && code_from_name(fault.code())) {
+  if (google::protobuf::util::JsonStringToMessage(response.body, &fault, options).ok() &&
+      code_from_name(fault.code())) {
     throw from_wire(fault);
   }
-  fail(Code::kUnavailable, "the server is not a permuted daemon: it answered {} {}", response.status, in_quotes(response.body));
+  fail(Code::kUnavailable, "the server is not a permuted daemon: it answered {} {}",
+       response.status, in_quotes(response.body));
 }
 
 }  // namespace
 
-Channel::Channel(const ClientOptions& options) : token_(options.token.empty() ? environment("PERMUTED_TOKEN") : options.token) {
-  const std::string server = options.server.empty() ? environment("PERMUTED_SERVER") : options.server;
+Channel::Channel(const ClientOptions& options)
+    : token_(options.token.empty() ? environment("PERMUTED_TOKEN") : options.token) {
+  const std::string server =
+      options.server.empty() ? environment("PERMUTED_SERVER") : options.server;
   if (!server.empty()) named_ = parse_address("server", server);
 }
 
@@ -62,30 +68,37 @@ Connection Channel::connect() const {
   std::string why;
   Descriptor socket = named_ ? connect_to(where, why) : connect_or_start(where);
   if (!socket) fail(Code::kUnavailable, "no daemon answers at {}: {}", to_string(where), why);
-  // What it sends will run on our GPU. A named daemon is the user's choice; this one must be theirs.
+  // What it sends will run on our GPU. A named daemon is the user's choice; this one must be
+  // theirs.
   if (!named_ && peer_user(socket.get()) != geteuid()) {
     fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
   }
-  return {std::move(socket), where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1)};
+  return {std::move(socket),
+          where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1)};
 }
 
 std::string Channel::post(std::string_view method, const std::string& body) const {
-  HttpRequest request{.target = std::string(kServicePath).append(method),
-                      .headers = {{"Content-Type", "application/proto"}, {"Connect-Protocol-Version", "1"}},
-                      .body = body};
-  if (named_ && !named_->is_unix() && !token_.empty()) request.headers.emplace_back("Authorization", "Bearer " + token_);
+  HttpRequest request{
+      .target = std::string(kServicePath).append(method),
+      .headers = {{"Content-Type", "application/proto"}, {"Connect-Protocol-Version", "1"}},
+      .body = body};
+  if (named_ && !named_->is_unix() && !token_.empty())
+    request.headers.emplace_back("Authorization", "Bearer " + token_);
   HttpResponse response = connect().exchange(request);
-  if (response.status != 200 || response.content_type != "application/proto") throw_refusal(response);
+  if (response.status != 200 || response.content_type != "application/proto")
+    throw_refusal(response);
   return std::move(response.body);
 }
 
 template <class Response>
-Response Channel::call(std::string_view method, const google::protobuf::Message& request, bool may_repeat) const {
+Response Channel::call(std::string_view method, const google::protobuf::Message& request,
+                       bool may_repeat) const {
   const std::string body = request.SerializeAsString();
   for (int attempt = 1;; ++attempt) {
     try {
       Response response;
-      if (!response.ParseFromString(post(method, body))) fail(Code::kInternal, "the reply to {} is malformed", method);
+      if (!response.ParseFromString(post(method, body)))
+        fail(Code::kInternal, "the reply to {} is malformed", method);
       return response;
     } catch (const Error& error) {
       if (!may_repeat || error.code() != Code::kUnavailable || attempt == kAttempts) throw;
@@ -110,7 +123,9 @@ v1::ExplainResponse Channel::explain(const v1::ExplainRequest& request) const {
   return call<v1::ExplainResponse>("Explain", request);
 }
 
-v1::TuneResponse Channel::tune(const v1::TuneRequest& request) const { return call<v1::TuneResponse>("Tune", request); }
+v1::TuneResponse Channel::tune(const v1::TuneRequest& request) const {
+  return call<v1::TuneResponse>("Tune", request);
+}
 
 v1::GetStatusResponse Channel::get_status() const {
   return call<v1::GetStatusResponse>("GetStatus", v1::GetStatusRequest());

@@ -21,7 +21,8 @@ class Channel {
   // These start the private daemon if no other is named. All but an IPC Execute are tried again
   // if the daemon goes away in mid-call.
   [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const;
-  [[nodiscard]] v1::LookupKernelResponse lookup_kernel(const v1::LookupKernelRequest& request) const;
+  [[nodiscard]] v1::LookupKernelResponse lookup_kernel(
+      const v1::LookupKernelRequest& request) const;
   [[nodiscard]] v1::ExecuteResponse execute(const v1::ExecuteRequest& request) const;
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& request) const;
   [[nodiscard]] v1::TuneResponse tune(const v1::TuneRequest& request) const;
@@ -36,7 +37,8 @@ class Channel {
 
  private:
   template <class Response>
-  Response call(std::string_view method, const google::protobuf::Message& request, bool may_repeat = true) const;
+  Response call(std::string_view method, const google::protobuf::Message& request,
+                bool may_repeat = true) const;
   [[nodiscard]] std::string post(std::string_view method, const std::string& body) const;
 
   std::optional<Address> named_;

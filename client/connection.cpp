@@ -59,15 +59,19 @@ class TimedStream {
     while (!error) {
       const ssize_t count = call(socket_, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
       if (count >= 0) return count;
-      error = errno == EAGAIN || errno == EINTR ? wait_for(events) : error_code(errno, boost::system::system_category());
+      error = errno == EAGAIN || errno == EINTR
+                  ? wait_for(events)
+                  : error_code(errno, boost::system::system_category());
     }
     return 0;
   }
 
   [[nodiscard]] error_code wait_for(short events) const {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
     pollfd request{.fd = socket_, .events = events, .revents = 0};
-    if (left <= 0 || poll(&request, 1, static_cast<int>(left)) == 0) return boost::asio::error::timed_out;
+    if (left <= 0 || poll(&request, 1, static_cast<int>(left)) == 0)
+      return boost::asio::error::timed_out;
     return {};
   }
 
@@ -101,7 +105,8 @@ HttpResponse Connection::exchange(const HttpRequest& request, std::chrono::milli
   }
   if (error) fail(Code::kUnavailable, "the connection to the daemon broke: {}", error.message());
   http::response<http::string_body>& response = parser.get();
-  return {response.result_int(), std::string(response[http::field::content_type]), std::move(response.body())};
+  return {response.result_int(), std::string(response[http::field::content_type]),
+          std::move(response.body())};
 }
 
 }  // namespace permuted

@@ -23,10 +23,12 @@ struct HttpResponse {
 // One HTTP/1.1 connection, for one thread at a time.
 class Connection {
  public:
-  Connection(Descriptor socket, std::string host) : socket_(std::move(socket)), host_(std::move(host)) {}
+  Connection(Descriptor socket, std::string host)
+      : socket_(std::move(socket)), host_(std::move(host)) {}
 
   // Blocks. Throws kUnavailable if the connection breaks, and kDeadlineExceeded after `patience`.
-  HttpResponse exchange(const HttpRequest& request, std::chrono::milliseconds patience = std::chrono::minutes(10));
+  HttpResponse exchange(const HttpRequest& request,
+                        std::chrono::milliseconds patience = std::chrono::minutes(10));
 
  private:
   Descriptor socket_;

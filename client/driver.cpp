@@ -12,20 +12,24 @@ std::string describe_result(const Driver& functions, CUresult result) {
   const char* text = nullptr;
   functions.cuGetErrorName(result, &name);
   functions.cuGetErrorString(result, &text);
-  if (name == nullptr || text == nullptr) return fmt::format("CUDA error {}", static_cast<int>(result));
+  if (name == nullptr || text == nullptr)
+    return fmt::format("CUDA error {}", static_cast<int>(result));
   return fmt::format("{} ({})", text, name);
 }
 
 Driver load_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(Code::kFailedPrecondition, "no NVIDIA driver was found: {}", dlerror());
+  if (library == nullptr)
+    fail(Code::kFailedPrecondition, "no NVIDIA driver was found: {}", dlerror());
   Driver functions;
-#define PERMUTED_LOAD(name) \
-  load_symbol(functions.name, library, PERMUTED_SYMBOL_NAME(name), "the NVIDIA driver is older than 525");
+#define PERMUTED_LOAD(name)                                        \
+  load_symbol(functions.name, library, PERMUTED_SYMBOL_NAME(name), \
+              "the NVIDIA driver is older than 525");
   PERMUTED_DRIVER_FUNCTIONS(PERMUTED_LOAD)
 #undef PERMUTED_LOAD
   if (const CUresult result = functions.cuInit(0); result != CUDA_SUCCESS) {
-    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}", describe_result(functions, result));
+    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}",
+         describe_result(functions, result));
   }
   return functions;
 }
@@ -62,8 +66,10 @@ DeviceInfo describe_device(int ordinal) {
   std::size_t bytes = 0;
   check(cuda.cuDeviceGetName(name.data(), name.size() - 1, ordinal), kAction);
   check(cuda.cuDeviceGetUuid(&uuid, ordinal), kAction);
-  check(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal), kAction);
-  check(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal), kAction);
+  check(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal),
+        kAction);
+  check(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal),
+        kAction);
   check(cuda.cuDeviceTotalMem(&bytes, ordinal), kAction);
   return {ordinal, name.data(), format_uuid(uuid), fmt::format("sm_{}{}", major, minor), bytes};
 }

@@ -33,7 +33,8 @@ namespace permuted {
 // clang-format on
 
 struct Driver {
-#define PERMUTED_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define PERMUTED_DECLARE(name) \
+  decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   PERMUTED_DRIVER_FUNCTIONS(PERMUTED_DECLARE)
 #undef PERMUTED_DECLARE
 };

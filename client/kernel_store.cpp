@@ -20,7 +20,8 @@ const LoadedKernel& KernelStore::get(const Permutation& permutation, const Probl
 void KernelStore::get_all(const std::vector<Permutation>& permutations, int device) {
   std::vector<Key> keys;
   keys.reserve(permutations.size());
-  for (const Permutation& permutation : permutations) keys.emplace_back(device, classify(canonicalize(lower(permutation))));
+  for (const Permutation& permutation : permutations)
+    keys.emplace_back(device, classify(canonicalize(lower(permutation))));
   std::vector<std::optional<v1::Kernel>> fetched(keys.size());
   parallel_for(std::ssize(keys), kParallelRequests, [&](Int i) {
     if (find(keys[i]) == nullptr) fetched[i] = fetch(to_wire(permutations[i]), device);

@@ -14,9 +14,10 @@ class KernelStore {
  public:
   explicit KernelStore(const ClientOptions& options) : channel_(options) {}
 
-  // The three describe one problem; the alignments of `problem` count. The daemon is asked only for a new Class, and
-  // no lock is held meanwhile.
-  const LoadedKernel& get(const Permutation& permutation, const Problem& problem, const Canonical& canonical, int device);
+  // The three describe one problem; the alignments of `problem` count. The daemon is asked only for
+  // a new Class, and no lock is held meanwhile.
+  const LoadedKernel& get(const Permutation& permutation, const Problem& problem,
+                          const Canonical& canonical, int device);
 
   // The same for many, with the daemon's compiles running in parallel.
   void get_all(const std::vector<Permutation>& permutations, int device);

@@ -29,8 +29,10 @@ class RelaxedCapture {
 std::string load_action() {
   int version = 0;
   driver().cuDriverGetVersion(&version);
-  return fmt::format("load a kernel (the driver supports CUDA {}.{}; the daemon's NVRTC may not be of a later major version)",
-                     version / 1000, version % 1000 / 10);
+  return fmt::format(
+      "load a kernel (the driver supports CUDA {}.{}; the daemon's NVRTC may not be of a later "
+      "major version)",
+      version / 1000, version % 1000 / 10);
 }
 
 CUlibrary library_of(const v1::Kernel& kernel) {
@@ -39,31 +41,38 @@ CUlibrary library_of(const v1::Kernel& kernel) {
   const std::lock_guard lock(mutex);
   if (const auto found = loaded.find(kernel.key()); found != loaded.end()) return found->second;
   CUlibrary library = nullptr;
-  check(driver().cuLibraryLoadData(&library, kernel.cubin().data(), nullptr, nullptr, 0, nullptr, nullptr, 0), load_action());
+  check(driver().cuLibraryLoadData(&library, kernel.cubin().data(), nullptr, nullptr, 0, nullptr,
+                                   nullptr, 0),
+        load_action());
   return loaded[kernel.key()] = library;
 }
 
 }  // namespace
 
-LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device) : recipe_(from_wire(kernel.recipe())) {
+LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
+    : recipe_(from_wire(kernel.recipe())) {
   const Driver& cuda = driver();
   const RelaxedCapture relaxed;
-  check(cuda.cuLibraryGetKernel(&kernel_, library_of(kernel), recipe_.entry.c_str()), load_action());
+  check(cuda.cuLibraryGetKernel(&kernel_, library_of(kernel), recipe_.entry.c_str()),
+        load_action());
   if (recipe_.shared_bytes > kDefaultSharedLimit) {
     check(cuda.cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     static_cast<int>(recipe_.shared_bytes), kernel_, device),
           "give a kernel its shared memory");
   }
-  // The driver loads code lazily. Where there is a context, that need not wait for the first launch.
+  // The driver loads code lazily. Where there is a context, that need not wait for the first
+  // launch.
   CUfunction function = nullptr;
   const CUresult result = cuda.cuKernelGetFunction(&function, kernel_);
   if (result != CUDA_ERROR_INVALID_CONTEXT) check(result, load_action());
 }
 
-void LoadedKernel::launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source, CUstream stream) const {
-  std::array<void*, 3> arguments{&source, &destination, const_cast<std::byte*>(binding.geometry.data())};
-  check(driver().cuLaunchKernel(function(), binding.blocks, 1, 1, recipe_.threads, 1, 1, recipe_.shared_bytes,
-                                stream, arguments.data(), nullptr),
+void LoadedKernel::launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source,
+                          CUstream stream) const {
+  std::array<void*, 3> arguments{&source, &destination,
+                                 const_cast<std::byte*>(binding.geometry.data())};
+  check(driver().cuLaunchKernel(function(), binding.blocks, 1, 1, recipe_.threads, 1, 1,
+                                recipe_.shared_bytes, stream, arguments.data(), nullptr),
         "launch the kernel");
 }
 

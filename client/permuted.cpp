@@ -9,12 +9,14 @@ namespace {
 
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-// For checked addresses. A kernel for less alignment than they have is right too, so `problem` keeps
-// what it promised: the user may have prepared that one.
-void launch_with_real_alignment(KernelStore& store, const Permutation& permutation, Problem& problem, int device,
-                                CUdeviceptr destination, CUdeviceptr source, Stream stream) {
+// For checked addresses. A kernel for less alignment than they have is right too, so `problem`
+// keeps what it promised: the user may have prepared that one.
+void launch_with_real_alignment(KernelStore& store, const Permutation& permutation,
+                                Problem& problem, int device, CUdeviceptr destination,
+                                CUdeviceptr source, Stream stream) {
   problem.source.alignment = std::min(problem.source.alignment, alignment_of(source));
-  problem.destination.alignment = std::min(problem.destination.alignment, alignment_of(destination));
+  problem.destination.alignment =
+      std::min(problem.destination.alignment, alignment_of(destination));
   const Canonical canonical = canonicalize(problem);
   const LoadedKernel& kernel = store.get(permutation, problem, canonical, device);
   kernel.launch(bind_problem(kernel.recipe(), canonical), destination, source, stream);
@@ -25,7 +27,9 @@ void launch_with_real_alignment(KernelStore& store, const Permutation& permutati
 class Kernel::State {
  public:
   State(std::shared_ptr<KernelStore> store, Permutation permutation)
-      : store_(std::move(store)), permutation_(std::move(permutation)), problem_(lower(permutation_)) {
+      : store_(std::move(store)),
+        permutation_(std::move(permutation)),
+        problem_(lower(permutation_)) {
     if (problem_.elements() == 0) return;
     device_ = current_device();
     const Canonical canonical = canonicalize(problem_);
@@ -36,11 +40,13 @@ class Kernel::State {
   void launch(CUdeviceptr destination, CUdeviceptr source, Stream stream) const {
     if (kernel_ == nullptr) return;
     check_addresses(problem_, destination, source);
-    if (alignment_of(source) >= problem_.source.alignment && alignment_of(destination) >= problem_.destination.alignment) {
+    if (alignment_of(source) >= problem_.source.alignment &&
+        alignment_of(destination) >= problem_.destination.alignment) {
       return kernel_->launch(binding_, destination, source, stream);
     }
     Problem problem = problem_;
-    launch_with_real_alignment(*store_, permutation_, problem, device_, destination, source, stream);
+    launch_with_real_alignment(*store_, permutation_, problem, device_, destination, source,
+                               stream);
   }
 
  private:
@@ -62,11 +68,13 @@ Kernel Client::kernel(const Permutation& permutation) const {
   return Kernel(std::make_shared<const Kernel::State>(store_, permutation));
 }
 
-void Client::launch(const Permutation& permutation, void* destination, const void* source, Stream stream) const {
+void Client::launch(const Permutation& permutation, void* destination, const void* source,
+                    Stream stream) const {
   Problem problem = lower(permutation);
   if (problem.elements() == 0) return;
   check_addresses(problem, address_of(destination), address_of(source));
-  launch_with_real_alignment(*store_, permutation, problem, current_device(), address_of(destination), address_of(source), stream);
+  launch_with_real_alignment(*store_, permutation, problem, current_device(),
+                             address_of(destination), address_of(source), stream);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {

@@ -43,20 +43,25 @@ bool write_all(int descriptor, std::string_view bytes) {
 
 std::optional<std::string> read_whole(int descriptor, std::size_t max_bytes) {
   struct stat status {};
-  if (fstat(descriptor, &status) != 0 || std::cmp_greater(status.st_size, max_bytes)) return std::nullopt;
+  if (fstat(descriptor, &status) != 0 || std::cmp_greater(status.st_size, max_bytes))
+    return std::nullopt;
   std::string contents(status.st_size, '\0');
-  if (lseek(descriptor, 0, SEEK_SET) != 0 || !read_exactly(descriptor, contents)) return std::nullopt;
+  if (lseek(descriptor, 0, SEEK_SET) != 0 || !read_exactly(descriptor, contents))
+    return std::nullopt;
   return contents;
 }
 
-pid_t spawn(const std::string& program, std::vector<std::string> arguments, std::array<int, 3> standard) {
+pid_t spawn(const std::string& program, std::vector<std::string> arguments,
+            std::array<int, 3> standard) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int target = 0; target < 3; ++target) {
-    if (standard.at(target) >= 0) posix_spawn_file_actions_adddup2(&actions, standard.at(target), target);
+    if (standard.at(target) >= 0)
+      posix_spawn_file_actions_adddup2(&actions, standard.at(target), target);
   }
   for (int target = 0; target < 3; ++target) {
-    if (standard.at(target) < 0) posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
+    if (standard.at(target) < 0)
+      posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
   }
   posix_spawn_file_actions_addclosefrom_np(&actions, 3);
 
@@ -67,17 +72,20 @@ pid_t spawn(const std::string& program, std::vector<std::string> arguments, std:
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   std::vector<char*> pointers;
   pointers.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) pointers.push_back(argument.data());
   pointers.push_back(nullptr);
   pid_t pid = -1;
-  const int error = posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers.data(), environ);
+  const int error =
+      posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
-  if (error != 0) fail(Code::kUnavailable, "cannot start {}: {}", in_quotes(program), system_message(error));
+  if (error != 0)
+    fail(Code::kUnavailable, "cannot start {}: {}", in_quotes(program), system_message(error));
   return pid;
 }
 

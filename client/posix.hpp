@@ -44,7 +44,8 @@ std::optional<std::string> read_whole(int descriptor, std::size_t max_bytes);
 
 // Starts a program in a process session of its own, with default signal handling and no descriptors
 // but the standard three. One given as -1 becomes /dev/null.
-pid_t spawn(const std::string& program, std::vector<std::string> arguments, std::array<int, 3> standard);
+pid_t spawn(const std::string& program, std::vector<std::string> arguments,
+            std::array<int, 3> standard);
 
 // Returns the status as waitpid gives it, or 0 if the process was reaped elsewhere.
 int wait_for_exit(pid_t pid);

@@ -20,14 +20,17 @@ std::string runtime_directory() {
   const std::string base = environment("XDG_RUNTIME_DIR");
   // The variable is often inherited from another user, as under sudo.
   struct stat status {};
-  const bool is_ours = base.starts_with('/') && stat(base.c_str(), &status) == 0 && status.st_uid == geteuid();
+  const bool is_ours =
+      base.starts_with('/') && stat(base.c_str(), &status) == 0 && status.st_uid == geteuid();
   std::string directory = is_ours ? base + "/permuted" : fmt::format("/tmp/permuted-{}", geteuid());
   if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     fail(Code::kFailedPrecondition, "cannot make {}: {}", directory, system_message(errno));
   }
-  if (lstat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-      (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-    fail(Code::kPermissionDenied, "{} must be a directory of yours with mode 0700; remove it, or set XDG_RUNTIME_DIR", directory);
+  if (lstat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    fail(Code::kPermissionDenied,
+         "{} must be a directory of yours with mode 0700; remove it, or set XDG_RUNTIME_DIR",
+         directory);
   }
   return directory;
 }
@@ -54,28 +57,34 @@ std::string daemon_program() {
 }  // namespace
 
 std::string default_cache_directory() {
-  if (const std::string named = environment("PERMUTED_CACHE_DIR"); !named.empty()) return fs::absolute(named);
-  if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/')) return base + "/permuted";
+  if (const std::string named = environment("PERMUTED_CACHE_DIR"); !named.empty())
+    return fs::absolute(named);
+  if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/'))
+    return base + "/permuted";
   const std::string home = environment("HOME");
   return home.starts_with('/') ? home + "/.cache/permuted" : "";
 }
 
 Address private_address() {
   std::string settings = default_cache_directory();
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_NVRTC", "PERMUTED_PROGRAM"}) {
+  for (const char* name :
+       {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_NVRTC", "PERMUTED_PROGRAM"}) {
     // An empty mask hides every device, so it differs from none.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
   boost::crc_32_type digest;
   digest.process_bytes(settings.data(), settings.size());
-  return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION, digest.checksum())};
+  return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
+                              digest.checksum())};
 }
 
 std::optional<std::string> start_private_daemon(const Address& address) {
   // Unlike a pipe, a file cannot keep us waiting if another thread forks while it is open.
   const Descriptor errors(memfd_create("permuted-errors", MFD_CLOEXEC));
-  const pid_t starter = spawn(daemon_program(), {"permuted", "serve", "--detach", "--idle-exit", "600", "--listen", to_string(address)},
-                              {-1, -1, errors.get()});
+  const pid_t starter =
+      spawn(daemon_program(),
+            {"permuted", "serve", "--detach", "--idle-exit", "600", "--listen", to_string(address)},
+            {-1, -1, errors.get()});
   if (wait_for_exit(starter) == 0) return std::nullopt;
   return read_whole(errors.get(), kMiB).value_or("");
 }

@@ -15,8 +15,8 @@ std::string default_cache_directory();
 // Its name depends on the version and on each setting that a daemon inherits.
 Address private_address();
 
-// Starts a daemon there, and returns once it listens. Returns what it printed if it would not start,
-// as when another process won the race to serve.
+// Starts a daemon there, and returns once it listens. Returns what it printed if it would not
+// start, as when another process won the race to serve.
 std::optional<std::string> start_private_daemon(const Address& address);
 
 }  // namespace permuted

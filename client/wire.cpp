@@ -105,7 +105,8 @@ v1::Recipe to_wire(const Recipe& recipe) {
 
 Recipe from_wire(const v1::Recipe& message) {
   if (message.version() != kRecipeVersion) {
-    fail(Code::kUnimplemented, "the daemon sent a recipe of version {}, but this client knows version {}",
+    fail(Code::kUnimplemented,
+         "the daemon sent a recipe of version {}, but this client knows version {}",
          message.version(), kRecipeVersion);
   }
   Recipe recipe{.problem_class = from_wire(message.problem_class()),
@@ -114,7 +115,8 @@ Recipe from_wire(const v1::Recipe& message) {
                 .shared_bytes = message.shared_bytes(),
                 .grid_slots = message.grid_slots()};
   for (const v1::Recipe::Slot& slot : message.slots()) {
-    recipe.slots.push_back({list_of<PerAxis<int>>(slot.axes()), slot.step(), slot.margin(), slot.limit()});
+    recipe.slots.push_back(
+        {list_of<PerAxis<int>>(slot.axes()), slot.step(), slot.margin(), slot.limit()});
     if (!makes_sense(recipe.slots.back(), message.problem_class().axes_size())) {
       fail(Code::kInternal, "the daemon sent a malformed recipe");
     }

@@ -17,7 +17,8 @@ void reverse(Canonical& canonical, Axis& axis) {
 void widen_elements(Canonical& canonical) {
   PerAxis<Axis>& axes = canonical.axes;
   Int bits = axes[0].extent | canonical.source_alignment | canonical.destination_alignment;
-  for (std::size_t i = 1; i < axes.size(); ++i) bits |= axes[i].source_stride | axes[i].destination_stride;
+  for (std::size_t i = 1; i < axes.size(); ++i)
+    bits |= axes[i].source_stride | axes[i].destination_stride;
   const Int bytes = power_of_two_in(bits, kChunkBytes);
   canonical.element_bytes = bytes;
   axes[0] = {axes[0].extent / bytes, bytes, bytes};

@@ -40,8 +40,8 @@ constexpr std::array<Spellings, 18> kDTypes{{
 constexpr std::array<std::array<std::string_view, 2>, 3> kTorchOnly{
     {{"torch.float", "float32"}, {"torch.int", "int32"}, {"torch.cfloat", "complex64"}}};
 
-constexpr std::array<std::string_view, 8> kModules{
-    "torch.", "numpy.", "np.", "jax.numpy.", "jnp.", "cupy.", "cp.", "ml_dtypes."};
+constexpr std::array<std::string_view, 8> kModules{"torch.", "numpy.", "np.", "jax.numpy.",
+                                                   "jnp.",   "cupy.",  "cp.", "ml_dtypes."};
 
 std::string_view without_module(std::string_view name) {
   for (const auto& [spelling, meaning] : kTorchOnly) {

@@ -35,7 +35,8 @@ const CodeInfo& info_of(Code code) {
 
 Error as_error(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
-  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) return {Code::kResourceExhausted, "out of host memory"};
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr)
+    return {Code::kResourceExhausted, "out of host memory"};
   return {Code::kInternal, exception.what()};
 }
 

@@ -15,7 +15,8 @@ constexpr Int kMaxShapes = Int{1} << 24;
 Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
   Int count = 1;
   for (const auto& [axis, first, last] : ranges) {
-    if (axis < -rank || axis >= rank) reject("ranges: axis {} is out of range at rank {}", axis, rank);
+    if (axis < -rank || axis >= rank)
+      reject("ranges: axis {} is out of range at rank {}", axis, rank);
     if (first < 0 || last < first || last > kMaxElements) {
       reject("ranges: {} to {} is not a rising range of extents from 0 to 2^40", first, last);
     }
@@ -27,7 +28,8 @@ Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
 
 }  // namespace
 
-std::vector<Permutation> one_of_each_class(const Permutation& permutation, std::span<const ExtentRange> ranges) {
+std::vector<Permutation> one_of_each_class(const Permutation& permutation,
+                                           std::span<const ExtentRange> ranges) {
   const Int rank = std::ssize(permutation.shape);
   const Int count = count_shapes(ranges, rank);
   std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen;
@@ -42,7 +44,8 @@ std::vector<Permutation> one_of_each_class(const Permutation& permutation, std::
     }
     try {
       const Problem problem = lower(member);
-      if (problem.elements() > 0 && seen.insert(classify(canonicalize(problem))).second) found.push_back(member);
+      if (problem.elements() > 0 && seen.insert(classify(canonicalize(problem))).second)
+        found.push_back(member);
     } catch (const Error& error) {
       if (++refused == count || !std::string_view(error.what()).starts_with("sizes:")) throw;
     }

@@ -57,7 +57,8 @@ void copy_nest(std::byte* destination, const std::byte* source, const PerAxis<Ax
 }
 
 // Copies a box in the order given, innermost first, unless that makes the inner loop short.
-void copy_box(std::byte* destination, const std::byte* source, PerAxis<Axis> axes, PlaneCopy plane) {
+void copy_box(std::byte* destination, const std::byte* source, PerAxis<Axis> axes,
+              PlaneCopy plane) {
   merge_neighbours(axes);
   const bool is_long_run = axes[0].source_stride == axes[0].destination_stride &&
                            axes[0].extent * axes[0].source_stride >= kLongRunBytes;
@@ -86,15 +87,19 @@ class Tiling {
       if (axis < 0) break;
       tile_[axis] = std::min(tile_[axis] * 2, problem.axes[axis].extent);
     }
-    const bool has_long_runs = source_order_[0] == 0 && tile_[0] * problem.element_bytes >= kLongRunBytes;
+    const bool has_long_runs =
+        source_order_[0] == 0 && tile_[0] * problem.element_bytes >= kLongRunBytes;
     is_staged_ = !has_long_runs;
   }
 
-  [[nodiscard]] Int tile_bytes() const { return saturating_product(tile_) * problem_.element_bytes; }
+  [[nodiscard]] Int tile_bytes() const {
+    return saturating_product(tile_) * problem_.element_bytes;
+  }
 
   [[nodiscard]] Int tiles() const {
     Int count = 1;
-    for (std::size_t i = 0; i < tile_.size(); ++i) count *= ceil_div(problem_.axes[i].extent, tile_[i]);
+    for (std::size_t i = 0; i < tile_.size(); ++i)
+      count *= ceil_div(problem_.axes[i].extent, tile_[i]);
     return count;
   }
 
@@ -146,7 +151,8 @@ class Tiling {
       stride *= box[i].extent;
     }
     copy_box(stage.data(), source, fetch, plane_);
-    box.erase(std::remove_if(box.begin() + 1, box.end(), [](const Axis& axis) { return axis.extent == 1; }),
+    box.erase(std::remove_if(box.begin() + 1, box.end(),
+                             [](const Axis& axis) { return axis.extent == 1; }),
               box.end());
     copy_box(destination, stage.data(), box, plane_);
   }
@@ -160,7 +166,8 @@ class Tiling {
 
 }  // namespace
 
-void host_copy(Problem problem, void* destination, const void* source, const ProgressSink& progress) {
+void host_copy(Problem problem, void* destination, const void* source,
+               const ProgressSink& progress) {
   if (problem.elements() == 0) return;
   check_addresses(problem, reinterpret_cast<std::uintptr_t>(destination),
                   reinterpret_cast<std::uintptr_t>(source));

@@ -113,7 +113,8 @@ Overlap overlap_between(const Problem& problem, Int distance) {
   std::ranges::copy(terms_of(problem.shape, problem.destination, bytes), std::back_inserter(terms));
   terms.push_back({1, 2 * (bytes - 1)});
   Int steps_left = kSearchSteps;
-  return SumSearch(std::move(terms), steps_left).reaches(distance + destination.end - 1 - source.begin);
+  return SumSearch(std::move(terms), steps_left)
+      .reaches(distance + destination.end - 1 - source.begin);
 }
 
 }  // namespace permuted

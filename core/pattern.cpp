@@ -48,7 +48,8 @@ std::vector<Term> parse_side(std::string_view text) {
     const char c = text[at];
     std::size_t length = 1;
     if (c == '(' || c == ')') {
-      if (open == (c == '(')) reject("pattern: {} has nested or unmatched parentheses", in_quotes(text));
+      if (open == (c == '('))
+        reject("pattern: {} has nested or unmatched parentheses", in_quotes(text));
       open = !open;
       if (open) terms.push_back({.words = {}, .parenthesised = true});
     } else if (std::isspace(static_cast<unsigned char>(c)) == 0) {
@@ -123,7 +124,8 @@ class Resolver {
   [[nodiscard]] Int given_size(std::string_view word) const {
     const auto entry = sizes_.find(std::string(word));
     if (entry == sizes_.end()) return kUnknown;
-    if (entry->second < 0) reject("sizes: {} is {}, but may not be negative", in_quotes(word), entry->second);
+    if (entry->second < 0)
+      reject("sizes: {} is {}, but may not be negative", in_quotes(word), entry->second);
     return entry->second;
   }
 
@@ -164,9 +166,11 @@ class Resolver {
       }
     }
     if (unknown == nullptr) {
-      if (known != extent) reject("sizes: {} makes {}, but axis {} has extent {}", text(), known, axis, extent);
+      if (known != extent)
+        reject("sizes: {} makes {}, but axis {} has extent {}", text(), known, axis, extent);
     } else if (known == 0 || extent % known != 0) {
-      reject("sizes: axis {} has extent {}, which {} in {} does not divide", axis, extent, known, text());
+      reject("sizes: axis {} has extent {}, which {} in {} does not divide", axis, extent, known,
+             text());
     } else {
       *unknown = extent / known;
     }
@@ -190,17 +194,20 @@ class Resolver {
     if (!names_.contains(word)) {
       if (word == kEllipsis) reject("pattern: '...' is on the right side, but not on the left");
       const Int size = given_size(word);
-      if (size == kUnknown) reject("sizes: {} is only on the right side, so it needs a size", in_quotes(word));
+      if (size == kUnknown)
+        reject("sizes: {} is only on the right side, so it needs a size", in_quotes(word));
       declare(word).axes = {add_axis(size)};
     }
     Name& name = names_.at(word);
-    if (std::exchange(name.in_result, true)) reject("pattern: {} appears twice on the right side", in_quotes(word));
+    if (std::exchange(name.in_result, true))
+      reject("pattern: {} appears twice on the right side", in_quotes(word));
     return name.axes;
   }
 
   void check_all_used() const {
     for (const auto& [word, name] : names_) {
-      if (!name.in_result) reject("pattern: {} is missing on the right side; no axis may be dropped", in_quotes(word));
+      if (!name.in_result)
+        reject("pattern: {} is missing on the right side; no axis may be dropped", in_quotes(word));
     }
     for (const auto& [word, size] : sizes_) {
       if (word == kEllipsis || !names_.contains(word)) {
@@ -231,11 +238,13 @@ Rearrangement rearrange_by_axes(std::span<const Int> shape, std::span<const Int>
   for (int i = 0; i < rank; ++i) {
     const Int given = implied ? rank - 1 - i : axes[i];
     if (given < -rank || given >= rank) {
-      reject("axes: {} is out of range; at rank {} an axis is {} to {}", given, rank, -rank, rank - 1);
+      reject("axes: {} is out of range; at rank {} an axis is {} to {}", given, rank, -rank,
+             rank - 1);
     }
     const auto axis = static_cast<int>(given < 0 ? given + rank : given);
     if (std::exchange(seen[axis], true)) {
-      reject("axes: axis {} is repeated in ({}); each must appear once", axis, fmt::join(axes, ", "));
+      reject("axes: axis {} is repeated in ({}); each must appear once", axis,
+             fmt::join(axes, ", "));
     }
     out.source.push_back({i});
     out.result.push_back({axis});

@@ -27,7 +27,8 @@ void check_shape(std::string_view field, std::span<const Int> shape) {
 
 Rearrangement rearrangement_of(const Permutation& permutation) {
   if (permutation.pattern.empty()) {
-    if (!permutation.sizes.empty()) reject("sizes: they are given, but there is no pattern to use them");
+    if (!permutation.sizes.empty())
+      reject("sizes: they are given, but there is no pattern to use them");
     return rearrange_by_axes(permutation.shape, permutation.axes);
   }
   if (!permutation.axes.empty()) reject("axes: give either axes or a pattern, not both");
@@ -141,10 +142,13 @@ Problem lower(const Permutation& permutation) {
   problem.destination = view_of(destination, rearrangement.result, extents, problem.dtype);
   if (destination.strides.empty()) return problem;
 
-  if (const Overlap overlap = overlap_within(problem.shape, problem.destination); overlap != Overlap::kNo) {
-    reject("destination_strides: with ({}), the shape ({}) overlaps itself{}; each element needs its own place",
-           fmt::join(destination.strides, ", "), fmt::join(destination.shape, ", "),
-           overlap == Overlap::kYes ? "" : kUndecided);
+  if (const Overlap overlap = overlap_within(problem.shape, problem.destination);
+      overlap != Overlap::kNo) {
+    reject(
+        "destination_strides: with ({}), the shape ({}) overlaps itself{}; each element needs its "
+        "own place",
+        fmt::join(destination.strides, ", "), fmt::join(destination.shape, ", "),
+        overlap == Overlap::kYes ? "" : kUndecided);
   }
   return problem;
 }
@@ -165,8 +169,9 @@ void check_addresses(const Problem& problem, std::uint64_t destination, std::uin
   check_address("destination", destination, problem.dtype);
   const auto distance = static_cast<Int>(destination - source);
   if (const Overlap overlap = overlap_between(problem, distance); overlap != Overlap::kNo) {
-    reject("destination: {} bytes from the source, it overlaps the source{}; they may share no byte",
-           distance, overlap == Overlap::kYes ? "" : kUndecided);
+    reject(
+        "destination: {} bytes from the source, it overlaps the source{}; they may share no byte",
+        distance, overlap == Overlap::kYes ? "" : kUndecided);
   }
 }
 
@@ -175,8 +180,10 @@ void check_within_buffer(std::string_view field, const Span& span, std::uint64_t
   const bool fits = offset <= buffer_bytes && static_cast<std::uint64_t>(-span.begin) <= offset &&
                     static_cast<std::uint64_t>(span.end) <= buffer_bytes - offset;
   if (!fits) {
-    reject("{}: the view reaches from {} to {} bytes past offset {}, but must stay within the buffer's {} bytes",
-           field, span.begin, span.end, offset, buffer_bytes);
+    reject(
+        "{}: the view reaches from {} to {} bytes past offset {}, but must stay within the "
+        "buffer's {} bytes",
+        field, span.begin, span.end, offset, buffer_bytes);
   }
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <bit>
 #include <boost/container_hash/hash.hpp>
 
 namespace permuted {
@@ -15,13 +14,15 @@ constexpr Int kMediumBytes = 16 * kMiB;
 
 // How much a Class keeps of a problem.
 struct Detail {
-  Int exact_extent;      // Inner extents up to this are exact.
-  Int exact_block_bytes; // So is any axis of a block that is closed on both sides, up to this size.
-  Int largest_bucket;    // Other inner extents are known to a power of two, up to this.
-  Int alignment;         // Alignment counts up to this.
+  Int exact_extent;       // Inner extents up to this are exact,
+  Int exact_bytes;        // and so are those of up to this many bytes,
+  Int exact_block_bytes;  // and any axis of a block that is closed on both sides, up to this size.
+  Int fine_extent;        // Other inner extents are known within a factor of 2 up to this.
+  Int coarse_extent;      // All extents are known within a factor of 4 up to this.
+  Int alignment;          // Alignment counts up to this.
 };
-constexpr Detail kMediumDetail{4, 0, 128, 32};
-constexpr Detail kLargeDetail{256, 16 * kKiB, 1024, 256};
+constexpr Detail kMediumDetail{4, 0, 0, 128, 0, 32};
+constexpr Detail kLargeDetail{256, 512, 16 * kKiB, 1024, 65536, 256};
 
 // An axis is inner if a contiguous run is still shorter than this where the axis starts.
 constexpr Int kInnerBytes = 1024;
@@ -73,22 +74,33 @@ Int closed_block_bytes(const Canonical& problem, const Axis& outermost) {
   return bytes;
 }
 
+// Narrows the extent to a range between two powers of `factor`, or to all beyond `largest`.
+void bracket(AxisClass& facts, Int extent, Int factor, Int largest) {
+  for (Int bound = factor; bound <= largest; bound *= factor) {
+    if (extent <= bound) {
+      facts.max_extent = std::min(facts.max_extent, bound);
+      return;
+    }
+    facts.min_extent = std::max(facts.min_extent, bound + 1);
+  }
+}
+
 AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail& detail) {
   AxisClass facts;
   facts.source_stride_multiple = power_of_two_in(axis.source_stride, detail.alignment);
   facts.destination_stride_multiple = power_of_two_in(axis.destination_stride, detail.alignment);
+  bracket(facts, axis.extent, 4, detail.coarse_extent);
   const Int run_bytes = std::min(std::abs(axis.source_stride), std::abs(axis.destination_stride));
   if (run_bytes >= kInnerBytes) return facts;
 
   if (axis.extent <= detail.exact_extent ||
+      axis.extent * problem.element_bytes <= detail.exact_bytes ||
       closed_block_bytes(problem, axis) <= detail.exact_block_bytes) {
     facts.min_extent = facts.max_extent = axis.extent;
     facts.extent_multiple = power_of_two_in(axis.extent, kMaxExtentMultiple);
     return facts;
   }
-  const auto ceiling = static_cast<Int>(std::bit_ceil(static_cast<std::uint64_t>(axis.extent)));
-  facts.min_extent = std::min(ceiling / 2, detail.largest_bucket) + 1;
-  if (ceiling <= detail.largest_bucket) facts.max_extent = ceiling;
+  bracket(facts, axis.extent, 2, detail.fine_extent);
   facts.extent_multiple = power_of_two_in(axis.extent, detail.alignment / problem.element_bytes);
   return facts;
 }
@@ -119,11 +131,13 @@ bool has_source_chain(const ProblemClass& facts, const Canonical& problem) {
 
 std::string to_string(const AxisClass& axis) {
   const std::string extent =
-      axis.is_exact() ? fmt::format("{}", axis.min_extent)
-                      : fmt::format("{}..{}%{}", axis.min_extent,
-                                    axis.max_extent == kMaxSpanBytes ? "" : std::to_string(axis.max_extent),
-                                    axis.extent_multiple);
-  return fmt::format("{}:%{}:%{}", extent, axis.source_stride_multiple, axis.destination_stride_multiple);
+      axis.is_exact()
+          ? fmt::format("{}", axis.min_extent)
+          : fmt::format("{}..{}%{}", axis.min_extent,
+                        axis.max_extent == kMaxSpanBytes ? "" : std::to_string(axis.max_extent),
+                        axis.extent_multiple);
+  return fmt::format("{}:%{}:%{}", extent, axis.source_stride_multiple,
+                     axis.destination_stride_multiple);
 }
 
 }  // namespace
@@ -164,17 +178,22 @@ bool contains(const ProblemClass& problem_class, const Canonical& problem) {
          problem_class.destination_alignment <= problem.destination_alignment &&
          problem_class.destination_chain <= destination_chain_of(problem) &&
          has_source_chain(problem_class, problem) &&
-         (!problem_class.inner_source_step || problem_class.inner_source_step == inner_source_step_of(problem)) &&
-         std::ranges::equal(problem_class.axes, problem.axes,
-                            [](const AxisClass& facts, const Axis& axis) { return contains(facts, axis); });
+         (!problem_class.inner_source_step ||
+          problem_class.inner_source_step == inner_source_step_of(problem)) &&
+         std::ranges::equal(
+             problem_class.axes, problem.axes,
+             [](const AxisClass& facts, const Axis& axis) { return contains(facts, axis); });
 }
 
 std::size_t hash_value(const ProblemClass& problem_class) {
-  std::size_t seed = boost::hash_range(problem_class.source_chain.begin(), problem_class.source_chain.end());
-  boost::hash_combine(seed, problem_class.element_bytes + 32 * static_cast<Int>(problem_class.size));
+  std::size_t seed =
+      boost::hash_range(problem_class.source_chain.begin(), problem_class.source_chain.end());
+  boost::hash_combine(seed,
+                      problem_class.element_bytes + 32 * static_cast<Int>(problem_class.size));
   for (const AxisClass& axis : problem_class.axes) {
     boost::hash_combine(seed, axis.min_extent << 24 | axis.extent_multiple << 16 |
-                                  axis.source_stride_multiple << 8 | axis.destination_stride_multiple);
+                                  axis.source_stride_multiple << 8 |
+                                  axis.destination_stride_multiple);
   }
   return seed;
 }
@@ -183,13 +202,14 @@ std::string to_string(const ProblemClass& problem_class) {
   constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
   std::vector<std::string> axes;
   for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));
-  return fmt::format("{} element={} index={} align={},{} source=[{}]*{} destination={} step={} axes=[{}]",
-                     kSizes.at(static_cast<std::size_t>(problem_class.size)),
-                     problem_class.element_bytes, problem_class.index_bytes,
-                     problem_class.source_alignment, problem_class.destination_alignment,
-                     fmt::join(problem_class.source_chain, ","), problem_class.source_step,
-                     problem_class.destination_chain,
- problem_class.inner_source_step ? std::to_string(*problem_class.inner_source_step) : "?", fmt::join(axes, " "));
+  return fmt::format(
+      "{} element={} index={} align={},{} source=[{}]*{} destination={} step={} axes=[{}]",
+      kSizes.at(static_cast<std::size_t>(problem_class.size)), problem_class.element_bytes,
+      problem_class.index_bytes, problem_class.source_alignment,
+      problem_class.destination_alignment, fmt::join(problem_class.source_chain, ","),
+      problem_class.source_step, problem_class.destination_chain,
+      problem_class.inner_source_step ? std::to_string(*problem_class.inner_source_step) : "?",
+      fmt::join(axes, " "));
 }
 
 }  // namespace permuted

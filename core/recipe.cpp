@@ -44,7 +44,8 @@ Binding bind_words(const Recipe& recipe, const Canonical& problem) {
     append(extent, magic, shift, axis.source_stride, axis.destination_stride);
   }
   if (blocks > kMaxBlocks) {
-    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}", blocks, kMaxBlocks);
+    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
+         blocks, kMaxBlocks);
   }
   binding.blocks = static_cast<std::uint32_t>(blocks);
   return binding;

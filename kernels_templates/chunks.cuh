@@ -8,7 +8,7 @@ namespace permuted {
 // Joins element_at(0) to element_at(kCount - 1), lowest address first.
 template <U32 kElementBytes, U32 kCount, class ElementAt>
 PERMUTED_INLINE Bits<kElementBytes * kCount> pack(ElementAt element_at) {
-  Bits<kElementBytes* kCount> packed = {};
+  Bits<kElementBytes * kCount> packed = {};
   PERMUTED_UNROLL
   for (U32 i = 0; i < kCount; ++i) {
     const Bits<kElementBytes> element = element_at(i);
@@ -52,20 +52,5 @@ PERMUTED_INLINE Chunk splice(Chunk front, Chunk back, U32 count) {
   }
   return chunk;
 }
-
-// A range of `bytes` bytes that starts `misalignment` past a chunk boundary has up to two partial
-// chunks. This numbers their elements: slots 0 to 15 / kElementBytes are the head's, and as many
-// more the tail's. Returns the element's offset in the range, or `bytes` or more for an idle slot.
-template <U32 kElementBytes, class Index>
-PERMUTED_INLINE Index edge_element(U32 slot, U32 misalignment, Index bytes) {
-  const U32 head = (0U - misalignment) % kChunkBytes;
-  const U32 offset = slot * kElementBytes;
-  if (offset < kChunkBytes) return offset < head ? offset : bytes;
-  if (bytes <= head) return bytes;
-  return bytes - (bytes - head) % kChunkBytes + (offset - kChunkBytes);
-}
-
-template <U32 kElementBytes>
-constexpr U32 kEdgeSlots = 2 * kChunkBytes / kElementBytes;
 
 }  // namespace permuted

@@ -93,15 +93,15 @@ class Direct {
 
   // Returns false if an aligned load would reach outside the source.
   PERMUTED_INLINE bool load(const Place& place, Pending& pending) const {
-      const Slot<Index>& cell = tensors_.geometry.slots[Columns::kInnerSlot];
-      Index column = place.column;
-      const Index left = smaller<Index>(cell.extent - cell.take_digit(column), kChunkElements);
-      pending.front_bytes = static_cast<U32>(left) * kElementBytes;
-      pending.back = {};
-      if (!load_piece(source_of(place.row, place.column), pending.front)) return false;
-      if (left == kChunkElements) return true;
-      const Index back = source_of(place.row, place.column + left);
-      return load_piece(back - pending.front_bytes, pending.back);
+    const Slot<Index>& cell = tensors_.geometry.slots[Columns::kInnerSlot];
+    Index column = place.column;
+    const Index left = smaller<Index>(cell.extent - cell.take_digit(column), kChunkElements);
+    pending.front_bytes = static_cast<U32>(left) * kElementBytes;
+    pending.back = {};
+    if (!load_piece(source_of(place.row, place.column), pending.front)) return false;
+    if (left == kChunkElements) return true;
+    const Index back = source_of(place.row, place.column + left);
+    return load_piece(back - pending.front_bytes, pending.back);
   }
 
   PERMUTED_INLINE bool load_piece(Index offset, Piece& piece) const {
@@ -114,10 +114,10 @@ class Direct {
   }
 
   static PERMUTED_INLINE Chunk assemble(const Pending& pending) {
-      const Piece& front = pending.front;
-      const Piece& back = pending.back;
-      return splice(realign<kElementBytes>(front.low, front.high, front.shift),
-                    realign<kElementBytes>(back.low, back.high, back.shift), pending.front_bytes);
+    const Piece& front = pending.front;
+    const Piece& back = pending.back;
+    return splice(realign<kElementBytes>(front.low, front.high, front.shift),
+                  realign<kElementBytes>(back.low, back.high, back.shift), pending.front_bytes);
   }
 
   PERMUTED_INLINE void copy_element(Offsets<Index> row, Index column) const {
@@ -136,9 +136,21 @@ class Direct {
     });
   }
 
+  // A range of `bytes` bytes that starts `misalignment` past a chunk boundary has up to two partial
+  // chunks. This numbers their elements: slots 0 to 15 / kElementBytes are the head's, and as many
+  // more the tail's. Returns the element's offset in the range, or `bytes` or more for an idle
+  // slot.
+  static PERMUTED_INLINE Index edge_element(U32 slot, U32 misalignment, Index bytes) {
+    const U32 head = (0U - misalignment) % kChunkBytes;
+    const U32 offset = slot * kElementBytes;
+    if (offset < kChunkBytes) return offset < head ? offset : bytes;
+    if (bytes <= head) return bytes;
+    return bytes - (bytes - head) % kChunkBytes + (offset - kChunkBytes);
+  }
+
   // The partial chunks at both ends of a row. Each goes to the block that wrote its neighbour.
   PERMUTED_INLINE void copy_row_edges() const {
-    constexpr U32 kSlots = kEdgeSlots<kElementBytes>;
+    constexpr U32 kSlots = 2 * kChunkElements;
     const Index start = corner_.destination_start;
     if (start != 0 && start + Columns::kSize < columns_) return;
     for_each_item_rolled<Rows::kSize * kSlots, kThreads>([&](U32 item) {
@@ -146,8 +158,9 @@ class Direct {
       const Offsets<Index> offsets = row_offsets(row);
       const U32 bits = tensors_.destination_bits(offsets.destination);
       const Index column =
-          edge_element<kElementBytes>(item % kSlots, bits, columns_ * kElementBytes) / kElementBytes;
-      const bool is_ours = column + bits % Plan::kBoundaryBytes / kElementBytes - start < Columns::kSize;
+          edge_element(item % kSlots, bits, columns_ * kElementBytes) / kElementBytes;
+      const bool is_ours =
+          column + bits % Plan::kBoundaryBytes / kElementBytes - start < Columns::kSize;
       if (row < rows_ && column < columns_ && is_ours) copy_element(offsets, column);
     });
   }

@@ -18,9 +18,10 @@ PERMUTED_INLINE void generic(const Tensors<Plan>& tensors) {
 
   const auto& geometry = tensors.geometry;
   const Corner<Index> corner = Plan::Grid::corner(geometry);
-  const Index left = Elements::extent(geometry) - corner.destination_start;
-  const Index source_step = Plan::kKnowsSourceStep ? static_cast<Index>(Plan::kSourceStepBytes)
-                                                   : geometry.slots[Elements::kInnerSlot].stride.source;
+  const U32 left = Elements::inside(geometry, corner.destination_start);
+  const Index source_step = Plan::kKnowsSourceStep
+                                ? static_cast<Index>(Plan::kSourceStepBytes)
+                                : geometry.slots[Elements::kInnerSlot].stride.source;
 
   // All loads go out before the first store waits for one.
   Bits<kElementBytes * kVector> values[kStores / Plan::kThreads];

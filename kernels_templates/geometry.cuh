@@ -95,13 +95,21 @@ struct Window {
     return product;
   }
 
+  // How many of the values from `start` on lie inside the tensor. A block may start past its end.
+  template <class Index, U32 kSlots>
+  static PERMUTED_INLINE U32 inside(const Geometry<Index, kSlots>& geometry, Index start) {
+    const Index end = extent(geometry);
+    return static_cast<U32>(smaller<Index>(end - smaller(start, end), kSize));
+  }
+
   template <class Index, U32 kSlots>
   static PERMUTED_INLINE Offsets<Index> at(const Geometry<Index, kSlots>& geometry, Index index) {
     Offsets<Index> offsets = {0, 0};
     PERMUTED_UNROLL
     for (U32 i = kFirstSlot; i < kFirstSlot + kAxes; ++i) {
       const Slot<Index>& slot = geometry.slots[i];
-      offsets = offsets + slot.stride * (i + 1 == kFirstSlot + kAxes ? index : slot.take_digit(index));
+      offsets =
+          offsets + slot.stride * (i + 1 == kFirstSlot + kAxes ? index : slot.take_digit(index));
     }
     return offsets;
   }

@@ -7,7 +7,8 @@
 //   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
 //               lands a few bytes late; that shift is noted beside it.
 //   2. gather   Threads pick single elements and pack them into chunks of destination rows.
-//   3. store    Aligned rows go straight out. Others pass through a second buffer and are realigned.
+//   3. store    Aligned rows go straight out. Others pass through a second buffer and are
+//   realigned.
 //               Tiles then overlap a little, so that each sector is written by one block.
 #pragma once
 
@@ -30,14 +31,16 @@ class Tiled {
   static constexpr U32 kSourceRows =
       SourceRowAxes::kSize * (Plan::kSharedWindow ? 1 : DestinationWindow::kSize);
   static constexpr U32 kDestinationRows = DestinationRowAxes::kSize * SourceWindow::kSize;
-  static constexpr U32 kDestinationRowBytes = Plan::kDestinationUnitBytes * DestinationWindow::kSize;
+  static constexpr U32 kDestinationRowBytes =
+      Plan::kDestinationUnitBytes * DestinationWindow::kSize;
 
  public:
   PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
       : tensors_(tensors),
         corner_(Plan::Grid::corner(tensors.geometry)),
-        source_count_(inside<SourceWindow>(corner_.source_start)),
-        destination_count_(inside<DestinationWindow>(corner_.destination_start)) {}
+        source_count_(SourceWindow::inside(tensors.geometry, corner_.source_start)),
+        destination_count_(DestinationWindow::inside(tensors.geometry, corner_.destination_start)) {
+  }
 
   PERMUTED_INLINE void run() const {
     if (source_count_ == 0 || destination_count_ == 0) return;
@@ -58,13 +61,6 @@ class Tiled {
   }
 
  private:
-  // How much of a window lies inside the tensor.
-  template <class Window>
-  PERMUTED_INLINE U32 inside(Index start) const {
-    const Index extent = Window::extent(tensors_.geometry);
-    return static_cast<U32>(smaller<Index>(extent - smaller(start, extent), Window::kSize));
-  }
-
   PERMUTED_INLINE bool has_source_row(U32 row) const {
     return Plan::kSharedWindow || row < destination_count_ * SourceRowAxes::kSize;
   }
@@ -97,8 +93,10 @@ class Tiled {
     return row * Plan::kFetchPitch + row / Plan::kRowsPerPad * kChunkBytes;
   }
   static PERMUTED_INLINE U32 padded(U32 byte) {
-    if constexpr (Plan::kBytesPerPad == 0) return byte;
-    else return byte + byte / Plan::kBytesPerPad * kChunkBytes;
+    if constexpr (Plan::kBytesPerPad == 0)
+      return byte;
+    else
+      return byte + byte / Plan::kBytesPerPad * kChunkBytes;
   }
   static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kShiftsOffset + row; }
   static PERMUTED_INLINE U32 staged(U32 row, U32 byte) {
@@ -114,7 +112,8 @@ class Tiled {
         shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
       }
       const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
-      if (chunk.is_needed && readable) shared::fetch_chunk<Plan::kPrefetches>(chunk.to, tensors_.source_at(chunk.from));
+      if (chunk.is_needed && readable)
+        shared::fetch_chunk<Plan::kPrefetches>(chunk.to, tensors_.source_at(chunk.from));
       clipped |= chunk.is_needed && !readable;
     });
     if (clipped) fetch_clipped_chunks();
@@ -144,7 +143,8 @@ class Tiled {
       PERMUTED_NO_UNROLL
       for (U32 byte = 0; byte < kChunkBytes; byte += kElementBytes) {
         if (!tensors_.can_read(chunk.from + byte, kElementBytes)) continue;
-        shared::store(chunk.to + byte, load_global<kElementBytes>(tensors_.source_at(chunk.from + byte)));
+        shared::store(chunk.to + byte,
+                      load_global<kElementBytes>(tensors_.source_at(chunk.from + byte)));
       }
     });
   }
@@ -166,13 +166,15 @@ class Tiled {
       const U32 chunk = item % kAlong + item / (kAlong * kAcross) * kAlong;
       U32 places[kChunkElements];
       PERMUTED_UNROLL
-      for (U32 i = 0; i < kChunkElements; ++i) places[i] = place_in_segment(chunk * kChunkElements + i);
+      for (U32 i = 0; i < kChunkElements; ++i)
+        places[i] = place_in_segment(chunk * kChunkElements + i);
       PERMUTED_UNROLL
       for (U32 first = 0; first < kSegments; first += kAcross) {
         const U32 segment = first + item / kAlong % kAcross;
         if (first + kAcross > kSegments && segment >= kSegments) break;
         const U32 base = padded(Plan::ByteOfSegment::at(segment));
-        emit(segment % kDestinationRows, segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
+        emit(segment % kDestinationRows,
+             segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
              pack<kElementBytes, kChunkElements>(
                  [&](U32 i) { return shared::load<kElementBytes>(base + places[i]); }));
       }
@@ -216,25 +218,41 @@ class Tiled {
       const U32 shift = byte % kChunkBytes;
       const Chunk low = shared::load<kChunkBytes>(staged(row, byte - shift));
       const Chunk high = shared::load<kChunkBytes>(staged(row, byte - shift + kChunkBytes));
-      store_global(tensors_.destination_at(share.row + byte), realign<kElementBytes>(low, high, shift));
+      store_global(tensors_.destination_at(share.row + byte),
+                   realign<kElementBytes>(low, high, shift));
     });
   }
 
+  // One thread takes the partial chunks at both ends of a row, in the widest aligned pieces:
+  // growing ones up to the first whole chunk, and shrinking ones after the last.
   PERMUTED_INLINE void store_row_edges() const {
-    constexpr U32 kSlots = kEdgeSlots<kElementBytes>;
     const Index start = corner_.destination_start;
     const bool is_inner = start != 0 && start + DestinationWindow::kSize <
                                             DestinationWindow::extent(tensors_.geometry);
     if (kElementBytes == kChunkBytes || (Plan::kBoundaryBytes >= kChunkBytes && is_inner)) return;
-    for_each_item_rolled<kDestinationRows * kSlots, kThreads>([&](U32 item) {
-      const U32 row = item / kSlots;
-      const Share share = share_of(row);
-      const U32 bits = tensors_.destination_bits(share.row + share.begin);
-      const U32 byte =
-          share.begin + edge_element<kElementBytes>(item % kSlots, bits, share.end - share.begin);
-      if (!has_destination_row(row) || byte >= share.end) return;
-      store_global(tensors_.destination_at(share.row + byte), shared::load<kElementBytes>(staged(row, byte)));
+    for_each_item_rolled<kDestinationRows, kThreads>([&](U32 row) {
+      if (!has_destination_row(row)) return;
+      Share share = share_of(row);
+      store_pieces<true, 1, 2, 4, 8>(row, share);
+      share.begin += (share.end - share.begin) / kChunkBytes * kChunkBytes;
+      store_pieces<false, 8, 4, 2, 1>(row, share);
     });
+  }
+
+  template <bool kIsHead, U32 kBytes, U32... kLater>
+  PERMUTED_INLINE void store_pieces(U32 row, Share& share) const {
+    if constexpr (kBytes >= kElementBytes) {
+      const Index at = share.row + share.begin;
+      if (share.end - share.begin >= kBytes &&
+          (!kIsHead || (tensors_.destination_bits(at) & kBytes) != 0)) {
+        store_global(
+            tensors_.destination_at(at), pack<kElementBytes, kBytes / kElementBytes>([&](U32 i) {
+              return shared::load<kElementBytes>(staged(row, share.begin + i * kElementBytes));
+            }));
+        share.begin += kBytes;
+      }
+    }
+    if constexpr (sizeof...(kLater) > 0) store_pieces<kIsHead, kLater...>(row, share);
   }
 
   const Tensors<Plan>& tensors_;

@@ -1,5 +1,5 @@
-// The only file that touches the GPU directly. The test emulator supplies a header of the same name,
-// so everything built on this one also runs on the host.
+// The only file that touches the GPU directly. The test emulator supplies a header of the same
+// name, so everything built on this one also runs on the host.
 #pragma once
 
 #define PERMUTED_INLINE __device__ __forceinline__

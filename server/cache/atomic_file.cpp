@@ -8,7 +8,8 @@
 
 namespace permuted {
 
-AtomicFile::AtomicFile(const std::filesystem::path& path, mode_t mode) : path_(std::filesystem::absolute(path)) {
+AtomicFile::AtomicFile(const std::filesystem::path& path, mode_t mode)
+    : path_(std::filesystem::absolute(path)) {
   std::random_device random;
   temporary_ = path_.parent_path() / fmt::format(".permuted-{:08x}{:08x}.tmp", random(), random());
   file_ = Descriptor(open(path_.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode));
@@ -30,7 +31,8 @@ void AtomicFile::commit() {
   // A link cannot replace a file, so the file gets a temporary name first.
   if (!has_temporary_) {
     const std::string self = fmt::format("/proc/self/fd/{}", file_.get());
-    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) throw_errno();
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      throw_errno();
     has_temporary_ = true;
   }
   if (rename(temporary_.c_str(), path_.c_str()) != 0) throw_errno();

@@ -21,7 +21,8 @@ constexpr mode_t kFolderMode = 0755;
 
 // Root's files count too, so that an image can come with a filled cache.
 bool is_trusted(const struct stat& status) {
-  return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return (status.st_uid == geteuid() || status.st_uid == 0) &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 struct StoredFile {
@@ -34,11 +35,13 @@ struct StoredFile {
 std::vector<StoredFile> list_files(const fs::path& directory) {
   std::vector<StoredFile> files;
   std::error_code error;
-  for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end; at.increment(error)) {
+  for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end;
+       at.increment(error)) {
     std::error_code gone;
     if (at.depth() != 1 || !at->is_regular_file(gone)) continue;
     const auto bytes = static_cast<Int>(at->file_size(gone));
-    if (!gone) files.push_back({at->path(), at->last_write_time(gone), round_up(bytes, kBlockBytes)});
+    if (!gone)
+      files.push_back({at->path(), at->last_write_time(gone), round_up(bytes, kBlockBytes)});
   }
   return files;
 }
@@ -49,24 +52,31 @@ bool prepare_cache_directory(const fs::path& directory) {
   std::error_code ignored;
   fs::create_directories(directory.parent_path(), ignored);
   struct stat status {};
-  if ((mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST) || stat(directory.c_str(), &status) != 0) {
-    spdlog::warn("caching in memory only: cannot make {}: {}", directory.string(), system_message(errno));
+  if ((mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST) ||
+      stat(directory.c_str(), &status) != 0) {
+    spdlog::warn("caching in memory only: cannot make {}: {}", directory.string(),
+                 system_message(errno));
     return false;
   }
   if (S_ISDIR(status.st_mode) && is_trusted(status)) return true;
-  spdlog::warn("caching in memory only: {} is not a directory that only you can write", directory.string());
+  spdlog::warn("caching in memory only: {} is not a directory that only you can write",
+               directory.string());
   return false;
 }
 
-DiskStore::DiskStore(fs::path directory, Int max_bytes) : directory_(std::move(directory)), max_bytes_(max_bytes) {}
+DiskStore::DiskStore(fs::path directory, Int max_bytes)
+    : directory_(std::move(directory)), max_bytes_(max_bytes) {}
 
-fs::path DiskStore::path_of(const Key& key) const { return directory_ / key.text().substr(0, 2) / key.text(); }
+fs::path DiskStore::path_of(const Key& key) const {
+  return directory_ / key.text().substr(0, 2) / key.text();
+}
 
 // The cache may have been deleted since the daemon started.
 bool DiskStore::make_folder(const fs::path& folder) const {
-  return std::ranges::all_of(std::array{directory_.parent_path(), directory_, folder}, [](const fs::path& path) {
-    return mkdir(path.c_str(), kFolderMode) == 0 || errno == EEXIST;
-  });
+  return std::ranges::all_of(std::array{directory_.parent_path(), directory_, folder},
+                             [](const fs::path& path) {
+                               return mkdir(path.c_str(), kFolderMode) == 0 || errno == EEXIST;
+                             });
 }
 
 std::optional<std::string> DiskStore::read(const Key& key) {
@@ -74,7 +84,8 @@ std::optional<std::string> DiskStore::read(const Key& key) {
   const Descriptor file(open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
-  std::optional<std::string> entry = is_trusted(status) ? read_whole(file.get(), kMaxEntryBytes) : std::nullopt;
+  std::optional<std::string> entry =
+      is_trusted(status) ? read_whole(file.get(), kMaxEntryBytes) : std::nullopt;
   if (entry) entry = decode_entry(key, *entry);
   if (entry) {
     futimens(file.get(), nullptr);
@@ -89,7 +100,8 @@ bool DiskStore::write(const Key& key, std::string_view payload) {
   const fs::path path = path_of(key);
   const std::string entry = encode_entry(key, payload);
   try {
-    if (!make_folder(path.parent_path())) throw std::system_error(errno, std::generic_category(), path.parent_path());
+    if (!make_folder(path.parent_path()))
+      throw std::system_error(errno, std::generic_category(), path.parent_path());
     // There is no fsync: an entry that a power cut tears fails its checksum.
     AtomicFile file(path, 0644);
     file.write(entry);
@@ -122,14 +134,17 @@ void DiskStore::trim() {
   bytes_until_trim_ += std::min(max_bytes_ - bytes, max_bytes_ / 16) - before;
 }
 
-// All keys share one file, and each locks a byte of its own. So no lock file is ever left to remove.
+// All keys share one file, and each locks a byte of its own. So no lock file is ever left to
+// remove.
 std::optional<Descriptor> DiskStore::try_claim(const Key& key) {
   if (directory_.empty() || !make_folder(directory_)) return Descriptor();
   Descriptor file(open((directory_ / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   struct flock range {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = std::stoll(key.text().substr(0, 15), nullptr, 16), .l_len = 1, .l_pid = 0
+    .l_type = F_WRLCK, .l_whence = SEEK_SET,
+    .l_start = std::stoll(key.text().substr(0, 15), nullptr, 16), .l_len = 1, .l_pid = 0
   };
-  if (file && fcntl(file.get(), F_OFD_SETLK, &range) != 0 && (errno == EAGAIN || errno == EACCES)) return std::nullopt;
+  if (file && fcntl(file.get(), F_OFD_SETLK, &range) != 0 && (errno == EAGAIN || errno == EACCES))
+    return std::nullopt;
   return file;
 }
 

@@ -13,7 +13,9 @@ std::string header_for(const Key& key, std::string_view payload) {
 
 }  // namespace
 
-std::string encode_entry(const Key& key, std::string_view payload) { return header_for(key, payload).append(payload); }
+std::string encode_entry(const Key& key, std::string_view payload) {
+  return header_for(key, payload).append(payload);
+}
 
 std::optional<std::string> decode_entry(const Key& key, std::string_view entry) {
   if (entry.size() < kHeaderBytes) return std::nullopt;

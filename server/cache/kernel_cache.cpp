@@ -14,7 +14,11 @@ constexpr auto kClaimPatience = 70s;
 
 KernelCache::KernelCache(asio::io_context& io, asio::thread_pool& disk_threads, Compiler& compiler,
                          const std::filesystem::path& directory, Int memory_bytes, Int disk_bytes)
-    : io_(io), disk_threads_(disk_threads), compiler_(compiler), memory_(memory_bytes), disk_(directory, disk_bytes) {}
+    : io_(io),
+      disk_threads_(disk_threads),
+      compiler_(compiler),
+      memory_(memory_bytes),
+      disk_(directory, disk_bytes) {}
 
 Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
   Found found{memory_.find(key.text()), "memory"};
@@ -29,7 +33,8 @@ Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
   co_return remember(key, std::move(*cubin), "disk");
 }
 
-Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& source, const std::string& arch) {
+Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& source,
+                                          const std::string& arch) {
   if (memory_.find(key.text())) co_return co_await lookup(key);
   std::shared_ptr<Flight>& slot = flights_[key.text()];
   const bool is_first = slot == nullptr;
@@ -55,7 +60,8 @@ Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& sou
   co_return found;
 }
 
-Task<KernelCache::Found> KernelCache::produce(const Key& key, const std::string& source, const std::string& arch) {
+Task<KernelCache::Found> KernelCache::produce(const Key& key, const std::string& source,
+                                              const std::string& arch) {
   Found found = co_await lookup(key);
   if (found.cubin) co_return found;
   const std::optional<Descriptor> held = co_await claim(key);

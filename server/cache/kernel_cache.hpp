@@ -28,8 +28,9 @@ class KernelCache {
   // Never compiles.
   Task<Found> lookup(const Key& key);
 
-  // `key` must be the kernel_key of the rest. Finds nothing only if NVRTC was replaced since the key
-  // was made: make it again. Of several callers at once, one sees the miss and the others a hit.
+  // `key` must be the kernel_key of the rest. Finds nothing only if NVRTC was replaced since the
+  // key was made: make it again. Of several callers at once, one sees the miss and the others a
+  // hit.
   Task<Found> get(const Key& key, const std::string& source, const std::string& arch);
 
   [[nodiscard]] const Counts& counts() const { return counts_; }

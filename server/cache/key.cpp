@@ -13,7 +13,8 @@
 namespace permuted {
 
 Digest hash_fields(std::span<const std::string_view> fields) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
+                                                                        EVP_MD_CTX_free);
   bool ok = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1;
   for (const std::string_view field : fields) {
     const boost::endian::little_uint64_buf_t length(field.size());
@@ -21,14 +22,16 @@ Digest hash_fields(std::span<const std::string_view> fields) {
          EVP_DigestUpdate(context.get(), field.data(), field.size()) == 1;
   }
   Digest digest{};
-  if (!ok || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) fail(Code::kInternal, "OpenSSL cannot compute SHA-256");
+  if (!ok || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1)
+    fail(Code::kInternal, "OpenSSL cannot compute SHA-256");
   return digest;
 }
 
 Key::Key(const Digest& digest) : text_(fmt::format("{:02x}", fmt::join(digest, ""))) {}
 
 Key Key::parse(std::string_view text) {
-  if (text.size() != 2 * sizeof(Digest) || text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+  if (text.size() != 2 * sizeof(Digest) ||
+      text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
     reject("key: {} is not 64 lower-case hex digits", in_quotes(text));
   }
   Key key;
@@ -40,7 +43,8 @@ Key kernel_key(std::string_view source, const std::string& arch, std::string_vie
   std::vector<std::string_view> fields{"cubin", source, nvrtc_identity};
   const std::vector<std::string> options = compile_options(arch);
   fields.insert(fields.end(), options.begin(), options.end());
-  for (const SourceFile& file : kernel_templates()) fields.insert(fields.end(), {file.name, file.text});
+  for (const SourceFile& file : kernel_templates())
+    fields.insert(fields.end(), {file.name, file.text});
   return Key(hash_fields(fields));
 }
 

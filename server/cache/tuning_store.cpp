@@ -30,8 +30,10 @@ TileSide load(const Record::TileSide& record) {
 
 // Nothing if a later version wrote it with something that this one does not know.
 std::optional<Choice> load(const Record& record) {
-  const auto* strategy = std::ranges::find(kStrategies, record.strategy(), [](Strategy each) { return to_string(each); });
-  const bool is_known = strategy != kStrategies.end() && record.order() <= static_cast<int>(Order::kBalanced) &&
+  const auto* strategy = std::ranges::find(kStrategies, record.strategy(),
+                                           [](Strategy each) { return to_string(each); });
+  const bool is_known = strategy != kStrategies.end() &&
+                        record.order() <= static_cast<int>(Order::kBalanced) &&
                         Record::GetReflection()->GetUnknownFields(record).empty();
   if (!is_known) return std::nullopt;
   return Choice{.strategy = *strategy,
@@ -41,7 +43,8 @@ std::optional<Choice> load(const Record& record) {
                 .shares_window = record.shares_window(),
                 .boundary_bytes = record.boundary_bytes(),
                 .order = static_cast<Order>(record.order()),
-                .group = record.group(), .prefetches = record.prefetches()};
+                .group = record.group(),
+                .prefetches = record.prefetches()};
 }
 
 }  // namespace
@@ -59,7 +62,8 @@ std::optional<Choice> TuningStore::find(const ProblemClass& facts, const std::st
   return payload && record.ParseFromString(*payload) ? load(record) : std::nullopt;
 }
 
-bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice, double share) {
+bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model,
+                        const Choice& choice, double share) {
   Record record;
   record.set_problem_class(to_string(facts));
   record.set_gpu_model(gpu_model);

@@ -17,7 +17,8 @@ class TuningStore {
   [[nodiscard]] std::optional<Choice> find(const ProblemClass& facts, const std::string& gpu_model);
 
   // Returns whether it reached the disk. If not, it is kept until the daemon ends.
-  bool store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice, double share);
+  bool store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice,
+             double share);
 
  private:
   DiskStore disk_;

@@ -31,11 +31,15 @@ struct Measurement {
 std::vector<Case> selected_cases(const BenchOptions& options) {
   std::vector<Case> cases = read_cases(options.paths);
   for (const std::string& suite : options.suites) {
-    if (std::ranges::count(cases, suite, &Case::suite) == 0) reject("--suite: no case is in {}", in_quotes(suite));
+    if (std::ranges::count(cases, suite, &Case::suite) == 0)
+      reject("--suite: no case is in {}", in_quotes(suite));
   }
-  std::erase_if(cases, [&](const Case& entry) { return !options.suites.empty() && std::ranges::count(options.suites, entry.suite) == 0; });
+  std::erase_if(cases, [&](const Case& entry) {
+    return !options.suites.empty() && std::ranges::count(options.suites, entry.suite) == 0;
+  });
   for (const Case& entry : cases) {
-    if (lower(entry.permutation).elements() == 0) reject("case {}: an empty tensor cannot be timed", in_quotes(entry.name));
+    if (lower(entry.permutation).elements() == 0)
+      reject("case {}: an empty tensor cannot be timed", in_quotes(entry.name));
   }
   return cases;
 }
@@ -44,7 +48,8 @@ std::vector<Case> selected_cases(const BenchOptions& options) {
 using Kernels = std::vector<std::optional<v1::GetKernelResponse>>;
 
 // All compiling ends before any timing starts.
-Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases, const BenchOptions& options, const DeviceInfo& device) {
+Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
+                    const BenchOptions& options, const DeviceInfo& device) {
   Kernels kernels(cases.size());
   Progress progress(options.tunes ? "tuning" : "compiling", std::ssize(cases));
   parallel_for(std::ssize(cases), options.tunes ? 1 : kParallelRequests, [&](Int i) {
@@ -67,27 +72,43 @@ Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases, cons
   return kernels;
 }
 
-Measurement measure(Testbed& testbed, const Case& entry, const v1::GetKernelResponse& response, int device) {
+Measurement measure(Testbed& testbed, const Case& entry, const v1::GetKernelResponse& response,
+                    int device) {
   const Problem problem = lower(entry.permutation);
-  const Launcher launch = make_launcher(LoadedKernel(response.kernel(), device), canonicalize(problem));
+  const Launcher launch =
+      make_launcher(LoadedKernel(response.kernel(), device), canonicalize(problem));
   testbed.load(problem);
   if (const std::string fault = testbed.fault_of(launch); !fault.empty()) {
     fail(Code::kInternal, "case {}: the kernel gave {}", in_quotes(entry.name), fault);
   }
-  return {&entry, response.strategy(), response.tuned(), copy_equivalent_bytes(problem), testbed.time(launch), testbed.time_copy()};
+  return {&entry,
+          response.strategy(),
+          response.tuned(),
+          copy_equivalent_bytes(problem),
+          testbed.time(launch),
+          testbed.time_copy()};
 }
 
 std::string describe(const Measurement& result, bool json, const DeviceInfo& device) {
   if (json) {
-    return to_line({{"name", result.entry->name}, {"suite", result.entry->suite}, {"share", result.share()},
-                    {"strategy", result.strategy}, {"tuned", result.is_tuned}, {"bytes", result.bytes},
-                    {"seconds", result.seconds}, {"copy_seconds", result.copy_seconds}, {"gpu_model", device.model}});
+    return to_line({{"name", result.entry->name},
+                    {"suite", result.entry->suite},
+                    {"share", result.share()},
+                    {"strategy", result.strategy},
+                    {"tuned", result.is_tuned},
+                    {"bytes", result.bytes},
+                    {"seconds", result.seconds},
+                    {"copy_seconds", result.copy_seconds},
+                    {"gpu_model", device.model}});
   }
-  return fmt::format("{:<8} {:<26} {:<8} {:9.1f} us {:6.0f} GB/s  {:.3f}{}", result.entry->suite, result.entry->name, result.strategy,
-                     result.seconds * 1e6, 2e-9 * static_cast<double>(result.bytes) / result.seconds, result.share(), result.is_tuned ? "  tuned" : "");
+  return fmt::format("{:<8} {:<26} {:<8} {:9.1f} us {:6.0f} GB/s  {:.3f}{}", result.entry->suite,
+                     result.entry->name, result.strategy, result.seconds * 1e6,
+                     2e-9 * static_cast<double>(result.bytes) / result.seconds, result.share(),
+                     result.is_tuned ? "  tuned" : "");
 }
 
-void print_summary(std::FILE* to, const std::vector<Measurement>& results, const DeviceInfo& device) {
+void print_summary(std::FILE* to, const std::vector<Measurement>& results,
+                   const DeviceInfo& device) {
   std::map<std::string, std::vector<const Measurement*>> suites;
   for (const Measurement& result : results) suites[result.entry->suite].push_back(&result);
   fmt::print(to, "\nShare of copy speed on {}; every result was checked.\n", device.model);
@@ -95,8 +116,9 @@ void print_summary(std::FILE* to, const std::vector<Measurement>& results, const
     double log_sum = 0;
     for (const Measurement* member : members) log_sum += std::log(member->share());
     const Measurement* worst = std::ranges::min(members, {}, &Measurement::share);
-    fmt::print(to, "{:<8} {:3} cases  geometric mean {:.3f}  worst {:.3f} ({})\n", suite, members.size(),
-               std::exp(log_sum / static_cast<double>(members.size())), worst->share(), worst->entry->name);
+    fmt::print(to, "{:<8} {:3} cases  geometric mean {:.3f}  worst {:.3f} ({})\n", suite,
+               members.size(), std::exp(log_sum / static_cast<double>(members.size())),
+               worst->share(), worst->entry->name);
   }
 }
 
@@ -106,7 +128,8 @@ void bench_command(const CommonOptions& common, const BenchOptions& options) {
   const std::vector<Case> cases = selected_cases(options);
   parse_strategy(options.strategy);
   const LocalGpu gpu = open_local_gpu(DeviceName(options.device));
-  if (!gpu.device) fail(Code::kFailedPrecondition, "bench times GPU kernels, so it needs a GPU. {}", gpu.why_none);
+  if (!gpu.device)
+    fail(Code::kFailedPrecondition, "bench times GPU kernels, so it needs a GPU. {}", gpu.why_none);
   const Kernels kernels = get_kernels(Channel(common.client), cases, options, *gpu.device);
 
   Testbed testbed;
@@ -121,7 +144,9 @@ void bench_command(const CommonOptions& common, const BenchOptions& options) {
   }
   std::FILE* to = common.json ? stderr : stdout;
   print_summary(to, results, *gpu.device);
-  if (results.size() < cases.size()) fmt::print(to, "{} cases were left out, since {} cannot serve them.\n", cases.size() - results.size(), options.strategy);
+  if (results.size() < cases.size())
+    fmt::print(to, "{} cases were left out, since {} cannot serve them.\n",
+               cases.size() - results.size(), options.strategy);
 }
 
 }  // namespace permuted

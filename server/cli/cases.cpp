@@ -22,7 +22,8 @@ Int integer_of(std::string_view key, const json& value) { return parse_integer(k
 
 std::vector<Int> integers_of(std::string_view key, const json& value) {
   if (value.is_string()) return parse_integers(key, value.get<std::string>());
-  if (!value.is_array()) reject("{}: {} must be a list of whole numbers", key, in_quotes(value.dump()));
+  if (!value.is_array())
+    reject("{}: {} must be a list of whole numbers", key, in_quotes(value.dump()));
   std::vector<Int> values;
   for (const json& item : value) values.push_back(integer_of(key, item));
   return values;
@@ -37,7 +38,8 @@ std::vector<ExtentRange> ranges_of(const json& value) {
   std::vector<ExtentRange> ranges;
   for (const auto& item : object_of("ranges", value).items()) {
     const std::vector<Int> ends = integers_of("ranges", item.value());
-    if (ends.size() != 2) reject("ranges: {} must be [first, last]", in_quotes(item.value().dump()));
+    if (ends.size() != 2)
+      reject("ranges: {} must be [first, last]", in_quotes(item.value().dump()));
     ranges.push_back({parse_integer("ranges", item.key()), ends[0], ends[1]});
   }
   return ranges;
@@ -45,10 +47,19 @@ std::vector<ExtentRange> ranges_of(const json& value) {
 
 void read_field(const std::string& key, const json& value, Case& entry) {
   Permutation& permutation = entry.permutation;
-  const std::map<std::string_view, std::string*> texts{{"suite", &entry.suite}, {"name", &entry.name}, {"dtype", &permutation.dtype}, {"pattern", &permutation.pattern}};
-  const std::map<std::string_view, std::vector<Int>*> lists{{"shape", &permutation.shape}, {"axes", &permutation.axes}, {"perm", &permutation.axes},
-      {"source_strides", &permutation.source_strides}, {"destination_strides", &permutation.destination_strides}};
-  const std::map<std::string_view, Int*> numbers{{"source_alignment", &permutation.source_alignment}, {"destination_alignment", &permutation.destination_alignment}};
+  const std::map<std::string_view, std::string*> texts{{"suite", &entry.suite},
+                                                       {"name", &entry.name},
+                                                       {"dtype", &permutation.dtype},
+                                                       {"pattern", &permutation.pattern}};
+  const std::map<std::string_view, std::vector<Int>*> lists{
+      {"shape", &permutation.shape},
+      {"axes", &permutation.axes},
+      {"perm", &permutation.axes},
+      {"source_strides", &permutation.source_strides},
+      {"destination_strides", &permutation.destination_strides}};
+  const std::map<std::string_view, Int*> numbers{
+      {"source_alignment", &permutation.source_alignment},
+      {"destination_alignment", &permutation.destination_alignment}};
   if (texts.contains(key)) {
     *texts.at(key) = text_of(key, value);
   } else if (lists.contains(key)) {
@@ -56,7 +67,8 @@ void read_field(const std::string& key, const json& value, Case& entry) {
   } else if (numbers.contains(key)) {
     *numbers.at(key) = integer_of(key, value);
   } else if (key == "sizes") {
-    for (const auto& item : object_of(key, value).items()) permutation.sizes[item.key()] = integer_of(key, item.value());
+    for (const auto& item : object_of(key, value).items())
+      permutation.sizes[item.key()] = integer_of(key, item.value());
   } else if (key == "ranges") {
     entry.ranges = ranges_of(value);
   } else {
@@ -66,9 +78,11 @@ void read_field(const std::string& key, const json& value, Case& entry) {
 
 Case parse_case(const std::string& line, int number) {
   const json object = json::parse(line, nullptr, false);
-  if (!object.is_object()) reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
+  if (!object.is_object())
+    reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
   if (!object.contains("shape")) reject("shape: it is missing");
-  if (object.contains("axes") && object.contains("perm")) reject("axes: 'perm' is another name for it; give only one");
+  if (object.contains("axes") && object.contains("perm"))
+    reject("axes: 'perm' is another name for it; give only one");
   Case entry{.suite = "default", .name = fmt::format("line{}", number)};
   for (const auto& item : object.items()) read_field(item.key(), item.value(), entry);
   lower(entry.permutation);
@@ -96,7 +110,8 @@ std::vector<Case> read_file(const std::string& path) {
 
 std::vector<Case> read_cases(const std::vector<std::string>& paths) {
   std::vector<Case> cases;
-  for (const std::string& path : paths) std::ranges::move(read_file(path), std::back_inserter(cases));
+  for (const std::string& path : paths)
+    std::ranges::move(read_file(path), std::back_inserter(cases));
   return cases;
 }
 

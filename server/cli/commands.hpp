@@ -1,4 +1,5 @@
-// What each command does, once its flags are parsed. Each prints its results, and throws on failure.
+// What each command does, once its flags are parsed. Each prints its results, and throws on
+// failure.
 #pragma once
 
 #include <permuted/permuted.hpp>

@@ -11,8 +11,11 @@ namespace permuted {
 
 Mapping::Mapping(int descriptor, std::size_t bytes, bool is_writable) {
   if (bytes == 0) return;
-  void* address = mmap(nullptr, bytes, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, descriptor, 0);
-  if (address == MAP_FAILED) fail(Code::kResourceExhausted, "cannot map {} bytes of a file: {}", bytes, system_message(errno));
+  void* address =
+      mmap(nullptr, bytes, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, descriptor, 0);
+  if (address == MAP_FAILED)
+    fail(Code::kResourceExhausted, "cannot map {} bytes of a file: {}", bytes,
+         system_message(errno));
   bytes_ = {static_cast<char*>(address), bytes};
 }
 
@@ -40,7 +43,8 @@ InputFile::InputFile(const std::string& path) {
 OutputFile::OutputFile(const std::string& path, Int bytes) : path_(path) {
   struct stat status {};
   const bool exists = stat(path.c_str(), &status) == 0;
-  if (exists && S_ISDIR(status.st_mode)) reject("{}: it is a directory, but the output must be a file", path);
+  if (exists && S_ISDIR(status.st_mode))
+    reject("{}: it is a directory, but the output must be a file", path);
   if (exists && !S_ISREG(status.st_mode)) {
     buffer_.resize(bytes);
     return;
@@ -54,7 +58,8 @@ OutputFile::OutputFile(const std::string& path, Int bytes) : path_(path) {
   if (exists) fchmod(file_->descriptor(), status.st_mode & 0777);
   // With the room reserved, a full disk is this error and not a signal in mid-copy.
   if (const int error = bytes == 0 ? 0 : posix_fallocate(file_->descriptor(), 0, bytes)) {
-    fail(Code::kResourceExhausted, "{}: cannot reserve {} bytes: {}", path, bytes, system_message(error));
+    fail(Code::kResourceExhausted, "{}: cannot reserve {} bytes: {}", path, bytes,
+         system_message(error));
   }
   mapping_.emplace(file_->descriptor(), bytes, true);
 }
@@ -63,11 +68,13 @@ void OutputFile::commit() {
   if (file_) {
     mapping_.reset();
     // Otherwise a power cut could leave the name on a file that never reached the disk.
-    if (fdatasync(file_->descriptor()) != 0) fail(Code::kInternal, "{}: {}", path_, system_message(errno));
+    if (fdatasync(file_->descriptor()) != 0)
+      fail(Code::kInternal, "{}: {}", path_, system_message(errno));
     return file_->commit();
   }
   const Descriptor stream(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!stream || !write_all(stream.get(), buffer_)) fail(Code::kInternal, "{}: {}", path_, system_message(errno));
+  if (!stream || !write_all(stream.get(), buffer_))
+    fail(Code::kInternal, "{}: {}", path_, system_message(errno));
 }
 
 void write_output(const std::string& path, std::string_view contents) {

@@ -41,7 +41,9 @@ class OutputFile {
  public:
   OutputFile(const std::string& path, Int bytes);
 
-  [[nodiscard]] std::span<char> contents() { return mapping_ ? mapping_->bytes() : std::span<char>(buffer_); }
+  [[nodiscard]] std::span<char> contents() {
+    return mapping_ ? mapping_->bytes() : std::span<char>(buffer_);
+  }
   void commit();
 
  private:

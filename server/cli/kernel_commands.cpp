@@ -44,15 +44,22 @@ void compile_command(const CommonOptions& common, const KernelOptions& options) 
   if (!options.cubin_path.empty()) write_output(options.cubin_path, kernel.cubin());
   if (!options.source_path.empty()) write_output(options.source_path, response.source());
   if (common.json) {
-    return fmt::print("{}\n", to_line({{"key", kernel.key()}, {"cache", response.cache()}, {"strategy", response.strategy()},
-        {"arch", kernel.arch()}, {"tuned", response.tuned()}, {"entry", kernel.recipe().entry()},
-        {"blocks", response.launch().blocks()}, {"threads", kernel.recipe().threads()},
-        {"shared_bytes", kernel.recipe().shared_bytes()}, {"cubin_bytes", kernel.cubin().size()},
-        {"result_shape", to_array(response.result_shape())}}));
+    return fmt::print("{}\n", to_line({{"key", kernel.key()},
+                                       {"cache", response.cache()},
+                                       {"strategy", response.strategy()},
+                                       {"arch", kernel.arch()},
+                                       {"tuned", response.tuned()},
+                                       {"entry", kernel.recipe().entry()},
+                                       {"blocks", response.launch().blocks()},
+                                       {"threads", kernel.recipe().threads()},
+                                       {"shared_bytes", kernel.recipe().shared_bytes()},
+                                       {"cubin_bytes", kernel.cubin().size()},
+                                       {"result_shape", to_array(response.result_shape())}}));
   }
   if (!response.has_kernel()) return fmt::print("The tensor is empty, so it needs no kernel.\n");
-  fmt::print("{} kernel for {}, {}, cache: {}, {:.1f} ms\nkey {}\n", response.strategy(), kernel.arch(),
-             format_bytes(std::ssize(kernel.cubin())), response.cache(), took.count(), kernel.key());
+  fmt::print("{} kernel for {}, {}, cache: {}, {:.1f} ms\nkey {}\n", response.strategy(),
+             kernel.arch(), format_bytes(std::ssize(kernel.cubin())), response.cache(),
+             took.count(), kernel.key());
 }
 
 void explain_command(const CommonOptions& common, const KernelOptions& options) {
@@ -61,21 +68,31 @@ void explain_command(const CommonOptions& common, const KernelOptions& options) 
   const v1::ExplainResponse response = Channel(common.client).explain(request);
   if (common.json) {
     Json alternatives = Json::array();
-    for (const auto& other : response.alternatives()) alternatives.push_back({{"strategy", other.strategy()}, {"reason", other.reason()}});
-    return fmt::print("{}\n", to_line({{"strategy", response.strategy()}, {"arch", response.arch()}, {"tuned", response.tuned()},
-        {"predicted_share", response.predicted_share()}, {"result_shape", to_array(response.result_shape())},
-        {"canonical", response.canonical()}, {"class", response.problem_class()}, {"plan", to_array(response.plan())},
-        {"alternatives", alternatives}}));
+    for (const auto& other : response.alternatives())
+      alternatives.push_back({{"strategy", other.strategy()}, {"reason", other.reason()}});
+    return fmt::print("{}\n", to_line({{"strategy", response.strategy()},
+                                       {"arch", response.arch()},
+                                       {"tuned", response.tuned()},
+                                       {"predicted_share", response.predicted_share()},
+                                       {"result_shape", to_array(response.result_shape())},
+                                       {"canonical", response.canonical()},
+                                       {"class", response.problem_class()},
+                                       {"plan", to_array(response.plan())},
+                                       {"alternatives", alternatives}}));
   }
   print_field("result", fmt::format("({})", fmt::join(response.result_shape(), ", ")));
   print_field("canonical", response.canonical());
   print_field("class", response.problem_class());
   if (response.predicted_share() > 0) {
-    print_field("strategy", fmt::format("{} for {}{}, predicted {:.3f} of copy speed", response.strategy(), response.arch(),
-                                        response.tuned() ? " (tuned)" : "", response.predicted_share()));
+    print_field("strategy",
+                fmt::format("{} for {}{}, predicted {:.3f} of copy speed", response.strategy(),
+                            response.arch(), response.tuned() ? " (tuned)" : "",
+                            response.predicted_share()));
   }
-  for (int i = 0; i < response.plan_size(); ++i) print_field(i == 0 ? "plan" : "", response.plan(i));
-  for (const auto& other : response.alternatives()) print_field("lost", other.strategy() + ": " + other.reason());
+  for (int i = 0; i < response.plan_size(); ++i)
+    print_field(i == 0 ? "plan" : "", response.plan(i));
+  for (const auto& other : response.alternatives())
+    print_field("lost", other.strategy() + ": " + other.reason());
 }
 
 void tune_command(const CommonOptions& common, const KernelOptions& options) {
@@ -86,18 +103,30 @@ void tune_command(const CommonOptions& common, const KernelOptions& options) {
   const v1::TuneResponse::Candidate& winner = response.candidates(0);
   Json candidates = Json::array();
   for (const v1::TuneResponse::Candidate& candidate : response.candidates()) {
-    candidates.push_back({{"description", candidate.description()}, {"share", candidate.share()}, {"seconds", candidate.seconds()}, {"fault", candidate.fault()}});
+    candidates.push_back({{"description", candidate.description()},
+                          {"share", candidate.share()},
+                          {"seconds", candidate.seconds()},
+                          {"fault", candidate.fault()}});
     if (common.json) continue;
-    progress.print(candidate.fault().empty() ? fmt::format("{:.3f} {:9.1f} us  {}", candidate.share(), candidate.seconds() * 1e6, candidate.description())
-                                             : fmt::format("WRONG: {}: {}", candidate.description(), candidate.fault()));
+    progress.print(candidate.fault().empty()
+                       ? fmt::format("{:.3f} {:9.1f} us  {}", candidate.share(),
+                                     candidate.seconds() * 1e6, candidate.description())
+                       : fmt::format("WRONG: {}: {}", candidate.description(), candidate.fault()));
   }
   if (common.json) {
-    return progress.print(to_line({{"strategy", winner.strategy()}, {"share", winner.share()}, {"untuned_share", response.untuned_share()},
-        {"gpu_model", response.gpu_model()}, {"timed_shape", to_array(response.timed_shape())}, {"stored", response.stored()}, {"candidates", candidates}}));
+    return progress.print(to_line({{"strategy", winner.strategy()},
+                                   {"share", winner.share()},
+                                   {"untuned_share", response.untuned_share()},
+                                   {"gpu_model", response.gpu_model()},
+                                   {"timed_shape", to_array(response.timed_shape())},
+                                   {"stored", response.stored()},
+                                   {"candidates", candidates}}));
   }
-  progress.print(fmt::format("{:.3f} of copy speed (untuned {:.3f}) on {}, timed at ({}); {}", winner.share(), response.untuned_share(),
-                             response.gpu_model(), fmt::join(response.timed_shape(), ", "),
-                             response.stored() ? "stored" : "the disk cache cannot store it, so it lasts until the daemon stops"));
+  progress.print(fmt::format(
+      "{:.3f} of copy speed (untuned {:.3f}) on {}, timed at ({}); {}", winner.share(),
+      response.untuned_share(), response.gpu_model(), fmt::join(response.timed_shape(), ", "),
+      response.stored() ? "stored"
+                        : "the disk cache cannot store it, so it lasts until the daemon stops"));
 }
 
 }  // namespace permuted

@@ -22,26 +22,34 @@ constexpr int kMaxDefaultWorkers = 16;
 
 using Strings = std::vector<std::string>;
 
-CLI::Option* add_integers(CLI::App& command, const std::string& flag, std::vector<Int>& values, const std::string& help) {
-  const auto read = [flag, &values](const std::string& text) { values = parse_integers(flag, text); };
+CLI::Option* add_integers(CLI::App& command, const std::string& flag, std::vector<Int>& values,
+                          const std::string& help) {
+  const auto read = [flag, &values](const std::string& text) {
+    values = parse_integers(flag, text);
+  };
   return command.add_option_function<std::string>(flag, read, help)->type_name("LIST");
 }
 
 void add_bytes(CLI::App& command, const std::string& flag, Int& bytes, const std::string& help) {
   const auto read = [flag, &bytes](const std::string& text) { bytes = parse_bytes(flag, text); };
-  command.add_option_function<std::string>(flag, read, fmt::format("{} (default {})", help, format_bytes(bytes)))->type_name("SIZE");
+  command
+      .add_option_function<std::string>(flag, read,
+                                        fmt::format("{} (default {})", help, format_bytes(bytes)))
+      ->type_name("SIZE");
 }
 
 // An option that may be repeated, and takes one value each time.
-void add_repeated(CLI::App& command, const std::string& flag, const std::string& form, const std::string& help,
-                  const std::function<void(const Strings&)>& read) {
+void add_repeated(CLI::App& command, const std::string& flag, const std::string& form,
+                  const std::string& help, const std::function<void(const Strings&)>& read) {
   command.add_option_function<Strings>(flag, read, help)->type_name(form)->allow_extra_args(false);
 }
 
 void add_order_flags(CLI::App& command, Permutation& permutation) {
   add_integers(command, "--axes", permutation.axes, "As in numpy.transpose; a matrix needs none");
-  command.add_option("--pattern", permutation.pattern, "An einops pattern, such as 'b h w c -> b c h w'");
-  add_repeated(command, "--size", "NAME=N", "The extent of a pattern axis", [&](const Strings& sizes) { permutation.sizes = parse_sizes(sizes); });
+  command.add_option("--pattern", permutation.pattern,
+                     "An einops pattern, such as 'b h w c -> b c h w'");
+  add_repeated(command, "--size", "NAME=N", "The extent of a pattern axis",
+               [&](const Strings& sizes) { permutation.sizes = parse_sizes(sizes); });
 }
 
 void add_strategy_flag(CLI::App& command, std::string& strategy) {
@@ -50,13 +58,18 @@ void add_strategy_flag(CLI::App& command, std::string& strategy) {
 
 void add_problem_flags(CLI::App& command, KernelOptions& options) {
   Permutation& permutation = options.permutation;
-  add_integers(command, "--shape", permutation.shape, "Of the source, such as 8,16 or 8x16")->required();
+  add_integers(command, "--shape", permutation.shape, "Of the source, such as 8,16 or 8x16")
+      ->required();
   command.add_option("--dtype", permutation.dtype, "Such as float16 or bf16")->required();
   add_order_flags(command, permutation);
-  add_integers(command, "--strides", permutation.source_strides, "Of the source, in elements (default dense)");
-  add_integers(command, "--destination-strides", permutation.destination_strides, "Of the result, in elements (default dense)");
-  command.add_option("--alignment", permutation.source_alignment, "Of the source pointer, in bytes (default 256)");
-  command.add_option("--destination-alignment", permutation.destination_alignment, "Of the destination pointer");
+  add_integers(command, "--strides", permutation.source_strides,
+               "Of the source, in elements (default dense)");
+  add_integers(command, "--destination-strides", permutation.destination_strides,
+               "Of the result, in elements (default dense)");
+  command.add_option("--alignment", permutation.source_alignment,
+                     "Of the source pointer, in bytes (default 256)");
+  command.add_option("--destination-alignment", permutation.destination_alignment,
+                     "Of the destination pointer");
   add_strategy_flag(command, options.strategy);
 }
 
@@ -70,8 +83,10 @@ class CommandLine {
     add_kernel_commands();
     add_bench();
     add_warm();
-    client_command("status", "Show the daemon, its GPUs and its cache", [this] { status_command(common_); });
-    client_command("stop", "Stop the daemon, once it has answered what is in flight", [this] { stop_command(common_); });
+    client_command("status", "Show the daemon, its GPUs and its cache",
+                   [this] { status_command(common_); });
+    client_command("stop", "Stop the daemon, once it has answered what is in flight",
+                   [this] { stop_command(common_); });
     add_serve();
     add_worker();
   }
@@ -88,18 +103,23 @@ class CommandLine {
 
  private:
   void add_common_flags(CLI::App& command) {
-    command.add_option("--server", common_.client.server, "unix:PATH or http://HOST:PORT (default $PERMUTED_SERVER, or a private daemon)");
-    command.add_flag_callback("--json", [this] { common_.json = true; }, "Print one JSON object a result");
+    command.add_option(
+        "--server", common_.client.server,
+        "unix:PATH or http://HOST:PORT (default $PERMUTED_SERVER, or a private daemon)");
+    command.add_flag_callback(
+        "--json", [this] { common_.json = true; }, "Print one JSON object a result");
   }
 
-  CLI::App& client_command(const std::string& name, const std::string& help, const std::function<void()>& action) {
+  CLI::App& client_command(const std::string& name, const std::string& help,
+                           const std::function<void()>& action) {
     CLI::App& command = *app_.add_subcommand(name, help)->callback(action);
     add_common_flags(command);
     return command;
   }
 
   void add_run() {
-    CLI::App& command = client_command("run", "Permute a .npy file", [this] { run_command(common_, run_); });
+    CLI::App& command =
+        client_command("run", "Permute a .npy file", [this] { run_command(common_, run_); });
     command.add_option("input", run_.input, "The .npy file to read")->required();
     command.add_option("output", run_.output, "The .npy file to write")->required();
     add_order_flags(command, run_.order);
@@ -108,57 +128,92 @@ class CommandLine {
 
   void add_kernel_commands() {
     const std::string arch_help = "Such as sm_90 (default the daemon's GPU)";
-    CLI::App& compile = client_command("compile", "Get a kernel into the cache; needs no GPU", [this] { compile_command(common_, kernel_); });
+    CLI::App& compile = client_command("compile", "Get a kernel into the cache; needs no GPU",
+                                       [this] { compile_command(common_, kernel_); });
     add_problem_flags(compile, kernel_);
     compile.add_option("--arch", kernel_.arch, arch_help);
-    compile.add_option("--save-cubin", kernel_.cubin_path, "Write the cubin here")->type_name("FILE");
-    compile.add_option("--save-source", kernel_.source_path, "Write the generated source here")->type_name("FILE");
+    compile.add_option("--save-cubin", kernel_.cubin_path, "Write the cubin here")
+        ->type_name("FILE");
+    compile.add_option("--save-source", kernel_.source_path, "Write the generated source here")
+        ->type_name("FILE");
 
-    CLI::App& explain = client_command("explain", "Show the plan, and why other strategies lost", [this] { explain_command(common_, kernel_); });
+    CLI::App& explain = client_command("explain", "Show the plan, and why other strategies lost",
+                                       [this] { explain_command(common_, kernel_); });
     add_problem_flags(explain, kernel_);
     explain.add_option("--arch", kernel_.arch, arch_help);
 
-    CLI::App& tune = client_command("tune", "Time candidate kernels on a GPU, and store the winner", [this] { tune_command(common_, kernel_); });
+    CLI::App& tune = client_command("tune", "Time candidate kernels on a GPU, and store the winner",
+                                    [this] { tune_command(common_, kernel_); });
     add_problem_flags(tune, kernel_);
     tune.add_option("--device", kernel_.device, "cuda:N (default the daemon's first)");
   }
 
   void add_bench() {
-    CLI::App& command = client_command("bench", "Check and time cases on a GPU, beside a plain copy", [this] { bench_command(common_, bench_); });
+    CLI::App& command =
+        client_command("bench", "Check and time cases on a GPU, beside a plain copy",
+                       [this] { bench_command(common_, bench_); });
     command.add_option("cases", bench_.paths, "Files with one JSON object a line")->required();
-    command.add_option("--suite", bench_.suites, "Only these suites")->delimiter(',')->allow_extra_args(false);
+    command.add_option("--suite", bench_.suites, "Only these suites")
+        ->delimiter(',')
+        ->allow_extra_args(false);
     command.add_option("--device", bench_.device, "cuda:N");
     command.add_flag("--tune", bench_.tunes, "Tune each case first");
     add_strategy_flag(command, bench_.strategy);
   }
 
   void add_warm() {
-    CLI::App& command = client_command("warm", "Compile the kernels of many cases ahead of time", [this] { warm_command(common_, warm_); });
+    CLI::App& command = client_command("warm", "Compile the kernels of many cases ahead of time",
+                                       [this] { warm_command(common_, warm_); });
     command.add_option("cases", warm_.paths, "Files with one JSON object a line")->required();
-    command.add_option("--arch", warm_.architectures, "Such as sm_80,sm_90 (default the daemon's GPUs)")->delimiter(',')->allow_extra_args(false);
-    add_repeated(command, "--range", "AXIS=FIRST..LAST", "Extents of an axis, for cases with no ranges of their own", [this](const Strings& ranges) {
-      for (const std::string& range : ranges) warm_.ranges.push_back(parse_range(range));
-    });
+    command
+        .add_option("--arch", warm_.architectures,
+                    "Such as sm_80,sm_90 (default the daemon's GPUs)")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    add_repeated(command, "--range", "AXIS=FIRST..LAST",
+                 "Extents of an axis, for cases with no ranges of their own",
+                 [this](const Strings& ranges) {
+                   for (const std::string& range : ranges)
+                     warm_.ranges.push_back(parse_range(range));
+                 });
   }
 
   void add_serve() {
-    CLI::App& command = *app_.add_subcommand("serve", "Run the daemon")->callback([this] { serve(); });
+    CLI::App& command =
+        *app_.add_subcommand("serve", "Run the daemon")->callback([this] { serve(); });
     daemon_.compile_workers = std::min(usable_cores(), kMaxDefaultWorkers);
-    add_repeated(command, "--listen", "ADDRESS", "unix:PATH, or HOST:PORT with $PERMUTED_TOKEN (default your private socket)", [this](const Strings& addresses) {
-      for (const std::string& address : addresses) daemon_.addresses.push_back(parse_address("--listen", address));
-    });
-    command.add_flag("--share-with-group", daemon_.shares_with_group, "Let the group of a Unix socket use it");
-    command.add_option("--cache-dir", daemon_.cache_directory, "(default $PERMUTED_CACHE_DIR, or ~/.cache/permuted)")->type_name("DIR");
+    add_repeated(command, "--listen", "ADDRESS",
+                 "unix:PATH, or HOST:PORT with $PERMUTED_TOKEN (default your private socket)",
+                 [this](const Strings& addresses) {
+                   for (const std::string& address : addresses)
+                     daemon_.addresses.push_back(parse_address("--listen", address));
+                 });
+    command.add_flag("--share-with-group", daemon_.shares_with_group,
+                     "Let the group of a Unix socket use it");
+    command
+        .add_option("--cache-dir", daemon_.cache_directory,
+                    "(default $PERMUTED_CACHE_DIR, or ~/.cache/permuted)")
+        ->type_name("DIR");
     add_bytes(command, "--cache-size", daemon_.disk_cache_bytes, "Of the kernels on disk");
-    add_bytes(command, "--memory-cache-size", daemon_.memory_cache_bytes, "Of the kernels in memory");
-    command.add_option("--compile-workers", daemon_.compile_workers, "At most this many compiles at once")->check(CLI::Range(1, 1024))->capture_default_str();
-    command.add_option("--idle-exit", idle_seconds_, "Exit after this long with no call (default never)")->type_name("SECONDS");
+    add_bytes(command, "--memory-cache-size", daemon_.memory_cache_bytes,
+              "Of the kernels in memory");
+    command
+        .add_option("--compile-workers", daemon_.compile_workers,
+                    "At most this many compiles at once")
+        ->check(CLI::Range(1, 1024))
+        ->capture_default_str();
+    command
+        .add_option("--idle-exit", idle_seconds_,
+                    "Exit after this long with no call (default never)")
+        ->type_name("SECONDS");
     command.add_flag("--detach", daemon_.detaches, "Return once it listens; it logs to SOCKET.log");
   }
 
   void serve() {
     if (daemon_.addresses.empty()) daemon_.addresses.push_back(private_address());
-    daemon_.cache_directory = daemon_.cache_directory.empty() ? default_cache_directory() : std::filesystem::absolute(daemon_.cache_directory).string();
+    daemon_.cache_directory = daemon_.cache_directory.empty()
+                                  ? default_cache_directory()
+                                  : std::filesystem::absolute(daemon_.cache_directory).string();
     daemon_.token = environment("PERMUTED_TOKEN");
     daemon_.idle_exit = std::chrono::seconds(idle_seconds_);
     run_daemon(daemon_);
@@ -168,10 +223,13 @@ class CommandLine {
   void add_worker() {
     CLI::App& command = *app_.add_subcommand("worker")->group("")->require_subcommand(1);
     command.add_subcommand("compile")->callback(run_compile_worker);
-    command.add_subcommand("device")->callback([this] { run_device_worker(worker_uuid_); })->add_option("uuid", worker_uuid_);
+    command.add_subcommand("device")
+        ->callback([this] { run_device_worker(worker_uuid_); })
+        ->add_option("uuid", worker_uuid_);
   }
 
-  CLI::App app_{"Changes the memory layout of GPU tensors at the speed of a plain copy.", "permuted"};
+  CLI::App app_{"Changes the memory layout of GPU tensors at the speed of a plain copy.",
+                "permuted"};
   CommonOptions common_;
   RunOptions run_;
   KernelOptions kernel_;
@@ -188,11 +246,13 @@ class CommandLine {
 int main(int argc, char** argv) {
   try {
     const int code = permuted::CommandLine().run(argc, argv);
-    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    if (std::fflush(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write the output");
     return code;
   } catch (const std::exception& exception) {
     const permuted::Error error = permuted::as_error(exception);
     std::fprintf(stderr, "permuted: %s\n", error.what());
-    return error.code() == permuted::Code::kInvalidArgument ? permuted::kExitBadInput : permuted::kExitFailed;
+    return error.code() == permuted::Code::kInvalidArgument ? permuted::kExitBadInput
+                                                            : permuted::kExitFailed;
   }
 }

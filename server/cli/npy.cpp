@@ -30,14 +30,17 @@ class DictionaryReader {
       read_value(key, header);
       if (!accept(",") && !rest_.starts_with('}')) refuse("',' or '}'");
     }
-    if (keys.size() != 3) reject("{}: the header must have 'descr', 'fortran_order' and 'shape'", name_);
+    if (keys.size() != 3)
+      reject("{}: the header must have 'descr', 'fortran_order' and 'shape'", name_);
     return header;
   }
 
  private:
   void read_value(std::string_view key, NpyHeader& header) {
     if (key == "descr") {
-      if (accept("[")) reject("{}: it holds a structured array; only arrays of plain numbers are supported", name_);
+      if (accept("["))
+        reject("{}: it holds a structured array; only arrays of plain numbers are supported",
+               name_);
       header.descr = read_string();
     } else if (key == "fortran_order") {
       header.is_fortran_order = accept("True");
@@ -78,7 +81,8 @@ class DictionaryReader {
   }
 
   [[noreturn]] void refuse(std::string_view wanted) const {
-    reject("{}: the header is malformed: it needs {} at {}", name_, wanted, in_quotes(rest_.substr(0, 40)));
+    reject("{}: the header is malformed: it needs {} at {}", name_, wanted,
+           in_quotes(rest_.substr(0, 40)));
   }
 
   std::string_view name_;
@@ -90,27 +94,36 @@ class DictionaryReader {
 DType dtype_of(std::string_view name, std::string_view descr) {
   std::string_view code = descr.substr(0, descr.find('['));
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const bool is_plain = code.size() >= 2 && std::string_view("biufcVSmM").find(code[0]) != std::string_view::npos &&
-                        std::ranges::all_of(descr, [](unsigned char c) { return std::isgraph(c) != 0 && c != '\'' && c != '\\'; });
+  const bool is_plain =
+      code.size() >= 2 && std::string_view("biufcVSmM").find(code[0]) != std::string_view::npos &&
+      std::ranges::all_of(
+          descr, [](unsigned char c) { return std::isgraph(c) != 0 && c != '\'' && c != '\\'; });
   for (const Int bytes : {1, 2, 4, 8, 16}) {
-    if (is_plain && code.substr(1) == std::to_string(bytes)) return parse_dtype(bytes == 16 ? "complex128" : fmt::format("uint{}", 8 * bytes));
+    if (is_plain && code.substr(1) == std::to_string(bytes))
+      return parse_dtype(bytes == 16 ? "complex128" : fmt::format("uint{}", 8 * bytes));
   }
-  reject("{}: the dtype {} is not supported; it must be a number of 1, 2, 4, 8 or 16 bytes", name, in_quotes(descr));
+  reject("{}: the dtype {} is not supported; it must be a number of 1, 2, 4, 8 or 16 bytes", name,
+         in_quotes(descr));
 }
 
 // Returns the dictionary's text.
 std::string_view split_header(std::string_view name, std::string_view file) {
   if (!file.starts_with(kMagic)) {
     reject("{}: it is not a .npy file: {}", name,
-           file.starts_with("PK") ? "it is a zip archive, perhaps .npz; unpack it first" : "it does not start with NumPy's magic string");
+           file.starts_with("PK") ? "it is a zip archive, perhaps .npz; unpack it first"
+                                  : "it does not start with NumPy's magic string");
   }
   const std::size_t length_at = kMagic.size() + 2;
-  const int version = file.size() > kMagic.size() ? static_cast<unsigned char>(file[kMagic.size()]) : 1;
-  if (version < 1 || version > 3) reject("{}: .npy version {} is not one of 1, 2 and 3", name, version);
+  const int version =
+      file.size() > kMagic.size() ? static_cast<unsigned char>(file[kMagic.size()]) : 1;
+  if (version < 1 || version > 3)
+    reject("{}: .npy version {} is not one of 1, 2 and 3", name, version);
   const std::size_t text_at = length_at + (version == 1 ? 2 : 4);
   std::size_t length = 0;
-  for (std::size_t i = std::min(text_at, file.size()); i-- > length_at;) length = length << 8 | static_cast<unsigned char>(file[i]);
-  if (file.size() < text_at + length) reject("{}: it is cut off: it ends within its header, after {} bytes", name, file.size());
+  for (std::size_t i = std::min(text_at, file.size()); i-- > length_at;)
+    length = length << 8 | static_cast<unsigned char>(file[i]);
+  if (file.size() < text_at + length)
+    reject("{}: it is cut off: it ends within its header, after {} bytes", name, file.size());
   return file.substr(text_at, length);
 }
 
@@ -138,21 +151,27 @@ NpyHeader parse_npy(std::string_view name, std::string_view file) {
   const Int needed = saturating_product(saturating_product(header.shape), header.dtype.bytes);
   const Int present = std::ssize(file) - header.data_offset;
   if (present < needed) {
-    reject("{}: it is cut off: the shape ({}) needs {} bytes of data, but it has {}", name, fmt::join(header.shape, ", "), needed, present);
+    reject("{}: it is cut off: the shape ({}) needs {} bytes of data, but it has {}", name,
+           fmt::join(header.shape, ", "), needed, present);
   }
   if (header.data_offset % header.dtype.alignment != 0) {
-    reject("{}: its data starts at byte {}, but must be aligned as NumPy writes it", name, header.data_offset);
+    reject("{}: its data starts at byte {}, but must be aligned as NumPy writes it", name,
+           header.data_offset);
   }
   return header;
 }
 
 std::string format_npy_header(std::string_view descr, std::span<const Int> shape) {
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", descr, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 descr, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   // Even 64 axes leave the length within version 1's two bytes.
   const Int prefix = std::ssize(kMagic) + 4;
   text.resize(round_up(prefix + std::ssize(text) + 1, kHeaderAlignment) - prefix, ' ');
   text.back() = '\n';
-  return std::string(kMagic) + std::string{1, 0, static_cast<char>(text.size() & 0xFF), static_cast<char>(text.size() >> 8)} + text;
+  return std::string(kMagic) +
+         std::string{1, 0, static_cast<char>(text.size() & 0xFF),
+                     static_cast<char>(text.size() >> 8)} +
+         text;
 }
 
 }  // namespace permuted

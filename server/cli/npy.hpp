@@ -11,7 +11,8 @@
 namespace permuted {
 
 struct NpyHeader {
-  // As in the file, such as ">f4". Elements are moved whole, so the output keeps it, byte order too.
+  // As in the file, such as ">f4". Elements are moved whole, so the output keeps it, byte order
+  // too.
   std::string descr;
   DType dtype;  // One of the same width, if NumPy's is not among ours.
   bool is_fortran_order = false;

@@ -6,7 +6,8 @@
 namespace permuted {
 
 Progress::Progress(std::string label, Int total) : label_(std::move(label)), total_(total) {
-  if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread([this](const std::stop_token& stop) { keep_drawing(stop); });
+  if (isatty(STDERR_FILENO) != 0)
+    painter_ = std::jthread([this](const std::stop_token& stop) { keep_drawing(stop); });
 }
 
 Progress::~Progress() {
@@ -27,10 +28,14 @@ void Progress::keep_drawing(const std::stop_token& stop) {
   const auto start = std::chrono::steady_clock::now();
   std::condition_variable_any pause;
   std::unique_lock lock(terminal_);
-  for (auto wait = 400ms; !pause.wait_for(lock, stop, wait, [&] { return stop.stop_requested(); }); wait = 100ms) {
+  for (auto wait = 400ms; !pause.wait_for(lock, stop, wait, [&] { return stop.stop_requested(); });
+       wait = 100ms) {
     const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
     const Int percent = total_ == 0 ? 0 : std::min<Int>(100, done_ * 100 / total_);
-    const std::string bar = total_ == 0 ? "" : fmt::format(" [{:<{}}] {:3}%", std::string(percent * kWidth / 100, '#'), kWidth, percent);
+    const std::string bar =
+        total_ == 0 ? ""
+                    : fmt::format(" [{:<{}}] {:3}%", std::string(percent * kWidth / 100, '#'),
+                                  kWidth, percent);
     std::fputs(fmt::format("\r{}{} {:.0f} s\x1b[K", label_, bar, passed.count()).c_str(), stderr);
     is_drawn_ = true;
   }

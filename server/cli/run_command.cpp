@@ -37,7 +37,8 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const J
   request.mutable_inline_data()->set_source(job.source.data(), job.source.size());
   const v1::ExecuteResponse response = channel.execute(request);
   if (response.destination().size() != job.destination.size()) {
-    fail(Code::kInternal, "the daemon returned {} bytes, not {}", response.destination().size(), job.destination.size());
+    fail(Code::kInternal, "the daemon returned {} bytes, not {}", response.destination().size(),
+         job.destination.size());
   }
   std::ranges::copy(response.destination(), job.destination.begin());
   return {response.device(), response.cache(), "the daemon has no GPU"};
@@ -45,7 +46,8 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const J
 
 Outcome run_on_cpu(const Job& job, std::string remark) {
   Progress progress("permuting", job.problem.bytes());
-  host_copy(job.problem, job.destination.data(), job.source.data(), [&](Int bytes) { progress.advance(bytes); });
+  host_copy(job.problem, job.destination.data(), job.source.data(),
+            [&](Int bytes) { progress.advance(bytes); });
   return {"cpu", "", std::move(remark)};
 }
 
@@ -57,9 +59,10 @@ Outcome run_here(const ClientOptions& client, const std::string& device, const J
   try {
     const Progress progress("permuting on " + name_of(*gpu.device), 0);
     const Kernel kernel = Client(client).kernel(job.permutation);
-    copy_through_gpu(job.problem, job.destination.data(), job.source.data(), [&](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
-      kernel.launch(as_pointer(to), as_pointer(from), stream);
-    });
+    copy_through_gpu(job.problem, job.destination.data(), job.source.data(),
+                     [&](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
+                       kernel.launch(as_pointer(to), as_pointer(from), stream);
+                     });
   } catch (const Error& error) {
     if (error.code() != Code::kResourceExhausted || !name.is_auto()) throw;
     return run_on_cpu(job, error.what());
@@ -67,18 +70,23 @@ Outcome run_here(const ClientOptions& client, const std::string& device, const J
   return {name_of(*gpu.device), "", ""};
 }
 
-void report(const CommonOptions& common, const RunOptions& options, const Job& job, const Outcome& outcome) {
+void report(const CommonOptions& common, const RunOptions& options, const Job& job,
+            const Outcome& outcome) {
   const bool fell_back = outcome.device == "cpu" && !DeviceName(options.device).is_cpu();
   if (fell_back) fmt::print(stderr, "permuted: ran on the CPU: {}\n", outcome.remark);
   // Standard output may be the array itself.
   std::FILE* to = options.output == "/dev/stdout" ? stderr : stdout;
   if (common.json) {
-    Json object{{"output", options.output}, {"shape", to_array(job.problem.result_shape)}, {"bytes", job.problem.bytes()}, {"device", outcome.device}};
+    Json object{{"output", options.output},
+                {"shape", to_array(job.problem.result_shape)},
+                {"bytes", job.problem.bytes()},
+                {"device", outcome.device}};
     if (!outcome.cache.empty()) object["cache"] = outcome.cache;
     return fmt::print(to, "{}\n", to_line(object));
   }
-  fmt::print(to, "{}: ({}) -> ({}), {}, on {}{}\n", options.output, fmt::join(job.permutation.shape, ", "),
-             fmt::join(job.problem.result_shape, ", "), format_bytes(job.problem.bytes()), outcome.device,
+  fmt::print(to, "{}: ({}) -> ({}), {}, on {}{}\n", options.output,
+             fmt::join(job.permutation.shape, ", "), fmt::join(job.problem.result_shape, ", "),
+             format_bytes(job.problem.bytes()), outcome.device,
              outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
 }
 
@@ -102,7 +110,8 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
   const Channel channel(common.client);
   const bool travels = !channel.is_private() && job.problem.bytes() <= kMaxInlineBytes;
-  const Outcome outcome = travels ? run_in_daemon(channel, options.device, job) : run_here(common.client, options.device, job);
+  const Outcome outcome = travels ? run_in_daemon(channel, options.device, job)
+                                  : run_here(common.client, options.device, job);
   {
     const Progress progress("writing " + options.output, 0);
     output.commit();

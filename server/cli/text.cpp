@@ -20,7 +20,8 @@ std::string_view without_brackets(std::string_view text) {
   constexpr std::string_view kTorch = "torch.Size";
   text = trimmed(text);
   if (text.starts_with(kTorch)) text.remove_prefix(kTorch.size());
-  while ((text.starts_with('(') && text.ends_with(')')) || (text.starts_with('[') && text.ends_with(']'))) {
+  while ((text.starts_with('(') && text.ends_with(')')) ||
+         (text.starts_with('[') && text.ends_with(']'))) {
     text = trimmed(text.substr(1, text.size() - 2));
   }
   return text;
@@ -32,7 +33,8 @@ Int parse_integer(std::string_view field, std::string_view text) {
   text = trimmed(text);
   Int value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) reject("{}: {} is not a whole number of at most 64 bits", field, in_quotes(text));
+  if (error != std::errc() || end != text.end())
+    reject("{}: {} is not a whole number of at most 64 bits", field, in_quotes(text));
   return value;
 }
 
@@ -40,13 +42,16 @@ std::vector<Int> parse_integers(std::string_view field, std::string_view text) {
   std::string_view rest = without_brackets(text);
   // One kind of separator in a list, so that "1,024x768" is an error and not three numbers.
   const std::string_view separators = rest.find(',') != std::string_view::npos ? ","
-                                      : rest.find_first_of("xX") != std::string_view::npos ? "xX" : kSpaces;
+                                      : rest.find_first_of("xX") != std::string_view::npos
+                                          ? "xX"
+                                          : kSpaces;
   std::vector<Int> values;
   while (!rest.empty()) {
     const std::size_t end = std::min(rest.find_first_of(separators), rest.size());
     values.push_back(parse_integer(field, rest.substr(0, end)));
     // Python writes "(8,)", but "8x" is a slip.
-    if (end + 1 == rest.size() && separators != ",") reject("{}: {} ends in a separator", field, in_quotes(text));
+    if (end + 1 == rest.size() && separators != ",")
+      reject("{}: {} ends in a separator", field, in_quotes(text));
     rest = trimmed(rest.substr(std::min(end + 1, rest.size())));
   }
   return values;
@@ -56,7 +61,8 @@ std::map<std::string, Int> parse_sizes(std::span<const std::string> assignments)
   std::map<std::string, Int> sizes;
   for (const std::string_view assignment : assignments) {
     const std::size_t equals = assignment.find('=');
-    if (equals == std::string_view::npos) reject("--size: {} is not NAME=EXTENT", in_quotes(assignment));
+    if (equals == std::string_view::npos)
+      reject("--size: {} is not NAME=EXTENT", in_quotes(assignment));
     const std::string name(trimmed(assignment.substr(0, equals)));
     if (!sizes.emplace(name, parse_integer("--size", assignment.substr(equals + 1))).second) {
       reject("--size: {} is given twice", in_quotes(name));
@@ -68,27 +74,44 @@ std::map<std::string, Int> parse_sizes(std::span<const std::string> assignments)
 ExtentRange parse_range(std::string_view text) {
   const std::size_t equals = text.find('=');
   const std::size_t dots = text.find("..");
-  if (dots == std::string_view::npos || equals > dots) reject("range: {} is not AXIS=FIRST..LAST", in_quotes(text));
-  return {parse_integer("range", text.substr(0, equals)), parse_integer("range", text.substr(equals + 1, dots - equals - 1)),
+  if (dots == std::string_view::npos || equals > dots)
+    reject("range: {} is not AXIS=FIRST..LAST", in_quotes(text));
+  return {parse_integer("range", text.substr(0, equals)),
+          parse_integer("range", text.substr(equals + 1, dots - equals - 1)),
           parse_integer("range", text.substr(dots + 2))};
 }
 
 Int parse_bytes(std::string_view field, std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, Int>, 14> kUnits{{
-      {"", 1}, {"B", 1}, {"K", kKiB}, {"KiB", kKiB}, {"KB", 1'000}, {"M", kMiB}, {"MiB", kMiB}, {"MB", 1'000'000},
-      {"G", kGiB}, {"GiB", kGiB}, {"GB", 1'000'000'000}, {"T", kGiB * kKiB}, {"TiB", kGiB * kKiB}, {"TB", 1'000'000'000'000}}};
+  constexpr std::array<std::pair<std::string_view, Int>, 14> kUnits{{{"", 1},
+                                                                     {"B", 1},
+                                                                     {"K", kKiB},
+                                                                     {"KiB", kKiB},
+                                                                     {"KB", 1'000},
+                                                                     {"M", kMiB},
+                                                                     {"MiB", kMiB},
+                                                                     {"MB", 1'000'000},
+                                                                     {"G", kGiB},
+                                                                     {"GiB", kGiB},
+                                                                     {"GB", 1'000'000'000},
+                                                                     {"T", kGiB * kKiB},
+                                                                     {"TiB", kGiB * kKiB},
+                                                                     {"TB", 1'000'000'000'000}}};
   double count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
   for (const auto& [name, bytes] : kUnits) {
     const double total = count * static_cast<double>(bytes);
-    if (error == std::errc() && total >= 0 && total <= 0x1p60 && boost::iequals(trimmed({end, text.end()}), name)) return static_cast<Int>(total);
+    if (error == std::errc() && total >= 0 && total <= 0x1p60 &&
+        boost::iequals(trimmed({end, text.end()}), name))
+      return static_cast<Int>(total);
   }
   reject("{}: {} is not a size such as 512MiB or 2GiB", field, in_quotes(text));
 }
 
 std::string format_bytes(Int bytes) {
   for (const auto& [name, unit] : {std::pair{"GiB", kGiB}, {"MiB", kMiB}, {"KiB", kKiB}}) {
-    if (bytes >= unit) return fmt::format("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(unit), name);
+    if (bytes >= unit)
+      return fmt::format("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(unit), name);
   }
   return fmt::format("{} bytes", bytes);
 }

@@ -27,22 +27,27 @@ struct Tally {
 
 struct Work {
   std::vector<Tally> tallies;
-  std::vector<std::pair<std::size_t, v1::GetKernelRequest>> requests;  // With the index of its tally.
+  std::vector<std::pair<std::size_t, v1::GetKernelRequest>>
+      requests;  // With the index of its tally.
 };
 
-// Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask for.
+// Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask
+// for.
 std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options, const Channel& channel) {
   std::set<std::string> missing;
-  for (const std::string& arch : options.architectures) missing.insert(parse_architecture(arch).name);
+  for (const std::string& arch : options.architectures)
+    missing.insert(parse_architecture(arch).name);
   const std::set<std::string> wanted = missing;
   std::set<std::pair<std::string, std::string>> pairs;
   const v1::GetStatusResponse status = channel.get_status();
   for (const v1::GetStatusResponse::Device& device : status.devices()) {
-    if (wanted.empty() || wanted.contains(device.arch())) pairs.emplace(device.arch(), device.model());
+    if (wanted.empty() || wanted.contains(device.arch()))
+      pairs.emplace(device.arch(), device.model());
     missing.erase(device.arch());
   }
   for (const std::string& arch : missing) pairs.emplace(arch, "");
-  if (pairs.empty()) reject("--arch: name one or more, such as sm_80,sm_90, since the daemon has no GPU");
+  if (pairs.empty())
+    reject("--arch: name one or more, such as sm_80,sm_90, since the daemon has no GPU");
   std::vector<v1::GetKernelRequest> targets;
   for (const auto& [arch, model] : pairs) {
     v1::GetKernelRequest& target = targets.emplace_back();
@@ -53,7 +58,8 @@ std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options, const C
   return targets;
 }
 
-void add_case(const Case& entry, std::span<const ExtentRange> ranges, const std::vector<v1::GetKernelRequest>& targets, Work& work) {
+void add_case(const Case& entry, std::span<const ExtentRange> ranges,
+              const std::vector<v1::GetKernelRequest>& targets, Work& work) {
   std::vector<Permutation> members;
   try {
     members = one_of_each_class(entry.permutation, ranges);
@@ -62,7 +68,8 @@ void add_case(const Case& entry, std::span<const ExtentRange> ranges, const std:
   }
   for (const v1::GetKernelRequest& target : targets) {
     for (const Permutation& member : members) {
-      *work.requests.emplace_back(work.tallies.size(), target).second.mutable_problem() = to_wire(member);
+      *work.requests.emplace_back(work.tallies.size(), target).second.mutable_problem() =
+          to_wire(member);
     }
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
   }
@@ -75,10 +82,15 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
     keys.insert(tally.keys.begin(), tally.keys.end());
     compiled += tally.compiled;
     if (!common.json) continue;
-    fmt::print("{}\n", to_line({{"name", tally.name}, {"suite", tally.suite}, {"arch", tally.arch}, {"classes", tally.classes},
-                                {"kernels", tally.keys.size()}, {"compiled", tally.compiled}}));
+    fmt::print("{}\n", to_line({{"name", tally.name},
+                                {"suite", tally.suite},
+                                {"arch", tally.arch},
+                                {"classes", tally.classes},
+                                {"kernels", tally.keys.size()},
+                                {"compiled", tally.compiled}}));
   }
-  if (!common.json) fmt::print("{} kernels are ready; {} of them had to be compiled.\n", keys.size(), compiled);
+  if (!common.json)
+    fmt::print("{} kernels are ready; {} of them had to be compiled.\n", keys.size(), compiled);
 }
 
 }  // namespace
@@ -88,7 +100,8 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const Channel channel(common.client);
   const std::vector<v1::GetKernelRequest> targets = targets_of(options, channel);
   Work work;
-  for (const Case& entry : cases) add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, targets, work);
+  for (const Case& entry : cases)
+    add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, targets, work);
   {
     Progress progress("compiling", std::ssize(work.requests));
     std::mutex mutex;

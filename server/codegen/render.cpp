@@ -11,7 +11,8 @@ namespace {
 class Members {
  public:
   void number(std::string_view name, Int value) {
-    text_ += fmt::format("  static constexpr {} {} = {};\n", value < 0 ? "int" : "unsigned", name, value);
+    text_ += fmt::format("  static constexpr {} {} = {};\n", value < 0 ? "int" : "unsigned", name,
+                         value);
   }
   void flag(std::string_view name, bool value) {
     text_ += fmt::format("  static constexpr bool {} = {};\n", name, value);
@@ -24,11 +25,13 @@ class Members {
     text_ += fmt::format("  using {} = permuted::{};\n", name, type);
   }
   void window(std::string_view name, Int first_slot, const Window& window) {
-    type(name, "Window", PerAxis<Int>{first_slot, std::ssize(window.axes), window.size, window.step});
+    type(name, "Window",
+         PerAxis<Int>{first_slot, std::ssize(window.axes), window.size, window.step});
   }
   void layout(std::string_view name, const Modes& modes) {
     std::vector<std::string> arguments;
-    for (const Mode& mode : modes) arguments.push_back(fmt::format("permuted::Mode<{}, {}>", mode.extent, mode.stride));
+    for (const Mode& mode : modes)
+      arguments.push_back(fmt::format("permuted::Mode<{}, {}>", mode.extent, mode.stride));
     type(name, "StaticLayout", arguments);
   }
 
@@ -47,7 +50,8 @@ void add_common(Members& members, const Plan& plan) {
   members.number("kSlots", std::ssize(plan.recipe.slots));
   std::vector<std::string> loops;
   for (const Loop& loop : plan.loops) {
-    loops.push_back(fmt::format("permuted::Loop<{}, {}>", loop.source_window_step, loop.destination_window_step));
+    loops.push_back(fmt::format("permuted::Loop<{}, {}>", loop.source_window_step,
+                                loop.destination_window_step));
   }
   members.type("Grid", "Grid", loops);
   members.window("SourceWindow", plan.source_window_slot, plan.choice.source.window);
@@ -59,18 +63,21 @@ void add_stores(Members& members, const ProblemClass& facts) {
   const bool knows_step = elements > 1 && facts.inner_source_step;
   members.number("kElementsPerStore", elements);
   members.flag("kKnowsSourceStep", knows_step);
-  members.number("kSourceStepBytes", knows_step ? *facts.inner_source_step * facts.element_bytes : 0);
+  members.number("kSourceStepBytes",
+                 knows_step ? *facts.inner_source_step * facts.element_bytes : 0);
 }
 
 void add_rows(Members& members, const Plan& plan) {
   const auto whole_axes = [&](std::string_view name, Int first_slot, const PerAxis<int>& axes) {
     PerAxis<Int> arguments{first_slot};
-    for (const int axis : axes) arguments.push_back(plan.recipe.problem_class.axes[axis].min_extent);
+    for (const int axis : axes)
+      arguments.push_back(plan.recipe.problem_class.axes[axis].min_extent);
     members.type(name, "WholeAxes", arguments);
   };
   const Choice& choice = plan.choice;
   whole_axes("SourceRowAxes", plan.source_row_slot, only_in(choice.destination, choice.source));
-  whole_axes("DestinationRowAxes", plan.destination_row_slot, only_in(choice.source, choice.destination));
+  whole_axes("DestinationRowAxes", plan.destination_row_slot,
+             only_in(choice.source, choice.destination));
   members.flag("kPrefetches", choice.prefetches);
   members.flag("kSharedWindow", choice.shares_window);
   members.number("kSourceUnitBytes", plan.rows.source_unit_bytes);

@@ -16,7 +16,9 @@ Task<void> run_on(asio::thread_pool& pool, const std::function<void()>& work) {
   return asio::co_spawn(pool, call(work), asio::use_awaitable);
 }
 
-void start_detached(asio::io_context& io, Task<void> task) { asio::co_spawn(io, std::move(task), asio::detached); }
+void start_detached(asio::io_context& io, Task<void> task) {
+  asio::co_spawn(io, std::move(task), asio::detached);
+}
 
 Task<void> sleep_for(std::chrono::steady_clock::duration time) {
   asio::steady_timer timer(co_await asio::this_coro::executor, time);

@@ -1,7 +1,8 @@
 // The front's concurrency, in three tools.
 //
 // All of the front's state belongs to its one I/O thread, so none of it has a lock. Work that takes
-// time or may block is handed to a pool with offload(), and touches nothing shared while it is there.
+// time or may block is handed to a pool with offload(), and touches nothing shared while it is
+// there.
 #pragma once
 
 // GCC 12 takes Asio's recycled coroutine frames for a mismatch.

@@ -6,7 +6,11 @@ namespace permuted {
 
 Compiler::Compiler(asio::io_context& io, asio::thread_pool& background, int workers)
     : pool_(io, background,
-            {.role = "compile", .arguments = {"compile"}, .max_workers = workers, .max_waiting = 4096, .time_limit = std::chrono::seconds(60)}),
+            {.role = "compile",
+             .arguments = {"compile"},
+             .max_workers = workers,
+             .max_waiting = 4096,
+             .time_limit = std::chrono::seconds(60)}),
       answered_(io) {}
 
 Task<const Compiler::Library*> Compiler::library() {

@@ -26,7 +26,8 @@ bool read_job(internal::Job& job) {
 bool write_result(const internal::Result& result) {
   const std::string bytes = result.SerializeAsString();
   const FrameLength length = bytes.size();
-  return write_all(STDIN_FILENO, {reinterpret_cast<const char*>(&length), sizeof length}) && write_all(STDIN_FILENO, bytes);
+  return write_all(STDIN_FILENO, {reinterpret_cast<const char*>(&length), sizeof length}) &&
+         write_all(STDIN_FILENO, bytes);
 }
 
 }  // namespace
@@ -57,7 +58,8 @@ void run_compile_worker() {
     if (!nvrtc) nvrtc.emplace();
     result.set_compiler_identity(nvrtc->identity());
     result.set_compiler_description(nvrtc->description());
-    if (job.has_compile()) result.set_data(nvrtc->compile(job.compile().source(), job.compile().arch()));
+    if (job.has_compile())
+      result.set_data(nvrtc->compile(job.compile().source(), job.compile().arch()));
   });
 }
 

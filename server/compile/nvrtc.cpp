@@ -12,15 +12,16 @@
 #include "core/integers.hpp"
 #include "server/codegen/templates.hpp"
 
-#define PERMUTED_NVRTC_FUNCTIONS(X)                                                        \
-  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram)      \
-  X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) \
-  X(nvrtcGetCUBIN)
+#define PERMUTED_NVRTC_FUNCTIONS(X)                                                          \
+  X(nvrtcVersion)                                                                            \
+  X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram) \
+      X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
 
 namespace permuted {
 
 struct Nvrtc::Functions {
-#define PERMUTED_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define PERMUTED_DECLARE(name) \
+  decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   PERMUTED_NVRTC_FUNCTIONS(PERMUTED_DECLARE)
 #undef PERMUTED_DECLARE
 };
@@ -36,9 +37,11 @@ std::vector<std::string> library_candidates() {
   std::vector<std::string> candidates;
   for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
     candidates.emplace_back(name);
-    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT), std::string("/usr/local/cuda")}) {
+    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
+                                    std::string("/usr/local/cuda")}) {
       if (root.empty()) continue;
-      for (const char* folder : {"lib64", "lib"}) candidates.push_back(fs::path(root) / folder / name);
+      for (const char* folder : {"lib64", "lib"})
+        candidates.push_back(fs::path(root) / folder / name);
     }
   }
   return candidates;
@@ -52,7 +55,8 @@ void* open_library() {
   }
   fail(Code::kFailedPrecondition,
        "NVRTC was not found ({}). Install the CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc' "
-       "and set PERMUTED_NVRTC to its libnvrtc.so.13", first_error);
+       "and set PERMUTED_NVRTC to its libnvrtc.so.13",
+       first_error);
 }
 
 // The linker's build id of the loaded library, which stays right even if its file is replaced.
@@ -61,25 +65,30 @@ std::string build_id(const link_map& library) {
     ElfW(Addr) base;
     std::string id;
   } search{library.l_addr, ""};
-  dl_iterate_phdr([](dl_phdr_info* info, std::size_t, void* data) {
-    auto& state = *static_cast<Search*>(data);
-    if (info->dlpi_addr != state.base) return 0;
-    for (const ElfW(Phdr)& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-      if (segment.p_type != PT_NOTE) continue;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
-      const auto* at = reinterpret_cast<const unsigned char*>(info->dlpi_addr + segment.p_vaddr);
-      for (const auto* end = at + segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
-        ElfW(Nhdr) note;
-        std::memcpy(&note, at, sizeof note);
-        const auto* body = at + sizeof note + round_up(note.n_namesz, 4);
-        if (note.n_type == NT_GNU_BUILD_ID) state.id = fmt::format("{:02x}", fmt::join(body, body + note.n_descsz, ""));
-        at = body + round_up(note.n_descsz, 4);
-      }
-    }
-    return 1;
-  }, &search);
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        auto& state = *static_cast<Search*>(data);
+        if (info->dlpi_addr != state.base) return 0;
+        for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+          if (segment.p_type != PT_NOTE) continue;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+          const auto* at =
+              reinterpret_cast<const unsigned char*>(info->dlpi_addr + segment.p_vaddr);
+          for (const auto* end = at + segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
+            ElfW(Nhdr) note;
+            std::memcpy(&note, at, sizeof note);
+            const auto* body = at + sizeof note + round_up(note.n_namesz, 4);
+            if (note.n_type == NT_GNU_BUILD_ID)
+              state.id = fmt::format("{:02x}", fmt::join(body, body + note.n_descsz, ""));
+            at = body + round_up(note.n_descsz, 4);
+          }
+        }
+        return 1;
+      },
+      &search);
   if (!search.id.empty()) return search.id;
-  return fmt::format("{}@{}", fs::file_size(library.l_name), fs::last_write_time(library.l_name).time_since_epoch().count());
+  return fmt::format("{}@{}", fs::file_size(library.l_name),
+                     fs::last_write_time(library.l_name).time_since_epoch().count());
 }
 
 }  // namespace
@@ -90,7 +99,8 @@ std::vector<std::string> compile_options(const std::string& arch) {
 
 Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   void* library = open_library();
-#define PERMUTED_LOAD(name) load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
+#define PERMUTED_LOAD(name) \
+  load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
   PERMUTED_NVRTC_FUNCTIONS(PERMUTED_LOAD)
 #undef PERMUTED_LOAD
   int major = 0;
@@ -101,7 +111,9 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   link_map* map = nullptr;
   dlinfo(library, RTLD_DI_LINKMAP, &map);
   // NVRTC opens this by its bare name, and so would not find the one that lies beside it.
-  const fs::path builtins = fs::path(map->l_name).replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  const fs::path builtins =
+      fs::path(map->l_name)
+          .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
   dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
   identity_ = fmt::format("{}.{} {}", major, minor, build_id(*map));
   description_ = fmt::format("{}.{} ({})", major, minor, map->l_name);
@@ -118,9 +130,12 @@ std::string Nvrtc::compile(const std::string& source, const std::string& arch) c
     texts.push_back(file.text.data());
   }
   nvrtcProgram program = nullptr;
-  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(), names.data());
+  nvrtcResult result =
+      api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                             texts.data(), names.data());
   if (result != NVRTC_SUCCESS) fail(Code::kInternal, "NVRTC: {}", api.nvrtcGetErrorString(result));
-  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(
+      &program, api.nvrtcDestroyProgram);
 
   const std::vector<std::string> options = compile_options(arch);
   std::vector<const char*> pointers;
@@ -137,12 +152,14 @@ std::string Nvrtc::compile(const std::string& source, const std::string& arch) c
     api.nvrtcGetProgramLog(program, log.data());
     log.resize(std::min(std::strlen(log.c_str()), kMaxLogBytes));
     fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
-         "NVRTC {} cannot compile for {}: {}\n{}", description_, arch, api.nvrtcGetErrorString(result), log);
+         "NVRTC {} cannot compile for {}: {}\n{}", description_, arch,
+         api.nvrtcGetErrorString(result), log);
   }
   api.nvrtcGetCUBINSize(program, &bytes);
   std::string cubin(bytes, '\0');
   result = api.nvrtcGetCUBIN(program, cubin.data());
-  if (result != NVRTC_SUCCESS || cubin.empty()) fail(Code::kInternal, "NVRTC gave no cubin for {}", arch);
+  if (result != NVRTC_SUCCESS || cubin.empty())
+    fail(Code::kInternal, "NVRTC gave no cubin for {}", arch);
   return cubin;
 }
 

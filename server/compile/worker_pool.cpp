@@ -22,7 +22,8 @@ class WorkerPool::Worker {
       : background_(background), socket_(std::make_shared<Socket>(io)), deadline_(io) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      fail(Code::kResourceExhausted, "cannot start a {} worker: {}", settings.role, system_message(errno));
+      fail(Code::kResourceExhausted, "cannot start a {} worker: {}", settings.role,
+           system_message(errno));
     }
     const Descriptor theirs(ends[1]);
     socket_->assign({}, ends[0]);
@@ -41,12 +42,15 @@ class WorkerPool::Worker {
   Worker& operator=(const Worker&) = delete;
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] bool is_late() const { return deadline_.expiry() <= std::chrono::steady_clock::now(); }
+  [[nodiscard]] bool is_late() const {
+    return deadline_.expiry() <= std::chrono::steady_clock::now();
+  }
 
   // An idle worker sends nothing, so anything to read is its end.
   [[nodiscard]] bool has_died() const {
     char byte = 0;
-    return recv(socket_->native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || errno != EAGAIN;
+    return recv(socket_->native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 ||
+           errno != EAGAIN;
   }
 
   // Throws boost::system::system_error if the worker is gone or late.
@@ -56,7 +60,8 @@ class WorkerPool::Worker {
       if (!error) socket->shutdown(Socket::shutdown_both, error);
     });
     FrameLength length = frame.size();
-    const std::array<asio::const_buffer, 2> buffers{asio::buffer(&length, sizeof length), asio::buffer(frame)};
+    const std::array<asio::const_buffer, 2> buffers{asio::buffer(&length, sizeof length),
+                                                    asio::buffer(frame)};
     co_await asio::async_write(*socket_, buffers, asio::use_awaitable);
     co_await asio::async_read(*socket_, asio::buffer(&length, sizeof length), asio::use_awaitable);
     frame.resize(length);
@@ -92,10 +97,12 @@ Task<internal::Result> WorkerPool::run(internal::Job job) {
     if (!co_await offload(background_, decode)) fail(Code::kInternal, "its reply is malformed");
   } catch (const std::exception& exception) {
     const bool is_late = worker->is_late();
-    spdlog::warn("replacing {} worker {}: {}", settings_.role, worker->pid(), is_late ? "it is late" : exception.what());
+    spdlog::warn("replacing {} worker {}: {}", settings_.role, worker->pid(),
+                 is_late ? "it is late" : exception.what());
     release(worker, false);
     if (is_late) {
-      fail(Code::kDeadlineExceeded, "the {} worker took over its limit of {} s", settings_.role, settings_.time_limit.count());
+      fail(Code::kDeadlineExceeded, "the {} worker took over its limit of {} s", settings_.role,
+           settings_.time_limit.count());
     }
     fail(Code::kUnavailable, "the {} worker died; the next request gets a new one", settings_.role);
   }
@@ -106,7 +113,9 @@ Task<internal::Result> WorkerPool::run(internal::Job job) {
 
 Task<WorkerPool::Worker*> WorkerPool::acquire() {
   if (waiting_ >= settings_.max_waiting) {
-    fail(Code::kResourceExhausted, "{} jobs are already waiting for a {} worker, which is the limit", waiting_, settings_.role);
+    fail(Code::kResourceExhausted,
+         "{} jobs are already waiting for a {} worker, which is the limit", waiting_,
+         settings_.role);
   }
   const Counted waiter(waiting_);
   while (true) {

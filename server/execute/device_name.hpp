@@ -21,7 +21,8 @@ class DeviceName {
 
   // The GPU meant, or nothing for the CPU, which "auto" means if there is no GPU. `why_none`
   // explains an empty list.
-  [[nodiscard]] std::optional<DeviceInfo> pick(std::span<const DeviceInfo> devices, std::string_view why_none) const;
+  [[nodiscard]] std::optional<DeviceInfo> pick(std::span<const DeviceInfo> devices,
+                                               std::string_view why_none) const;
 
  private:
   std::string text_;

@@ -32,7 +32,8 @@ class IpcView {
     try {
       memory_.emplace(as_handle<CUipcMemHandle>(buffer.handle()));
     } catch (const Error& error) {
-      reject("{}.handle: {}; it must be a live allocation of another process on this device", field, error.what());
+      reject("{}.handle: {}; it must be a live allocation of another process on this device", field,
+             error.what());
     }
     check_within_buffer(field, span, buffer.offset(), memory_->bytes());
     pointer_ = memory_->address() + buffer.offset();
@@ -47,14 +48,16 @@ class IpcView {
 
 Owned<CUevent> open_event(const std::string& handle) {
   CUevent event = nullptr;
-  if (!handle.empty() && driver().cuIpcOpenEventHandle(&event, as_handle<CUipcEventHandle>(handle)) != CUDA_SUCCESS) {
+  if (!handle.empty() &&
+      driver().cuIpcOpenEventHandle(&event, as_handle<CUipcEventHandle>(handle)) != CUDA_SUCCESS) {
     reject("ipc.ready_event: it cannot be opened; it must be a live interprocess event");
   }
   return {event, driver().cuEventDestroy};
 }
 
 // One handle opened twice gives one address, so overlap within an allocation is seen.
-void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc, const Launcher& launch) {
+void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc,
+                 const Launcher& launch) {
   const IpcView source("ipc.source", ipc.source(), problem.source.span);
   const IpcView destination("ipc.destination", ipc.destination(), problem.destination.span);
   check_addresses(problem, destination.pointer(), source.pointer());
@@ -72,14 +75,16 @@ void execute(const internal::Job::Execute& job, int device, internal::Result& re
     // The kernel was chosen before the real addresses were known.
     Problem placed = problem;
     placed.source.alignment = std::min(placed.source.alignment, alignment_of(source));
-    placed.destination.alignment = std::min(placed.destination.alignment, alignment_of(destination));
+    placed.destination.alignment =
+        std::min(placed.destination.alignment, alignment_of(destination));
     kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), destination, source, stream);
   };
   if (request.has_ipc()) return execute_ipc(problem, request.ipc(), launch);
   std::string& destination = *result.mutable_data();
   destination.resize(problem.destination.span.bytes());
   copy_through_gpu(problem, destination.data() - problem.destination.span.begin,
-                   request.inline_data().source().data() + request.inline_data().source_offset(), launch);
+                   request.inline_data().source().data() + request.inline_data().source_offset(),
+                   launch);
 }
 
 }  // namespace
@@ -99,7 +104,8 @@ void run_device_worker(const std::string& uuid) {
     } catch (const std::exception&) {
       result.clear_data();
       // After a sticky error every call fails, and only a new process gets a working context.
-      result.set_worker_is_spoiled(!device || driver().cuStreamSynchronize(nullptr) != CUDA_SUCCESS);
+      result.set_worker_is_spoiled(!device ||
+                                   driver().cuStreamSynchronize(nullptr) != CUDA_SUCCESS);
       throw;
     }
   });

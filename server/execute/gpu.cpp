@@ -24,7 +24,8 @@ Owned<CUevent> make_event(unsigned flags) {
 }
 
 Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem) {
-  return [kernel, binding = bind_problem(kernel.recipe(), problem)](CUdeviceptr destination, CUdeviceptr source, CUstream stream) {
+  return [kernel, binding = bind_problem(kernel.recipe(), problem)](
+             CUdeviceptr destination, CUdeviceptr source, CUstream stream) {
     kernel.launch(binding, destination, source, stream);
   };
 }
@@ -50,11 +51,13 @@ Owned<CUgraphExec> capture_graph(CUstream stream, const std::function<void()>& e
 }
 
 DeviceBuffer::DeviceBuffer(std::size_t bytes) : bytes_(bytes), release_(driver().cuMemFree) {
-  check(driver().cuMemAlloc(&address_, std::max<std::size_t>(bytes, 1)), fmt::format("allocate {} bytes on the GPU", bytes));
+  check(driver().cuMemAlloc(&address_, std::max<std::size_t>(bytes, 1)),
+        fmt::format("allocate {} bytes on the GPU", bytes));
 }
 
 DeviceBuffer::DeviceBuffer(const CUipcMemHandle& handle) : release_(driver().cuIpcCloseMemHandle) {
-  check(driver().cuIpcOpenMemHandle(&address_, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS), "open the IPC handle");
+  check(driver().cuIpcOpenMemHandle(&address_, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+        "open the IPC handle");
   CUdeviceptr base = 0;
   const CUresult result = driver().cuMemGetAddressRange(&base, &bytes_, address_);
   if (result != CUDA_SUCCESS) release_(address_);

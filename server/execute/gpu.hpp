@@ -50,7 +50,8 @@ class DeviceBuffer {
 };
 
 inline void* as_pointer(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): CUDA's two spellings
+  return reinterpret_cast<void*>(
+      address);  // NOLINT(performance-no-int-to-ptr): CUDA's two spellings
 }
 
 }  // namespace permuted

@@ -14,14 +14,18 @@ void check_offset(std::string_view field, std::uint64_t offset, const DType& dty
 }
 
 void check_handle(std::string_view field, const std::string& handle) {
-  if (handle.size() != CU_IPC_HANDLE_SIZE) reject("{}: it has {} bytes, but an IPC handle has {}", field, handle.size(), CU_IPC_HANDLE_SIZE);
+  if (handle.size() != CU_IPC_HANDLE_SIZE)
+    reject("{}: it has {} bytes, but an IPC handle has {}", field, handle.size(),
+           CU_IPC_HANDLE_SIZE);
 }
 
 void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data) {
   check_offset("inline_data.source_offset", data.source_offset(), problem.dtype);
-  check_within_buffer("inline_data.source", problem.source.span, data.source_offset(), data.source().size());
+  check_within_buffer("inline_data.source", problem.source.span, data.source_offset(),
+                      data.source().size());
   if (problem.destination.span.bytes() > kMaxInlineBytes) {
-    fail(Code::kResourceExhausted, "the destination spans {} bytes, over the inline limit of {}; use CUDA IPC or GetKernel",
+    fail(Code::kResourceExhausted,
+         "the destination spans {} bytes, over the inline limit of {}; use CUDA IPC or GetKernel",
          problem.destination.span.bytes(), kMaxInlineBytes);
   }
 }
@@ -44,8 +48,10 @@ Problem prepare_execute(v1::ExecuteRequest& request) {
   if (problem.elements() == 0) return problem;
   if (request.has_ipc()) {
     check_ipc(problem, request.ipc());
-    message.set_source_alignment(problem.source.alignment = alignment_of(request.ipc().source().offset()));
-    message.set_destination_alignment(problem.destination.alignment = alignment_of(request.ipc().destination().offset()));
+    message.set_source_alignment(problem.source.alignment =
+                                     alignment_of(request.ipc().source().offset()));
+    message.set_destination_alignment(problem.destination.alignment =
+                                          alignment_of(request.ipc().destination().offset()));
   } else {
     check_inline(problem, request.inline_data());
   }
@@ -54,21 +60,27 @@ Problem prepare_execute(v1::ExecuteRequest& request) {
 
 std::string execute_on_cpu(const Problem& problem, const v1::ExecuteRequest::Inline& data) {
   std::string destination(problem.destination.span.bytes(), '\0');
-  host_copy(problem, destination.data() - problem.destination.span.begin, data.source().data() + data.source_offset());
+  host_copy(problem, destination.data() - problem.destination.span.begin,
+            data.source().data() + data.source_offset());
   return destination;
 }
 
-void copy_through_gpu(const Problem& problem, void* destination, const void* source, const Launcher& launch) {
+void copy_through_gpu(const Problem& problem, void* destination, const void* source,
+                      const Launcher& launch) {
   const Span& from = problem.source.span;
   const Span& to = problem.destination.span;
   const Int source_origin = round_up(-from.begin, kFullAlignment);
   const Int destination_origin = round_up(-to.begin, kFullAlignment);
   const DeviceBuffer input(source_origin + from.end);
   const DeviceBuffer output(destination_origin + to.end);
-  input.upload(source_origin + from.begin, std::span(static_cast<const std::byte*>(source) + from.begin, from.bytes()));
-  if (to.bytes() != problem.bytes()) check(driver().cuMemsetD8Async(output.address(), 0, output.bytes(), nullptr), "clear the destination");
+  input.upload(source_origin + from.begin,
+               std::span(static_cast<const std::byte*>(source) + from.begin, from.bytes()));
+  if (to.bytes() != problem.bytes())
+    check(driver().cuMemsetD8Async(output.address(), 0, output.bytes(), nullptr),
+          "clear the destination");
   launch(output.address() + destination_origin, input.address() + source_origin, nullptr);
-  output.download(destination_origin + to.begin, std::span(static_cast<std::byte*>(destination) + to.begin, to.bytes()));
+  output.download(destination_origin + to.begin,
+                  std::span(static_cast<std::byte*>(destination) + to.begin, to.bytes()));
 }
 
 }  // namespace permuted

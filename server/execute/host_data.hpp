@@ -20,6 +20,7 @@ std::string execute_on_cpu(const Problem& problem, const v1::ExecuteRequest::Inl
 
 // Uploads the source's span, launches, and downloads the destination's span with zeros in its gaps.
 // On the GPU both pointers are fully aligned.
-void copy_through_gpu(const Problem& problem, void* destination, const void* source, const Launcher& launch);
+void copy_through_gpu(const Problem& problem, void* destination, const void* source,
+                      const Launcher& launch);
 
 }  // namespace permuted

@@ -36,21 +36,25 @@ void write_noise(std::byte* to, Int offset, Int bytes) {
 
 // Calls task(begin, end) for consecutive parts of `count` items, on all cores.
 void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task) {
-  parallel_for(ceil_div(count, part), usable_cores(), [&](Int i) { task(i * part, std::min(count, (i + 1) * part)); });
+  parallel_for(ceil_div(count, part), usable_cores(),
+               [&](Int i) { task(i * part, std::min(count, (i + 1) * part)); });
 }
 
 // The plain loop, over the flat indices from `begin` to `end` with the destination's innermost axis
 // fastest. It shares no index arithmetic with the kernels or the canonical form.
-void write_expected(const Problem& problem, std::byte* destination, Int source_origin, Int begin, Int end) {
+void write_expected(const Problem& problem, std::byte* destination, Int source_origin, Int begin,
+                    Int end) {
   struct Counter {
     Int extent, source_step, destination_step, index;
   };
   const Int bytes = problem.dtype.bytes;
   std::vector<Counter> counters;
   for (std::size_t i = 0; i < problem.shape.size(); ++i) {
-    counters.push_back({problem.shape[i], problem.source.strides[i] * bytes, problem.destination.strides[i] * bytes, 0});
+    counters.push_back({problem.shape[i], problem.source.strides[i] * bytes,
+                        problem.destination.strides[i] * bytes, 0});
   }
-  std::ranges::sort(counters, {}, [](const Counter& counter) { return std::abs(counter.destination_step); });
+  std::ranges::sort(counters, {},
+                    [](const Counter& counter) { return std::abs(counter.destination_step); });
   Int source = source_origin;
   Int rest = begin;
   for (Counter& counter : counters) {
@@ -76,12 +80,14 @@ void write_expected(const Problem& problem, std::byte* destination, Int source_o
 
 Int copy_equivalent_bytes(const Problem& problem) {
   Int read = problem.dtype.bytes;
-  for (std::size_t i = 0; i < problem.shape.size(); ++i) read *= problem.source.strides[i] == 0 ? 1 : problem.shape[i];
+  for (std::size_t i = 0; i < problem.shape.size(); ++i)
+    read *= problem.source.strides[i] == 0 ? 1 : problem.shape[i];
   return ceil_div(std::min(read, problem.source.span.bytes()) + problem.bytes(), 2);
 }
 
 Testbed::Placement Testbed::place(const View& view) {
-  const Int origin = round_up(kGuardBytes - view.span.begin, kGuardBytes) + view.alignment % kFullAlignment;
+  const Int origin =
+      round_up(kGuardBytes - view.span.begin, kGuardBytes) + view.alignment % kFullAlignment;
   return {origin, round_up(origin + view.span.end + kGuardBytes, kGuardBytes)};
 }
 
@@ -93,7 +99,8 @@ Int Testbed::rotations(const Problem& problem) {
 
 Int Testbed::bytes_needed(const Problem& problem) {
   const Int copied = round_up(copy_equivalent_bytes(problem), kGuardBytes);
-  return rotations(problem) * (std::max(place(problem.source).pitch, copied) + place(problem.destination).pitch);
+  return rotations(problem) *
+         (std::max(place(problem.source).pitch, copied) + place(problem.destination).pitch);
 }
 
 void Testbed::load(const Problem& problem) {
@@ -101,10 +108,12 @@ void Testbed::load(const Problem& problem) {
   has_expected_ = false;
   source_at_ = place(problem.source);
   destination_at_ = place(problem.destination);
-  source_at_.pitch = std::max(source_at_.pitch, round_up(copy_equivalent_bytes(problem), kGuardBytes));
+  source_at_.pitch =
+      std::max(source_at_.pitch, round_up(copy_equivalent_bytes(problem), kGuardBytes));
   const Int source_bytes = rotations(problem) * source_at_.pitch;
   const Int destination_bytes = rotations(problem) * destination_at_.pitch;
-  if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes)) destination_.emplace(destination_bytes);
+  if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes))
+    destination_.emplace(destination_bytes);
   if (!source_ || std::cmp_less(source_->bytes(), source_bytes)) fill_source(source_bytes);
 }
 
@@ -112,14 +121,17 @@ void Testbed::fill_source(Int bytes) {
   source_.emplace(bytes);
   for (Int start = 0; start < bytes; start += kStagingBytes) {
     staging_.resize(std::min(kStagingBytes, bytes - start));
-    in_parts(std::ssize(staging_), kTaskBytes, [&](Int begin, Int end) { write_noise(&staging_[begin], start + begin, end - begin); });
+    in_parts(std::ssize(staging_), kTaskBytes, [&](Int begin, Int end) {
+      write_noise(&staging_[begin], start + begin, end - begin);
+    });
     source_->upload(start, staging_);
   }
 }
 
 void Testbed::compute_expected() {
   if (std::ssize(expected_) < destination_at_.pitch) expected_.resize(destination_at_.pitch);
-  in_parts(destination_at_.pitch, kTaskBytes, [&](Int begin, Int end) { std::memset(&expected_[begin], kPoison, end - begin); });
+  in_parts(destination_at_.pitch, kTaskBytes,
+           [&](Int begin, Int end) { std::memset(&expected_[begin], kPoison, end - begin); });
   in_parts(problem_.elements(), kTaskBytes, [&](Int begin, Int end) {
     write_expected(problem_, &expected_[destination_at_.origin], source_at_.origin, begin, end);
   });
@@ -128,8 +140,10 @@ void Testbed::compute_expected() {
 
 std::string Testbed::fault_of(const Launcher& launch) {
   const Int bytes = destination_at_.pitch;
-  check(driver().cuMemsetD8Async(destination_->address(), kPoison, bytes, stream_.get()), "fill the destination");
-  launch(destination_->address() + destination_at_.origin, source_->address() + source_at_.origin, stream_.get());
+  check(driver().cuMemsetD8Async(destination_->address(), kPoison, bytes, stream_.get()),
+        "fill the destination");
+  launch(destination_->address() + destination_at_.origin, source_->address() + source_at_.origin,
+         stream_.get());
   if (!has_expected_) compute_expected();
   check(driver().cuStreamSynchronize(stream_.get()), "run the kernel");
   staging_.resize(std::max(std::ssize(staging_), std::min(kStagingBytes, bytes)));
@@ -137,25 +151,32 @@ std::string Testbed::fault_of(const Launcher& launch) {
     const std::span actual(staging_.data(), std::min(kStagingBytes, bytes - start));
     destination_->download(start, actual);
     if (std::memcmp(actual.data(), &expected_[start], actual.size()) == 0) continue;
-    const Int wrong = std::mismatch(actual.begin(), actual.end(), expected_.begin() + start).first - actual.begin();
-    return fmt::format("a wrong byte at offset {} of the destination", start + wrong - destination_at_.origin);
+    const Int wrong = std::mismatch(actual.begin(), actual.end(), expected_.begin() + start).first -
+                      actual.begin();
+    return fmt::format("a wrong byte at offset {} of the destination",
+                       start + wrong - destination_at_.origin);
   }
   return "";
 }
 
 double Testbed::time(const Launcher& launch, int bursts) {
-  return time_rotating([&](Int rotation) {
-    launch(destination_->address() + rotation * destination_at_.pitch + destination_at_.origin,
-           source_->address() + rotation * source_at_.pitch + source_at_.origin, stream_.get());
-  }, bursts);
+  return time_rotating(
+      [&](Int rotation) {
+        launch(destination_->address() + rotation * destination_at_.pitch + destination_at_.origin,
+               source_->address() + rotation * source_at_.pitch + source_at_.origin, stream_.get());
+      },
+      bursts);
 }
 
 double Testbed::time_copy(int bursts) {
-  return time_rotating([&](Int rotation) {
-    check(driver().cuMemcpyDtoDAsync(destination_->address() + rotation * destination_at_.pitch,
-                                     source_->address() + rotation * source_at_.pitch,
-                                     copy_equivalent_bytes(problem_), stream_.get()), "copy on the GPU");
-  }, bursts);
+  return time_rotating(
+      [&](Int rotation) {
+        check(driver().cuMemcpyDtoDAsync(destination_->address() + rotation * destination_at_.pitch,
+                                         source_->address() + rotation * source_at_.pitch,
+                                         copy_equivalent_bytes(problem_), stream_.get()),
+              "copy on the GPU");
+      },
+      bursts);
 }
 
 double Testbed::time_rotating(const std::function<void(Int)>& enqueue, int bursts) {
@@ -167,8 +188,11 @@ double Testbed::time_rotating(const std::function<void(Int)>& enqueue, int burst
   const auto enqueue_all = [&] {
     for (Int i = 0; i < launches; ++i) enqueue(i % count);
   };
-  const Owned<CUgraphExec> graph = uses_graph ? capture_graph(stream_.get(), enqueue_all) : Owned<CUgraphExec>(nullptr, nullptr);
-  const auto burst = [&] { graph ? check(cuda.cuGraphLaunch(graph.get(), stream_.get()), kAction) : enqueue_all(); };
+  const Owned<CUgraphExec> graph =
+      uses_graph ? capture_graph(stream_.get(), enqueue_all) : Owned<CUgraphExec>(nullptr, nullptr);
+  const auto burst = [&] {
+    graph ? check(cuda.cuGraphLaunch(graph.get(), stream_.get()), kAction) : enqueue_all();
+  };
 
   // Nothing waits between the warm-up and the bursts, so the GPU is never idle while it is timed.
   graph ? burst() : enqueue(0);
@@ -179,7 +203,8 @@ double Testbed::time_rotating(const std::function<void(Int)>& enqueue, int burst
   }
   check(cuda.cuStreamSynchronize(stream_.get()), kAction);
   std::vector<float> milliseconds(bursts);
-  for (int i = 0; i < bursts; ++i) check(cuda.cuEventElapsedTime(&milliseconds[i], marks[i].get(), marks[i + 1].get()), kAction);
+  for (int i = 0; i < bursts; ++i)
+    check(cuda.cuEventElapsedTime(&milliseconds[i], marks[i].get(), marks[i + 1].get()), kAction);
   std::ranges::sort(milliseconds);
   return milliseconds[bursts / 2] * 1e-3 / static_cast<double>(launches);
 }

@@ -26,7 +26,8 @@ bool shrink_axis(Permutation& permutation, std::size_t axis, const ProblemClass&
     permutation.shape[axis] = extent - cut;
     try {
       const Problem problem = lower(permutation);
-      if (Testbed::bytes_needed(problem) < before && classify(canonicalize(problem)) == facts) return true;
+      if (Testbed::bytes_needed(problem) < before && classify(canonicalize(problem)) == facts)
+        return true;
     } catch (const Error&) {
       // A pattern's sizes do not divide this extent.
     }
@@ -42,7 +43,9 @@ Permutation fit_free_memory(const Permutation& permutation) {
   const Int room = static_cast<Int>(free_bytes) - kSpareBytes;
   Permutation fitted = shrink_within_class(permutation, std::min(room, kAmpleBytes));
   if (const Int needed = Testbed::bytes_needed(lower(fitted)); needed > room) {
-    fail(Code::kResourceExhausted, "tuning needs {} MiB of GPU memory for the smallest problem of this Class, but {} MiB are free",
+    fail(Code::kResourceExhausted,
+         "tuning needs {} MiB of GPU memory for the smallest problem of this Class, but {} MiB are "
+         "free",
          ceil_div(needed + kSpareBytes, kMiB), free_bytes / kMiB);
   }
   return fitted;
@@ -55,8 +58,11 @@ Permutation shrink_within_class(Permutation permutation, Int max_bytes) {
   std::vector<std::size_t> axes(permutation.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   while (Testbed::bytes_needed(lower(permutation)) > max_bytes) {
-    std::ranges::stable_sort(axes, std::greater(), [&](std::size_t axis) { return permutation.shape[axis]; });
-    if (std::ranges::none_of(axes, [&](std::size_t axis) { return shrink_axis(permutation, axis, facts); })) break;
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](std::size_t axis) { return permutation.shape[axis]; });
+    if (std::ranges::none_of(
+            axes, [&](std::size_t axis) { return shrink_axis(permutation, axis, facts); }))
+      break;
   }
   return permutation;
 }

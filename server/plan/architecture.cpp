@@ -41,7 +41,8 @@ Architecture parse_architecture(std::string_view text) {
                             limits.suffixes.find(digits.back()) != std::string_view::npos;
     if (digits == number || has_suffix) {
       const Int shared = limits.shared_kib_per_sm * kKiB;
-      return {"sm_" + digits, limits.number, shared - kReservedBytes, shared, limits.threads_per_sm};
+      return {"sm_" + digits, limits.number, shared - kReservedBytes, shared,
+              limits.threads_per_sm};
     }
     known += (known.empty() ? "sm_" : ", sm_") + number;
   }

@@ -70,13 +70,15 @@ class TiledLister {
  private:
   // Returns false if a tile cannot hold them.
   bool take_whole_axes(std::size_t source, std::size_t destination) {
-    base_.source.whole.assign(facts_.source_chain.begin(), facts_.source_chain.begin() + static_cast<Int>(source));
+    base_.source.whole.assign(facts_.source_chain.begin(),
+                              facts_.source_chain.begin() + static_cast<Int>(source));
     base_.destination.whole = first_axes(destination);
     whole_ = base_.destination.whole;
     for (const int axis : base_.source.whole) {
       if (!has_axis(whole_, axis)) whole_.push_back(axis);
     }
-    if (!std::ranges::all_of(whole_, [&](int axis) { return facts_.axes[axis].is_exact(); })) return false;
+    if (!std::ranges::all_of(whole_, [&](int axis) { return facts_.axes[axis].is_exact(); }))
+      return false;
     whole_bytes_ = whole_elements(facts_, whole_) * facts_.element_bytes * facts_.source_step;
     return whole_bytes_ <= kMaxTileBytes;
   }
@@ -86,7 +88,8 @@ class TiledLister {
   }
 
   [[nodiscard]] bool fits_whole(int axis) const {
-    return axis >= 0 && facts_.axes[axis].is_exact() && whole_bytes_ * facts_.axes[axis].min_extent <= kMaxTileBytes;
+    return axis >= 0 && facts_.axes[axis].is_exact() &&
+           whole_bytes_ * facts_.axes[axis].min_extent <= kMaxTileBytes;
   }
 
   void list_windows() {
@@ -104,8 +107,9 @@ class TiledLister {
         const Int bytes = whole_bytes_ * width * height;
         const bool is_twice = across == along && width > 1 && height > 1;
         if (bytes > kMaxTileBytes || is_twice) continue;
-        const bool can_grow = across == along ? std::max(width, height) < source_sizes.back()
-                                              : width < source_sizes.back() || height < destination_sizes.back();
+        const bool can_grow =
+            across == along ? std::max(width, height) < source_sizes.back()
+                            : width < source_sizes.back() || height < destination_sizes.back();
         if (bytes < least_bytes && (can_grow || can_take_more)) continue;
         Choice choice = base_;
         if (width > 1) choice.source.window = {{across}, width, width};
@@ -120,7 +124,8 @@ class TiledLister {
   // The most values that a window could have if it started at chain[first].
   [[nodiscard]] Int longest_window(const PerAxis<int>& chain, std::size_t first) const {
     Int reach = 1;
-    for (std::size_t i = first; i < std::min(chain.size(), first + kMaxWindowAxes) && !has_axis(whole_, chain[i]); ++i) {
+    for (std::size_t i = first;
+         i < std::min(chain.size(), first + kMaxWindowAxes) && !has_axis(whole_, chain[i]); ++i) {
       reach = std::min(saturating_product(reach, facts_.axes[chain[i]].max_extent), kMaxTileBytes);
     }
     return reach;
@@ -134,8 +139,11 @@ class TiledLister {
     const Int reach = longest_window(chain, side.whole.size());
     const Int most = std::min(kMaxTileBytes / whole_bytes_, 2 * reach - 1);
     const Int unit_bytes = whole_elements(facts_, side.whole) * facts_.element_bytes;
-    const Int aligned = kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
-    const bool has_halves = facts_.size == SizeClass::kLarge && (reach > 64 || !std::has_single_bit(static_cast<std::uint64_t>(reach)));
+    // Rows of whole chunks may stay aligned. For long units that would make them far too long.
+    const Int aligned =
+        unit_bytes >= kSectorBytes ? 1 : kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
+    const bool has_halves = facts_.size == SizeClass::kLarge &&
+                            (reach > 64 || !std::has_single_bit(static_cast<std::uint64_t>(reach)));
     for (Int size = 2; size <= most; size *= 2) {
       if (size >= aligned) sizes.push_back(size);
       if (has_halves && size >= 2 * aligned && size * 3 / 2 <= most) sizes.push_back(size * 3 / 2);
@@ -159,13 +167,16 @@ class TiledLister {
     overlapping.boundary_bytes = kSectorBytes;
     Window& window = overlapping.destination.window;
     window.step -= ceil_div(kSectorBytes, rows.destination_unit_bytes);
-    if (tile.shares_window) window.step -= window.step % (kChunkBytes / power_of_two_in(rows.source_unit_bytes, kChunkBytes));
+    if (tile.shares_window)
+      window.step -=
+          window.step % (kChunkBytes / power_of_two_in(rows.source_unit_bytes, kChunkBytes));
     if (window.step * 3 >= window.size * 2) finish(overlapping);
   }
 
   TileRows finish(Choice choice) {
     if (!choice.shares_window) {
-      flatten(facts_, whole_, {choice.source.window, facts_.source_chain, choice.source.whole.size() + 1},
+      flatten(facts_, whole_,
+              {choice.source.window, facts_.source_chain, choice.source.whole.size() + 1},
               {choice.destination.window, destination_chain_, choice.destination.whole.size() + 1});
     }
     const TileRows rows = rows_of(facts_, choice);
@@ -194,8 +205,10 @@ PerAxis<int> direct_row_axes(const ProblemClass& facts) {
   return axes;
 }
 
-void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis, const ChoiceSink& sink) {
-  const PerAxis<int> columns = first_axes(row_axis < 0 ? facts.destination_chain : std::min(facts.destination_chain, row_axis));
+void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis,
+                       const ChoiceSink& sink) {
+  const PerAxis<int> columns = first_axes(
+      row_axis < 0 ? facts.destination_chain : std::min(facts.destination_chain, row_axis));
   const PerAxis<int> rest = first_axes(facts.axes.size());
   const bool follows_source = facts.source_chain.size() > 1 && row_axis == facts.source_chain[1];
   for (const Int chunks : {128, 256, 512}) {
@@ -230,14 +243,16 @@ void list_generic(const ProblemClass& facts, const ChoiceSink& sink) {
 
 std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts) {
   if (strategy == Strategy::kGeneric) return std::nullopt;
-  if (facts.size == SizeClass::kSmall) return "the tensor is too small for a special kernel to gain anything";
+  if (facts.size == SizeClass::kSmall)
+    return "the tensor is too small for a special kernel to gain anything";
   if (facts.destination_chain == 0) return "no axis of the destination is contiguous";
   if (facts.source_chain.empty()) return "no axis of the source is contiguous, or nearly so";
   if (strategy == Strategy::kTiled) return std::nullopt;
   if (facts.source_chain[0] != 0 || facts.source_step != 1) {
     return "the innermost axis is not contiguous on both sides";
   }
-  if (facts.element_bytes == kChunkBytes) return "everything is aligned, so there is nothing to realign";
+  if (facts.element_bytes == kChunkBytes)
+    return "everything is aligned, so there is nothing to realign";
   if (facts.axes[0].min_extent * facts.element_bytes < kChunkBytes && facts.axes.size() > 1) {
     return fmt::format("the innermost axis may be shorter than {} bytes", kChunkBytes);
   }
@@ -249,7 +264,9 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
     case Strategy::kTiled:
       return TiledLister(facts, sink).list();
     case Strategy::kDirect:
-      for (const int row_axis : direct_row_axes(facts)) list_direct_tiles(facts, {.strategy = strategy, .boundary_bytes = kSectorBytes}, row_axis, sink);
+      for (const int row_axis : direct_row_axes(facts))
+        list_direct_tiles(facts, {.strategy = strategy, .boundary_bytes = kSectorBytes}, row_axis,
+                          sink);
       return;
     case Strategy::kGeneric:
       return list_generic(facts, sink);
@@ -270,7 +287,8 @@ PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice) {
 Int elements_per_store(const ProblemClass& facts) {
   if (facts.destination_chain == 0) return 1;
   Int bits = facts.destination_alignment | (facts.axes[0].extent_multiple * facts.element_bytes);
-  for (std::size_t i = 1; i < facts.axes.size(); ++i) bits |= facts.axes[i].destination_stride_multiple;
+  for (std::size_t i = 1; i < facts.axes.size(); ++i)
+    bits |= facts.axes[i].destination_stride_multiple;
   return power_of_two_in(bits, kChunkBytes) == kChunkBytes ? kChunkBytes / facts.element_bytes : 1;
 }
 

@@ -22,7 +22,8 @@ std::string to_string(const TileSide& side) {
 
 double typical_extent(const AxisClass& axis) {
   constexpr double kUnknownExtent = 12;
-  if (axis.max_extent != kMaxSpanBytes) return 0.5 * static_cast<double>(axis.min_extent + axis.max_extent);
+  if (axis.max_extent != kMaxSpanBytes)
+    return std::sqrt(static_cast<double>(axis.min_extent) * static_cast<double>(axis.max_extent));
   return axis.min_extent == 1 ? kUnknownExtent : 4.0 * static_cast<double>(axis.min_extent);
 }
 
@@ -46,7 +47,8 @@ std::string to_string(const Choice& choice) {
                      to_string(choice.strategy), to_string(choice.source),
                      choice.shares_window ? "+shared" : "", to_string(choice.destination),
                      choice.threads, choice.boundary_bytes,
-                     kOrderNames.at(static_cast<std::size_t>(choice.order)), choice.group, choice.prefetches ? " prefetch" : "");
+                     kOrderNames.at(static_cast<std::size_t>(choice.order)), choice.group,
+                     choice.prefetches ? " prefetch" : "");
 }
 
 PerAxis<int> first_axes(std::size_t count) {

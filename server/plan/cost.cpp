@@ -1,6 +1,7 @@
 #include "server/plan/cost.hpp"
 
 #include <cmath>
+#include <functional>
 
 #include "server/plan/candidates.hpp"
 #include "server/plan/cost_weights.hpp"
@@ -17,47 +18,61 @@ constexpr double kEnoughInFlight = 32e3;
 double real(Int value) { return static_cast<double>(value); }
 double count(const auto& list) { return static_cast<double>(list.size()); }
 
-// The extents that the Class leaves open share what a typical tensor's size leaves over.
+// The middle of each extent's range, moved within that range towards a tensor of typical size.
 PerAxis<double> guess_extents(const ProblemClass& facts) {
   PerAxis<double> extents;
-  double left = (facts.size == SizeClass::kLarge ? 200 : 4) * kMegabyte / real(facts.element_bytes);
-  double open = 0;
-  for (int axis = 0; axis < std::ssize(facts.axes); ++axis) {
-    const bool is_open = facts.axes[axis].max_extent == kMaxSpanBytes;
-    extents.push_back(is_open ? std::max(real(facts.axes[axis].min_extent), 2.0) : typical_extent(facts, {axis}));
-    left /= extents.back();
-    open += is_open ? 1 : 0;
-  }
+  double shortfall =
+      (facts.size == SizeClass::kLarge ? 200 : 4) * kMegabyte / real(facts.element_bytes);
+  for (int axis = 0; axis < std::ssize(facts.axes); ++axis)
+    shortfall /= extents.emplace_back(typical_extent(facts, {axis}));
+  const auto open =
+      static_cast<double>(std::ranges::count_if(facts.axes, std::not_fn(&AxisClass::is_exact)));
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    if (facts.axes[axis].max_extent == kMaxSpanBytes) extents[axis] *= std::pow(std::max(left, 1.0), 1 / open);
+    const AxisClass& range = facts.axes[axis];
+    if (range.is_exact()) continue;
+    extents[axis] = std::clamp(extents[axis] * std::pow(shortfall, 1 / open),
+                               real(range.min_extent), real(range.max_extent));
   }
   return extents;
 }
 
-double extra_lines(Int row_bytes, Int alignment) { return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes); }
+double extra_lines(Int row_bytes, Int alignment) {
+  return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes);
+}
 
 // What a tile covers of one side's contiguous axes.
 struct Run {
   double bytes = 0;
   double alignment = 0;  // Of its start and end.
-  double distance = 0;   // The bytes that other blocks move before the run's neighbour has its turn.
+  double distance = 0;  // The bytes that other blocks move before the run's neighbour has its turn.
 
   // The extra bytes, for each byte of the run, in the aligned units that it touches.
-  [[nodiscard]] double spill(double unit) const { return (unit - std::min(alignment, unit)) / bytes; }
+  [[nodiscard]] double spill(double unit) const {
+    return (unit - std::min(alignment, unit)) / bytes;
+  }
   [[nodiscard]] double later_than(double window) const { return distance / (distance + window); }
   // A cache forgets abruptly, so this rises more steeply.
-  [[nodiscard]] double lost_to_l2() const { return 1 - 1 / (1 + distance * distance / (kL2Reach * kL2Reach)); }
+  [[nodiscard]] double lost_to_l2() const {
+    return 1 - 1 / (1 + distance * distance / (kL2Reach * kL2Reach));
+  }
 };
 
 // Works out the terms for one Choice.
 class Appraisal {
  public:
-  Appraisal(const ProblemClass& facts, const PerAxis<double>& extents, const Choice& choice, const TileRows& rows,
-            const Gather& gather, const std::vector<Loop>& loops, Int blocks_per_sm)
-      : facts_(facts), extents_(extents), choice_(choice), rows_(rows), gather_(gather), loops_(loops),
+  Appraisal(const ProblemClass& facts, const PerAxis<double>& extents, const Choice& choice,
+            const TileRows& rows, const Gather& gather, const std::vector<Loop>& loops,
+            Int blocks_per_sm)
+      : facts_(facts),
+        extents_(extents),
+        choice_(choice),
+        rows_(rows),
+        gather_(gather),
+        loops_(loops),
         blocks_(std::max(real(blocks_per_sm), 0.5)),
         overlap_(real(choice.destination.window.size) / real(choice.destination.window.step)),
-        fill_(window_fill(facts, choice.source.window) * window_fill(facts, choice.destination.window) / overlap_),
+        fill_(window_fill(facts, choice.source.window) *
+              window_fill(facts, choice.destination.window) / overlap_),
         chunks_(real(rows.tile_bytes) * fill_ / kChunkBytes),
         chunk_elements_(real(kChunkBytes / facts.element_bytes)) {}
 
@@ -97,16 +112,19 @@ class Appraisal {
     for (const Loop& loop : loops_) {
       const Slot& slot = loop.slot;
       const auto position = std::ranges::find(slot.axes, axis);
-      if (position != slot.axes.end()) return bytes * std::max(1.0, extent_of({slot.axes.begin(), position}) / real(slot.step));
+      if (position != slot.axes.end())
+        return bytes * std::max(1.0, extent_of({slot.axes.begin(), position}) / real(slot.step));
       bytes *= std::clamp(extent_of(slot.axes) / real(slot.step), 1.0, real(slot.limit));
     }
     return 0;
   }
 
-  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side, Int pointer_alignment,
-                              Int AxisClass::*stride_multiple, double scale = 1) const {
+  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side,
+                              Int pointer_alignment, Int AxisClass::*stride_multiple,
+                              double scale = 1) const {
     // A run that ends at a gap has no neighbour at all.
-    Run run{.bytes = real(facts_.element_bytes), .distance = chain.size() < facts_.axes.size() ? 1e3 * kL2Reach : 0};
+    Run run{.bytes = real(facts_.element_bytes),
+            .distance = chain.size() < facts_.axes.size() ? 1e3 * kL2Reach : 0};
     PerAxis<int> inside;
     Int bits = pointer_alignment;
     for (const int axis : chain) {
@@ -118,7 +136,8 @@ class Appraisal {
       break;
     }
     const bool ends_in_window = !inside.empty() && has_axis(side.window.axes, inside.back());
-    if (ends_in_window) inside.insert(inside.end(), side.window.axes.begin(), side.window.axes.end());
+    if (ends_in_window)
+      inside.insert(inside.end(), side.window.axes.begin(), side.window.axes.end());
     for (int axis = 0; axis < std::ssize(facts_.axes); ++axis) {
       if (!has_axis(inside, axis)) bits |= facts_.axes[axis].*stride_multiple;
     }
@@ -127,19 +146,24 @@ class Appraisal {
   }
 
   [[nodiscard]] Run source_run(double scale = 1) const {
-    const bool reads_nearby = choice_.strategy == Strategy::kGeneric && facts_.inner_source_step.value_or(1) != 1;
+    const bool reads_nearby =
+        choice_.strategy == Strategy::kGeneric && facts_.inner_source_step.value_or(1) != 1;
     if (reads_nearby) return {chunks_ * kChunkBytes * scale, kFullAlignment, 0};
-    return run_along(facts_.source_chain, choice_.source, facts_.source_alignment, &AxisClass::source_stride_multiple, scale);
+    return run_along(facts_.source_chain, choice_.source, facts_.source_alignment,
+                     &AxisClass::source_stride_multiple, scale);
   }
 
   [[nodiscard]] Run destination_run() const {
-    return run_along(first_axes(facts_.destination_chain), choice_.destination, facts_.destination_alignment, &AxisClass::destination_stride_multiple);
+    return run_along(first_axes(facts_.destination_chain), choice_.destination,
+                     facts_.destination_alignment, &AxisClass::destination_stride_multiple);
   }
 
   // The length of the stretches of a destination row that start and end at no boundary.
   [[nodiscard]] double unbroken_bytes() const {
     const Window& window = choice_.destination.window;
-    const double steps = choice_.boundary_bytes > 1 ? extent_of(window.axes) : real(window.step) * window_fill(facts_, window);
+    const double steps = choice_.boundary_bytes > 1
+                             ? extent_of(window.axes)
+                             : real(window.step) * window_fill(facts_, window);
     return real(rows_.destination_unit_bytes) * steps;
   }
 
@@ -158,14 +182,18 @@ class Appraisal {
     terms_[kDestinationRuns] = 1 / destination.bytes;
     terms_[kDestinationSpill128] = destination.spill(128);
     terms_[kDestinationSpill256] = destination.spill(256);
-    terms_[kDestinationPagesReopened] = destination.later_than(kMegabyte) / std::sqrt(destination.bytes);
+    terms_[kDestinationPagesReopened] =
+        destination.later_than(kMegabyte) / std::sqrt(destination.bytes);
     if (rows_.destination_alignment < kSectorBytes) {
-      terms_[kSplitSectors] = (1 - real(rows_.destination_alignment) / kSectorBytes) / unbroken_bytes();
-      terms_[kSplitSectorsLost] = destination.spill(kSectorBytes) * destination.later_than(8 * kMegabyte);
+      terms_[kSplitSectors] =
+          (1 - real(rows_.destination_alignment) / kSectorBytes) / unbroken_bytes();
+      terms_[kSplitSectorsLost] =
+          destination.spill(kSectorBytes) * destination.later_than(8 * kMegabyte);
     }
     if (choice_.strategy != Strategy::kGeneric) {
       const Int alignment = std::max(rows_.destination_alignment, choice_.boundary_bytes);
-      terms_[kDestinationRowLines] = terms_[kPassesDestinationLines] = extra_lines(rows_.destination_row_bytes, alignment);
+      terms_[kDestinationRowLines] = terms_[kPassesDestinationLines] =
+          extra_lines(rows_.destination_row_bytes, alignment);
     }
     terms_[kCrowding] = std::log2(std::max(in_flight() / kEnoughInFlight, 1.0));
     terms_[kChunksPerThread] = real(rows_.tile_bytes) / kChunkBytes / real(choice_.threads);
@@ -174,7 +202,9 @@ class Appraisal {
   }
 
   // The turns that the block's threads take over `items`, for each useful chunk.
-  [[nodiscard]] double turns(Int items) const { return real(round_up(items, kWarpThreads)) / chunks_; }
+  [[nodiscard]] double turns(Int items) const {
+    return real(round_up(items, kWarpThreads)) / chunks_;
+  }
 
   // The divisions that it takes to find a row.
   static double row_axes(const TileSide& side, const TileSide& other) {
@@ -184,23 +214,31 @@ class Appraisal {
   void add_edges() {
     if (facts_.element_bytes == kChunkBytes) return;
     const double row_bytes = real(rows_.destination_unit_bytes * choice_.destination.window.step);
-    const double blocks_with_edges = choice_.boundary_bytes > 1 ? std::min(1.0, 2 * row_bytes / unbroken_bytes()) : 1;
-    terms_[kIssueEdges] = blocks_with_edges * turns(rows_.destination_rows * 2 * kChunkBytes / facts_.element_bytes);
+    const double blocks_with_edges =
+        choice_.boundary_bytes > 1 ? std::min(1.0, 2 * row_bytes / unbroken_bytes()) : 1;
+    const double edges = blocks_with_edges * real(rows_.destination_rows) / chunks_;
+    terms_[kEdgePieces] = edges * std::log2(chunk_elements_);
+    terms_[choice_.strategy == Strategy::kTiled ? kIssueEdges : kIssueDirectEdges] =
+        edges * chunk_elements_;
   }
 
   void add_tiled() {
     const double fetches = turns(rows_.source_rows * rows_.fetch_chunks);
     const double gathers = 1 / fill_ / std::sqrt(gather_.busy_share);
-    const double stores = rows_.realigns_destination ? turns(rows_.destination_rows * rows_.store_chunks) : gathers;
-    const double place_work = count(gather_.source_row_of_position) + count(gather_.byte_of_position) - (rows_.realigns_source ? 0 : 1);
+    const double stores =
+        rows_.realigns_destination ? turns(rows_.destination_rows * rows_.store_chunks) : gathers;
+    const double place_work = count(gather_.source_row_of_position) +
+                              count(gather_.byte_of_position) - (rows_.realigns_source ? 0 : 1);
     terms_[kMemoryThroughShared] = 1;
-    terms_[kSourceRowLines] = terms_[kPassesSourceLines] = extra_lines(rows_.source_row_bytes, rows_.source_alignment);
+    terms_[kSourceRowLines] = terms_[kPassesSourceLines] =
+        extra_lines(rows_.source_row_bytes, rows_.source_alignment);
     terms_[kSourceRefetch] = real(rows_.fetched_bytes()) / real(rows_.tile_bytes) * overlap_ - 1;
     terms_[kIssueFetches] = terms_[kPassesFetch] = fetches;
     terms_[kIssueFetchAxes] = fetches * row_axes(choice_.destination, choice_.source);
     terms_[kIssueFetchRealigns] = rows_.realigns_source ? fetches : 0;
     terms_[kIssueGathers] = gathers * chunk_elements_;
-    terms_[kIssuePlaces] = gathers * chunk_elements_ * std::max(place_work, 0.0) / gather_.chunks_per_item;
+    terms_[kIssuePlaces] =
+        gathers * chunk_elements_ * std::max(place_work, 0.0) / gather_.chunks_per_item;
     terms_[kIssueStoreAxes] = stores * row_axes(choice_.source, choice_.destination);
     terms_[kPassesGather] = std::max(chunk_elements_, 4.0) * gather_.conflict_ways / fill_;
     if (rows_.realigns_destination) {
@@ -234,9 +272,12 @@ class Appraisal {
 
   void add_latency() {
     const double exposed = kEnoughInFlight / in_flight();
-    const double work = terms_[kIssueGathers] + terms_[kIssuePlaces] + terms_[kIssueEdges] + terms_[kIssueGenericLoads];
+    const double work = terms_[kIssueGathers] + terms_[kIssuePlaces] + terms_[kIssueDirectEdges] +
+                        terms_[kIssueGenericLoads];
     terms_[kLatencyBase] = exposed;
-    terms_[kLatencyPhases] = exposed * (terms_[kMemoryThroughShared] + terms_[kPassesStage] * fill_ + terms_[kIssueSplices] * fill_);
+    terms_[kLatencyPhases] =
+        exposed * (terms_[kMemoryThroughShared] + terms_[kPassesStage] * fill_ +
+                   terms_[kIssueSplices] * fill_);
     terms_[kLatencyWork] = exposed * work / terms_[kIssueThreads];
     terms_[kLatencyFewBlocks] = 1 / blocks_;
   }
@@ -259,7 +300,8 @@ class Appraisal {
 Gather hoped_for_gather(const Choice& choice, const TileRows& rows) {
   Gather gather{.threads_along = 8, .shared_bytes = rows.fetched_bytes() + rows.staged_bytes()};
   gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
-  gather.chunks_per_item = std::max(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0);
+  gather.chunks_per_item =
+      std::max(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0);
   return gather;
 }
 
@@ -270,13 +312,17 @@ CostModel::CostModel(const ProblemClass& facts, const Architecture& architecture
 
 double CostModel::estimate(const Choice& choice) const {
   const TileRows rows = rows_of(facts_, choice);
-  const Gather gather = choice.strategy == Strategy::kTiled ? hoped_for_gather(choice, rows) : Gather{};
+  const Gather gather =
+      choice.strategy == Strategy::kTiled ? hoped_for_gather(choice, rows) : Gather{};
   const Int blocks = resident_blocks(facts_, architecture_, choice, gather.shared_bytes);
-  return weigh(Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks).terms());
+  return weigh(Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks)
+                   .terms());
 }
 
 Terms CostModel::terms(const Plan& plan) const {
-  return Appraisal(facts_, extents_, plan.choice, plan.rows, plan.gather, plan.loops, plan.blocks_per_sm).terms();
+  return Appraisal(facts_, extents_, plan.choice, plan.rows, plan.gather, plan.loops,
+                   plan.blocks_per_sm)
+      .terms();
 }
 
 // The limits overlap, but not perfectly, so they combine by a norm that is close to their maximum.
@@ -285,7 +331,8 @@ double CostModel::weigh(const Terms& terms) const {
   double sum = 0;
   for (std::size_t limit = 0; limit + 1 < kLimitStarts.size(); ++limit) {
     double time = 0;
-    for (std::size_t term = kLimitStarts[limit]; term < kLimitStarts[limit + 1]; ++term) time += weights[term] * terms[term];
+    for (std::size_t term = kLimitStarts[limit]; term < kLimitStarts[limit + 1]; ++term)
+      time += weights[term] * terms[term];
     const double fourth = time * time * time * time;
     sum += fourth * fourth;
   }

@@ -1,5 +1,5 @@
-// The terms of the cost model. A kernel is as slow as the tightest of four limits, and each limit is
-// a weighted sum of terms. tests/bench/fit.py fits the weights to measurements.
+// The terms of the cost model. A kernel is as slow as the tightest of four limits, and each limit
+// is a weighted sum of terms. tests/bench/fit.py fits the weights to measurements.
 #pragma once
 
 #include <array>
@@ -12,17 +12,17 @@ enum Term : std::size_t {
   // DRAM and L2. A run is the part of a tile that is contiguous in memory.
   kMemoryBase,
   kMemoryThroughShared,
-  kSourceRuns,          // Runs for each byte.
-  kSourceSpill64,       // The share of touched 64-byte units that lies outside the run.
+  kSourceRuns,     // Runs for each byte.
+  kSourceSpill64,  // The share of touched 64-byte units that lies outside the run.
   kSourceSpill128,
   kSourceSpill256,
   kSourceSpillLost,     // Spill that leaves L2 before the neighbouring tile wants it.
   kSourceUnprefetched,  // Sectors that are asked for one by one.
   kPrefetchSpill,
   kPrefetchSpillLost,
-  kSourcePagesReopened, // Short runs whose neighbours come later.
-  kSourceRefetch,       // Chunks that two rows or two tiles both fetch.
-  kSourceRowLines,      // Requests to L2 beyond one for each 128 bytes, from rows that end in mid-line.
+  kSourcePagesReopened,  // Short runs whose neighbours come later.
+  kSourceRefetch,        // Chunks that two rows or two tiles both fetch.
+  kSourceRowLines,  // Requests to L2 beyond one for each 128 bytes, from rows that end in mid-line.
   kDestinationRowLines,
   kDestinationRuns,
   kDestinationSpill128,
@@ -30,6 +30,7 @@ enum Term : std::size_t {
   kDestinationPagesReopened,
   kSplitSectors,
   kSplitSectorsLost,
+  kEdgePieces,   // Stores of less than a chunk, at the ends of rows.
   kShortStores,  // Warps that write less than a line of a row at once.
   kCrowding,     // More bytes in flight than hide the latency only scatter DRAM's work.
   kChunksPerThread,
@@ -47,6 +48,7 @@ enum Term : std::size_t {
   kIssueStoreAxes,
   kIssueStoreRealigns,
   kIssueEdges,
+  kIssueDirectEdges,
   kIssueSplices,
   kIssueDirectAxes,
   kIssueGenericAxes,
@@ -73,6 +75,7 @@ enum Term : std::size_t {
 using Terms = std::array<double, kTermCount>;
 
 // Where each limit's terms start, and where the last one's end.
-constexpr std::array<std::size_t, 5> kLimitStarts{kMemoryBase, kIssueThreads, kPassesFetch, kLatencyBase, kTermCount};
+constexpr std::array<std::size_t, 5> kLimitStarts{kMemoryBase, kIssueThreads, kPassesFetch,
+                                                  kLatencyBase, kTermCount};
 
 }  // namespace permuted

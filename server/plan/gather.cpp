@@ -21,7 +21,8 @@ void append(Modes& modes, Mode mode) {
 std::uint32_t offset_at(const Modes& modes, std::uint32_t index) {
   std::uint32_t offset = 0;
   for (const Mode& mode : modes) {
-    offset += index % static_cast<std::uint32_t>(mode.extent) * static_cast<std::uint32_t>(mode.stride);
+    offset +=
+        index % static_cast<std::uint32_t>(mode.extent) * static_cast<std::uint32_t>(mode.stride);
     index /= static_cast<std::uint32_t>(mode.extent);
   }
   return offset;
@@ -48,7 +49,10 @@ using WarpRead = std::array<Read, kWarpThreads>;
 class GatherPlanner {
  public:
   GatherPlanner(const ProblemClass& facts, const Choice& choice, const TileRows& rows)
-      : facts_(facts), choice_(choice), rows_(rows), chunk_elements_(kChunkBytes / facts.element_bytes) {}
+      : facts_(facts),
+        choice_(choice),
+        rows_(rows),
+        chunk_elements_(kChunkBytes / facts.element_bytes) {}
 
   Gather plan() {
     for (const Int steps : segment_lengths()) {
@@ -76,7 +80,8 @@ class GatherPlanner {
       for (Int bytes = kBankRowBytes * 2; bytes >= kChunkBytes && lengths.size() < 2; bytes /= 2) {
         const Int steps = bytes / power_of_two_in(rows_.destination_unit_bytes, bytes);
         const bool is_new = lengths.empty() || lengths.back() != steps;
-        if (size % steps == 0 && is_new && size / steps * rows_.destination_rows >= 4) lengths.push_back(steps);
+        if (size % steps == 0 && is_new && size / steps * rows_.destination_rows >= 4)
+          lengths.push_back(steps);
       }
     }
     if (lengths.empty()) lengths.push_back(size);
@@ -86,7 +91,8 @@ class GatherPlanner {
   [[nodiscard]] Gather describe_segments(Int steps) const {
     const PerAxis<int> row_axes = only_in(choice_.destination, choice_.source);
     const auto byte_stride = [&](int axis) {
-      return stride_among(facts_, choice_.source.whole, axis) * facts_.element_bytes * facts_.source_step;
+      return stride_among(facts_, choice_.source.whole, axis) * facts_.element_bytes *
+             facts_.source_step;
     };
     Gather gather;
     gather.segment_elements = rows_.destination_unit_bytes / facts_.element_bytes * steps;
@@ -104,7 +110,8 @@ class GatherPlanner {
       append(gather.byte_of_segment, {facts_.axes[axis].min_extent, byte_stride(axis)});
     }
     append(gather.byte_of_segment, {choice_.source.window.size, rows_.source_unit_bytes});
-    append(gather.byte_of_segment, {choice_.destination.window.size / steps, steps * rows_.source_unit_bytes});
+    append(gather.byte_of_segment,
+           {choice_.destination.window.size / steps, steps * rows_.source_unit_bytes});
     return gather;
   }
 
@@ -121,7 +128,8 @@ class GatherPlanner {
       least = work;
       gather.threads_across = across;
       gather.chunks_per_item = static_cast<double>(segments) / static_cast<double>(across);
-      gather.busy_share = static_cast<double>(chunks * segments) / static_cast<double>(rounds * choice_.threads * per_item);
+      gather.busy_share = static_cast<double>(chunks * segments) /
+                          static_cast<double>(rounds * choice_.threads * per_item);
     }
   }
 
@@ -133,9 +141,10 @@ class GatherPlanner {
       const Int item = (warp * kWarpThreads + lane) % (chunks * across);
       const Int chunk = item % along + item / (along * across) * along;
       const auto position = static_cast<std::uint32_t>(chunk * chunk_elements_ + element);
-      reads.at(lane) = {offset_at(gather.source_row_of_position, position),
-                        offset_at(gather.byte_of_position, position),
-                        offset_at(gather.byte_of_segment, static_cast<std::uint32_t>(item / along % across))};
+      reads.at(lane) = {
+          offset_at(gather.source_row_of_position, position),
+          offset_at(gather.byte_of_position, position),
+          offset_at(gather.byte_of_segment, static_cast<std::uint32_t>(item / along % across))};
     }
     return reads;
   }
@@ -153,10 +162,13 @@ class GatherPlanner {
       std::uint32_t pads = row / static_cast<std::uint32_t>(padding.rows_per_pad);
       if (period != 0) pads += position_byte / period + segment_byte / period;
       // Real shifts depend on run-time strides. An odd pitch stands in for them.
-      const auto shift = static_cast<std::uint32_t>(rows_.realigns_source ? row * 3 * rows_.source_alignment % kChunkBytes : 0);
-      const auto address = row * padding.pitch + pads * kChunkBytes + shift + position_byte + segment_byte;
+      const auto shift = static_cast<std::uint32_t>(
+          rows_.realigns_source ? row * 3 * rows_.source_alignment % kChunkBytes : 0);
+      const auto address =
+          row * padding.pitch + pads * kChunkBytes + shift + position_byte + segment_byte;
       const std::uint32_t word = words[lane] = static_cast<std::uint32_t>(address) / word_bytes;
-      if (std::find(words.begin(), words.begin() + lane, word) == words.begin() + lane) ++load[word & (banks - 1)];
+      if (std::find(words.begin(), words.begin() + lane, word) == words.begin() + lane)
+        ++load[word & (banks - 1)];
     }
     return *std::ranges::max_element(load);
   }
@@ -168,7 +180,8 @@ class GatherPlanner {
     if (choice_.shares_window && !rows_.realigns_source) {
       for (const Int units : {chunk_elements_, steps}) {
         const Int bytes = units * rows_.source_unit_bytes;
-        if (steps % units == 0 && bytes % kChunkBytes == 0 && bytes >= 4 * kChunkBytes) periods.push_back(bytes);
+        if (steps % units == 0 && bytes % kChunkBytes == 0 && bytes >= 4 * kChunkBytes)
+          periods.push_back(bytes);
       }
     }
     for (const Int period : periods) {
@@ -178,7 +191,8 @@ class GatherPlanner {
       for (Int rows = 16; rows >= 1; rows /= 2) {
         if (rows < rows_.source_rows) found.push_back({pitch, rows, period});
       }
-      if (rows_.source_rows > 1 && pitch >= 2 * kBankRowBytes) found.push_back({pitch + kChunkBytes, 1, period});
+      if (rows_.source_rows > 1 && pitch >= 2 * kBankRowBytes)
+        found.push_back({pitch + kChunkBytes, 1, period});
     }
     return found;
   }
@@ -202,7 +216,8 @@ class GatherPlanner {
     const WarpRead later = warp_read(gather, chunks, 1, chunk_elements_ - 1);
     for (const Padding& padding : paddings(steps)) {
       const double ways = (conflict_ways(first, padding) + conflict_ways(later, padding)) / 2;
-      const double growth = static_cast<double>(buffer_bytes(padding)) / static_cast<double>(rows_.fetched_bytes());
+      const double growth =
+          static_cast<double>(buffer_bytes(padding)) / static_cast<double>(rows_.fetched_bytes());
       const double score = fixed + least_passes * ways + 16 * (growth - 1);
       if (score >= best_score_) continue;
       best_score_ = score;
@@ -214,12 +229,14 @@ class GatherPlanner {
   }
 
   [[nodiscard]] Int buffer_bytes(const Padding& padding) const {
-    return rows_.source_rows * padding.pitch + (rows_.source_rows - 1) / padding.rows_per_pad * kChunkBytes;
+    return rows_.source_rows * padding.pitch +
+           (rows_.source_rows - 1) / padding.rows_per_pad * kChunkBytes;
   }
 
   void place_buffers(Gather& gather) const {
     gather.shifts_offset = buffer_bytes(gather.padding);
-    gather.stage_offset = gather.shifts_offset + (rows_.realigns_source ? round_up(rows_.source_rows, kChunkBytes) : 0);
+    gather.stage_offset = gather.shifts_offset +
+                          (rows_.realigns_source ? round_up(rows_.source_rows, kChunkBytes) : 0);
     gather.shared_bytes = gather.stage_offset + rows_.staged_bytes();
   }
 

@@ -21,8 +21,10 @@ void sort_loops(const ProblemClass& facts, Order order, std::vector<Loop>& loops
   const PerAxis<double> in_destination = depths_along(facts, first_axes(facts.axes.size()));
   std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
     const int axis = loop.slot.axes[0];
-    const double source = in_source[axis] * static_cast<double>(std::max<Int>(loop.source_window_step, 1));
-    const double destination = in_destination[axis] * static_cast<double>(std::max<Int>(loop.destination_window_step, 1));
+    const double source =
+        in_source[axis] * static_cast<double>(std::max<Int>(loop.source_window_step, 1));
+    const double destination =
+        in_destination[axis] * static_cast<double>(std::max<Int>(loop.destination_window_step, 1));
     return order == Order::kSource ? source : std::min(source, destination);
   });
 }
@@ -45,13 +47,15 @@ std::vector<Loop> plan_loops(const ProblemClass& facts, const Choice& choice) {
     for (const bool is_source : {false, true}) {
       const TileSide& side = is_source ? choice.source : choice.destination;
       is_outside &= !has_axis(side.whole, axis) && !has_axis(side.window.axes, axis);
-      if (side.window.exists() && side.window.axes[0] == axis) loops.push_back(window_loop(choice, is_source, choice.group, kMaxSpanBytes));
+      if (side.window.exists() && side.window.axes[0] == axis)
+        loops.push_back(window_loop(choice, is_source, choice.group, kMaxSpanBytes));
     }
     if (is_outside) loops.push_back({.slot = {.axes = {axis}}});
   }
   sort_loops(facts, choice.order, loops);
   for (const bool is_source : {true, false}) {
-    if (choice.group == 1 || !(is_source ? choice.source : choice.destination).window.exists()) continue;
+    if (choice.group == 1 || !(is_source ? choice.source : choice.destination).window.exists())
+      continue;
     loops.insert(loops.begin(), window_loop(choice, is_source, 1, choice.group));
   }
   if (loops.empty()) loops.push_back({.slot = {.axes = {0}, .limit = 1}});

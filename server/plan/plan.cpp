@@ -11,7 +11,8 @@ constexpr Int kMaxBlocksPerSm = 16;
 Int registers_needed(const ProblemClass& facts, const Choice& choice) {
   const Int wide = facts.index_bytes == 8 ? 8 : 0;
   if (choice.strategy == Strategy::kDirect) return 56 + wide;
-  if (choice.strategy == Strategy::kGeneric) return (choice.destination.window.size > 8 * choice.threads ? 64 : 32) + wide;
+  if (choice.strategy == Strategy::kGeneric)
+    return (choice.destination.window.size > 8 * choice.threads ? 64 : 32) + wide;
   return (facts.element_bytes == 1 ? 40 : 32) + wide;
 }
 
@@ -37,11 +38,14 @@ void assign_slots(Plan& plan) {
 
 }  // namespace
 
-Int resident_blocks(const ProblemClass& facts, const Architecture& architecture, const Choice& choice, Int shared_bytes) {
+Int resident_blocks(const ProblemClass& facts, const Architecture& architecture,
+                    const Choice& choice, Int shared_bytes) {
   const Int reserved_bytes = architecture.shared_bytes_per_sm - architecture.shared_bytes_per_block;
-  return std::min({architecture.threads_per_sm / choice.threads,
-                   kRegistersPerSm / (registers_needed(facts, choice) * choice.threads),
-                   architecture.shared_bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes), kMaxBlocksPerSm});
+  return std::min(
+      {architecture.threads_per_sm / choice.threads,
+       kRegistersPerSm / (registers_needed(facts, choice) * choice.threads),
+       architecture.shared_bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes),
+       kMaxBlocksPerSm});
 }
 
 Plan elaborate(const ProblemClass& facts, const Architecture& architecture, const Choice& choice) {

@@ -28,7 +28,8 @@ struct Plan {
 Plan elaborate(const ProblemClass& facts, const Architecture& architecture, const Choice& choice);
 
 // How many blocks an SM can run at once. Zero if one does not fit.
-Int resident_blocks(const ProblemClass& facts, const Architecture& architecture, const Choice& choice, Int shared_bytes);
+Int resident_blocks(const ProblemClass& facts, const Architecture& architecture,
+                    const Choice& choice, Int shared_bytes);
 
 // The same tile, taken in another order.
 Plan reordered(Plan plan, Order order, Int group);

@@ -22,7 +22,8 @@ struct Estimate {
 };
 
 // The `count` cheapest Choices by the quick estimate, cheapest first.
-std::vector<Estimate> shortlist(const ProblemClass& facts, const CostModel& model, Strategy strategy, std::size_t count) {
+std::vector<Estimate> shortlist(const ProblemClass& facts, const CostModel& model,
+                                Strategy strategy, std::size_t count) {
   std::vector<Estimate> best;
   list_choices(strategy, facts, [&](const Choice& choice) {
     const double cost = model.estimate(choice);
@@ -47,7 +48,8 @@ void choose_order(const CostModel& model, Plan& plan) {
 }
 
 // The tile with its best block size and order. Nothing if it does not fit an SM.
-std::optional<Plan> refine(const ProblemClass& facts, const Architecture& architecture, const CostModel& model, Choice choice) {
+std::optional<Plan> refine(const ProblemClass& facts, const Architecture& architecture,
+                           const CostModel& model, Choice choice) {
   std::optional<Plan> best;
   for (const Int threads : thread_counts(facts, choice)) {
     choice.threads = threads;
@@ -68,7 +70,8 @@ std::vector<Plan> best_plans(const ProblemClass& facts, const Architecture& arch
   if (why_not(strategy, facts)) return plans;
   const CostModel model(facts, architecture);
   for (const Estimate& estimate : shortlist(facts, model, strategy, count + kRunnersUp)) {
-    if (std::optional<Plan> plan = refine(facts, architecture, model, estimate.choice)) plans.push_back(std::move(*plan));
+    if (std::optional<Plan> plan = refine(facts, architecture, model, estimate.choice))
+      plans.push_back(std::move(*plan));
   }
   std::ranges::stable_sort(plans, {}, &Plan::cost);
   if (plans.size() > count) plans.resize(count);
@@ -95,8 +98,11 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
   const Plan pick = choose_plan(facts, architecture, forced);
   std::vector<Plan> plans{pick};
   const auto add = [&](Plan plan) {
-    const auto is_twin = [source = to_string(plan.choice)](const Plan& other) { return to_string(other.choice) == source; };
-    if (plan.blocks_per_sm > 0 && std::ranges::none_of(plans, is_twin)) plans.push_back(std::move(plan));
+    const auto is_twin = [source = to_string(plan.choice)](const Plan& other) {
+      return to_string(other.choice) == source;
+    };
+    if (plan.blocks_per_sm > 0 && std::ranges::none_of(plans, is_twin))
+      plans.push_back(std::move(plan));
   };
   if (pick.choice.strategy == Strategy::kTiled) {
     Plan other = pick;
@@ -105,7 +111,8 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
   }
   // The model knows least about order, since that depends on strides that the Class leaves open.
   if (pick.loops.size() > 1) {
-    for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced}) add(reordered(pick, order, 1));
+    for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced})
+      add(reordered(pick, order, 1));
   }
   if (pick.choice.source.window.exists() && pick.choice.destination.window.exists()) {
     add(reordered(pick, Order::kDestination, kTunedGroup));
@@ -117,7 +124,8 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
   }
   for (const Strategy strategy : {Strategy::kGeneric, Strategy::kDirect, Strategy::kTiled}) {
     if (forced && strategy != *forced) continue;
-    for (Plan& plan : best_plans(facts, architecture, strategy, strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers)) {
+    for (Plan& plan : best_plans(facts, architecture, strategy,
+                                 strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers)) {
       if (plan.cost < pick.cost * kHopelessRatio) add(std::move(plan));
     }
   }

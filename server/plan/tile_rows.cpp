@@ -35,7 +35,8 @@ TileRows rows_of(const ProblemClass& facts, const Choice& choice) {
   const Window& along_source = choice.shares_window ? destination.window : source.window;
 
   TileRows rows;
-  rows.source_unit_bytes = whole_elements(facts, source.whole) * facts.element_bytes * facts.source_step;
+  rows.source_unit_bytes =
+      whole_elements(facts, source.whole) * facts.element_bytes * facts.source_step;
   rows.destination_unit_bytes = whole_elements(facts, destination.whole) * facts.element_bytes;
   rows.source_row_bytes = rows.source_unit_bytes * along_source.size;
   rows.destination_row_bytes = rows.destination_unit_bytes * destination.window.size;

@@ -28,7 +28,9 @@ struct TileRows {
   [[nodiscard]] Int fetched_bytes() const { return source_rows * fetch_chunks * kChunkBytes; }
 
   // An odd number of chunks, so that a column of them has no bank conflict.
-  [[nodiscard]] Int stage_pitch() const { return (ceil_div(destination_row_bytes, kChunkBytes) | 1) * kChunkBytes; }
+  [[nodiscard]] Int stage_pitch() const {
+    return (ceil_div(destination_row_bytes, kChunkBytes) | 1) * kChunkBytes;
+  }
   [[nodiscard]] Int staged_bytes() const {
     // Realigning reads one chunk past the last that it needs.
     return realigns_destination ? destination_rows * stage_pitch() + kChunkBytes : 0;

@@ -17,18 +17,21 @@ void refuse_unknown_fields(const pb::Message& message) {
   const pb::Reflection& reflection = *message.GetReflection();
   const pb::UnknownFieldSet& unknown = reflection.GetUnknownFields(message);
   if (!unknown.empty()) {
-    reject("body: field number {} of {} is unknown to this daemon (version {}), or has the wrong type",
-           unknown.field(0).number(), std::string(message.GetTypeName()), PERMUTED_VERSION);
+    reject(
+        "body: field number {} of {} is unknown to this daemon (version {}), or has the wrong type",
+        unknown.field(0).number(), std::string(message.GetTypeName()), PERMUTED_VERSION);
   }
   const pb::Descriptor& type = *message.GetDescriptor();
   for (int i = 0; i < type.field_count(); ++i) {
     const pb::FieldDescriptor* field = type.field(i);
     if (field->message_type() == nullptr || field->is_map()) continue;
     if (!field->is_repeated()) {
-      if (reflection.HasField(message, field)) refuse_unknown_fields(reflection.GetMessage(message, field));
+      if (reflection.HasField(message, field))
+        refuse_unknown_fields(reflection.GetMessage(message, field));
       continue;
     }
-    for (int j = 0; j < reflection.FieldSize(message, field); ++j) refuse_unknown_fields(reflection.GetRepeatedMessage(message, field, j));
+    for (int j = 0; j < reflection.FieldSize(message, field); ++j)
+      refuse_unknown_fields(reflection.GetRepeatedMessage(message, field, j));
   }
 }
 
@@ -49,7 +52,8 @@ std::string_view content_type_of(Encoding encoding) {
 void decode(std::string_view body, Encoding encoding, pb::Message& message) {
   const auto type = [&] { return std::string(message.GetTypeName()); };
   if (encoding == Encoding::kProto) {
-    if (!message.ParseFromArray(body.data(), static_cast<int>(body.size()))) reject("body: it is not a binary {}", type());
+    if (!message.ParseFromArray(body.data(), static_cast<int>(body.size())))
+      reject("body: it is not a binary {}", type());
     return refuse_unknown_fields(message);
   }
   if (body.empty()) return;
@@ -63,7 +67,8 @@ void decode(std::string_view body, Encoding encoding, pb::Message& message) {
 std::string encode(const pb::Message& message, Encoding encoding) {
   if (encoding == Encoding::kProto) return message.SerializeAsString();
   std::string text;
-  if (!pb::util::MessageToJsonString(message, &text).ok()) fail(Code::kInternal, "the reply cannot be written as JSON");
+  if (!pb::util::MessageToJsonString(message, &text).ok())
+    fail(Code::kInternal, "the reply cannot be written as JSON");
   return text + "\n";
 }
 

@@ -24,14 +24,18 @@ constexpr auto kDrainTime = 25s;
 // One lock, held for life, decides who serves a path and who may unlink it. The lock's file is
 // never removed, or two daemons could each hold a lock of that name.
 Descriptor claim_socket_path(const Address& address) {
-  Descriptor lock(open((address.path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  if (!lock) fail(Code::kFailedPrecondition, "cannot listen on {}: {}", to_string(address), system_message(errno));
+  Descriptor lock(
+      open((address.path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (!lock)
+    fail(Code::kFailedPrecondition, "cannot listen on {}: {}", to_string(address),
+         system_message(errno));
   std::string ignored;
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 || connect_to(address, ignored)) {
     fail(Code::kFailedPrecondition, "{} {}", to_string(address), kAlreadyServed);
   }
   struct stat status {};
-  if (lstat(address.path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) unlink(address.path.c_str());
+  if (lstat(address.path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode))
+    unlink(address.path.c_str());
   return lock;
 }
 
@@ -48,7 +52,9 @@ std::vector<Listener> open_listeners(DaemonSettings& settings) {
   std::vector<Listener> listeners;
   for (Address& address : settings.addresses) {
     Descriptor lock = address.is_unix() ? claim_socket_path(address) : Descriptor();
-    listeners.push_back({std::move(lock), listen_on(address, settings.shares_with_group ? 0660 : 0600), address.is_unix()});
+    listeners.push_back({std::move(lock),
+                         listen_on(address, settings.shares_with_group ? 0660 : 0600),
+                         address.is_unix()});
   }
   return listeners;
 }
@@ -61,7 +67,10 @@ bool detach(const DaemonSettings& settings) {
   setsid();
   const auto unix_socket = std::ranges::find_if(settings.addresses, &Address::is_unix);
   const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
-  const Descriptor log(unix_socket == settings.addresses.end() ? -1 : open((unix_socket->path + ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+  const Descriptor log(unix_socket == settings.addresses.end()
+                           ? -1
+                           : open((unix_socket->path + ".log").c_str(),
+                                  O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
   dup2(nothing.get(), STDIN_FILENO);
   dup2(nothing.get(), STDOUT_FILENO);
   dup2(log ? log.get() : nothing.get(), STDERR_FILENO);
@@ -84,15 +93,19 @@ void prepare_process() {
 class Daemon {
  public:
   explicit Daemon(const DaemonSettings& settings)
-      : settings_(settings), service_(io_, settings, [this] { stop("asked to"); }),
-        router_(io_, service_, settings), http_(io_, router_), signals_(io_, SIGTERM, SIGINT) {}
+      : settings_(settings),
+        service_(io_, settings, [this] { stop("asked to"); }),
+        router_(io_, service_, settings),
+        http_(io_, router_),
+        signals_(io_, SIGTERM, SIGINT) {}
 
   // The process ends in here, so that no unfinished request is unwound.
   [[noreturn]] void run(std::vector<Listener>& listeners) {
     for (Listener& listener : listeners) http_.serve(std::move(listener.socket), listener.is_unix);
     signals_.async_wait([this](boost::system::error_code, int) { stop("signalled"); });
     if (settings_.idle_exit > 0s) start_detached(io_, stop_when_idle());
-    for (const Address& address : settings_.addresses) spdlog::info("listening on {}", to_string(address));
+    for (const Address& address : settings_.addresses)
+      spdlog::info("listening on {}", to_string(address));
     io_.run();
     for (const Address& address : settings_.addresses) {
       if (address.is_unix()) unlink(address.path.c_str());

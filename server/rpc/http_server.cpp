@@ -30,21 +30,32 @@ constexpr auto kLingerTime = 2s;
 constexpr std::size_t kHeadReadBytes = 2 * kKiB;
 constexpr std::size_t kBodyReadBytes = 64 * kKiB;
 
-Clock::duration transfer_time(std::uint64_t bytes) { return 30s + std::chrono::seconds(bytes / kMiB); }
+Clock::duration transfer_time(std::uint64_t bytes) {
+  return 30s + std::chrono::seconds(bytes / kMiB);
+}
 
 template <class Text>
-std::string_view as_view(const Text& text) { return {text.data(), text.size()}; }
+std::string_view as_view(const Text& text) {
+  return {text.data(), text.size()};
+}
 
 std::string head_of(const Reply& reply, bool keeps_alive) {
-  return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}Connection: {}\r\n\r\n", reply.status,
-                     as_view(http::obsolete_reason(http::int_to_status(reply.status))), reply.content_type, reply.body.size(),
-                     reply.status == 405 ? "Allow: POST\r\n" : reply.status == 401 ? "WWW-Authenticate: Bearer\r\n" : "",
-                     keeps_alive ? "keep-alive" : "close");
+  return fmt::format(
+      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}Connection: {}\r\n\r\n",
+      reply.status, as_view(http::obsolete_reason(http::int_to_status(reply.status))),
+      reply.content_type, reply.body.size(),
+      reply.status == 405   ? "Allow: POST\r\n"
+      : reply.status == 401 ? "WWW-Authenticate: Bearer\r\n"
+                            : "",
+      keeps_alive ? "keep-alive" : "close");
 }
 
 Reply unreadable(error_code error, Int max_body_bytes) {
-  if (error != http::error::body_limit) return error_reply({Code::kInvalidArgument, "HTTP: " + error.message()});
-  return error_reply({Code::kResourceExhausted, fmt::format("body: it is over this method's limit of {} bytes", max_body_bytes)});
+  if (error != http::error::body_limit)
+    return error_reply({Code::kInvalidArgument, "HTTP: " + error.message()});
+  return error_reply(
+      {Code::kResourceExhausted,
+       fmt::format("body: it is over this method's limit of {} bytes", max_body_bytes)});
 }
 
 }  // namespace
@@ -53,7 +64,10 @@ Reply unreadable(error_code error, Int max_body_bytes) {
 class HttpServer::Session : public std::enable_shared_from_this<Session> {
  public:
   Session(HttpServer& server, Socket socket, bool is_unix)
-      : server_(server), socket_(std::move(socket)), watchdog_(server.io_), is_unix_(is_unix),
+      : server_(server),
+        socket_(std::move(socket)),
+        watchdog_(server.io_),
+        is_unix_(is_unix),
         peer_user_(is_unix ? peer_user(socket_.native_handle()) : std::nullopt) {}
 
   static Task<void> run(std::shared_ptr<Session> self) {
@@ -71,17 +85,21 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
   Task<bool> serve_one() {
     if (buffer_.size() == 0) {
       allow(kKeepAlive);
-      buffer_.commit(co_await socket_.async_read_some(buffer_.prepare(kHeadReadBytes), asio::use_awaitable));
+      buffer_.commit(
+          co_await socket_.async_read_some(buffer_.prepare(kHeadReadBytes), asio::use_awaitable));
     }
     Parser parser;
     parser.body_limit(std::numeric_limits<std::uint64_t>::max());
     allow(kHeadTime);
     error_code error;
-    co_await http::async_read_header(socket_, buffer_, parser, asio::redirect_error(asio::use_awaitable, error));
+    co_await http::async_read_header(socket_, buffer_, parser,
+                                     asio::redirect_error(asio::use_awaitable, error));
     if (error) co_return co_await send(unreadable(error, 0), false);
 
-    std::variant<Router::Call, Reply> verdict = server_.router_.admit(head_of_request(parser.get()));
-    if (auto* reply = std::get_if<Reply>(&verdict)) co_return co_await send(std::move(*reply), parser.is_done() && parser.keep_alive());
+    std::variant<Router::Call, Reply> verdict =
+        server_.router_.admit(head_of_request(parser.get()));
+    if (auto* reply = std::get_if<Reply>(&verdict))
+      co_return co_await send(std::move(*reply), parser.is_done() && parser.keep_alive());
     const Router::Call call = std::get<Router::Call>(verdict);
     const Counted counted(server_.calls_);
     if (!parser.is_done()) error = co_await read_body(parser, call.max_body_bytes);
@@ -122,7 +140,8 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
     if (error == http::error::need_more) error = {};
     if (error || parser.is_done()) co_return error;
     buffer_.reserve(std::min<std::uint64_t>(bytes, kBodyReadBytes));
-    co_await http::async_read(socket_, buffer_, parser, asio::redirect_error(asio::use_awaitable, error));
+    co_await http::async_read(socket_, buffer_, parser,
+                              asio::redirect_error(asio::use_awaitable, error));
     co_return error;
   }
 
@@ -139,7 +158,8 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
   Task<void> linger() {
     socket_.shutdown(Socket::shutdown_send);
     allow(kLingerTime);
-    while (true) co_await socket_.async_read_some(buffer_.prepare(kBodyReadBytes), asio::use_awaitable);
+    while (true)
+      co_await socket_.async_read_some(buffer_.prepare(kBodyReadBytes), asio::use_awaitable);
   }
 
   // Closes the connection unless this is called again, or the watchdog is cancelled, in time.
@@ -158,16 +178,21 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
   std::optional<uid_t> peer_user_;
 };
 
-void HttpServer::serve(Descriptor listener, bool is_unix) { start_detached(io_, accept_all(std::move(listener), is_unix)); }
+void HttpServer::serve(Descriptor listener, bool is_unix) {
+  start_detached(io_, accept_all(std::move(listener), is_unix));
+}
 
 Task<void> HttpServer::accept_all(Descriptor listener, bool is_unix) {
   // The protocol only labels sockets that are already open.
-  asio::basic_socket_acceptor<Protocol, asio::io_context::executor_type> acceptor(io_, Protocol(AF_UNSPEC, 0), listener.release());
+  asio::basic_socket_acceptor<Protocol, asio::io_context::executor_type> acceptor(
+      io_, Protocol(AF_UNSPEC, 0), listener.release());
   while (true) {
     error_code error;
-    Socket socket = co_await acceptor.async_accept(asio::redirect_error(asio::use_awaitable, error));
+    Socket socket =
+        co_await acceptor.async_accept(asio::redirect_error(asio::use_awaitable, error));
     if (!error) {
-      start_detached(io_, Session::run(std::make_shared<Session>(*this, std::move(socket), is_unix)));
+      start_detached(io_,
+                     Session::run(std::make_shared<Session>(*this, std::move(socket), is_unix)));
       continue;
     }
     // Most likely there are no descriptors left, and it takes time for some to be freed.

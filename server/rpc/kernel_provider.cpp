@@ -12,18 +12,25 @@ namespace {
 constexpr Int kBlueprintBytes = 12 * kMiB;
 
 Int size_of(const KernelProvider::Blueprint& blueprint) {
-  return static_cast<Int>(sizeof blueprint + blueprint.source.capacity() + blueprint.recipe.slots.capacity() * sizeof(Slot));
+  return static_cast<Int>(sizeof blueprint + blueprint.source.capacity() +
+                          blueprint.recipe.slots.capacity() * sizeof(Slot));
 }
 
 }  // namespace
 
 KernelProvider::KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
                                const std::filesystem::path& tuning_directory)
-    : threads_(threads), compiler_(compiler), cache_(cache), tuning_(tuning_directory), blueprints_(kBlueprintBytes) {}
+    : threads_(threads),
+      compiler_(compiler),
+      cache_(cache),
+      tuning_(tuning_directory),
+      blueprints_(kBlueprintBytes) {}
 
-Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& facts, const Target& target) {
-  const std::string memo_key = fmt::format("{} {} {} {}", to_string(facts), target.architecture.name,
-                                           target.strategy ? to_string(*target.strategy) : "auto", target.gpu_model);
+Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& facts,
+                                                       const Target& target) {
+  const std::string memo_key =
+      fmt::format("{} {} {} {}", to_string(facts), target.architecture.name,
+                  target.strategy ? to_string(*target.strategy) : "auto", target.gpu_model);
   const Draw draw = [&] { return choose(facts, target); };
   co_return co_await obtain(memo_key, target, draw);
 }
@@ -34,7 +41,8 @@ Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const T
   co_return co_await obtain(no_memo, target, draw);
 }
 
-Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_key, const Target& target, const Draw& draw) {
+Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_key,
+                                                      const Target& target, const Draw& draw) {
   Provided provided{blueprints_.find(memo_key), {}};
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!provided.found.cubin) {
@@ -44,11 +52,14 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
         const auto [plan, is_tuned] = draw();
         const std::string& arch = target.architecture.name;
         const std::string source = render_source(plan);
-        return std::make_shared<const Blueprint>(Blueprint{plan.recipe, source, arch, plan.choice.strategy, is_tuned, identity, kernel_key(source, arch, identity)});
+        return std::make_shared<const Blueprint>(Blueprint{plan.recipe, source, arch,
+                                                           plan.choice.strategy, is_tuned, identity,
+                                                           kernel_key(source, arch, identity)});
       };
       const int epoch = tuning_epoch_;
       provided.blueprint = co_await offload(threads_, make);
-      if (!memo_key.empty() && epoch == tuning_epoch_) blueprints_.insert(memo_key, provided.blueprint, size_of(*provided.blueprint));
+      if (!memo_key.empty() && epoch == tuning_epoch_)
+        blueprints_.insert(memo_key, provided.blueprint, size_of(*provided.blueprint));
     }
     const Blueprint& blueprint = *provided.blueprint;
     provided.found = co_await cache_.get(blueprint.key, blueprint.source, blueprint.arch);
@@ -57,7 +68,8 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
 }
 
 KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const Target& target) {
-  const std::optional<Choice> winner = target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
+  const std::optional<Choice> winner =
+      target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
   if (winner && target.strategy.value_or(winner->strategy) == winner->strategy) {
     Plan plan = elaborate(facts, target.architecture, *winner);
     plan.cost = CostModel(facts, target.architecture).cost(plan);
@@ -66,8 +78,11 @@ KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const T
   return {choose_plan(facts, target.architecture, target.strategy), false};
 }
 
-Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu_model, double share) {
-  const auto store = [&] { return tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share); };
+Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu_model,
+                                        double share) {
+  const auto store = [&] {
+    return tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share);
+  };
   const bool is_saved = co_await offload(threads_, store);
   ++tuning_epoch_;
   blueprints_.clear();

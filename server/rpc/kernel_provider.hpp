@@ -37,7 +37,8 @@ class KernelProvider {
     bool is_tuned;
   };
 
-  KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache, const std::filesystem::path& tuning_directory);
+  KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
+                 const std::filesystem::path& tuning_directory);
 
   Task<Provided> provide(const ProblemClass& facts, const Target& target);
   // For a Plan that the caller made.

@@ -27,10 +27,13 @@ constexpr std::size_t kQuickBytes = 64 * kKiB;
 constexpr std::string_view kPlainText = "text/plain";
 
 template <class Request, class Response>
-Task<std::string> run_method(Task<Response> (Service::*method)(Request&, Caller), Service& service, Router::Call call, std::string body) {
+Task<std::string> run_method(Task<Response> (Service::*method)(Request&, Caller), Service& service,
+                             Router::Call call, std::string body) {
   Request request;
   const bool is_large = body.size() > kQuickBytes;
-  const std::function<void()> read = [&] { decode(std::exchange(body, {}), call.encoding, request); };
+  const std::function<void()> read = [&] {
+    decode(std::exchange(body, {}), call.encoding, request);
+  };
   if (is_large) {
     co_await run_on(service.bulk_threads(), read);
   } else {
@@ -66,7 +69,8 @@ Reply refusal(unsigned status, Code code, const std::string& message) {
 
 // Comparing digests takes the same time whatever the guess, and hides the token's length too.
 bool is_same_secret(std::string_view a, std::string_view b) {
-  return CRYPTO_memcmp(hash_fields({&a, 1}).data(), hash_fields({&b, 1}).data(), sizeof(Digest)) == 0;
+  return CRYPTO_memcmp(hash_fields({&a, 1}).data(), hash_fields({&b, 1}).data(), sizeof(Digest)) ==
+         0;
 }
 
 std::optional<std::chrono::milliseconds> parse_timeout(std::string_view text) {
@@ -104,32 +108,44 @@ std::variant<Router::Call, Reply> Router::route(const RequestHead& head) const {
     return is_draining_ ? Reply{503, kPlainText, "draining\n"} : Reply{200, kPlainText, "ready\n"};
   }
   const Caller caller = authenticate(head);
-  if (!head.path.starts_with(kServicePath)) fail(Code::kNotFound, "path: {} is not under {}", in_quotes(head.path), kServicePath);
+  if (!head.path.starts_with(kServicePath))
+    fail(Code::kNotFound, "path: {} is not under {}", in_quotes(head.path), kServicePath);
   const std::string_view name = head.path.substr(kServicePath.size());
   const auto* method = std::ranges::find(kMethods, name, &Method::name);
-  if (method == kMethods.end()) fail(Code::kUnimplemented, "path: this daemon has no method {}", in_quotes(name));
-  if (head.method != "POST") return refusal(405, Code::kUnimplemented, fmt::format("method: {} must be POST", in_quotes(head.method)));
+  if (method == kMethods.end())
+    fail(Code::kUnimplemented, "path: this daemon has no method {}", in_quotes(name));
+  if (head.method != "POST")
+    return refusal(405, Code::kUnimplemented,
+                   fmt::format("method: {} must be POST", in_quotes(head.method)));
   const std::optional<Encoding> encoding = encoding_of(head.content_type);
   if (!encoding) {
-    return refusal(415, Code::kInvalidArgument, fmt::format("Content-Type: {} is not application/proto or application/json", in_quotes(head.content_type)));
+    return refusal(415, Code::kInvalidArgument,
+                   fmt::format("Content-Type: {} is not application/proto or application/json",
+                               in_quotes(head.content_type)));
   }
   if (!head.content_encoding.empty() && head.content_encoding != "identity") {
-    fail(Code::kUnimplemented, "Content-Encoding: {} is not supported; use identity", in_quotes(head.content_encoding));
+    fail(Code::kUnimplemented, "Content-Encoding: {} is not supported; use identity",
+         in_quotes(head.content_encoding));
   }
   if (is_draining_) fail(Code::kUnavailable, "the daemon is stopping");
-  return Call{method, *encoding, caller, parse_timeout(head.timeout_ms), kMaxBodyBytes + (method->carries_data ? kMaxInlineBytes : 0)};
+  return Call{method, *encoding, caller, parse_timeout(head.timeout_ms),
+              kMaxBodyBytes + (method->carries_data ? kMaxInlineBytes : 0)};
 }
 
 Caller Router::authenticate(const RequestHead& head) const {
   if (head.is_unix) {
     const bool is_owner = head.peer_user == geteuid();
     // With a group, the socket's file mode has already decided who may connect.
-    if (!is_owner && !settings_.shares_with_group) fail(Code::kPermissionDenied, "this daemon belongs to another user");
+    if (!is_owner && !settings_.shares_with_group)
+      fail(Code::kPermissionDenied, "this daemon belongs to another user");
     return {is_owner};
   }
   constexpr std::string_view kScheme = "Bearer ";
-  if (!boost::istarts_with(head.authorization, kScheme) || !is_same_secret(head.authorization.substr(kScheme.size()), settings_.token)) {
-    fail(Code::kUnauthenticated, "Authorization: TCP needs 'Bearer' and the daemon's token; clients take it from PERMUTED_TOKEN");
+  if (!boost::istarts_with(head.authorization, kScheme) ||
+      !is_same_secret(head.authorization.substr(kScheme.size()), settings_.token)) {
+    fail(Code::kUnauthenticated,
+         "Authorization: TCP needs 'Bearer' and the daemon's token; clients take it from "
+         "PERMUTED_TOKEN");
   }
   return {false};
 }
@@ -154,15 +170,20 @@ Task<Reply> Router::answer(Call call, std::string body) {
     asio::steady_timer timer;
     std::optional<Reply> reply;
   };
-  const auto race = std::make_shared<Race>(Race{asio::steady_timer(io_, *call.timeout), std::nullopt});
-  asio::co_spawn(io_, invoke(call, std::move(body)), [race](const std::exception_ptr&, Reply reply) {
-    race->reply = std::move(reply);
-    race->timer.cancel();
-  });
+  const auto race =
+      std::make_shared<Race>(Race{asio::steady_timer(io_, *call.timeout), std::nullopt});
+  asio::co_spawn(io_, invoke(call, std::move(body)),
+                 [race](const std::exception_ptr&, Reply reply) {
+                   race->reply = std::move(reply);
+                   race->timer.cancel();
+                 });
   boost::system::error_code cancelled;
-  if (!race->reply) co_await race->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+  if (!race->reply)
+    co_await race->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
   if (race->reply) co_return std::move(*race->reply);
-  co_return error_reply(Error(Code::kDeadlineExceeded, fmt::format("Connect-Timeout-Ms: the {} ms have passed", call.timeout->count())));
+  co_return error_reply(
+      Error(Code::kDeadlineExceeded,
+            fmt::format("Connect-Timeout-Ms: the {} ms have passed", call.timeout->count())));
 }
 
 }  // namespace permuted

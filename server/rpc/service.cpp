@@ -24,22 +24,30 @@ std::filesystem::path folder_in(const std::filesystem::path& directory, std::str
 }
 
 void require_owner(Caller caller, std::string_view what) {
-  if (!caller.is_owner) fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
+  if (!caller.is_owner)
+    fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
 }
 
 }  // namespace
 
-Service::Service(asio::io_context& io, const DaemonSettings& settings, std::function<void()> on_stop)
-    : io_(io), settings_(settings), on_stop_(std::move(on_stop)),
+Service::Service(asio::io_context& io, const DaemonSettings& settings,
+                 std::function<void()> on_stop)
+    : io_(io),
+      settings_(settings),
+      on_stop_(std::move(on_stop)),
       cache_directory_(usable_directory(settings.cache_directory)),
-      quick_threads_(kQuickThreads), bulk_threads_(kBulkThreads),
+      quick_threads_(kQuickThreads),
+      bulk_threads_(kBulkThreads),
       compiler_(io, quick_threads_, settings.compile_workers),
-      cache_(io, quick_threads_, compiler_, folder_in(cache_directory_, "kernels"), settings.memory_cache_bytes, settings.disk_cache_bytes),
+      cache_(io, quick_threads_, compiler_, folder_in(cache_directory_, "kernels"),
+             settings.memory_cache_bytes, settings.disk_cache_bytes),
       provider_(quick_threads_, compiler_, cache_, folder_in(cache_directory_, "tuning")),
       devices_(io, bulk_threads_) {}
 
-Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_model, const std::string& strategy, std::string_view fallback) {
-  if (gpu_model.size() > kMaxModelBytes) reject("gpu_model: {} bytes is over the limit of {}", gpu_model.size(), kMaxModelBytes);
+Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_model,
+                                const std::string& strategy, std::string_view fallback) {
+  if (gpu_model.size() > kMaxModelBytes)
+    reject("gpu_model: {} bytes is over the limit of {}", gpu_model.size(), kMaxModelBytes);
   Target target{.gpu_model = gpu_model, .strategy = parse_strategy(strategy)};
   if (!arch.empty()) {
     target.architecture = parse_architecture(arch);
@@ -52,17 +60,20 @@ Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_
   } else if (!fallback.empty()) {
     target.architecture = parse_architecture(fallback);
   } else {
-    reject("arch: name one, such as sm_90, since the daemon has no GPU to take it from ({})", inventory.why_none);
+    reject("arch: name one, such as sm_90, since the daemon has no GPU to take it from ({})",
+           inventory.why_none);
   }
   co_return target;
 }
 
 Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, Caller /*caller*/) {
   if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
-    fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}", request.recipe_version(), kRecipeVersion);
+    fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
+         request.recipe_version(), kRecipeVersion);
   }
   const Problem problem = lower(from_wire(request.problem()));
-  const Target target = co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
+  const Target target =
+      co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
   v1::GetKernelResponse response;
   assign(response.mutable_result_shape(), problem.result_shape);
   if (problem.elements() == 0) {
@@ -82,7 +93,8 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, C
   co_return response;
 }
 
-Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request, Caller /*caller*/) {
+Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request,
+                                                      Caller /*caller*/) {
   const Key key = Key::parse(request.key());
   const KernelCache::Found found = co_await cache_.lookup(key);
   if (!found.cubin) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
@@ -97,7 +109,8 @@ Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, Caller c
   const Problem problem = prepare_execute(request);
   const DeviceName name(request.device());
   const std::optional<DeviceInfo> device = co_await devices_.pick(name);
-  if (request.has_ipc() && !device) fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
+  if (request.has_ipc() && !device)
+    fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
 
   v1::ExecuteResponse response;
   assign(response.mutable_result_shape(), problem.result_shape);
@@ -113,7 +126,8 @@ Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, Caller c
   co_return response;
 }
 
-Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& device, v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
+Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& device,
+                                   v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
   const Target target{parse_architecture(device.arch), device.model, std::nullopt};
   const ProblemClass facts = classify(canonicalize(problem));
   const KernelProvider::Provided provided = co_await provider_.provide(facts, target);
@@ -127,7 +141,8 @@ Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& dev
 
 Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, Caller /*caller*/) {
   const Problem problem = lower(from_wire(request.problem()));
-  const Target target = co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
+  const Target target =
+      co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
   const auto describe = [&] {
     v1::ExplainResponse response;
     assign(response.mutable_result_shape(), problem.result_shape);
@@ -148,7 +163,8 @@ Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, Caller /*caller*/
   return run_tuning(request, io_, quick_threads_, provider_, devices_);
 }
 
-Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/, Caller /*caller*/) {
+Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,
+                                                Caller /*caller*/) {
   v1::GetStatusResponse response;
   response.set_version(PERMUTED_VERSION);
   response.set_pid(getpid());

@@ -33,9 +33,12 @@ class Service {
   void count_request() { ++requests_; }
 
  private:
-  // With no architecture it takes the first GPU's, and with no GPU either `fallback`, if there is one.
-  Task<Target> target_of(const std::string& arch, const std::string& gpu_model, const std::string& strategy, std::string_view fallback);
-  Task<void> execute_on_gpu(const Problem& problem, const DeviceInfo& device, v1::ExecuteRequest& request, v1::ExecuteResponse& response);
+  // With no architecture it takes the first GPU's, and with no GPU either `fallback`, if there is
+  // one.
+  Task<Target> target_of(const std::string& arch, const std::string& gpu_model,
+                         const std::string& strategy, std::string_view fallback);
+  Task<void> execute_on_gpu(const Problem& problem, const DeviceInfo& device,
+                            v1::ExecuteRequest& request, v1::ExecuteResponse& response);
 
   asio::io_context& io_;
   const DaemonSettings& settings_;

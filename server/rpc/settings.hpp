@@ -11,7 +11,7 @@ namespace permuted {
 
 struct DaemonSettings {
   std::vector<Address> addresses;
-  std::string token;              // Required for TCP.
+  std::string token;               // Required for TCP.
   bool shares_with_group = false;  // Opens Unix sockets to the group that owns them.
 
   std::string cache_directory;  // Empty keeps the cache in memory only.

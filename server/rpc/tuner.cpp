@@ -12,21 +12,24 @@ namespace {
 // be shared with other Classes.
 constexpr double kWorthwhileGain = 1.002;
 
-Task<void> compile_one(KernelProvider& provider, const Plan& plan, const Target& target, v1::Kernel& kernel) {
+Task<void> compile_one(KernelProvider& provider, const Plan& plan, const Target& target,
+                       v1::Kernel& kernel) {
   write_kernel(co_await provider.provide(plan, target), true, kernel);
 }
 
-Task<void> compile_all(asio::io_context& io, KernelProvider& provider, const std::vector<Plan>& plans,
-                       const Target& target, internal::Job::Time& job) {
+Task<void> compile_all(asio::io_context& io, KernelProvider& provider,
+                       const std::vector<Plan>& plans, const Target& target,
+                       internal::Job::Time& job) {
   Condition finished(io);
   std::size_t left = plans.size();
   std::exception_ptr failure;
   for (const Plan& plan : plans) {
-    asio::co_spawn(io, compile_one(provider, plan, target, *job.add_kernels()), [&](const std::exception_ptr& error) {
-      if (error) failure = error;
-      --left;
-      finished.notify_all();
-    });
+    asio::co_spawn(io, compile_one(provider, plan, target, *job.add_kernels()),
+                   [&](const std::exception_ptr& error) {
+                     if (error) failure = error;
+                     --left;
+                     finished.notify_all();
+                   });
   }
   while (left > 0) co_await finished.wait();
   if (failure) std::rethrow_exception(failure);
@@ -39,8 +42,11 @@ int judge(const std::vector<Plan>& plans, v1::TuneResponse& response) {
     v1::TuneResponse::Candidate& candidate = *response.mutable_candidates(i);
     candidate.set_strategy(std::string(to_string(plans.at(i).choice.strategy)));
     candidate.set_description(to_string(plans.at(i).choice));
-    if (!candidate.fault().empty()) spdlog::error("{} gave {}", candidate.description(), candidate.fault());
-    if (candidate.share() > response.candidates(winner).share() * (winner == 0 ? kWorthwhileGain : 1)) winner = i;
+    if (!candidate.fault().empty())
+      spdlog::error("{} gave {}", candidate.description(), candidate.fault());
+    if (candidate.share() >
+        response.candidates(winner).share() * (winner == 0 ? kWorthwhileGain : 1))
+      winner = i;
   }
   const std::string& fault = response.candidates(winner).fault();
   if (!fault.empty()) fail(Code::kInternal, "no candidate was right; the first gave {}", fault);
@@ -49,17 +55,22 @@ int judge(const std::vector<Plan>& plans, v1::TuneResponse& response) {
 
 }  // namespace
 
-Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_context& io, asio::thread_pool& threads,
-                                  KernelProvider& provider, Devices& devices) {
+Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_context& io,
+                                  asio::thread_pool& threads, KernelProvider& provider,
+                                  Devices& devices) {
   const Problem problem = lower(from_wire(request.problem()));
-  if (problem.elements() == 0) reject("shape: an empty tensor needs no kernel, so there is nothing to tune");
+  if (problem.elements() == 0)
+    reject("shape: an empty tensor needs no kernel, so there is nothing to tune");
   const std::optional<Strategy> strategy = parse_strategy(request.strategy());
-  const DeviceName name(request.device().empty() || request.device() == "auto" ? "cuda" : request.device());
+  const DeviceName name(request.device().empty() || request.device() == "auto" ? "cuda"
+                                                                               : request.device());
   const std::optional<DeviceInfo> device = co_await devices.pick(name);
   if (!device) reject("device: only a GPU can be tuned, not 'cpu'");
 
   const Target target{parse_architecture(device->arch), device->model, strategy};
-  const auto list = [&] { return tuning_candidates(classify(canonicalize(problem)), target.architecture, strategy); };
+  const auto list = [&] {
+    return tuning_candidates(classify(canonicalize(problem)), target.architecture, strategy);
+  };
   const std::vector<Plan> plans = co_await offload(threads, list);
   internal::Job job;
   *job.mutable_time()->mutable_problem() = request.problem();
@@ -70,7 +81,8 @@ Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_conte
   const int winner = judge(plans, response);
   response.set_gpu_model(device->model);
   response.set_untuned_share(response.candidates(0).share());
-  response.set_stored(co_await provider.store_winner(plans.at(winner), device->model, response.candidates(winner).share()));
+  response.set_stored(co_await provider.store_winner(plans.at(winner), device->model,
+                                                     response.candidates(winner).share()));
   auto& candidates = *response.mutable_candidates();
   candidates.SwapElements(0, winner);
   std::stable_sort(candidates.pointer_begin() + 1, candidates.pointer_end(),

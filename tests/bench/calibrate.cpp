@@ -1,7 +1,8 @@
 // Gathers what the cost model is fitted to. See docs/performance.md.
 //
-//   calibrate measure PLANS CASES.jsonl.. > timings.jsonl    times about PLANS plans a case on a GPU
-//   calibrate terms timings.jsonl CASES.jsonl.. > terms.jsonl  adds the model's terms; needs no GPU
+//   calibrate measure PLANS CASES.jsonl.. > timings.jsonl    times about PLANS plans a case on a
+//   GPU calibrate terms timings.jsonl CASES.jsonl.. > terms.jsonl  adds the model's terms; needs no
+//   GPU
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -29,25 +30,43 @@ namespace {
 // The weights are fitted on an H100.
 const Architecture kArchitecture = parse_architecture("sm_90");
 
-ProblemClass class_of(const Case& entry) { return classify(canonicalize(lower(entry.permutation))); }
+ProblemClass class_of(const Case& entry) {
+  return classify(canonicalize(lower(entry.permutation)));
+}
 
 Json to_json(const TileSide& side) {
   return {to_array(side.whole), to_array(side.window.axes), side.window.size, side.window.step};
 }
 
 TileSide side_from(const Json& side) {
-  const auto axes = [](const std::vector<int>& list) { return PerAxis<int>(list.begin(), list.end()); };
+  const auto axes = [](const std::vector<int>& list) {
+    return PerAxis<int>(list.begin(), list.end());
+  };
   return {axes(side[0]), {axes(side[1]), side[2], side[3]}};
 }
 
 Json to_json(const Choice& choice) {
-  return {to_string(choice.strategy), choice.threads, to_json(choice.source), to_json(choice.destination),
-          choice.shares_window, choice.boundary_bytes, choice.order, choice.group, choice.prefetches};
+  return {to_string(choice.strategy),
+          choice.threads,
+          to_json(choice.source),
+          to_json(choice.destination),
+          choice.shares_window,
+          choice.boundary_bytes,
+          choice.order,
+          choice.group,
+          choice.prefetches};
 }
 
 Choice choice_from(const Json& choice) {
-  return {parse_strategy(choice[0].get<std::string>()).value(), choice[1], side_from(choice[2]), side_from(choice[3]),
-          choice[4], choice[5], choice[6], choice[7], choice[8]};
+  return {parse_strategy(choice[0].get<std::string>()).value(),
+          choice[1],
+          side_from(choice[2]),
+          side_from(choice[3]),
+          choice[4],
+          choice[5],
+          choice[6],
+          choice[7],
+          choice[8]};
 }
 
 // What Tune would try, and then others at random, so that the model also learns what is slow.
@@ -58,7 +77,9 @@ std::vector<Plan> sample_plans(const ProblemClass& facts, std::size_t count, std
   plans.resize(std::min(plans.size(), count * 2 / 3));
   std::vector<Plan> pool;
   for (const Strategy strategy : kStrategies) {
-    std::ranges::move(best_plans(facts, kArchitecture, strategy, strategy == Strategy::kTiled ? 2 * count : 3), std::back_inserter(pool));
+    std::ranges::move(
+        best_plans(facts, kArchitecture, strategy, strategy == Strategy::kTiled ? 2 * count : 3),
+        std::back_inserter(pool));
   }
   std::ranges::shuffle(pool, random);
   pool.resize(std::min(pool.size(), count - plans.size()));
@@ -83,14 +104,16 @@ void compile_all(const std::set<std::string>& sources, DiskStore& store) {
     const Nvrtc nvrtc;
     int index = 0;
     for (const std::string& source : sources) {
-      if (index++ % shares == share) store.write(key_of(source), nvrtc.compile(source, kArchitecture.name));
+      if (index++ % shares == share)
+        store.write(key_of(source), nvrtc.compile(source, kArchitecture.name));
     }
     _exit(0);
   }
   for (const pid_t child : children) wait_for_exit(child);
 }
 
-void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& store, Testbed& testbed) {
+void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& store,
+                Testbed& testbed) {
   const Problem problem = lower(entry.permutation);
   testbed.load(problem);
   const double copy_seconds = testbed.time_copy();
@@ -100,17 +123,22 @@ void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& st
     kernel.set_key(key.text());
     kernel.set_cubin(store.read(key).value());
     *kernel.mutable_recipe() = to_wire(plan.recipe);
-    const double seconds = testbed.time(make_launcher(LoadedKernel(kernel, 0), canonicalize(problem)), 1);
-    fmt::print("{}\n", to_line({{"name", entry.name}, {"share", copy_seconds / seconds}, {"choice", to_json(plan.choice)}}));
+    const double seconds =
+        testbed.time(make_launcher(LoadedKernel(kernel, 0), canonicalize(problem)), 1);
+    fmt::print("{}\n", to_line({{"name", entry.name},
+                                {"share", copy_seconds / seconds},
+                                {"choice", to_json(plan.choice)}}));
   }
   std::fflush(stdout);
 }
 
 void measure(std::size_t count, const std::vector<Case>& cases) {
   std::vector<std::vector<Plan>> plans(cases.size());
-  parallel_for(std::ssize(cases), usable_cores(), [&](Int i) { plans[i] = sample_plans(class_of(cases[i]), count, std::mt19937(i)); });
+  parallel_for(std::ssize(cases), usable_cores(),
+               [&](Int i) { plans[i] = sample_plans(class_of(cases[i]), count, std::mt19937(i)); });
   std::set<std::string> sources;
-  for (const std::vector<Plan>& list : plans) std::ranges::transform(list, std::inserter(sources, sources.end()), render_source);
+  for (const std::vector<Plan>& list : plans)
+    std::ranges::transform(list, std::inserter(sources, sources.end()), render_source);
   const test::TemporaryDirectory directory;
   DiskStore store(directory / "kernels", kGiB);
   fmt::print(stderr, "compiling {} kernels\n", sources.size());
@@ -148,8 +176,10 @@ int main(int argc, char** argv) try {
   if (arguments.size() < 3 || (arguments[0] != "measure" && arguments[0] != "terms")) {
     throw std::invalid_argument("usage: calibrate (measure PLANS | terms TIMINGS) CASES..");
   }
-  const std::vector<permuted::Case> cases = permuted::read_cases({arguments.begin() + 2, arguments.end()});
-  arguments[0] == "measure" ? permuted::measure(std::stoul(arguments[1]), cases) : permuted::print_terms(arguments[1], cases);
+  const std::vector<permuted::Case> cases =
+      permuted::read_cases({arguments.begin() + 2, arguments.end()});
+  arguments[0] == "measure" ? permuted::measure(std::stoul(arguments[1]), cases)
+                            : permuted::print_terms(arguments[1], cases);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "calibrate: %s\n", error.what());
   return 1;

@@ -1,6 +1,7 @@
 // Times each step of the way to a launch, beside its floor in the same run.
 //
-//   latency CASES.jsonl..     the cases are planned and compiled; with a GPU, launches are timed too
+//   latency CASES.jsonl..     the cases are planned and compiled; with a GPU, launches are timed
+//   too
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -20,7 +21,8 @@ namespace {
 double microseconds(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 double median(std::vector<double> values) {
@@ -28,8 +30,10 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-void compare(std::string_view what, const std::vector<double>& ours, std::string_view floor_name, const std::vector<double>& floor) {
-  fmt::print("{:<26}{:>12.2f} us   {:<16}{:>12.2f} us   ratio {:.2f}\n", what, median(ours), floor_name, median(floor), median(ours) / median(floor));
+void compare(std::string_view what, const std::vector<double>& ours, std::string_view floor_name,
+             const std::vector<double>& floor) {
+  fmt::print("{:<26}{:>12.2f} us   {:<16}{:>12.2f} us   ratio {:.2f}\n", what, median(ours),
+             floor_name, median(floor), median(ours) / median(floor));
 }
 
 void time_launches(const test::Daemon& daemon) {
@@ -40,21 +44,29 @@ void time_launches(const test::Daemon& daemon) {
   const Owned<CUstream> stream = make_stream();
   const Client client(daemon.unix_options());
   const Kernel kernel = client.kernel(permutation);
-  const LoadedKernel loaded(daemon.channel().get_kernel(test::kernel_request(permutation, "")).kernel(), 0);
+  const LoadedKernel loaded(
+      daemon.channel().get_kernel(test::kernel_request(permutation, "")).kernel(), 0);
   Binding binding = bind_problem(loaded.recipe(), canonicalize(lower(permutation)));
   CUdeviceptr from = source.address();
   CUdeviceptr to = destination.address();
   std::array<void*, 3> arguments{&from, &to, binding.geometry.data()};
   CUfunction function = nullptr;
-  check(driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(loaded.function())), "get the function");
+  check(driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(loaded.function())),
+        "get the function");
 
   const std::array<std::function<void()>, 3> ways{
-      [&] { driver().cuLaunchKernel(function, binding.blocks, 1, 1, loaded.recipe().threads, 1, 1, 0, stream.get(), arguments.data(), nullptr); },
+      [&] {
+        driver().cuLaunchKernel(function, binding.blocks, 1, 1, loaded.recipe().threads, 1, 1, 0,
+                                stream.get(), arguments.data(), nullptr);
+      },
       [&] { kernel.launch(as_pointer(to), as_pointer(from), stream.get()); },
       [&] { client.launch(permutation, as_pointer(to), as_pointer(from), stream.get()); }};
   std::array<std::vector<double>, 3> times;
   for (int round = 0; round < 300; ++round) {
-    times.at(round % 3).push_back(microseconds([&] { for (int i = 0; i < kLaunches; ++i) ways.at(round % 3)(); }) / kLaunches);
+    times.at(round % 3).push_back(microseconds([&] {
+                                    for (int i = 0; i < kLaunches; ++i) ways.at(round % 3)();
+                                  }) /
+                                  kLaunches);
     check(driver().cuStreamSynchronize(stream.get()), "run the kernels");
   }
   compare("Kernel::launch", times[1], "cuLaunchKernel", times[0]);
@@ -62,7 +74,9 @@ void time_launches(const test::Daemon& daemon) {
 }
 
 HttpRequest get_kernel_request(std::string_view body) {
-  return {.target = std::string(kServicePath) + "GetKernel", .headers = {{"Content-Type", "application/proto"}}, .body = body};
+  return {.target = std::string(kServicePath) + "GetKernel",
+          .headers = {{"Content-Type", "application/proto"}},
+          .body = body};
 }
 
 void expect_success(const HttpResponse& response) {
@@ -70,14 +84,16 @@ void expect_success(const HttpResponse& response) {
 }
 
 void time_hits(const test::Daemon& daemon) {
-  const std::string body = test::kernel_request({.dtype = "float16", .shape = {8192, 8192}}).SerializeAsString();
+  const std::string body =
+      test::kernel_request({.dtype = "float16", .shape = {8192, 8192}}).SerializeAsString();
   const HttpRequest request = get_kernel_request(body);
   Connection connection = daemon.channel().connect();
   std::vector<double> hits;
   std::vector<double> pings;
   for (int round = 0; round < 5000; ++round) {
     hits.push_back(microseconds([&] { expect_success(connection.exchange(request)); }));
-    pings.push_back(microseconds([&] { expect_success(connection.exchange({.method = "GET", .target = "/healthz"})); }));
+    pings.push_back(microseconds(
+        [&] { expect_success(connection.exchange({.method = "GET", .target = "/healthz"})); }));
   }
   compare("GetKernel, memory hit", hits, "/healthz", pings);
 }
@@ -93,7 +109,8 @@ void time_misses(const test::Daemon& daemon, const std::vector<Case>& cases) {
     const double time = microseconds([&] { response = daemon.channel().get_kernel(request); });
     if (response.cache() != "miss") continue;
     misses.push_back(time);
-    compiles.push_back(microseconds([&] { std::ignore = nvrtc.compile(response.source(), "sm_90"); }));
+    compiles.push_back(
+        microseconds([&] { std::ignore = nvrtc.compile(response.source(), "sm_90"); }));
   }
   compare("GetKernel, miss", misses, "NVRTC alone", compiles);
 }
@@ -102,10 +119,13 @@ void time_planning(std::string_view what, const std::vector<Permutation>& permut
   const Architecture architecture = parse_architecture("sm_90");
   std::vector<double> times;
   for (const Permutation& permutation : permutations) {
-    const auto plan = [&] { choose_plan(classify(canonicalize(lower(permutation))), architecture); };
+    const auto plan = [&] {
+      choose_plan(classify(canonicalize(lower(permutation))), architecture);
+    };
     times.push_back(median({microseconds(plan), microseconds(plan), microseconds(plan)}));
   }
-  fmt::print("{:<26}{:>12.2f} us   {:<16}{:>12.2f} us\n", what, median(times), "worst", std::ranges::max(times));
+  fmt::print("{:<26}{:>12.2f} us   {:<16}{:>12.2f} us\n", what, median(times), "worst",
+             std::ranges::max(times));
 }
 
 // At most 40 axes can be longer than 1.
@@ -113,7 +133,9 @@ std::vector<Permutation> highest_ranks() {
   test::Random random(1);
   std::vector<Permutation> permutations;
   for (int i = 0; i < 50; ++i) {
-    permutations.push_back({.dtype = random.pick({"uint8", "float32"}), .shape = std::vector<Int>(kMaxRank, 1), .axes = random.permutation(kMaxRank)});
+    permutations.push_back({.dtype = random.pick({"uint8", "float32"}),
+                            .shape = std::vector<Int>(kMaxRank, 1),
+                            .axes = random.permutation(kMaxRank)});
     std::fill_n(permutations.back().shape.begin(), random.between(26, 40), 2);
   }
   return permutations;
@@ -126,18 +148,21 @@ double resident_mib(pid_t pid) {
   return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / kMiB;
 }
 
-// Each request names a GPU model of its own, so each is planned and remembered anew, but few compile.
+// Each request names a GPU model of its own, so each is planned and remembered anew, but few
+// compile.
 void watch_memory() {
   constexpr int kRequests = 100'000;
   test::Daemon daemon;
   Connection connection = daemon.channel().connect();
   fmt::print("front memory: idle {:.1f} MiB", resident_mib(daemon.process().pid()));
   for (int i = 1; i <= kRequests; ++i) {
-    v1::GetKernelRequest request = test::kernel_request({.dtype = "float32", .shape = {i % 100 + 2, i / 1000 + 2}});
+    v1::GetKernelRequest request =
+        test::kernel_request({.dtype = "float32", .shape = {i % 100 + 2, i / 1000 + 2}});
     request.set_gpu_model(std::to_string(i));
     const std::string body = request.SerializeAsString();
     expect_success(connection.exchange(get_kernel_request(body)));
-    if (i % (kRequests / 4) == 0) fmt::print(", {:.1f} after {}", resident_mib(daemon.process().pid()), i);
+    if (i % (kRequests / 4) == 0)
+      fmt::print(", {:.1f} after {}", resident_mib(daemon.process().pid()), i);
   }
   fmt::print(" distinct requests\n");
 }

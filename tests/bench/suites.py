@@ -72,7 +72,11 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--megabytes", type=float, nargs=2, default=(150, 300))
     args = parser.parse_args()
-    cases = random_suite(args.seed, args.count, args.megabytes) if args.suite == "random" else small_suite()
+    cases = (
+        random_suite(args.seed, args.count, args.megabytes)
+        if args.suite == "random"
+        else small_suite()
+    )
     for case in cases:
         print(json.dumps({"suite": args.suite, **case}, separators=(",", ":")))
 

@@ -54,11 +54,13 @@ TEST(DiskStore, StaysWithinItsLimitAndKeepsWhatIsUsed) {
     ASSERT_TRUE(store.write(key_number(i), std::string(8000, 'x')));
     // File times are coarse, so the order of use is spelled out.
     const std::string name = key_number(i).text();
-    fs::last_write_time(directory / "kernels/" + name.substr(0, 2) + "/" + name, fs::file_time_type::clock::now() - std::chrono::minutes(200 - i));
+    fs::last_write_time(directory / "kernels/" + name.substr(0, 2) + "/" + name,
+                        fs::file_time_type::clock::now() - std::chrono::minutes(200 - i));
     ASSERT_TRUE(store.read(key_number(0)));
     store.trim();
     std::uintmax_t bytes = 0;
-    for (const auto& file : fs::recursive_directory_iterator(directory.path())) bytes += file.is_regular_file() ? file.file_size() : 0;
+    for (const auto& file : fs::recursive_directory_iterator(directory.path()))
+      bytes += file.is_regular_file() ? file.file_size() : 0;
     ASSERT_LE(bytes, 256 * kKiB);
   }
   EXPECT_TRUE(store.read(key_number(99)));

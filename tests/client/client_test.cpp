@@ -14,7 +14,9 @@ namespace {
 using test::is_refused;
 
 // The mock never touches them.
-void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+void* pointer(std::uintptr_t address) {
+  return reinterpret_cast<void*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
 constexpr std::uintptr_t kSource = std::uintptr_t{1} << 40;
 constexpr std::uintptr_t kDestination = kSource * 2;
 
@@ -22,7 +24,8 @@ class ClientTest : public testing::Test {
  protected:
   // Once it is loaded, the client's own dlopen finds it by its name.
   static int launches() {
-    static void* const kMock = dlopen((test::program_directory() + "/mock/libcuda.so.1").c_str(), RTLD_NOW);
+    static void* const kMock =
+        dlopen((test::program_directory() + "/mock/libcuda.so.1").c_str(), RTLD_NOW);
     return reinterpret_cast<int (*)()>(dlsym(kMock, "mock_launch_count"))();
   }
   [[nodiscard]] int new_launches() const { return launches() - launches_before_; }
@@ -34,10 +37,12 @@ class ClientTest : public testing::Test {
 };
 
 TEST_F(ClientTest, ANewSizeOfAKeptClassMakesNoCall) {
-  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, pointer(kDestination), pointer(kSource));
+  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, pointer(kDestination),
+                 pointer(kSource));
   const std::uint64_t before = daemon_.requests();
   for (Int tokens = 3003; tokens < 4096; tokens += 2) {
-    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, pointer(kDestination), pointer(kSource));
+    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, pointer(kDestination),
+                   pointer(kSource));
   }
   EXPECT_EQ(daemon_.requests(), before + 1);
   EXPECT_EQ(new_launches(), 548);
@@ -49,9 +54,11 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
   EXPECT_LE(daemon_.compiles(), 20);
   kill(daemon_.process().pid(), SIGKILL);
   daemon_.process().wait();
-  for (keys.shape[1] = 1; keys.shape[1] <= 4096; ++keys.shape[1]) client_.launch(keys, pointer(kDestination), pointer(kSource));
+  for (keys.shape[1] = 1; keys.shape[1] <= 4096; ++keys.shape[1])
+    client_.launch(keys, pointer(kDestination), pointer(kSource));
   EXPECT_EQ(new_launches(), 4096);
-  EXPECT_THAT([&] { return client_.kernel({.dtype = "int8", .shape = {3, 5}}); }, test::fails_with(Code::kUnavailable, "no daemon answers"));
+  EXPECT_THAT([&] { return client_.kernel({.dtype = "int8", .shape = {3, 5}}); },
+              test::fails_with(Code::kUnavailable, "no daemon answers"));
 }
 
 TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
@@ -65,7 +72,8 @@ TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
 TEST_F(ClientTest, BadPointersLaunchNothing) {
   const Kernel kernel = client_.kernel(matrix_);
   EXPECT_THAT([&] { kernel.launch(pointer(kSource), pointer(kSource)); }, is_refused("overlaps"));
-  EXPECT_THAT([&] { kernel.launch(pointer(kDestination + 1), pointer(kSource)); }, is_refused("multiple of 2"));
+  EXPECT_THAT([&] { kernel.launch(pointer(kDestination + 1), pointer(kSource)); },
+              is_refused("multiple of 2"));
   EXPECT_THAT([&] { client_.launch(matrix_, nullptr, pointer(kSource)); }, is_refused("null"));
   client_.kernel({.dtype = "int8", .shape = {0, 5}}).launch(nullptr, nullptr);
   EXPECT_EQ(new_launches(), 0);
@@ -74,14 +82,21 @@ TEST_F(ClientTest, BadPointersLaunchNothing) {
 TEST_F(ClientTest, TheCInterfaceLaunchesAndReportsErrors) {
   const std::array<int64_t, 1> shape{12};
   const permuted_size size{"b", 3};
-  permuted_permutation permutation{.struct_size = sizeof permutation, .dtype = "int8", .rank = 1, .shape = shape.data(),
-                                   .pattern = "(a b) -> b a", .sizes = &size, .size_count = 1};
+  permuted_permutation permutation{.struct_size = sizeof permutation,
+                                   .dtype = "int8",
+                                   .rank = 1,
+                                   .shape = shape.data(),
+                                   .pattern = "(a b) -> b a",
+                                   .sizes = &size,
+                                   .size_count = 1};
   permuted_client* client = nullptr;
   permuted_kernel* kernel = nullptr;
   ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
   const permuted_extent_range range{0, 3, 30};
   EXPECT_EQ(permuted_client_prepare(client, &permutation, &range, 1), 0);
-  EXPECT_EQ(permuted_client_launch(client, &permutation, pointer(kDestination), pointer(kSource), nullptr), 0);
+  EXPECT_EQ(permuted_client_launch(client, &permutation, pointer(kDestination), pointer(kSource),
+                                   nullptr),
+            0);
   ASSERT_EQ(permuted_kernel_create(client, &permutation, &kernel), 0);
   permuted_client_destroy(client);
   EXPECT_EQ(permuted_kernel_launch(kernel, pointer(kDestination), pointer(kSource), nullptr), 0);

@@ -11,10 +11,12 @@ namespace {
 TEST(HostCopy, MatchesThePlainLoop) {
   test::Random random(11);
   for (int round = 0; round < 400; ++round) {
-    const Permutation permutation = test::random_permutation(random, round % 40 == 0 ? 5 * kMiB : random.pick({100, 200'000}));
+    const Permutation permutation =
+        test::random_permutation(random, round % 40 == 0 ? 5 * kMiB : random.pick({100, 200'000}));
     test::Buffers buffers(permutation);
     std::atomic<Int> reported = 0;
-    host_copy(lower(permutation), buffers.destination(), buffers.source(), [&](Int bytes) { reported += bytes; });
+    host_copy(lower(permutation), buffers.destination(), buffers.source(),
+              [&](Int bytes) { reported += bytes; });
     ASSERT_EQ(buffers.mismatch(), "") << test::describe(permutation);
     ASSERT_EQ(reported, lower(permutation).bytes());
   }
@@ -22,13 +24,19 @@ TEST(HostCopy, MatchesThePlainLoop) {
 
 TEST(HostCopy, RefusesATransposeOntoItself) {
   std::vector<float> matrix{1, 2, 3, 4};
-  EXPECT_THAT([&] { host_copy(lower({.dtype = "float32", .shape = {2, 2}}), matrix.data(), matrix.data()); }, test::is_refused("overlaps"));
+  EXPECT_THAT(
+      [&] {
+        host_copy(lower({.dtype = "float32", .shape = {2, 2}}), matrix.data(), matrix.data());
+      },
+      test::is_refused("overlaps"));
   EXPECT_THAT(matrix, testing::ElementsAre(1, 2, 3, 4));
 }
 
 TEST(HostCopy, CopiesBetweenInterleavedSlices) {
   std::vector<int> pairs{1, 0, 2, 0, 3, 0};
-  host_copy(lower({.dtype = "int32", .shape = {3}, .source_strides = {2}, .destination_strides = {-2}}), &pairs[5], pairs.data());
+  host_copy(
+      lower({.dtype = "int32", .shape = {3}, .source_strides = {2}, .destination_strides = {-2}}),
+      &pairs[5], pairs.data());
   EXPECT_THAT(pairs, testing::ElementsAre(1, 3, 2, 2, 3, 1));
 }
 

@@ -12,8 +12,10 @@
 namespace permuted::emulator {
 namespace {
 
-// Writes the embedded templates, so the very text that NVRTC gets is tested. Returns their includes.
-std::string write_templates(const test::TemporaryDirectory& directory, const std::optional<Mutation>& mutation) {
+// Writes the embedded templates, so the very text that NVRTC gets is tested. Returns their
+// includes.
+std::string write_templates(const test::TemporaryDirectory& directory,
+                            const std::optional<Mutation>& mutation) {
   std::string includes;
   for (const SourceFile& file : kernel_templates()) {
     if (file.name == "hardware.cuh") continue;
@@ -33,7 +35,8 @@ std::string write_templates(const test::TemporaryDirectory& directory, const std
 
 }  // namespace
 
-std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels, const std::optional<Mutation>& mutation) {
+std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
+                               const std::optional<Mutation>& mutation) {
   const test::TemporaryDirectory directory;
   std::string program = write_templates(directory, mutation);
   std::map<std::string, std::size_t> numbers;
@@ -42,7 +45,8 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels, const s
     if (!is_new) continue;
     program += fmt::format(
         "namespace kernel_{0} {{\n{1}}}\n"
-        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{0}(void** arguments) {{\n"
+        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{0}(void** arguments) "
+        "{{\n"
         "  permuted::emulator::call_kernel(kernel_{0}::{2}, arguments);\n}}\n",
         entry->second, kernel.text, kernel.entry);
   }
@@ -51,8 +55,9 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels, const s
   // Fibers leave stack poison behind, so AddressSanitizer watches the heap only.
   const test::Finished compiler = test::run(
       {PERMUTED_HOST_COMPILER, "-std=c++20", "-O0", "-shared", "-fPIC", "-fvisibility=hidden",
-       "-fsanitize=address,alignment,bounds,shift", "-fno-sanitize-recover=all", "--param=asan-stack=0",
-       "-I" PERMUTED_SOURCE_DIR "/tests/emulator/host", directory / "kernels.cpp", "-o", directory / "kernels.so"});
+       "-fsanitize=address,alignment,bounds,shift", "-fno-sanitize-recover=all",
+       "--param=asan-stack=0", "-I" PERMUTED_SOURCE_DIR "/tests/emulator/host",
+       directory / "kernels.cpp", "-o", directory / "kernels.so"});
   if (compiler.exit_code != 0) throw std::runtime_error(compiler.errors);
   void* library = dlopen((directory / "kernels.so").c_str(), RTLD_NOW);
   if (library == nullptr) throw std::runtime_error(dlerror());

@@ -29,11 +29,13 @@ Case planned(const Permutation& permutation, std::optional<Strategy> strategy = 
   return {permutation, choose_plan(class_of(permutation), hopper(), strategy)};
 }
 
-std::vector<emulator::KernelEntry> build(const std::vector<Case>& cases,
-                                         const std::optional<emulator::Mutation>& mutation = std::nullopt) {
+std::vector<emulator::KernelEntry> build(
+    const std::vector<Case>& cases,
+    const std::optional<emulator::Mutation>& mutation = std::nullopt) {
   std::vector<emulator::KernelSource> sources;
   sources.reserve(cases.size());
-  for (const Case& each : cases) sources.push_back({render_source(each.plan), each.plan.recipe.entry});
+  for (const Case& each : cases)
+    sources.push_back({render_source(each.plan), each.plan.recipe.entry});
   return emulator::build(sources, mutation);
 }
 
@@ -45,11 +47,13 @@ struct Memory {
 };
 
 // Runs the blocks from `first` to `first + count`, counting round from the last to the first.
-emulator::Outcome emulate(emulator::KernelEntry entry, const Case& each, Memory memory, Int first = 0, Int count = kMaxElements) {
+emulator::Outcome emulate(emulator::KernelEntry entry, const Case& each, Memory memory,
+                          Int first = 0, Int count = kMaxElements) {
   const Recipe& recipe = each.plan.recipe;
   Binding binding = bind_problem(recipe, canonicalize(lower(each.permutation)));
   std::vector<unsigned> blocks;
-  for (Int i = 0; i < std::min<Int>(count, binding.blocks); ++i) blocks.push_back((first + binding.blocks + i) % binding.blocks);
+  for (Int i = 0; i < std::min<Int>(count, binding.blocks); ++i)
+    blocks.push_back((first + binding.blocks + i) % binding.blocks);
   return emulator::run({.entry = entry,
                         .arguments = {&memory.source, &memory.destination, binding.geometry.data()},
                         .threads = static_cast<unsigned>(recipe.threads),
@@ -63,17 +67,21 @@ emulator::Outcome emulate(emulator::KernelEntry entry, const Case& each, Memory 
 // Empty if every byte is right, is written once, and nothing else is touched.
 std::string fault_in(emulator::KernelEntry entry, const Case& each) {
   test::Buffers buffers(each.permutation);
-  const emulator::Outcome outcome =
-      emulate(entry, each, {buffers.source(), buffers.destination(), buffers.source_view(), buffers.destination_view()});
+  const emulator::Outcome outcome = emulate(
+      entry, each,
+      {buffers.source(), buffers.destination(), buffers.source_view(), buffers.destination_view()});
   if (outcome.fault) return *outcome.fault;
   if (std::string mismatch = buffers.mismatch(); !mismatch.empty()) return mismatch;
-  return static_cast<Int>(outcome.bytes_written) == lower(each.permutation).bytes() ? "" : "a byte was written twice";
+  return static_cast<Int>(outcome.bytes_written) == lower(each.permutation).bytes()
+             ? ""
+             : "a byte was written twice";
 }
 
 void expect_exact(const std::vector<Case>& cases) {
   const std::vector<emulator::KernelEntry> entries = build(cases);
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    EXPECT_EQ(fault_in(entries[i], cases[i]), "") << test::describe(cases[i].permutation) << "\n" << to_string(cases[i].plan.choice);
+    EXPECT_EQ(fault_in(entries[i], cases[i]), "") << test::describe(cases[i].permutation) << "\n"
+                                                  << to_string(cases[i].plan.choice);
   }
 }
 
@@ -99,9 +107,18 @@ TEST(Emulator, InputsThatBrokeOtherTools) {
       planned({.dtype = "float64", .shape = {1, 100}, .axes = {0, 1}, .source_strides = {0, 1}}),
       planned({.dtype = "float64", .shape = {3, 4}, .axes = {0, 1}, .source_strides = {4, -1}}),
       planned({.dtype = "float32", .shape = {2, 3}, .axes = {0, 1}, .destination_strides = {5, 1}}),
-      planned({.dtype = "float32", .shape = {128, 256}, .axes = {1, 0}, .source_alignment = 4, .destination_alignment = 4}),
-      planned({.dtype = "int8", .shape = {32, 466}, .axes = {0, 1}, .destination_strides = {512, 1}}),
-      planned({.dtype = "int32", .shape = {32, 32}, .axes = {1, 0}, .destination_strides = {64, 1}, .destination_alignment = 4}),
+      planned({.dtype = "float32",
+               .shape = {128, 256},
+               .axes = {1, 0},
+               .source_alignment = 4,
+               .destination_alignment = 4}),
+      planned(
+          {.dtype = "int8", .shape = {32, 466}, .axes = {0, 1}, .destination_strides = {512, 1}}),
+      planned({.dtype = "int32",
+               .shape = {32, 32},
+               .axes = {1, 0},
+               .destination_strides = {64, 1},
+               .destination_alignment = 4}),
       planned({.dtype = "uint8", .shape = {}, .axes = {}}),
   });
 }
@@ -120,13 +137,15 @@ TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
       Permutation& permutation = varied.permutation;
       const Int axis = random.between(0, std::ssize(permutation.shape) - 1);
       if (attempt < 2) {
-        (attempt == 0 ? permutation.source_alignment : permutation.destination_alignment) = parse_dtype(permutation.dtype).alignment;
+        (attempt == 0 ? permutation.source_alignment : permutation.destination_alignment) =
+            parse_dtype(permutation.dtype).alignment;
       } else if (attempt < 5 && !permutation.source_strides.empty()) {
         permutation.source_strides[axis] += random.pick({-1, 1, 16});
       } else {
         Int& extent = permutation.shape[axis];
         extent = std::max<Int>(1, extent + random.pick({-64, -16, -1, 1}));
-        if (!permutation.destination_strides.empty()) extent = std::min(extent, kept[i].permutation.shape[axis]);
+        if (!permutation.destination_strides.empty())
+          extent = std::min(extent, kept[i].permutation.shape[axis]);
       }
       if (!contains(varied.plan.recipe.problem_class, canonicalize(lower(permutation)))) {
         EXPECT_ANY_THROW(bind_problem(varied.plan.recipe, canonicalize(lower(permutation))));
@@ -145,7 +164,9 @@ TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
 class SparseMemory {
  public:
   explicit SparseMemory(std::size_t bytes)
-      : bytes_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)), bytes) {}
+      : bytes_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
+               bytes) {}
   ~SparseMemory() { munmap(bytes_.data(), bytes_.size()); }
   SparseMemory(const SparseMemory&) = delete;
   SparseMemory& operator=(const SparseMemory&) = delete;
@@ -169,33 +190,49 @@ TEST(Emulator, IndicesAreWideEnoughAroundEveryPowerOfTwo) {
     const Int rows = cases[i].permutation.shape[0];
     const SparseMemory source(rows * 65536);
     const SparseMemory destination(rows * 65536);
-    const auto last_column = [&](Int row) -> std::byte& { return source.bytes()[row * 65536 + 65535]; };
-    for (Int row = rows - 100; row < rows; ++row) last_column(row) = static_cast<std::byte>(row % 251 + 1);
-    const emulator::Outcome outcome = emulate(entries[i], cases[i], {source.bytes().data(), destination.bytes().data(), source.bytes(), destination.bytes()}, -80, 80);
+    const auto last_column = [&](Int row) -> std::byte& {
+      return source.bytes()[row * 65536 + 65535];
+    };
+    for (Int row = rows - 100; row < rows; ++row)
+      last_column(row) = static_cast<std::byte>(row % 251 + 1);
+    const emulator::Outcome outcome = emulate(
+        entries[i], cases[i],
+        {source.bytes().data(), destination.bytes().data(), source.bytes(), destination.bytes()},
+        -80, 80);
     EXPECT_EQ(outcome.fault, std::nullopt);
-    for (Int row = rows - 100; row < rows; ++row) ASSERT_EQ(destination.bytes()[65535 * rows + row], last_column(row)) << rows;
+    for (Int row = rows - 100; row < rows; ++row)
+      ASSERT_EQ(destination.bytes()[65535 * rows + row], last_column(row)) << rows;
   }
 }
 
 class Mutants : public testing::TestWithParam<emulator::Mutation> {};
 
 TEST_P(Mutants, AreCaught) {
-  const Case ragged = planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled);
-  EXPECT_NE(fault_in(build({ragged}, GetParam())[0], ragged), "");
+  const Case ragged =
+      planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled);
+  const emulator::KernelEntry mutant = build({ragged}, GetParam())[0];
+  // A sanitizer may catch it first, and that ends the process.
+  const auto abort_on_fault = [&] {
+    if (!fault_in(mutant, ragged).empty()) std::abort();
+  };
+  EXPECT_DEATH(abort_on_fault(), "");
 }
 
 TEST(Emulator, TheMutantsProblemPassesUnchanged) {
-  expect_exact({planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled)});
+  expect_exact(
+      {planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled)});
 }
 
 INSTANTIATE_TEST_SUITE_P(
     Emulator, Mutants,
-    testing::Values(emulator::Mutation{"tiled.cuh", "wait_for_fetches();\n    barrier();", "wait_for_fetches();"},
-                    emulator::Mutation{"tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
-                    emulator::Mutation{"tiled.cuh", "shared::wait_for_fetches();", ""},
-                    emulator::Mutation{"tiled.cuh", "row < source_count_", "row <= source_count_"},
-                    emulator::Mutation{"tiled.cuh", "byte >= share.end", "byte > share.end"},
-                    emulator::Mutation{"geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
+    testing::Values(
+        emulator::Mutation{"tiled.cuh", "wait_for_fetches();\n    barrier();",
+                           "wait_for_fetches();"},
+        emulator::Mutation{"tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
+        emulator::Mutation{"tiled.cuh", "shared::wait_for_fetches();", ""},
+        emulator::Mutation{"tiled.cuh", "row < source_count_", "row <= source_count_"},
+        emulator::Mutation{"tiled.cuh", "kChunkBytes > share.end", "kChunkBytes >= share.end"},
+        emulator::Mutation{"geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
     [](const auto& param) { return std::to_string(param.index); });
 
 }  // namespace

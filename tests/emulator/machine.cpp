@@ -34,7 +34,10 @@ struct Thread {
 class Machine {
  public:
   explicit Machine(const Launch& launch)
-      : launch_(launch), random_(launch.seed), threads_(launch.threads), order_(launch.threads),
+      : launch_(launch),
+        random_(launch.seed),
+        threads_(launch.threads),
+        order_(launch.threads),
         shared_(launch.shared_bytes) {
     std::iota(order_.begin(), order_.end(), 0);
   }
@@ -42,7 +45,8 @@ class Machine {
   void run_block(unsigned index) {
     block = index;
     const auto noise = static_cast<unsigned char>(random_() | 1U);
-    for (std::size_t i = 0; i < shared_.size(); ++i) shared_[i] = static_cast<unsigned char>(i * noise);
+    for (std::size_t i = 0; i < shared_.size(); ++i)
+      shared_[i] = static_cast<unsigned char>(i * noise);
     std::vector<void*> arguments = launch_.arguments;
     for (Thread& each : threads_) {
       each.copies.clear();
@@ -60,12 +64,15 @@ class Machine {
   unsigned char* shared() { return shared_.data(); }
   std::vector<AsyncCopy>& copies() { return threads_[thread].copies; }
 
-  bool allow(std::string_view access, const void* address, unsigned bytes, std::span<const std::byte> range) {
+  bool allow(std::string_view access, const void* address, unsigned bytes,
+             std::span<const std::byte> range) {
     const auto at = reinterpret_cast<std::uintptr_t>(address);
-    const auto offset = static_cast<std::int64_t>(at - reinterpret_cast<std::uintptr_t>(range.data()));
+    const auto offset =
+        static_cast<std::int64_t>(at - reinterpret_cast<std::uintptr_t>(range.data()));
     if (at % bytes == 0 && offset >= 0 && offset + bytes <= std::ssize(range)) return true;
-    report(fmt::format("{} {} of {} bytes at {} in a range of {}", at % bytes == 0 ? "outside" : "misaligned",
-                       access, bytes, offset, range.size()));
+    report(fmt::format("{} {} of {} bytes at {} in a range of {}",
+                       at % bytes == 0 ? "outside" : "misaligned", access, bytes, offset,
+                       range.size()));
     return false;
   }
   [[nodiscard]] const Launch& launch() const { return launch_; }
@@ -85,7 +92,8 @@ class Machine {
       if (fiber) fiber = std::move(fiber).resume();
       if (fiber) ++waiting;
     }
-    if (waiting != 0 && waiting != launch_.threads) report("a barrier that only some threads reach");
+    if (waiting != 0 && waiting != launch_.threads)
+      report("a barrier that only some threads reach");
     return waiting != 0;
   }
 
@@ -121,23 +129,27 @@ void block_barrier() { current->wait_at_barrier(); }
 unsigned char* shared_memory() { return current->shared(); }
 
 void read_global(void* value, const unsigned char* address, unsigned bytes) {
-  if (current->allow("read", address, bytes, current->launch().readable)) std::memcpy(value, address, bytes);
+  if (current->allow("read", address, bytes, current->launch().readable))
+    std::memcpy(value, address, bytes);
 }
 
 void write_global(unsigned char* address, const void* value, unsigned bytes) {
-  if (current->allow("write", address, bytes, current->launch().writable)) std::memcpy(address, value, bytes);
+  if (current->allow("write", address, bytes, current->launch().writable))
+    std::memcpy(address, value, bytes);
   current->outcome.bytes_written += bytes;
 }
 
 void start_async_copy(unsigned char* shared, const unsigned char* global) {
-  const std::span memory(reinterpret_cast<std::byte*>(current->shared()), current->launch().shared_bytes);
+  const std::span memory(reinterpret_cast<std::byte*>(current->shared()),
+                         current->launch().shared_bytes);
   if (!current->allow("copy to shared memory", shared, kAsyncCopyBytes, memory)) return;
   AsyncCopy& copy = current->copies().emplace_back(AsyncCopy{shared, {}});
   read_global(copy.data.data(), global, kAsyncCopyBytes);
 }
 
 void finish_async_copies() {
-  for (const AsyncCopy& copy : current->copies()) std::memcpy(copy.shared, copy.data.data(), kAsyncCopyBytes);
+  for (const AsyncCopy& copy : current->copies())
+    std::memcpy(copy.shared, copy.data.data(), kAsyncCopyBytes);
   current->copies().clear();
 }
 

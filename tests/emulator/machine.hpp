@@ -20,7 +20,8 @@ struct Launch {
   KernelEntry entry = nullptr;
   std::vector<void*> arguments;
   unsigned threads = 0;
-  std::vector<unsigned> blocks;  // The block indices to run: all of a grid, or a sample of a huge one.
+  std::vector<unsigned>
+      blocks;  // The block indices to run: all of a grid, or a sample of a huge one.
   std::size_t shared_bytes = 0;
   std::span<const std::byte> readable;  // Global memory outside these is a fault, to the byte.
   std::span<std::byte> writable;

@@ -1,5 +1,5 @@
-// A stand-in for libcuda.so.1 with one GPU, whose memory is the host's and whose kernels do nothing.
-// It lets CI reach the code that loads, launches and survives faults.
+// A stand-in for libcuda.so.1 with one GPU, whose memory is the host's and whose kernels do
+// nothing. It lets CI reach the code that loads, launches and survives faults.
 //
 // An IPC handle holds the size of its allocation in its first eight bytes.
 // While the file $MOCK_CUDA_FAULT exists, a launch causes a sticky error.
@@ -23,7 +23,9 @@ CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
 std::map<std::string, CUdeviceptr> opened;
 
-void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+void* host(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
 
 template <class T, class Value>
 CUresult give(T* out, Value value) {
@@ -52,19 +54,27 @@ CUresult cuDriverGetVersion(int* version) { return give(version, 13000); }
 CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "CUDA_ERROR_MOCK"); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "a mock fault"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
-CUresult cuDeviceGetName(char* name, int, CUdevice) { return copy(name, "Mock GPU", sizeof "Mock GPU"); }
-CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) { return copy(uuid, "0123456789abcdef", sizeof *uuid); }
+CUresult cuDeviceGetName(char* name, int, CUdevice) {
+  return copy(name, "Mock GPU", sizeof "Mock GPU");
+}
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) {
+  return copy(uuid, "0123456789abcdef", sizeof *uuid);
+}
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give_handle(context); }
 CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
-CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned, CUlibraryOption*, void**, unsigned) {
+CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
+                           CUlibraryOption*, void**, unsigned) {
   return give_handle(library);
 }
-CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) { return give_handle(kernel); }
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void**, void**) {
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) {
+  return give_handle(kernel);
+}
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, CUstream, void**, void**) {
   ++launches;
   const char* fault = std::getenv("MOCK_CUDA_FAULT");
   if (fault != nullptr && access(fault, F_OK) == 0) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -81,9 +91,15 @@ CUresult cuMemFree(CUdeviceptr address) {
   return sticky;
 }
 CUresult cuMemGetInfo(size_t* free, size_t* total) { return give(free, *total = 100 << 20); }
-CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) { return give(bytes, sizes[*base = address]); }
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) { return copy(host(to), from, bytes); }
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) { return copy(to, host(from), bytes); }
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return give(bytes, sizes[*base = address]);
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return copy(host(to), from, bytes);
+}
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return copy(to, host(from), bytes);
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
   std::memset(host(to), value, bytes);
   return sticky;

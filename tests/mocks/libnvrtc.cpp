@@ -1,5 +1,5 @@
-// A stand-in for NVRTC whose every cubin is the text MOCK_BUILD. It is built twice, with one version
-// number, to play a library that is replaced.
+// A stand-in for NVRTC whose every cubin is the text MOCK_BUILD. It is built twice, with one
+// version number, to play a library that is replaced.
 #include <cstring>
 
 #pragma GCC visibility push(default)
@@ -21,7 +21,10 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram, char* cubin) {
   return NVRTC_SUCCESS;
 }
 const char* nvrtcGetErrorString(nvrtcResult) { return ""; }
-nvrtcResult nvrtcCreateProgram(nvrtcProgram*, const char*, const char*, int, const char* const*, const char* const*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcCreateProgram(nvrtcProgram*, const char*, const char*, int, const char* const*,
+                               const char* const*) {
+  return NVRTC_SUCCESS;
+}
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram*) { return NVRTC_SUCCESS; }
 nvrtcResult nvrtcCompileProgram(nvrtcProgram, int, const char* const*) { return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram, size_t*) { return NVRTC_SUCCESS; }

@@ -13,7 +13,9 @@ namespace {
 
 using test::is_refused;
 
-ProblemClass class_of(const Permutation& permutation) { return classify(canonicalize(lower(permutation))); }
+ProblemClass class_of(const Permutation& permutation) {
+  return classify(canonicalize(lower(permutation)));
+}
 
 Plan plan_of(const Permutation& permutation, std::optional<Strategy> strategy = std::nullopt) {
   return choose_plan(class_of(permutation), parse_architecture("sm_90"), strategy);
@@ -21,7 +23,8 @@ Plan plan_of(const Permutation& permutation, std::optional<Strategy> strategy = 
 
 std::size_t kernels_for_sweep(const Permutation& permutation, Int axis) {
   std::set<std::string> sources;
-  for (const Permutation& member : one_of_each_class(permutation, std::array{ExtentRange{axis, 1, 4096}})) {
+  for (const Permutation& member :
+       one_of_each_class(permutation, std::array{ExtentRange{axis, 1, 4096}})) {
     sources.insert(render_source(plan_of(member)));
   }
   return sources.size();
@@ -29,16 +32,21 @@ std::size_t kernels_for_sweep(const Permutation& permutation, Int axis) {
 
 TEST(Planner, ASweepOfTokenCountsNeedsFewKernels) {
   EXPECT_LE(kernels_for_sweep({.dtype = "float16", .shape = {1, 4096}}, 0), 20);
-  EXPECT_LE(kernels_for_sweep({.dtype = "float16", .shape = {1, 32, 128}, .axes = {1, 0, 2}}, 0), 20);
-  EXPECT_LE(kernels_for_sweep({.dtype = "float16", .shape = {8, 1, 32, 128}, .axes = {0, 2, 3, 1}}, 1), 20);
+  EXPECT_LE(kernels_for_sweep({.dtype = "float16", .shape = {1, 32, 128}, .axes = {1, 0, 2}}, 0),
+            20);
+  EXPECT_LE(
+      kernels_for_sweep({.dtype = "float16", .shape = {8, 1, 32, 128}, .axes = {0, 2, 3, 1}}, 1),
+      20);
 }
 
 TEST(Planner, EveryProblemIsInItsClassAndFitsEveryArchitecture) {
   test::Random random(3);
   for (int round = 0; round < 300; ++round) {
-    const Permutation permutation = test::random_permutation(random, random.pick({kKiB, 4 * kMiB, 200 * kMiB, 20 * kGiB}));
+    const Permutation permutation =
+        test::random_permutation(random, random.pick({kKiB, 4 * kMiB, 200 * kMiB, 20 * kGiB}));
     const Canonical canonical = canonicalize(lower(permutation));
-    const Architecture architecture = parse_architecture(random.pick({"sm_80", "sm_86", "sm_90", "sm_120"}));
+    const Architecture architecture =
+        parse_architecture(random.pick({"sm_80", "sm_86", "sm_90", "sm_120"}));
     const Recipe recipe = choose_plan(classify(canonical), architecture).recipe;
     EXPECT_GT(bind_problem(recipe, canonical).blocks, 0) << test::describe(permutation);
     EXPECT_LE(recipe.shared_bytes, architecture.shared_bytes_per_block);
@@ -47,33 +55,42 @@ TEST(Planner, EveryProblemIsInItsClassAndFitsEveryArchitecture) {
 }
 
 TEST(Planner, ServesTheHighestRank) {
-  Permutation permutation{.dtype = "uint8", .shape = std::vector<Int>(64, 1), .axes = std::vector<Int>(64)};
+  Permutation permutation{
+      .dtype = "uint8", .shape = std::vector<Int>(64, 1), .axes = std::vector<Int>(64)};
   std::fill_n(permutation.shape.begin(), 40, 2);
   std::iota(permutation.axes.rbegin(), permutation.axes.rend(), 0);
   const Plan plan = plan_of(permutation);
-  EXPECT_EQ(bind_problem(plan.recipe, canonicalize(lower(permutation))).blocks * plan.rows.tile_bytes, kMaxElements);
+  EXPECT_EQ(
+      bind_problem(plan.recipe, canonicalize(lower(permutation))).blocks * plan.rows.tile_bytes,
+      kMaxElements);
 }
 
 TEST(Planner, PadsAMatrixTransposeToFewBankConflicts) {
   for (const char* dtype : {"uint8", "float16", "float32", "float64", "complex128"}) {
-    EXPECT_LE(plan_of({.dtype = dtype, .shape = {8192, 8192}}, Strategy::kTiled).gather.conflict_ways, 2) << dtype;
+    EXPECT_LE(
+        plan_of({.dtype = dtype, .shape = {8192, 8192}}, Strategy::kTiled).gather.conflict_ways, 2)
+        << dtype;
   }
 }
 
 TEST(Planner, IndexWidthFollowsTheBytesSpanned) {
   EXPECT_EQ(class_of({.dtype = "float32", .shape = {16384, 16384}}).index_bytes, 4);
   EXPECT_EQ(class_of({.dtype = "float32", .shape = {32767, 32767}}).index_bytes, 8);
-  EXPECT_EQ(class_of({.dtype = "uint8", .shape = {2, 2}, .source_strides = {-(Int{1} << 31), 1}}).index_bytes, 8);
+  EXPECT_EQ(class_of({.dtype = "uint8", .shape = {2, 2}, .source_strides = {-(Int{1} << 31), 1}})
+                .index_bytes,
+            8);
 }
 
 TEST(Planner, AForcedStrategyThatCannotServeNamesItsRule) {
-  EXPECT_THAT([] { plan_of({.dtype = "float32", .shape = {4096, 4096}}, Strategy::kDirect); }, is_refused("direct", "not contiguous on both sides"));
+  EXPECT_THAT([] { plan_of({.dtype = "float32", .shape = {4096, 4096}}, Strategy::kDirect); },
+              is_refused("direct", "not contiguous on both sides"));
   EXPECT_THAT([] { parse_strategy("fast"); }, is_refused("strategy", "'fast'", "tiled"));
 }
 
 TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
   const Permutation permutation{.dtype = "float16", .shape = {8191, 4096}};
-  const std::vector<Plan> plans = tuning_candidates(class_of(permutation), parse_architecture("sm_90"));
+  const std::vector<Plan> plans =
+      tuning_candidates(class_of(permutation), parse_architecture("sm_90"));
   std::set<std::string> names;
   for (const Plan& plan : plans) names.insert(to_string(plan.choice));
   EXPECT_GT(plans.size(), 10);
@@ -82,7 +99,8 @@ TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
 }
 
 TEST(Architecture, TakesTheUsualSpellings) {
-  for (const char* text : {"sm_90", "sm90", "90", "9.0"}) EXPECT_EQ(parse_architecture(text).name, "sm_90");
+  for (const char* text : {"sm_90", "sm90", "90", "9.0"})
+    EXPECT_EQ(parse_architecture(text).name, "sm_90");
   EXPECT_EQ(parse_architecture("sm_100f").number, 100);
   for (const char* text : {"sm_75", "sm_80a", "sm_90f", "compute_90", "sm_90 -G", ""}) {
     EXPECT_THAT([&] { parse_architecture(text); }, is_refused("arch", "sm_120"));
@@ -90,11 +108,15 @@ TEST(Architecture, TakesTheUsualSpellings) {
 }
 
 TEST(ExtentRanges, PassOverExtentsThatAPatternCannotSplit) {
-  const Permutation split{.dtype = "int8", .shape = {1}, .pattern = "(a b) -> b a", .sizes = {{"b", 16}}};
+  const Permutation split{
+      .dtype = "int8", .shape = {1}, .pattern = "(a b) -> b a", .sizes = {{"b", 16}}};
   EXPECT_FALSE(one_of_each_class(split, std::array{ExtentRange{0, 1, 64}}).empty());
-  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{0, 1, 15}}); }, is_refused("does not divide"));
-  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{1, 1, 15}}); }, is_refused("ranges", "axis 1"));
-  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{0, 9, 8}}); }, is_refused("ranges", "9 to 8"));
+  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{0, 1, 15}}); },
+              is_refused("does not divide"));
+  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{1, 1, 15}}); },
+              is_refused("ranges", "axis 1"));
+  EXPECT_THAT([&] { one_of_each_class(split, std::array{ExtentRange{0, 9, 8}}); },
+              is_refused("ranges", "9 to 8"));
 }
 
 }  // namespace

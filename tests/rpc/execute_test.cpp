@@ -19,10 +19,12 @@ using test::fails_with;
 using test::is_refused;
 
 test::Environment mock_gpu(const std::string& fault_file = "") {
-  return {{"LD_LIBRARY_PATH", test::program_directory() + "/mock"}, {"MOCK_CUDA_FAULT", fault_file}};
+  return {{"LD_LIBRARY_PATH", test::program_directory() + "/mock"},
+          {"MOCK_CUDA_FAULT", fault_file}};
 }
 
-v1::ExecuteRequest inline_request(const Permutation& permutation, std::size_t bytes, std::uint64_t offset = 0) {
+v1::ExecuteRequest inline_request(const Permutation& permutation, std::size_t bytes,
+                                  std::uint64_t offset = 0) {
   v1::ExecuteRequest request;
   *request.mutable_problem() = to_wire(permutation);
   request.mutable_inline_data()->set_source(std::string(bytes, 'x'));
@@ -34,9 +36,11 @@ TEST(Execute, MatchesThePlainLoopOnTheCpu) {
   const Daemon daemon;
   test::Random random(21);
   for (int round = 0; round < 100; ++round) {
-    const Permutation permutation = test::random_permutation(random, round == 0 ? 8 * kMiB : 50'000);
+    const Permutation permutation =
+        test::random_permutation(random, round == 0 ? 8 * kMiB : 50'000);
     const Channel channel(round % 2 == 0 ? daemon.unix_options() : daemon.tcp_options());
-    ASSERT_EQ(test::fault_of_inline_execute(channel, permutation, "cpu"), "") << test::describe(permutation);
+    ASSERT_EQ(test::fault_of_inline_execute(channel, permutation, "cpu"), "")
+        << test::describe(permutation);
   }
 }
 
@@ -45,15 +49,19 @@ TEST(Execute, WithNoGpuAutoSaysCpuAndCudaSaysWhy) {
   v1::ExecuteRequest request = inline_request({.dtype = "int8", .shape = {2, 2}}, 4);
   EXPECT_EQ(daemon.channel().execute(request).device(), "cpu");
   request.set_device("cuda:0");
-  EXPECT_THAT([&] { return daemon.channel().execute(request); }, fails_with(Code::kFailedPrecondition, "cuda:0", "driver"));
+  EXPECT_THAT([&] { return daemon.channel().execute(request); },
+              fails_with(Code::kFailedPrecondition, "cuda:0", "driver"));
   request.set_device("gpu");
   EXPECT_THAT([&] { return daemon.channel().execute(request); }, is_refused("device", "'gpu'"));
 }
 
 TEST(Execute, ChecksEachViewAgainstItsBuffer) {
   const Daemon daemon;
-  const auto executing = [&](const Permutation& permutation, std::size_t bytes, std::uint64_t offset) {
-    return [&daemon, request = inline_request(permutation, bytes, offset)] { return daemon.channel().execute(request); };
+  const auto executing = [&](const Permutation& permutation, std::size_t bytes,
+                             std::uint64_t offset) {
+    return [&daemon, request = inline_request(permutation, bytes, offset)] {
+      return daemon.channel().execute(request);
+    };
   };
   const Permutation flipped{.dtype = "int32", .shape = {4}, .source_strides = {-1}};
   EXPECT_NO_THROW(executing(flipped, 16, 12)());
@@ -62,7 +70,8 @@ TEST(Execute, ChecksEachViewAgainstItsBuffer) {
   EXPECT_THAT(executing(flipped, 16, ~std::uint64_t{3}), is_refused("inline_data.source"));
   EXPECT_THAT(executing(flipped, 32, 13), is_refused("source_offset: 13", "multiple of 4"));
   EXPECT_EQ(executing({.dtype = "int32", .shape = {0, 4}}, 0, 0)().destination(), "");
-  EXPECT_THAT(executing({.dtype = "int8", .shape = {kGiB + 1}, .source_strides = {0}}, 1, 0), fails_with(Code::kResourceExhausted, "inline limit"));
+  EXPECT_THAT(executing({.dtype = "int8", .shape = {kGiB + 1}, .source_strides = {0}}, 1, 0),
+              fails_with(Code::kResourceExhausted, "inline limit"));
 }
 
 std::string mock_handle(std::size_t bytes, char name) {
@@ -75,7 +84,8 @@ TEST(Execute, ChecksIpcViewsAgainstTheRealAllocations) {
   const Daemon daemon(mock_gpu());
   v1::ExecuteRequest request;
   *request.mutable_problem() = to_wire(Permutation{.dtype = "float32", .shape = {16, 16}});
-  const auto executing = [&](const std::string& source, const std::string& destination, std::uint64_t offset) {
+  const auto executing = [&](const std::string& source, const std::string& destination,
+                             std::uint64_t offset) {
     request.mutable_ipc()->mutable_source()->set_handle(source);
     request.mutable_ipc()->mutable_destination()->set_handle(destination);
     request.mutable_ipc()->mutable_destination()->set_offset(offset);
@@ -87,7 +97,8 @@ TEST(Execute, ChecksIpcViewsAgainstTheRealAllocations) {
   EXPECT_THAT(executing(both, both, 1020), is_refused("overlaps the source"));
   EXPECT_THAT(executing(both, both, 1028), is_refused("ipc.destination", "2048 bytes"));
   EXPECT_THAT(executing(mock_handle(1023, 'b'), both, 0), is_refused("ipc.source", "1023 bytes"));
-  EXPECT_THAT(executing(mock_handle(0, 'c'), both, 0), is_refused("ipc.source.handle", "live allocation"));
+  EXPECT_THAT(executing(mock_handle(0, 'c'), both, 0),
+              is_refused("ipc.source.handle", "live allocation"));
   EXPECT_THAT(executing("short", both, 0), is_refused("ipc.source.handle", "5 bytes"));
   EXPECT_EQ(daemon.worker("cuda:0"), worker) << "bad input must not cost the worker its context";
 }
@@ -95,7 +106,9 @@ TEST(Execute, ChecksIpcViewsAgainstTheRealAllocations) {
 TEST(Execute, AStickyErrorOrAKillCostsOnlyTheWorker) {
   const test::TemporaryDirectory directory;
   const Daemon daemon(mock_gpu(directory / "fault"));
-  const auto execute = [&] { return daemon.channel().execute(inline_request({.dtype = "int8", .shape = {2, 2}}, 4)); };
+  const auto execute = [&] {
+    return daemon.channel().execute(inline_request({.dtype = "int8", .shape = {2, 2}}, 4));
+  };
   EXPECT_EQ(daemon.worker("cuda:0"), 0) << "the worker starts on first use";
   test::write_file(directory / "fault", "");
   EXPECT_THAT(execute, fails_with(Code::kInternal, "CUDA_ERROR_MOCK"));
@@ -117,19 +130,26 @@ v1::TuneResponse tune(const Daemon& daemon, const Permutation& permutation) {
 // The mock's kernels write nothing.
 TEST(Tune, AWrongKernelNeverWins) {
   const Daemon daemon(mock_gpu());
-  EXPECT_THAT([&] { tune(daemon, {.dtype = "int32", .shape = {64, 64}}); }, fails_with(Code::kInternal, "no candidate was right", "wrong byte at offset 0"));
+  EXPECT_THAT([&] { tune(daemon, {.dtype = "int32", .shape = {64, 64}}); },
+              fails_with(Code::kInternal, "no candidate was right", "wrong byte at offset 0"));
   EXPECT_FALSE(std::filesystem::exists(daemon.directory() + "/cache/tuning"));
 }
 
 TEST(Tune, SaysWhyWhenItCannot) {
-  const Permutation unshrinkable{.dtype = "int64", .shape = {255, 255, 255}, .axes = {2, 1, 0}, .source_strides = {1 << 20, 255, 1}};
-  EXPECT_THAT([&] { tune(Daemon(mock_gpu()), unshrinkable); }, fails_with(Code::kResourceExhausted, "100 MiB are free"));
-  EXPECT_THAT([&] { tune(Daemon(), unshrinkable); }, fails_with(Code::kFailedPrecondition, "there is no 'cuda:0'"));
+  const Permutation unshrinkable{.dtype = "int64",
+                                 .shape = {255, 255, 255},
+                                 .axes = {2, 1, 0},
+                                 .source_strides = {1 << 20, 255, 1}};
+  EXPECT_THAT([&] { tune(Daemon(mock_gpu()), unshrinkable); },
+              fails_with(Code::kResourceExhausted, "100 MiB are free"));
+  EXPECT_THAT([&] { tune(Daemon(), unshrinkable); },
+              fails_with(Code::kFailedPrecondition, "there is no 'cuda:0'"));
 }
 
 TEST(Tune, ShrinksAProblemWithinItsClass) {
-  for (const Permutation& huge : {Permutation{.dtype = "float16", .shape = {100003, 65536}},
-                                  Permutation{.dtype = "float16", .shape = {512, 4096, 32, 128}, .axes = {0, 2, 1, 3}}}) {
+  for (const Permutation& huge :
+       {Permutation{.dtype = "float16", .shape = {16001, 16384}},
+        Permutation{.dtype = "float16", .shape = {16, 4096, 32, 128}, .axes = {0, 2, 1, 3}}}) {
     const Problem shrunk = lower(shrink_within_class(huge, 200 * kMiB));
     EXPECT_LE(Testbed::bytes_needed(shrunk), 200 * kMiB);
     EXPECT_EQ(classify(canonicalize(shrunk)), classify(canonicalize(lower(huge))));

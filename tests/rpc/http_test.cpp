@@ -20,23 +20,31 @@ using testing::HasSubstr;
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
 const Headers kJson{{"Content-Type", "application/json"}};
-const std::string kMatrix = R"({"problem": {"dtype": "fp16", "shape": [4096, 4096]}, "arch": "sm_90"})";
+const std::string kMatrix =
+    R"({"problem": {"dtype": "fp16", "shape": [4096, 4096]}, "arch": "sm_90"})";
 const std::string kIpc = R"({"problem": {"dtype": "fp16", "shape": [0]}, "ipc": {}})";
 
-HttpResponse post(Connection connection, const std::string& method, const std::string& body, const Headers& headers = kJson) {
-  return connection.exchange({.target = std::string(kServicePath) + method, .headers = headers, .body = body});
+HttpResponse post(Connection connection, const std::string& method, const std::string& body,
+                  const Headers& headers = kJson) {
+  return connection.exchange(
+      {.target = std::string(kServicePath) + method, .headers = headers, .body = body});
 }
 
 auto is_error(unsigned status, const std::string& code, const std::string& words = "") {
-  return AllOf(testing::Field(&HttpResponse::status, status), testing::Field(&HttpResponse::content_type, "application/json"),
-               testing::Field(&HttpResponse::body, AllOf(HasSubstr(R"("code":")" + code), HasSubstr(words))));
+  return AllOf(testing::Field(&HttpResponse::status, status),
+               testing::Field(&HttpResponse::content_type, "application/json"),
+               testing::Field(&HttpResponse::body,
+                              AllOf(HasSubstr(R"("code":")" + code), HasSubstr(words))));
 }
 
 TEST(Http, ServesJsonAndKeepsConnectionsAlive) {
   const Daemon daemon;
   Connection connection = daemon.channel().connect();
   for (const char* cache : {"miss", "memory"}) {
-    const HttpResponse response = connection.exchange({.target = std::string(kServicePath) + "GetKernel", .headers = {{"Content-Type", "application/json; charset=utf-8"}}, .body = kMatrix});
+    const HttpResponse response =
+        connection.exchange({.target = std::string(kServicePath) + "GetKernel",
+                             .headers = {{"Content-Type", "application/json; charset=utf-8"}},
+                             .body = kMatrix});
     EXPECT_THAT(response.body, HasSubstr(fmt::format(R"("cache":"{}")", cache)));
   }
   EXPECT_EQ(connection.exchange({.method = "GET", .target = "/readyz"}).status, 200);
@@ -44,21 +52,29 @@ TEST(Http, ServesJsonAndKeepsConnectionsAlive) {
 
 TEST(Http, BadRequestsGetClearErrorsAndTheDaemonStaysUp) {
   const Daemon daemon;
-  const auto call = [&](const std::string& method, const std::string& body, const Headers& headers = kJson) {
+  const auto call = [&](const std::string& method, const std::string& body,
+                        const Headers& headers = kJson) {
     return post(daemon.channel().connect(), method, body, headers);
   };
   const Headers binary{{"Content-Type", "application/proto"}};
   EXPECT_THAT(call("GetKernel", "{"), is_error(400, "invalid_argument", "body"));
   EXPECT_THAT(call("GetKernel", "\xff\xfe"), is_error(400, "invalid_argument", "body"));
-  EXPECT_THAT(call("GetKernel", R"({"problem": {"cast": "fp8"}})"), is_error(400, "invalid_argument", "cast"));
-  EXPECT_THAT(call("GetKernel", R"({"problem": {"dtype": "i8", "shape": [2, 2], "axes": [1, 1]}})"), is_error(400, "invalid_argument", "repeated"));
-  EXPECT_THAT(call("GetKernel", "\x0a\x7f", binary), is_error(400, "invalid_argument", "not a binary"));
-  EXPECT_THAT(call("GetKernel", "\x0a\x02\x78\x01", binary), is_error(400, "invalid_argument", "field number 15 of permuted.v1.Problem"));
-  EXPECT_THAT(call("GetKernel", kMatrix, {{"Content-Type", "text/plain"}}), is_error(415, "invalid_argument", "Content-Type"));
+  EXPECT_THAT(call("GetKernel", R"({"problem": {"cast": "fp8"}})"),
+              is_error(400, "invalid_argument", "cast"));
+  EXPECT_THAT(call("GetKernel", R"({"problem": {"dtype": "i8", "shape": [2, 2], "axes": [1, 1]}})"),
+              is_error(400, "invalid_argument", "repeated"));
+  EXPECT_THAT(call("GetKernel", "\x0a\x7f", binary),
+              is_error(400, "invalid_argument", "not a binary"));
+  EXPECT_THAT(call("GetKernel", "\x0a\x02\x78\x01", binary),
+              is_error(400, "invalid_argument", "field number 15 of permuted.v1.Problem"));
+  EXPECT_THAT(call("GetKernel", kMatrix, {{"Content-Type", "text/plain"}}),
+              is_error(415, "invalid_argument", "Content-Type"));
   EXPECT_THAT(call("Transmogrify", "{}"), is_error(501, "unimplemented", "Transmogrify"));
-  EXPECT_THAT(daemon.channel().connect().exchange({.method = "GET", .target = "/"}), is_error(404, "not_found"));
+  EXPECT_THAT(daemon.channel().connect().exchange({.method = "GET", .target = "/"}),
+              is_error(404, "not_found"));
   EXPECT_EQ(call("GetStatus", "{}" + std::string(4 * kMiB - 2, ' ')).status, 200);
-  EXPECT_THAT(call("GetStatus", "{}" + std::string(4 * kMiB - 1, ' ')), is_error(429, "resource_exhausted", "4194304"));
+  EXPECT_THAT(call("GetStatus", "{}" + std::string(4 * kMiB - 1, ' ')),
+              is_error(429, "resource_exhausted", "4194304"));
 
   std::string why;
   const Descriptor socket = connect_to({.path = daemon.socket_path()}, why);
@@ -76,37 +92,49 @@ TEST(Http, ATimeoutAnswersButTheCompileGoesOn) {
   kill(worker, SIGSTOP);
   Headers hurried = kJson;
   hurried.emplace_back("Connect-Timeout-Ms", "20");
-  EXPECT_THAT(post(daemon.channel().connect(), "GetKernel", kMatrix, hurried), is_error(504, "deadline_exceeded"));
+  EXPECT_THAT(post(daemon.channel().connect(), "GetKernel", kMatrix, hurried),
+              is_error(504, "deadline_exceeded"));
   kill(worker, SIGCONT);
   EXPECT_TRUE(test::eventually([&] { return daemon.compiles() == 1; }));
 }
 
 TEST(Access, TcpNeedsTheTokenAndIsNeverTheOwner) {
   const Daemon daemon;
-  const auto call = [&](const std::string& method, const std::string& body, const std::string& token) {
+  const auto call = [&](const std::string& method, const std::string& body,
+                        const std::string& token) {
     Headers headers = kJson;
     if (!token.empty()) headers.emplace_back("Authorization", "Bearer " + token);
     return post(Channel(daemon.tcp_options()).connect(), method, body, headers);
   };
-  for (const char* method : {"GetKernel", "LookupKernel", "Execute", "Explain", "Tune", "GetStatus", "Stop"}) {
-    for (const char* token : {"", "wrong", "test-toke"}) EXPECT_THAT(call(method, "{}", token), is_error(401, "unauthenticated")) << method;
+  for (const char* method :
+       {"GetKernel", "LookupKernel", "Execute", "Explain", "Tune", "GetStatus", "Stop"}) {
+    for (const char* token : {"", "wrong", "test-toke"})
+      EXPECT_THAT(call(method, "{}", token), is_error(401, "unauthenticated")) << method;
   }
   EXPECT_EQ(call("Explain", kMatrix, Daemon::kToken).status, 200);
   EXPECT_THAT(call("Execute", kIpc, Daemon::kToken), is_error(403, "permission_denied", "owner"));
   EXPECT_THAT(call("Stop", "{}", Daemon::kToken), is_error(403, "permission_denied", "owner"));
-  EXPECT_EQ(Channel(daemon.tcp_options()).connect().exchange({.method = "GET", .target = "/healthz"}).status, 200);
+  EXPECT_EQ(Channel(daemon.tcp_options())
+                .connect()
+                .exchange({.method = "GET", .target = "/healthz"})
+                .status,
+            200);
 }
 
 TEST(Access, WebPagesAreRefused) {
   const Daemon daemon;
-  const Headers headers{kJson[0], {"Origin", "http://page.example"}, {"Authorization", std::string("Bearer ") + Daemon::kToken}};
+  const Headers headers{kJson[0],
+                        {"Origin", "http://page.example"},
+                        {"Authorization", std::string("Bearer ") + Daemon::kToken}};
   for (const ClientOptions& options : {daemon.unix_options(), daemon.tcp_options()}) {
-    EXPECT_THAT(post(Channel(options).connect(), "GetStatus", "{}", headers), is_error(403, "permission_denied", "Origin"));
+    EXPECT_THAT(post(Channel(options).connect(), "GetStatus", "{}", headers),
+                is_error(403, "permission_denied", "Origin"));
   }
 }
 
 TEST(Access, TcpWithNoTokenDoesNotStart) {
-  const test::Finished serve = test::run({test::permuted_program(), "serve", "--listen", "127.0.0.1:0"}, {{"PERMUTED_TOKEN", ""}});
+  const test::Finished serve = test::run(
+      {test::permuted_program(), "serve", "--listen", "127.0.0.1:0"}, {{"PERMUTED_TOKEN", ""}});
   EXPECT_EQ(serve.exit_code, 2);
   EXPECT_THAT(serve.errors, HasSubstr("PERMUTED_TOKEN"));
 }
@@ -127,14 +155,16 @@ TEST(Access, AnotherUserIsKeptOutEvenPastTheFileMode) {
   const Daemon daemon;
   EXPECT_THAT([&] { connect_as_stranger(daemon); }, test::fails_with(Code::kPermissionDenied));
   chmod(daemon.socket_path().c_str(), 0666);
-  EXPECT_THAT(post(connect_as_stranger(daemon), "GetStatus", "{}"), is_error(403, "permission_denied", "another user"));
+  EXPECT_THAT(post(connect_as_stranger(daemon), "GetStatus", "{}"),
+              is_error(403, "permission_denied", "another user"));
 }
 
 TEST(Access, AGroupGetsAllButTheOwnersMethods) {
   if (geteuid() != 0) GTEST_SKIP() << "acting as another user needs root";
   const Daemon daemon(test::kNoGpu, {"--share-with-group"});
   EXPECT_EQ(post(connect_as_stranger(daemon), "GetKernel", kMatrix).status, 200);
-  EXPECT_THAT(post(connect_as_stranger(daemon), "Execute", kIpc), is_error(403, "permission_denied"));
+  EXPECT_THAT(post(connect_as_stranger(daemon), "Execute", kIpc),
+              is_error(403, "permission_denied"));
   EXPECT_THAT(post(connect_as_stranger(daemon), "Stop", "{}"), is_error(403, "permission_denied"));
 }
 
@@ -148,7 +178,10 @@ TEST(Lifetime, ASignalLetsWhatIsInFlightFinish) {
   std::uint64_t polls = 0;
   ASSERT_TRUE(test::eventually([&] { return daemon.requests() > before + ++polls; }));
   kill(daemon.process().pid(), SIGTERM);
-  EXPECT_TRUE(test::eventually([&] { return daemon.channel().connect().exchange({.method = "GET", .target = "/readyz"}).status == 503; }));
+  EXPECT_TRUE(test::eventually([&] {
+    return daemon.channel().connect().exchange({.method = "GET", .target = "/readyz"}).status ==
+           503;
+  }));
   kill(worker, SIGCONT);
   caller.join();
   EXPECT_EQ(response.status, 200);
@@ -163,7 +196,8 @@ TEST(Lifetime, AnIdleDaemonExits) {
 
 TEST(Lifetime, ASecondDaemonLeavesTheSocketAlone) {
   const Daemon daemon;
-  const test::Finished second = test::run({test::permuted_program(), "serve", "--listen", "unix:" + daemon.socket_path()});
+  const test::Finished second =
+      test::run({test::permuted_program(), "serve", "--listen", "unix:" + daemon.socket_path()});
   EXPECT_THAT(second.errors, HasSubstr("already served"));
   EXPECT_TRUE(daemon.channel().is_listening());
 }

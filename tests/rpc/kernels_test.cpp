@@ -59,12 +59,16 @@ TEST_P(EveryArchitecture, CompilesEveryTemplate) {
   EXPECT_EQ(cubins.size(), 4);
 }
 
-INSTANTIATE_TEST_SUITE_P(GetKernel, EveryArchitecture, testing::Values("sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"));
+INSTANTIATE_TEST_SUITE_P(GetKernel, EveryArchitecture,
+                         testing::Values("sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100",
+                                         "sm_120"));
 
 TEST(GetKernel, ManyIdenticalRequestsCompileOnce) {
   const Daemon daemon;
   std::atomic<int> misses = 0;
-  parallel_for(800, 100, [&](Int) { misses += daemon.channel().get_kernel(kernel_request(kMatrix)).cache() == "miss" ? 1 : 0; });
+  parallel_for(800, 100, [&](Int) {
+    misses += daemon.channel().get_kernel(kernel_request(kMatrix)).cache() == "miss" ? 1 : 0;
+  });
   EXPECT_EQ(misses, 1);
   EXPECT_EQ(daemon.compiles(), 1);
 }
@@ -72,9 +76,16 @@ TEST(GetKernel, ManyIdenticalRequestsCompileOnce) {
 TEST(GetKernel, EightDaemonsOnOneDirectoryCompileOnce) {
   const test::TemporaryDirectory shared;
   std::list<Daemon> daemons;
-  for (int i = 0; i < 8; ++i) daemons.emplace_back(test::Environment{{"PERMUTED_CACHE_DIR", shared.path()}});
+  for (int i = 0; i < 8; ++i)
+    daemons.emplace_back(test::Environment{{"PERMUTED_CACHE_DIR", shared.path()}});
   std::vector<std::string> cubins(8);
-  parallel_for(8, 8, [&](Int i) { cubins[i] = std::next(daemons.begin(), i)->channel().get_kernel(kernel_request(kMatrix)).kernel().cubin(); });
+  parallel_for(8, 8, [&](Int i) {
+    cubins[i] = std::next(daemons.begin(), i)
+                    ->channel()
+                    .get_kernel(kernel_request(kMatrix))
+                    .kernel()
+                    .cubin();
+  });
   std::uint64_t compiles = 0;
   for (const Daemon& daemon : daemons) compiles += daemon.compiles();
   EXPECT_EQ(compiles, 1);
@@ -86,7 +97,8 @@ TEST(GetKernel, ADamagedOrSwappedEntryIsCompiledAgain) {
   const v1::Kernel kernel = daemon.channel().get_kernel(kernel_request(kMatrix)).kernel();
   const v1::Kernel other = daemon.channel().get_kernel(kernel_request(kMatrix, "sm_80")).kernel();
   const std::string entry = test::read_file(entry_path(daemon, kernel.key()));
-  for (const std::string& damaged : {entry.substr(0, entry.size() / 2), test::read_file(entry_path(daemon, other.key()))}) {
+  for (const std::string& damaged :
+       {entry.substr(0, entry.size() / 2), test::read_file(entry_path(daemon, other.key()))}) {
     test::write_file(entry_path(daemon, kernel.key()), damaged);
     daemon.restart();
     const v1::GetKernelResponse response = daemon.channel().get_kernel(kernel_request(kMatrix));
@@ -109,11 +121,14 @@ TEST(GetKernel, EntriesOfAReplacedCompilerAreNotUsed) {
   const test::TemporaryDirectory directory;
   const auto install = [&](const std::string& build) {
     fs::remove(directory / "libnvrtc.so");
-    fs::copy_file(test::program_directory() + "/mock/libnvrtc_" + build + ".so", directory / "libnvrtc.so");
+    fs::copy_file(test::program_directory() + "/mock/libnvrtc_" + build + ".so",
+                  directory / "libnvrtc.so");
   };
   install("old");
   Daemon daemon(test::Environment{{"PERMUTED_NVRTC", directory / "libnvrtc.so"}});
-  const auto cubin_for = [&](const char* arch) { return daemon.channel().get_kernel(kernel_request(kMatrix, arch)).kernel().cubin(); };
+  const auto cubin_for = [&](const char* arch) {
+    return daemon.channel().get_kernel(kernel_request(kMatrix, arch)).kernel().cubin();
+  };
   EXPECT_EQ(cubin_for("sm_90"), "old");
   install("new");
   daemon.restart();
@@ -129,13 +144,15 @@ TEST(GetKernel, EntriesOfAReplacedCompilerAreNotUsed) {
 
 TEST(GetKernel, WithoutNvrtcSaysWhatToInstall) {
   const Daemon daemon(test::Environment{{"PERMUTED_NVRTC", "/nowhere/libnvrtc.so"}});
-  EXPECT_THAT([&] { return daemon.channel().get_kernel(kernel_request(kMatrix)); }, test::fails_with(Code::kFailedPrecondition, "pip install nvidia-cuda-nvrtc"));
+  EXPECT_THAT([&] { return daemon.channel().get_kernel(kernel_request(kMatrix)); },
+              test::fails_with(Code::kFailedPrecondition, "pip install nvidia-cuda-nvrtc"));
   EXPECT_THAT(daemon.channel().get_status().nvrtc_fault(), HasSubstr("/nowhere"));
 }
 
 TEST(GetKernel, AnEmptyTensorNeedsNoKernel) {
   const Daemon daemon;
-  const v1::GetKernelResponse response = daemon.channel().get_kernel(kernel_request({.dtype = "int8", .shape = {0, 3}}));
+  const v1::GetKernelResponse response =
+      daemon.channel().get_kernel(kernel_request({.dtype = "int8", .shape = {0, 3}}));
   EXPECT_FALSE(response.has_kernel());
   EXPECT_THAT(response.result_shape(), testing::ElementsAre(3, 0));
 }
@@ -158,7 +175,8 @@ TEST(GetKernel, UsesAStoredWinnerForItsModelOnly) {
   Daemon daemon;
   const ProblemClass facts = classify(canonicalize(lower(kMatrix)));
   const Plan winner = tuning_candidates(facts, parse_architecture("sm_90")).back();
-  ASSERT_TRUE(TuningStore(daemon.directory() + "/cache/tuning").store(facts, "Model A", winner.choice, 0.9));
+  ASSERT_TRUE(TuningStore(daemon.directory() + "/cache/tuning")
+                  .store(facts, "Model A", winner.choice, 0.9));
   daemon.restart();
   v1::ExplainRequest explain;
   v1::GetKernelRequest request = kernel_request({.dtype = "float16", .shape = {16384, 8192}});

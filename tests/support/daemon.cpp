@@ -7,7 +7,8 @@ namespace permuted::test {
 std::string permuted_program() { return program_directory() + "/permuted"; }
 
 Daemon::Daemon(Environment environment, const std::vector<std::string>& flags)
-    : command_{permuted_program(), "serve", "--listen", "unix:" + socket_path(), "--listen", "127.0.0.1:0"},
+    : command_{permuted_program(),      "serve",    "--listen",
+               "unix:" + socket_path(), "--listen", "127.0.0.1:0"},
       environment_(std::move(environment)) {
   command_.insert(command_.end(), flags.begin(), flags.end());
   environment_.try_emplace("PERMUTED_CACHE_DIR", directory_ / "cache");
@@ -29,7 +30,8 @@ void Daemon::restart() {
 
 pid_t Daemon::worker(std::string_view role) const {
   const v1::GetStatusResponse status = channel().get_status();
-  const auto found = std::ranges::find(status.workers(), role, &v1::GetStatusResponse::Worker::role);
+  const auto found =
+      std::ranges::find(status.workers(), role, &v1::GetStatusResponse::Worker::role);
   return found == status.workers().end() ? 0 : found->pid();
 }
 

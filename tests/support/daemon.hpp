@@ -21,7 +21,9 @@ class Daemon {
   explicit Daemon(Environment environment = kNoGpu, const std::vector<std::string>& flags = {});
 
   [[nodiscard]] ClientOptions unix_options() const { return {"unix:" + socket_path(), ""}; }
-  [[nodiscard]] ClientOptions tcp_options(const std::string& token = kToken) const { return {tcp_address_, token}; }
+  [[nodiscard]] ClientOptions tcp_options(const std::string& token = kToken) const {
+    return {tcp_address_, token};
+  }
   [[nodiscard]] Channel channel() const { return Channel(unix_options()); }
   [[nodiscard]] std::string socket_path() const { return directory_ / "daemon.sock"; }
   [[nodiscard]] const std::string& directory() const { return directory_.path(); }
@@ -44,6 +46,7 @@ class Daemon {
   std::string tcp_address_;
 };
 
-v1::GetKernelRequest kernel_request(const Permutation& permutation, const std::string& arch = "sm_90");
+v1::GetKernelRequest kernel_request(const Permutation& permutation,
+                                    const std::string& arch = "sm_90");
 
 }  // namespace permuted::test

@@ -6,11 +6,13 @@
 
 namespace permuted::test {
 
-// Matches a callable that throws an Error with this code, and with each of the words in its message.
+// Matches a callable that throws an Error with this code, and with each of the words in its
+// message.
 template <class... Words>
 auto fails_with(Code code, Words... words) {
-  return testing::Throws<Error>(testing::AllOf(testing::Property(&Error::code, code),
-                                               testing::Property(&Error::what, testing::HasSubstr(words))...));
+  return testing::Throws<Error>(
+      testing::AllOf(testing::Property(&Error::code, code),
+                     testing::Property(&Error::what, testing::HasSubstr(words))...));
 }
 
 template <class... Words>

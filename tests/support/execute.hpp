@@ -6,6 +6,7 @@
 namespace permuted::test {
 
 // Sends random data through Execute. Empty if the reply holds the result, with zeros in its gaps.
-std::string fault_of_inline_execute(const Channel& channel, const Permutation& permutation, const std::string& device);
+std::string fault_of_inline_execute(const Channel& channel, const Permutation& permutation,
+                                    const std::string& device);
 
 }  // namespace permuted::test

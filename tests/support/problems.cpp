@@ -23,8 +23,10 @@ std::vector<Int> random_shape(Random& random, Int max_elements) {
   std::vector<Int> shape;
   Int left = max_elements;
   for (Int remaining = rank; remaining > 0; --remaining) {
-    const auto fair = static_cast<Int>(std::pow(static_cast<double>(left), 1.0 / static_cast<double>(remaining)));
-    Int extent = random.one_in(4) && remaining > 1 ? random.between(1, 7) : random.between(fair / 2 + 1, fair * 3 / 2 + 1);
+    const auto fair =
+        static_cast<Int>(std::pow(static_cast<double>(left), 1.0 / static_cast<double>(remaining)));
+    Int extent = random.one_in(4) && remaining > 1 ? random.between(1, 7)
+                                                   : random.between(fair / 2 + 1, fair * 3 / 2 + 1);
     if (extent > multiple) extent -= extent % multiple;
     shape.push_back(std::clamp<Int>(extent, 1, left));
     left /= shape.back();
@@ -45,7 +47,8 @@ std::vector<Int> random_strides(Random& random, const std::vector<Int>& shape, b
       continue;
     }
     stride *= shape[i];
-    if (random.one_in(3)) stride = random.one_in(2) ? round_up(stride + 1, 16) : stride + random.between(1, 9);
+    if (random.one_in(3))
+      stride = random.one_in(2) ? round_up(stride + 1, 16) : stride + random.between(1, 9);
   }
   return strides;
 }
@@ -68,25 +71,30 @@ void Random::fill(std::span<std::byte> bytes) {
 
 Permutation random_permutation(Random& random, Int max_bytes) {
   Permutation permutation;
-  permutation.dtype = random.pick({"uint8", "float8_e5m2", "bool", "float16", "bfloat16", "float32", "int32", "float64", "complex64", "complex128"});
+  permutation.dtype = random.pick({"uint8", "float8_e5m2", "bool", "float16", "bfloat16", "float32",
+                                   "int32", "float64", "complex64", "complex128"});
   const DType dtype = parse_dtype(permutation.dtype);
   permutation.shape = random_shape(random, max_bytes / dtype.bytes);
   permutation.axes = random.permutation(std::ssize(permutation.shape));
-  if (random.one_in(3)) permutation.source_strides = random_strides(random, permutation.shape, true);
-  if (random.one_in(4)) permutation.destination_strides = random_strides(random, result_shape(permutation), false);
+  if (random.one_in(3))
+    permutation.source_strides = random_strides(random, permutation.shape, true);
+  if (random.one_in(4))
+    permutation.destination_strides = random_strides(random, result_shape(permutation), false);
   if (random.one_in(4)) permutation.source_alignment = dtype.alignment << random.between(0, 2);
   if (random.one_in(4)) permutation.destination_alignment = dtype.alignment << random.between(0, 2);
   return permutation;
 }
 
 std::string describe(const Permutation& permutation) {
-  return fmt::format("{} shape=({}) axes=({}) strides=({})->({}) alignment={},{}", permutation.dtype,
-                     fmt::join(permutation.shape, ","), fmt::join(permutation.axes, ","),
-                     fmt::join(permutation.source_strides, ","), fmt::join(permutation.destination_strides, ","),
-                     permutation.source_alignment, permutation.destination_alignment);
+  return fmt::format("{} shape=({}) axes=({}) strides=({})->({}) alignment={},{}",
+                     permutation.dtype, fmt::join(permutation.shape, ","),
+                     fmt::join(permutation.axes, ","), fmt::join(permutation.source_strides, ","),
+                     fmt::join(permutation.destination_strides, ","), permutation.source_alignment,
+                     permutation.destination_alignment);
 }
 
-Buffers::Side::Side(std::span<const Int> shape, const std::vector<Int>& given_strides, Int element_bytes, Int alignment)
+Buffers::Side::Side(std::span<const Int> shape, const std::vector<Int>& given_strides,
+                    Int element_bytes, Int alignment)
     : strides(shape.size()), high_(element_bytes) {
   Int dense = element_bytes;
   for (std::size_t i = shape.size(); i-- > 0;) {
@@ -105,8 +113,10 @@ std::span<std::byte> Buffers::Side::memory() {
 }
 
 Buffers::Buffers(const Permutation& permutation, Gaps gaps)
-    : source_(permutation.shape, permutation.source_strides, parse_dtype(permutation.dtype).bytes, permutation.source_alignment),
-      destination_(result_shape(permutation), permutation.destination_strides, parse_dtype(permutation.dtype).bytes, permutation.destination_alignment) {
+    : source_(permutation.shape, permutation.source_strides, parse_dtype(permutation.dtype).bytes,
+              permutation.source_alignment),
+      destination_(result_shape(permutation), permutation.destination_strides,
+                   parse_dtype(permutation.dtype).bytes, permutation.destination_alignment) {
   Random random(1);
   random.fill(source_.memory());
   if (gaps == Gaps::kRandom) random.fill(destination_.memory());

@@ -19,7 +19,9 @@ class Random {
   Int between(Int low, Int high) { return low + static_cast<Int>(engine_() % (high - low + 1)); }
   bool one_in(Int count) { return between(1, count) == 1; }
   template <class T>
-  T pick(std::initializer_list<T> options) { return options.begin()[between(0, std::ssize(options) - 1)]; }
+  T pick(std::initializer_list<T> options) {
+    return options.begin()[between(0, std::ssize(options) - 1)];
+  }
   std::vector<Int> permutation(Int count);
   void fill(std::span<std::byte> bytes);
 
@@ -53,9 +55,12 @@ class Buffers {
  private:
   class Side {
    public:
-    Side(std::span<const Int> shape, const std::vector<Int>& given_strides, Int element_bytes, Int alignment);
+    Side(std::span<const Int> shape, const std::vector<Int>& given_strides, Int element_bytes,
+         Int alignment);
     std::span<std::byte> memory();
-    std::span<std::byte> view() { return {pointer() + low_, static_cast<std::size_t>(high_ - low_)}; }
+    std::span<std::byte> view() {
+      return {pointer() + low_, static_cast<std::size_t>(high_ - low_)};
+    }
     std::byte* pointer() { return memory().data() + origin_; }
 
     std::vector<Int> strides;  // In bytes.

@@ -38,8 +38,10 @@ std::vector<std::string> merged(const Environment& changes) {
 
 }  // namespace
 
-TemporaryDirectory::TemporaryDirectory() : path_(std::filesystem::temp_directory_path() / "permuted-test-XXXXXX") {
-  if (mkdtemp(path_.data()) == nullptr) throw std::system_error(errno, std::generic_category(), path_);
+TemporaryDirectory::TemporaryDirectory()
+    : path_(std::filesystem::temp_directory_path() / "permuted-test-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr)
+    throw std::system_error(errno, std::generic_category(), path_);
 }
 
 TemporaryDirectory::~TemporaryDirectory() {
@@ -65,8 +67,10 @@ Process::Process(const std::vector<std::string>& command, const Environment& env
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, 1, (logs_ / "output").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, 2, (logs_ / "errors").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, 1, (logs_ / "output").c_str(), O_WRONLY | O_CREAT,
+                                   0600);
+  posix_spawn_file_actions_addopen(&actions, 2, (logs_ / "errors").c_str(), O_WRONLY | O_CREAT,
+                                   0600);
   std::vector<std::string> arguments = command;
   std::vector<std::string> variables = merged(environment);
   const int error = posix_spawnp(&pid_, command[0].c_str(), &actions, nullptr,
@@ -86,7 +90,8 @@ std::string Process::errors_so_far() const { return read_file(logs_ / "errors");
 Finished Process::wait() {
   int status = 0;
   waitpid(std::exchange(pid_, -1), &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(logs_ / "output"), errors_so_far()};
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+          read_file(logs_ / "output"), errors_so_far()};
 }
 
 Finished run(const std::vector<std::string>& command, const Environment& environment) {
@@ -102,6 +107,8 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
-std::string program_directory() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+std::string program_directory() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
 
 }  // namespace permuted::test

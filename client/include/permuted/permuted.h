@@ -65,8 +65,10 @@ int permuted_kernel_launch(const permuted_kernel* kernel, void* destination, con
                            struct CUstream_st* stream);
 void permuted_kernel_destroy(permuted_kernel* kernel);
 
-int permuted_result_shape(const permuted_permutation* permutation, int64_t shape[PERMUTED_MAX_RANK], size_t* rank);
-int permuted_permute_on_host(const permuted_permutation* permutation, void* destination, const void* source);
+int permuted_result_shape(const permuted_permutation* permutation, int64_t shape[PERMUTED_MAX_RANK],
+                          size_t* rank);
+int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
+                             const void* source);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -66,6 +66,7 @@ class PERMUTED_EXPORT Client {
 PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination, const void* source);
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination,
+                                     const void* source);
 
 }  // namespace permuted

@@ -1,0 +1,152 @@
+"""`permuted run` on files that NumPy wrote, against NumPy and einops."""
+
+import io
+import os
+import pty
+import resource
+import signal
+
+import einops
+import numpy as np
+import pytest
+
+
+def random_array(shape, dtype):
+    count = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(np.random.default_rng(0).bytes(count), dtype).reshape(shape)
+
+
+def run(permuted, array, *flags, version=None):
+    with (permuted.folder / "in.npy").open("wb") as file:
+        np.lib.format.write_array(file, array, version)
+    permuted("run", "in.npy", "out.npy", *flags)
+    return np.load(permuted.folder / "out.npy")
+
+
+def assert_same_bytes(result, expected):
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert result.flags.c_contiguous
+    assert result.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", ">u2", "<f2", ">f4", "i8", ">c8", "c16", "V2", "M8[ns]"]
+)
+@pytest.mark.parametrize(("version", "order"), [((1, 0), "C"), ((2, 0), "F"), ((3, 0), "C")])
+def test_every_kind_of_file(permuted, dtype, version, order):
+    array = np.asarray(random_array((5, 7, 3), dtype), order=order)
+    result = run(permuted, array, "--axes", "-1,0,1", version=version)
+    assert_same_bytes(result, array.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (4,), (0, 3), (3, 1), (301, 203)])
+def test_up_to_a_matrix_needs_no_axes(permuted, shape):
+    array = random_array(shape, "f4")
+    assert_same_bytes(run(permuted, array), array.T)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sizes"),
+    [
+        ("b c (h p) (w q) -> b (h w) (c p q)", {"p": 4, "q": 2}),
+        ("b ... w -> w (...) b", {}),
+        ("... -> (...)", {}),
+        ("b c h w -> 1 b () (c r) w h 2", {"r": 3}),
+        ("(b 1) c höhe w->höhe b c w", {"höhe": 8}),
+    ],
+)
+def test_patterns_follow_einops(permuted, pattern, sizes):
+    array = np.asfortranarray(random_array((2, 3, 8, 6), "i2"))
+    flags = [f"--size={name}={size}" for name, size in sizes.items()]
+    expected = einops.repeat(array, pattern, **sizes)
+    assert_same_bytes(run(permuted, array, "--pattern", pattern, *flags), expected)
+
+
+def test_through_a_named_daemon(permuted):
+    permuted("serve", "--detach", "--listen", "unix:named.sock")
+    array = np.asfortranarray(random_array((300, 5, 1001), "f4"))
+    result = run(permuted, array, "--axes", "(1, 2, 0)", "--server", "unix:named.sock")
+    assert_same_bytes(result, array.transpose(1, 2, 0))
+    assert permuted.json("status", "--server", "unix:named.sock")["requests"] == 2
+
+
+def test_says_that_it_used_the_cpu(permuted):
+    np.save(permuted.folder / "in.npy", np.eye(2))
+    output, errors = permuted.start("run", "in.npy", "out.npy").communicate()
+    assert "on cpu" in output
+    assert "ran on the CPU" in errors
+    assert "there is no 'cuda:0'" in permuted("run", "in.npy", "x.npy", "--device", "cuda", code=1)
+
+
+def test_a_file_may_replace_itself(permuted):
+    array = random_array((40, 50), "u1")
+    np.save(permuted.folder / "same.npy", array)
+    permuted("run", "same.npy", "same.npy")
+    assert_same_bytes(np.load(permuted.folder / "same.npy"), array.T)
+
+
+def saved(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+GOOD = saved(np.zeros((6, 10), "f4"))
+
+
+@pytest.mark.parametrize(
+    ("contents", "flags", "words"),
+    [
+        (GOOD[:-1], [], "needs 240 bytes of data, but it has 239"),
+        (GOOD[:50], [], "ends within its header"),
+        (GOOD[:7], [], "ends within its header"),
+        (b"", [], "not a .npy file"),
+        (b"PK\3\4", [], ".npz"),
+        (GOOD.replace(b"\1\0", b"\7\0", 1), [], "version 7"),
+        (GOOD.replace(b"(6, 10)", b"(6, -1)"), [], "negative"),
+        (GOOD.replace(b"'shape'", b"'shaep'"), [], "unknown key 'shaep'"),
+        (GOOD.replace(b"False", b"Maybe"), [], "malformed"),
+        (saved(np.zeros(2, "i4,f4")), [], "structured"),
+        (saved(np.array(["text"])), [], "'<U4' is not supported"),
+        (GOOD, ["--axes", "0,0"], "axis 0 is repeated"),
+        (GOOD, ["--pattern", "a (b c) -> a b c", "--size", "c=3"], "does not divide"),
+        (GOOD, ["--device", "tpu"], "device: 'tpu'"),
+    ],
+)
+def test_bad_input_is_named_and_the_old_output_is_kept(permuted, contents, flags, words):
+    (permuted.folder / "in.npy").write_bytes(contents)
+    (permuted.folder / "out.npy").write_text("precious")
+    assert words in permuted("run", "in.npy", "out.npy", *flags, code=2)
+    assert (permuted.folder / "out.npy").read_text() == "precious"
+    assert {path.name for path in permuted.folder.iterdir()} == {"in.npy", "out.npy"}
+
+
+def test_a_full_disk_leaves_no_output(permuted):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    np.save(permuted.folder / "in.npy", np.eye(100))
+    process = permuted.start("run", "in.npy", "out.npy", preexec_fn=limit_files)
+    assert "cannot reserve" in process.communicate()[1]
+    assert [path.name for path in permuted.folder.iterdir()] == ["in.npy"]
+
+
+def test_a_file_past_4_gib_shows_progress_on_a_terminal(permuted):
+    shape = (65537, 65539)
+    source = np.lib.format.open_memmap(permuted.folder / "in.npy", "w+", "u1", shape)
+    rows, columns = np.random.default_rng(0).integers(0, shape, (2000, 2)).T
+    source[rows, columns] = 7
+    source[-1] = random_array(shape[1], "u1")
+    terminal, child_end = pty.openpty()
+    try:
+        assert permuted.start("run", "in.npy", "out.npy", stderr=child_end).wait() == 0
+        os.close(child_end)
+        assert b"permuting [" in os.read(terminal, 4096)
+        result = np.load(permuted.folder / "out.npy", mmap_mode="r")
+        assert np.array_equal(result[columns, rows], source[rows, columns])
+        assert np.array_equal(result[:, -1], source[-1])
+        assert np.array_equal(result[-1], source[:, -1])
+    finally:
+        for path in permuted.folder.glob("*.npy"):
+            path.unlink()
