@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(permuted VERSION 0.1.0 LANGUAGES C CXX)
 
-option(PERMUTED_TESTS "Build the tests and benchmarks" ON)
+option(PERMUTED_TESTS "Build the tests and benchmarks" OFF)
 option(PERMUTED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,5 +1,6 @@
 #include "server/execute/testbed.hpp"
 
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -150,7 +151,11 @@ std::string Testbed::fault_of(const Launcher& launch) {
   for (Int start = 0; start < bytes; start += kStagingBytes) {
     const std::span actual(staging_.data(), std::min(kStagingBytes, bytes - start));
     destination_->download(start, actual);
-    if (std::memcmp(actual.data(), &expected_[start], actual.size()) == 0) continue;
+    std::atomic<bool> differs = false;
+    in_parts(std::ssize(actual), 8 * kTaskBytes, [&](Int begin, Int end) {
+      if (std::memcmp(&actual[begin], &expected_[start + begin], end - begin) != 0) differs = true;
+    });
+    if (!differs) continue;
     const Int wrong = std::mismatch(actual.begin(), actual.end(), expected_.begin() + start).first -
                       actual.begin();
     return fmt::format("a wrong byte at offset {} of the destination",
