@@ -65,13 +65,18 @@ std::string default_cache_directory() {
   return home.starts_with('/') ? home + "/.cache/permuted" : "";
 }
 
+std::string nvrtc_setting() {
+  const std::string named = environment("PERMUTED_NVRTC");
+  return named.find('/') == std::string::npos ? named : fs::absolute(named).string();
+}
+
 Address private_address() {
   std::string settings = default_cache_directory();
-  for (const char* name :
-       {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_NVRTC", "PERMUTED_PROGRAM"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_PROGRAM"}) {
     // An empty mask hides every device, so it differs from none.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
+  settings += nvrtc_setting();
   boost::crc_32_type digest;
   digest.process_bytes(settings.data(), settings.size());
   return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,

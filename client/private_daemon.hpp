@@ -11,6 +11,9 @@ constexpr std::string_view kAlreadyServed = "is already served by another daemon
 // $PERMUTED_CACHE_DIR, or the user's cache folder. Empty if the user has none.
 std::string default_cache_directory();
 
+// $PERMUTED_NVRTC, made absolute unless it is a bare name for the loader to find.
+std::string nvrtc_setting();
+
 // A socket on this machine, in a directory that only this user may enter, which is made if needed.
 // Its name depends on the version and on each setting that a daemon inherits.
 Address private_address();

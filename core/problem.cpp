@@ -11,10 +11,14 @@
 namespace permuted {
 namespace {
 
+// Comes first for every list, since later messages quote lists whole.
+void check_rank(std::string_view field, std::span<const Int> list) {
+  if (std::ssize(list) > kMaxRank)
+    reject("{}: rank {} is over the limit of {}", field, list.size(), kMaxRank);
+}
+
 void check_shape(std::string_view field, std::span<const Int> shape) {
-  if (std::ssize(shape) > kMaxRank) {
-    reject("{}: rank {} is over the limit of {}", field, shape.size(), kMaxRank);
-  }
+  check_rank(field, shape);
   for (const Int extent : shape) {
     if (extent < 0 || extent > kMaxElements) {
       reject("{}: the extent {} is not between 0 and 2^40", field, extent);
@@ -122,6 +126,9 @@ Problem lower(const Permutation& permutation) {
   Problem problem;
   problem.dtype = parse_dtype(permutation.dtype);
   check_shape("shape", permutation.shape);
+  check_rank("axes", permutation.axes);
+  check_rank("source_strides", permutation.source_strides);
+  check_rank("destination_strides", permutation.destination_strides);
   const Rearrangement rearrangement = rearrangement_of(permutation);
   problem.result_shape = result_shape_of(rearrangement);
 

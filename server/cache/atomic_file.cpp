@@ -11,7 +11,8 @@ namespace permuted {
 AtomicFile::AtomicFile(const std::filesystem::path& path, mode_t mode)
     : path_(std::filesystem::absolute(path)) {
   std::random_device random;
-  temporary_ = path_.parent_path() / fmt::format(".permuted-{:08x}{:08x}.tmp", random(), random());
+  temporary_ =
+      path_.parent_path() / fmt::format("{}{:08x}{:08x}.tmp", kTemporaryPrefix, random(), random());
   file_ = Descriptor(open(path_.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode));
   if (file_) return;
   file_ = Descriptor(open(temporary_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode));

@@ -10,6 +10,8 @@ namespace permuted {
 // system allows that, so even a killed process leaves nothing behind. Throws std::system_error.
 class AtomicFile {
  public:
+  static constexpr std::string_view kTemporaryPrefix = ".permuted-";
+
   AtomicFile(const std::filesystem::path& path, mode_t mode);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;

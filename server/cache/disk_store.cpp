@@ -31,6 +31,13 @@ struct StoredFile {
   Int bytes;
 };
 
+// The user may have named a directory that holds other things too. Those are not ours to remove.
+bool is_ours(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.starts_with(AtomicFile::kTemporaryPrefix) ||
+         (Key::is_valid(name) && path.parent_path().filename() == name.substr(0, 2));
+}
+
 // Files that vanish meanwhile are passed over.
 std::vector<StoredFile> list_files(const fs::path& directory) {
   std::vector<StoredFile> files;
@@ -38,7 +45,7 @@ std::vector<StoredFile> list_files(const fs::path& directory) {
   for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end;
        at.increment(error)) {
     std::error_code gone;
-    if (at.depth() != 1 || !at->is_regular_file(gone)) continue;
+    if (at.depth() != 1 || !is_ours(at->path()) || !at->is_regular_file(gone)) continue;
     const auto bytes = static_cast<Int>(at->file_size(gone));
     if (!gone)
       files.push_back({at->path(), at->last_write_time(gone), round_up(bytes, kBlockBytes)});
@@ -48,20 +55,18 @@ std::vector<StoredFile> list_files(const fs::path& directory) {
 
 }  // namespace
 
-bool prepare_cache_directory(const fs::path& directory) {
+std::string prepare_cache_directory(const fs::path& directory) {
+  if (directory.empty()) return "there is no home directory; set PERMUTED_CACHE_DIR";
   std::error_code ignored;
   fs::create_directories(directory.parent_path(), ignored);
   struct stat status {};
   if ((mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST) ||
       stat(directory.c_str(), &status) != 0) {
-    spdlog::warn("caching in memory only: cannot make {}: {}", directory.string(),
-                 system_message(errno));
-    return false;
+    return fmt::format("cannot make {}: {}", directory.string(), system_message(errno));
   }
-  if (S_ISDIR(status.st_mode) && is_trusted(status)) return true;
-  spdlog::warn("caching in memory only: {} is not a directory that only you can write",
-               directory.string());
-  return false;
+  if (S_ISDIR(status.st_mode) && is_trusted(status)) return "";
+  return fmt::format("{} must be a directory of yours that nobody else can write (chmod go-w)",
+                     directory.string());
 }
 
 DiskStore::DiskStore(fs::path directory, Int max_bytes)
@@ -107,9 +112,10 @@ bool DiskStore::write(const Key& key, std::string_view payload) {
     file.write(entry);
     file.commit();
   } catch (const std::system_error& error) {
-    warn_once(error.what());
+    note_fault(error.what());
     return false;
   }
+  note_fault("");
   bytes_until_trim_ -= round_up(std::ssize(entry), kBlockBytes);
   return true;
 }
@@ -148,8 +154,15 @@ std::optional<Descriptor> DiskStore::try_claim(const Key& key) {
   return file;
 }
 
-void DiskStore::warn_once(std::string_view what) {
-  if (!has_warned_.exchange(true)) spdlog::warn("the disk cache cannot store entries: {}", what);
+void DiskStore::note_fault(const std::string& what) {
+  const std::lock_guard lock(fault_mutex_);
+  if (std::exchange(fault_, what).empty() && !what.empty())
+    spdlog::warn("the disk cache cannot store entries: {}", what);
+}
+
+std::string DiskStore::fault() const {
+  const std::lock_guard lock(fault_mutex_);
+  return fault_;
 }
 
 }  // namespace permuted

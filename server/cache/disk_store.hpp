@@ -10,9 +10,9 @@
 
 namespace permuted {
 
-// Makes the directory if needed, and returns whether its entries may be trusted: they are code that
-// will run on the GPU, so nobody else may be able to write there. Warns if not.
-bool prepare_cache_directory(const std::filesystem::path& directory);
+// Makes the directory if needed. Returns why it cannot be used, or an empty text if it can. Entries
+// are code that will run on the GPU, so nobody else may be able to write there.
+[[nodiscard]] std::string prepare_cache_directory(const std::filesystem::path& directory);
 
 // Entries in a directory, one file each, which other daemons may use at the same time.
 // Safe from any thread. Calls block. A fault of the disk is a miss and one warning, never an error.
@@ -24,6 +24,9 @@ class DiskStore {
   [[nodiscard]] std::optional<std::string> read(const Key& key);
   bool write(const Key& key, std::string_view payload);
 
+  // Why the last write failed. Empty if it did not.
+  [[nodiscard]] std::string fault() const;
+
   // Removes the entries used longest ago if the store may have outgrown its limit.
   void trim();
 
@@ -34,12 +37,13 @@ class DiskStore {
  private:
   [[nodiscard]] std::filesystem::path path_of(const Key& key) const;
   [[nodiscard]] bool make_folder(const std::filesystem::path& folder) const;
-  void warn_once(std::string_view what);
+  void note_fault(const std::string& what);
 
   std::filesystem::path directory_;
   Int max_bytes_;
   std::atomic<Int> bytes_until_trim_ = 0;
-  std::atomic<bool> has_warned_ = false;
+  mutable std::mutex fault_mutex_;
+  std::string fault_;  // Guarded by fault_mutex_.
   std::mutex trimming_;
 };
 

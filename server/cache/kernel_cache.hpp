@@ -33,6 +33,7 @@ class KernelCache {
   // hit.
   Task<Found> get(const Key& key, const std::string& source, const std::string& arch);
 
+  [[nodiscard]] std::string disk_fault() const { return disk_.fault(); }
   [[nodiscard]] const Counts& counts() const { return counts_; }
   [[nodiscard]] const Lru<std::string>& memory() const { return memory_; }
 

@@ -29,11 +29,13 @@ Digest hash_fields(std::span<const std::string_view> fields) {
 
 Key::Key(const Digest& digest) : text_(fmt::format("{:02x}", fmt::join(digest, ""))) {}
 
+bool Key::is_valid(std::string_view text) {
+  return text.size() == 2 * sizeof(Digest) &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 Key Key::parse(std::string_view text) {
-  if (text.size() != 2 * sizeof(Digest) ||
-      text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
-    reject("key: {} is not 64 lower-case hex digits", in_quotes(text));
-  }
+  if (!is_valid(text)) reject("key: {} is not 64 lower-case hex digits", in_quotes(text));
   Key key;
   key.text_ = text;
   return key;

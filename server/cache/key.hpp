@@ -18,6 +18,7 @@ class Key {
   explicit Key(const Digest& digest);
   // For text from a client.
   static Key parse(std::string_view text);
+  static bool is_valid(std::string_view text);
 
   [[nodiscard]] const std::string& text() const { return text_; }
   bool operator==(const Key&) const = default;

@@ -56,6 +56,7 @@ void read_field(const std::string& key, const json& value, Case& entry) {
       {"axes", &permutation.axes},
       {"perm", &permutation.axes},
       {"source_strides", &permutation.source_strides},
+      {"strides", &permutation.source_strides},
       {"destination_strides", &permutation.destination_strides}};
   const std::map<std::string_view, Int*> numbers{
       {"source_alignment", &permutation.source_alignment},
@@ -81,8 +82,10 @@ Case parse_case(const std::string& line, int number) {
   if (!object.is_object())
     reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
   if (!object.contains("shape")) reject("shape: it is missing");
-  if (object.contains("axes") && object.contains("perm"))
-    reject("axes: 'perm' is another name for it; give only one");
+  for (const auto& [name, alias] : {std::pair{"axes", "perm"}, {"source_strides", "strides"}}) {
+    if (object.contains(name) && object.contains(alias))
+      reject("{}: '{}' is another name for it; give only one", name, alias);
+  }
   Case entry{.suite = "default", .name = fmt::format("line{}", number)};
   for (const auto& item : object.items()) read_field(item.key(), item.value(), entry);
   lower(entry.permutation);

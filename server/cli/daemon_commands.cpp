@@ -38,6 +38,7 @@ Json to_object(const v1::GetStatusResponse& status) {
           {"requests", status.requests()},
           {"cache",
            {{"directory", cache.directory()},
+            {"disk_fault", cache.disk_fault()},
             {"memory_entries", cache.memory_entries()},
             {"memory_bytes", cache.memory_bytes()},
             {"memory_hits", cache.memory_hits()},
@@ -67,6 +68,8 @@ void print_status(const v1::GetStatusResponse& status) {
              format_bytes(static_cast<Int>(cache.memory_bytes())));
   fmt::print("         {} memory hits, {} disk hits, {} compiles\n", cache.memory_hits(),
              cache.disk_hits(), cache.compiles());
+  if (!cache.disk_fault().empty())
+    fmt::print("         nothing reaches the disk: {}\n", cache.disk_fault());
 }
 
 // A named daemon that does not answer is an error instead.

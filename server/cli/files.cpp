@@ -9,6 +9,27 @@
 
 namespace permuted {
 
+namespace {
+
+// Also through a link whose target does not exist yet.
+std::filesystem::path final_target(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int links = 0; std::filesystem::is_symlink(path); ++links) {
+    if (links == kMaxLinks) throw std::system_error(ELOOP, std::generic_category());
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  }
+  return path;
+}
+
+}  // namespace
+
+bool is_standard_output(const std::string& path) {
+  struct stat named {};
+  struct stat standard {};
+  return path == "-" || (stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+                         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
+}
+
 Mapping::Mapping(int descriptor, std::size_t bytes, bool is_writable) {
   if (bytes == 0) return;
   void* address =
@@ -24,7 +45,7 @@ Mapping::~Mapping() {
 }
 
 InputFile::InputFile(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) reject("{}: {}", path, system_message(errno));
   if (S_ISREG(status.st_mode)) {
@@ -45,13 +66,13 @@ OutputFile::OutputFile(const std::string& path, Int bytes) : path_(path) {
   const bool exists = stat(path.c_str(), &status) == 0;
   if (exists && S_ISDIR(status.st_mode))
     reject("{}: it is a directory, but the output must be a file", path);
-  if (exists && !S_ISREG(status.st_mode)) {
+  if (is_standard_output(path) || (exists && !S_ISREG(status.st_mode))) {
     buffer_.resize(bytes);
     return;
   }
   try {
     // Following a link replaces its target, as writing through it would.
-    file_.emplace(std::filesystem::weakly_canonical(path), 0666);
+    file_.emplace(final_target(path), 0666);
   } catch (const std::system_error& error) {
     reject("{}: it cannot be written: {}", path, error.code().message());
   }
@@ -72,7 +93,8 @@ void OutputFile::commit() {
       fail(Code::kInternal, "{}: {}", path_, system_message(errno));
     return file_->commit();
   }
-  const Descriptor stream(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+  const Descriptor stream(is_standard_output(path_) ? dup(STDOUT_FILENO)
+                                                    : open(path_.c_str(), O_WRONLY | O_CLOEXEC));
   if (!stream || !write_all(stream.get(), buffer_))
     fail(Code::kInternal, "{}: {}", path_, system_message(errno));
 }

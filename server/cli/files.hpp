@@ -9,6 +9,9 @@
 
 namespace permuted {
 
+// "-", or any name for the file that standard output is.
+bool is_standard_output(const std::string& path);
+
 class Mapping {
  public:
   Mapping(int descriptor, std::size_t bytes, bool is_writable);
@@ -35,8 +38,8 @@ class InputFile {
   std::string_view contents_;
 };
 
-// A file of known size that appears whole at commit(), or not at all. A device or pipe, which
-// cannot be replaced, gets all of the bytes at commit().
+// A file of known size that appears whole at commit(), or not at all. Standard output, a device or
+// a pipe cannot be replaced, and gets all of the bytes at commit().
 class OutputFile {
  public:
   OutputFile(const std::string& path, Int bytes);

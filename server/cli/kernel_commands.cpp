@@ -43,6 +43,7 @@ void compile_command(const CommonOptions& common, const KernelOptions& options) 
   }
   if (!options.cubin_path.empty()) write_output(options.cubin_path, kernel.cubin());
   if (!options.source_path.empty()) write_output(options.source_path, response.source());
+  if (is_standard_output(options.cubin_path) || is_standard_output(options.source_path)) return;
   if (common.json) {
     return fmt::print("{}\n", to_line({{"key", kernel.key()},
                                        {"cache", response.cache()},

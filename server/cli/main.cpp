@@ -1,4 +1,7 @@
 // The flags of each command. What the commands do is in commands.hpp.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
@@ -73,6 +76,13 @@ void add_problem_flags(CLI::App& command, KernelOptions& options) {
   add_strategy_flag(command, options.strategy);
 }
 
+// A closed one would be given to the next file that we open, and messages would land in that file.
+void reserve_standard_descriptors() {
+  for (int number = STDIN_FILENO; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -120,8 +130,10 @@ class CommandLine {
   void add_run() {
     CLI::App& command =
         client_command("run", "Permute a .npy file", [this] { run_command(common_, run_); });
-    command.add_option("input", run_.input, "The .npy file to read")->required();
-    command.add_option("output", run_.output, "The .npy file to write")->required();
+    command.add_option("input", run_.input, "The .npy file to read, or - for standard input")
+        ->required();
+    command.add_option("output", run_.output, "The .npy file to write, or - for standard output")
+        ->required();
     add_order_flags(command, run_.order);
     command.add_option("--device", run_.device, "auto, cpu or cuda:N");
   }
@@ -245,6 +257,7 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   try {
+    permuted::reserve_standard_descriptors();
     const int code = permuted::CommandLine().run(argc, argv);
     if (std::fflush(stdout) != 0)
       throw std::system_error(errno, std::generic_category(), "cannot write the output");

@@ -75,7 +75,7 @@ void report(const CommonOptions& common, const RunOptions& options, const Job& j
   const bool fell_back = outcome.device == "cpu" && !DeviceName(options.device).is_cpu();
   if (fell_back) fmt::print(stderr, "permuted: ran on the CPU: {}\n", outcome.remark);
   // Standard output may be the array itself.
-  std::FILE* to = options.output == "/dev/stdout" ? stderr : stdout;
+  std::FILE* to = is_standard_output(options.output) ? stderr : stdout;
   if (common.json) {
     Json object{{"output", options.output},
                 {"shape", to_array(job.problem.result_shape)},

@@ -89,8 +89,7 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
                                 {"kernels", tally.keys.size()},
                                 {"compiled", tally.compiled}}));
   }
-  if (!common.json)
-    fmt::print("{} kernels are ready; {} of them had to be compiled.\n", keys.size(), compiled);
+  if (!common.json) fmt::print("Kernels ready: {}. Compiled now: {}.\n", keys.size(), compiled);
 }
 
 }  // namespace
@@ -115,6 +114,10 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
     });
   }
   report(common, work.tallies);
+  if (const std::string fault = channel.get_status().cache().disk_fault(); !fault.empty()) {
+    fail(Code::kFailedPrecondition, "the kernels are only in memory, and end with the daemon: {}",
+         fault);
+  }
 }
 
 }  // namespace permuted

@@ -12,10 +12,12 @@
 #include "core/integers.hpp"
 #include "server/codegen/templates.hpp"
 
-#define PERMUTED_NVRTC_FUNCTIONS(X)                                                          \
-  X(nvrtcVersion)                                                                            \
-  X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram) \
-      X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+// clang-format off
+#define PERMUTED_NVRTC_FUNCTIONS(X)                                                   \
+  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
+  X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)              \
+  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+// clang-format on
 
 namespace permuted {
 

@@ -273,6 +273,18 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
   }
 }
 
+bool is_listed(const ProblemClass& facts, const Choice& choice) {
+  if (why_not(choice.strategy, facts) || choice.group < 1) return false;
+  bool found = false;
+  list_choices(choice.strategy, facts, [&](const Choice& listed) {
+    found |= listed.source == choice.source && listed.destination == choice.destination &&
+             listed.shares_window == choice.shares_window &&
+             listed.boundary_bytes == choice.boundary_bytes &&
+             std::ranges::count(thread_counts(facts, listed), choice.threads) > 0;
+  });
+  return found;
+}
+
 PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice) {
   if (choice.strategy != Strategy::kTiled) return {choice.threads};
   const Int chunks = rows_of(facts, choice).tile_bytes / kChunkBytes;

@@ -15,6 +15,9 @@ std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts)
 // For a strategy that can serve. Lists at least one Choice, all in the default order.
 void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink& sink);
 
+// Whether a Choice from elsewhere, such as a tuning record, is one that is right for the Class.
+bool is_listed(const ProblemClass& facts, const Choice& choice);
+
 // The block sizes worth trying for a listed Choice.
 PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice);
 

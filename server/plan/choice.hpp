@@ -28,12 +28,15 @@ struct Window {
   Int step = 1;
 
   [[nodiscard]] bool exists() const { return !axes.empty(); }
+  bool operator==(const Window&) const = default;
 };
 
 // One side of a tile: the innermost axes that it holds whole, then a window over the next ones.
 struct TileSide {
   PerAxis<int> whole;
   Window window;
+
+  bool operator==(const TileSide&) const = default;
 };
 
 // The order in which blocks take tiles. Neighbouring blocks run together, so it shapes DRAM's load.

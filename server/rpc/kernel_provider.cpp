@@ -3,6 +3,7 @@
 #include "client/wire.hpp"
 #include "core/error.hpp"
 #include "server/codegen/render.hpp"
+#include "server/plan/candidates.hpp"
 #include "server/plan/cost.hpp"
 
 namespace permuted {
@@ -70,7 +71,8 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
 KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const Target& target) {
   const std::optional<Choice> winner =
       target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
-  if (winner && target.strategy.value_or(winner->strategy) == winner->strategy) {
+  if (winner && target.strategy.value_or(winner->strategy) == winner->strategy &&
+      is_listed(facts, *winner)) {
     Plan plan = elaborate(facts, target.architecture, *winner);
     plan.cost = CostModel(facts, target.architecture).cost(plan);
     if (plan.blocks_per_sm > 0) return {plan, true};

@@ -1,5 +1,6 @@
 #include "server/rpc/service.hpp"
 
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include "client/wire.hpp"
@@ -14,10 +15,6 @@ namespace {
 constexpr std::size_t kQuickThreads = 4;
 constexpr std::size_t kBulkThreads = 2;
 constexpr std::size_t kMaxModelBytes = 256;
-
-std::filesystem::path usable_directory(const std::string& directory) {
-  return !directory.empty() && prepare_cache_directory(directory) ? directory : "";
-}
 
 std::filesystem::path folder_in(const std::filesystem::path& directory, std::string_view name) {
   return directory.empty() ? directory : directory / name;
@@ -35,14 +32,17 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
     : io_(io),
       settings_(settings),
       on_stop_(std::move(on_stop)),
-      cache_directory_(usable_directory(settings.cache_directory)),
+      directory_fault_(prepare_cache_directory(settings.cache_directory)),
+      cache_directory_(directory_fault_.empty() ? settings.cache_directory : ""),
       quick_threads_(kQuickThreads),
       bulk_threads_(kBulkThreads),
       compiler_(io, quick_threads_, settings.compile_workers),
       cache_(io, quick_threads_, compiler_, folder_in(cache_directory_, "kernels"),
              settings.memory_cache_bytes, settings.disk_cache_bytes),
       provider_(quick_threads_, compiler_, cache_, folder_in(cache_directory_, "tuning")),
-      devices_(io, bulk_threads_) {}
+      devices_(io, bulk_threads_) {
+  if (!directory_fault_.empty()) spdlog::warn("caching in memory only: {}", directory_fault_);
+}
 
 Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_model,
                                 const std::string& strategy, std::string_view fallback) {
@@ -189,6 +189,7 @@ Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*
   }
   v1::GetStatusResponse::Cache& cache = *response.mutable_cache();
   cache.set_directory(cache_directory_);
+  cache.set_disk_fault(directory_fault_.empty() ? cache_.disk_fault() : directory_fault_);
   cache.set_memory_entries(cache_.memory().size());
   cache.set_memory_bytes(cache_.memory().bytes());
   cache.set_memory_hits(cache_.counts().memory_hits);

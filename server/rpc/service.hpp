@@ -43,6 +43,7 @@ class Service {
   asio::io_context& io_;
   const DaemonSettings& settings_;
   std::function<void()> on_stop_;
+  std::string directory_fault_;
   std::filesystem::path cache_directory_;  // Empty if it cannot be used.
   asio::thread_pool quick_threads_;
   asio::thread_pool bulk_threads_;

@@ -81,9 +81,20 @@ TEST(DiskStore, AClaimExcludesOnlyItsKeyAndOnlyWhileHeld) {
 
 TEST(DiskStore, ADirectoryThatOthersCanWriteIsNotTrusted) {
   const test::TemporaryDirectory directory;
-  EXPECT_TRUE(prepare_cache_directory(directory / "a/b"));
+  EXPECT_EQ(prepare_cache_directory(directory / "a/b"), "");
   chmod((directory / "a/b").c_str(), 0777);
-  EXPECT_FALSE(prepare_cache_directory(directory / "a/b"));
+  EXPECT_THAT(prepare_cache_directory(directory / "a/b"), testing::HasSubstr("chmod go-w"));
+}
+
+TEST(DiskStore, NeverRemovesAFileThatItDidNotMake) {
+  const test::TemporaryDirectory directory;
+  fs::create_directories(directory / "kernels/ab");
+  test::write_file(directory / "kernels/ab/gemm.cu", std::string(100'000, 'x'));
+  DiskStore store(directory / "kernels", 0);
+  ASSERT_TRUE(store.write(key_number(1), "cubin"));
+  store.trim();
+  EXPECT_FALSE(store.read(key_number(1)));
+  EXPECT_TRUE(fs::exists(directory / "kernels/ab/gemm.cu"));
 }
 
 }  // namespace

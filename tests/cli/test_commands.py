@@ -126,3 +126,17 @@ def test_each_device_mask_has_its_own_daemon_even_under_a_long_path(permuted):
     assert permuted.json("status")["running"]
     permuted.env["CUDA_VISIBLE_DEVICES"] = "-2"
     assert not permuted.json("status")["running"]
+
+
+def test_warm_fails_if_its_kernels_cannot_be_kept(permuted):
+    (permuted.folder / "cache").mkdir()
+    (permuted.folder / "cache").chmod(0o775)
+    write_cases(permuted, {"dtype": "int8", "shape": [2, 3]})
+    assert "chmod go-w" in permuted("warm", "cases.jsonl", "--arch", "sm_90", code=1)
+    assert "chmod go-w" in permuted("status")
+
+
+def test_a_relative_nvrtc_path_reaches_the_workers(permuted):
+    (permuted.folder / "mock").symlink_to(permuted.program.parent / "mock")
+    permuted.env["PERMUTED_NVRTC"] = "mock/libnvrtc_old.so"
+    assert permuted.json("compile", *MATRIX)["cubin_bytes"] == len("old")

@@ -5,6 +5,7 @@ import os
 import pty
 import resource
 import signal
+import subprocess
 
 import einops
 import numpy as np
@@ -150,3 +151,26 @@ def test_a_file_past_4_gib_shows_progress_on_a_terminal(permuted):
     finally:
         for path in permuted.folder.glob("*.npy"):
             path.unlink()
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_standard_output_gets_the_array_alone_and_is_not_replaced(permuted, name):
+    array = random_array((3, 4), "i4")
+    (permuted.folder / "log").write_bytes(b"KEEP")
+    with (permuted.folder / "log").open("ab") as log:
+        process = permuted.start("run", "-", name, stdin=subprocess.PIPE, stdout=log, text=False)
+        process.communicate(saved(array))
+    assert (permuted.folder / "log").read_bytes() == b"KEEP" + saved(array.T.copy())
+
+
+def test_messages_never_land_in_the_output_when_stderr_is_closed(permuted):
+    array = random_array((3, 4), "i4")
+    np.save(permuted.folder / "same.npy", array)
+    permuted.start("run", "same.npy", "same.npy", preexec_fn=lambda: os.close(2)).communicate()
+    assert_same_bytes(np.load(permuted.folder / "same.npy"), array.T)
+
+
+def test_a_link_to_a_new_file_is_followed(permuted):
+    (permuted.folder / "out.npy").symlink_to("target.npy")
+    run(permuted, np.eye(2))
+    assert np.array_equal(np.load(permuted.folder / "target.npy"), np.eye(2))

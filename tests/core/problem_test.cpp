@@ -101,6 +101,8 @@ TEST(Limits, HoldAtTheLimitAndOnePast) {
   EXPECT_EQ(lowering({.shape = std::vector<Int>(kMaxRank, 1), .axes = axes})().result_shape.size(),
             64);
   EXPECT_THAT(lowering({.shape = std::vector<Int>(kMaxRank + 1, 1)}), is_refused("rank 65", "64"));
+  EXPECT_THAT(lowering({.shape = {2}, .axes = std::vector<Int>(5000)}),
+              is_refused("axes: rank 5000"));
   EXPECT_EQ(lowering({.shape = {1 << 20, 1 << 20}})().elements(), kMaxElements);
   EXPECT_THAT(lowering({.shape = {1 << 20, (1 << 20) + 1}}), is_refused("shape", "2^40"));
   EXPECT_THAT(lowering({.shape = {kMaxElements, kMaxElements}}), is_refused("shape", "2^40"));

@@ -5,6 +5,7 @@
 
 #include "core/extent_ranges.hpp"
 #include "server/codegen/render.hpp"
+#include "server/plan/candidates.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/problems.hpp"
 
@@ -94,6 +95,10 @@ TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
   std::set<std::string> names;
   for (const Plan& plan : plans) names.insert(to_string(plan.choice));
   EXPECT_GT(plans.size(), 10);
+  for (const Plan& plan : plans) EXPECT_TRUE(is_listed(class_of(permutation), plan.choice));
+  Choice foreign = plans[0].choice;
+  foreign.source.whole = {7};
+  EXPECT_FALSE(is_listed(class_of(permutation), foreign));
   EXPECT_EQ(names.size(), plans.size());
   EXPECT_EQ(to_string(plans[0].choice), to_string(plan_of(permutation).choice));
 }
