@@ -28,6 +28,7 @@ class Tiled {
   static constexpr U32 kThreads = Plan::kThreads;
   static constexpr U32 kElementBytes = Plan::kElementBytes;
   static constexpr U32 kChunkElements = kChunkBytes / kElementBytes;
+  static constexpr U32 kSegmentChunks = ceil_div(Plan::kSegmentElements, kChunkElements);
   static constexpr U32 kSourceRows =
       SourceRowAxes::kSize * (Plan::kSharedWindow ? 1 : DestinationWindow::kSize);
   static constexpr U32 kDestinationRows = DestinationRowAxes::kSize * SourceWindow::kSize;
@@ -45,6 +46,7 @@ class Tiled {
   PERMUTED_INLINE void run() const {
     if (source_count_ == 0 || destination_count_ == 0) return;
     fetch();
+    if constexpr (Plan::kTabulatesPlaces) tabulate_places();
     shared::wait_for_fetches();
     barrier();
     if constexpr (Plan::kRealignsDestination) {
@@ -98,7 +100,12 @@ class Tiled {
     else
       return byte + byte / Plan::kBytesPerPad * kChunkBytes;
   }
-  static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kShiftsOffset + row; }
+  static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kTableOffset + row; }
+  // The same four entries of neighbouring chunks lie side by side, so reading them has no conflict.
+  static PERMUTED_INLINE U32 entry_of(U32 chunk, U32 element) {
+    return Plan::kTableOffset + (element / 4 * kSegmentChunks + chunk) * kChunkBytes +
+           element % 4 * 4;
+  }
   static PERMUTED_INLINE U32 staged(U32 row, U32 byte) {
     return Plan::kStageOffset + row * Plan::kStagePitch + byte;
   }
@@ -108,7 +115,7 @@ class Tiled {
     bool clipped = false;
     for_each_item<kSourceRows * kRowChunks, kThreads>([&](U32 item, U32) {
       const Fetch chunk = plan_fetch(item);
-      if (Plan::kRealignsSource && item % kRowChunks == 0) {
+      if (Plan::kRealignsSource && !Plan::kTabulatesPlaces && item % kRowChunks == 0) {
         shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
       }
       const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
@@ -126,11 +133,15 @@ class Tiled {
     bool is_needed;
   };
 
+  PERMUTED_INLINE U32 shift_at(Index start) const {
+    return Plan::kRealignsSource ? tensors_.source_bits(start) % kChunkBytes : 0;
+  }
+
   PERMUTED_INLINE Fetch plan_fetch(U32 item) const {
     const U32 row = item / Plan::kFetchChunks;
     const U32 byte = item % Plan::kFetchChunks * kChunkBytes;
     const Index start = source_row(row);
-    const U32 shift = Plan::kRealignsSource ? tensors_.source_bits(start) % kChunkBytes : 0;
+    const U32 shift = shift_at(start);
     return {start - shift + byte, fetched_row(row) + padded(byte), shift,
             has_source_row(row) && byte < shift + source_row_bytes()};
   }
@@ -157,17 +168,15 @@ class Tiled {
     constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
     constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
     constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
-    constexpr U32 kChunks = ceil_div(kSegmentBytes, kChunkBytes);
+
     constexpr U32 kAlong = Plan::kThreadsAlongSegment;
     constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
-    static_assert(kChunks % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
+    static_assert(kSegmentChunks % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
 
-    for_each_item<kChunks * kAcross, kThreads>([&](U32 item, U32) {
+    for_each_item<kSegmentChunks * kAcross, kThreads>([&](U32 item, U32) {
       const U32 chunk = item % kAlong + item / (kAlong * kAcross) * kAlong;
       U32 places[kChunkElements];
-      PERMUTED_UNROLL
-      for (U32 i = 0; i < kChunkElements; ++i)
-        places[i] = place_in_segment(chunk * kChunkElements + i);
+      find_places(chunk, places);
       PERMUTED_UNROLL
       for (U32 first = 0; first < kSegments; first += kAcross) {
         const U32 segment = first + item / kAlong % kAcross;
@@ -181,10 +190,34 @@ class Tiled {
     });
   }
 
-  static PERMUTED_INLINE U32 place_in_segment(U32 position) {
+  template <class ShiftOfRow>
+  static PERMUTED_INLINE U32 place_in_segment(U32 position, ShiftOfRow shift_of_row) {
     const U32 row = Plan::SourceRowOfPosition::at(position);
-    const U32 shift = Plan::kRealignsSource ? shared::load<1>(shift_of(row)).word[0] : 0;
-    return fetched_row(row) + shift + padded(Plan::ByteOfPosition::at(position));
+    return fetched_row(row) + shift_of_row(row) + padded(Plan::ByteOfPosition::at(position));
+  }
+
+  // Where many threads need the same places, each is worked out once, while the fetches are in
+  // flight.
+  PERMUTED_INLINE void tabulate_places() const {
+    static_assert(kChunkElements % 4 == 0);
+    for_each_item_rolled<kSegmentChunks * kChunkElements, kThreads>([&](U32 position) {
+      const U32 place =
+          place_in_segment(position, [&](U32 row) { return shift_at(source_row(row)); });
+      shared::store<4>(entry_of(position / kChunkElements, position % kChunkElements), {{place}});
+    });
+  }
+
+  static PERMUTED_INLINE void find_places(U32 chunk, U32 (&places)[kChunkElements]) {
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kChunkElements; ++i) {
+      if constexpr (Plan::kTabulatesPlaces) {
+        places[i] = shared::load<kChunkBytes>(entry_of(chunk, i / 4 * 4)).word[i % 4];
+      } else {
+        places[i] = place_in_segment(chunk * kChunkElements + i, [](U32 row) -> U32 {
+          return Plan::kRealignsSource ? shared::load<1>(shift_of(row)).word[0] : 0;
+        });
+      }
+    }
   }
 
   // The bytes of a destination row that this block writes.

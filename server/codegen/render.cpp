@@ -99,7 +99,8 @@ void add_gather(Members& members, const Gather& gather) {
   members.number("kFetchPitch", gather.padding.pitch);
   members.number("kRowsPerPad", gather.padding.rows_per_pad);
   members.number("kBytesPerPad", gather.padding.bytes_per_pad);
-  members.number("kShiftsOffset", gather.shifts_offset);
+  members.flag("kTabulatesPlaces", gather.tabulates_places);
+  members.number("kTableOffset", gather.table_offset);
   members.number("kStageOffset", gather.stage_offset);
 }
 

@@ -167,6 +167,22 @@ class Appraisal {
     return real(rows_.destination_unit_bytes) * steps;
   }
 
+  // The source's bytes that are drawn into L2 in aligned units and forgotten before their turn, for
+  // each byte moved. A run may find its next neighbour in time, and yet lose the one after that.
+  [[nodiscard]] double lost_spill(const Run& first, double unit) const {
+    double worst = first.spill(unit) * first.lost_to_l2();
+    double bytes = real(facts_.element_bytes);
+    for (const int axis : facts_.source_chain) {
+      if (bytes > 16 * unit) break;
+      if (bytes > first.bytes && covered(axis, 1) < extents_[axis]) {
+        const Run longer{bytes, real(facts_.axes[axis].source_stride_multiple), distance_to(axis)};
+        worst = std::max(worst, longer.spill(unit) * longer.lost_to_l2());
+      }
+      bytes *= extents_[axis];
+    }
+    return worst;
+  }
+
   void add_memory() {
     const Run source = source_run();
     const Run destination = destination_run();
@@ -176,8 +192,8 @@ class Appraisal {
     terms_[kSourceSpill128] = source.spill(128);
     terms_[choice_.prefetches ? kPrefetchSpill : kSourceSpill256] = source.spill(256);
     terms_[kSourceUnprefetched] = choice_.prefetches ? 0 : 1;
-    if (choice_.prefetches) terms_[kPrefetchSpillLost] = source.spill(256) * source.lost_to_l2();
-    terms_[kSourceSpillLost] = source.spill(64) * source.lost_to_l2();
+    if (choice_.prefetches) terms_[kPrefetchSpillLost] = lost_spill(source, 256);
+    terms_[kSourceSpillLost] = lost_spill(source, 64);
     terms_[kSourcePagesReopened] = source.later_than(kMegabyte) / std::sqrt(source.bytes);
     terms_[kDestinationRuns] = 1 / destination.bytes;
     terms_[kDestinationSpill128] = destination.spill(128);
@@ -239,6 +255,13 @@ class Appraisal {
     terms_[kIssueGathers] = gathers * chunk_elements_;
     terms_[kIssuePlaces] =
         gathers * chunk_elements_ * std::max(place_work, 0.0) / gather_.chunks_per_item;
+    if (gather_.tabulates_places) {
+      const double entry_work =
+          place_work +
+          (rows_.realigns_source ? 1 + row_axes(choice_.destination, choice_.source) : 1);
+      terms_[kIssuePlaces] = std::min(
+          terms_[kIssuePlaces], entry_work * real(gather_.segment_elements) / chunks_ + gathers);
+    }
     terms_[kIssueStoreAxes] = stores * row_axes(choice_.source, choice_.destination);
     terms_[kPassesGather] = std::max(chunk_elements_, 4.0) * gather_.conflict_ways / fill_;
     if (rows_.realigns_destination) {
@@ -297,11 +320,18 @@ class Appraisal {
 };
 
 // What plan_gather() usually achieves.
-Gather hoped_for_gather(const Choice& choice, const TileRows& rows) {
+Gather hoped_for_gather(const ProblemClass& facts, const Choice& choice, const TileRows& rows) {
   Gather gather{.threads_along = 8, .shared_bytes = rows.fetched_bytes() + rows.staged_bytes()};
   gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
+  const Int size = choice.destination.window.size;
+  const Int shortest = kChunkBytes / power_of_two_in(rows.destination_unit_bytes, kChunkBytes);
+  const Int steps = choice.shares_window && size % shortest == 0 ? shortest : size;
+  const double segments = real(rows.destination_rows * (size / steps));
   gather.chunks_per_item =
-      std::max(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0);
+      std::clamp(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0, segments);
+  gather.segment_elements = rows.destination_unit_bytes * steps / facts.element_bytes;
+  gather.threads_across = std::llround(segments / gather.chunks_per_item);
+  gather.tabulates_places = should_tabulate(facts, rows, gather);
   return gather;
 }
 
@@ -313,7 +343,7 @@ CostModel::CostModel(const ProblemClass& facts, const Architecture& architecture
 double CostModel::estimate(const Choice& choice) const {
   const TileRows rows = rows_of(facts_, choice);
   const Gather gather =
-      choice.strategy == Strategy::kTiled ? hoped_for_gather(choice, rows) : Gather{};
+      choice.strategy == Strategy::kTiled ? hoped_for_gather(facts_, choice, rows) : Gather{};
   const Int blocks = resident_blocks(facts_, architecture_, choice, gather.shared_bytes);
   return weigh(Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks)
                    .terms());

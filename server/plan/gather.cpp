@@ -8,6 +8,7 @@ namespace {
 
 constexpr Int kBankRowBytes = 128;  // 32 banks of 4 bytes: what shared memory serves in one pass.
 constexpr Int kMaxChunksPerItem = 8;
+constexpr Int kPlaceBytes = 4;
 
 void append(Modes& modes, Mode mode) {
   if (mode.extent == 1) return;
@@ -234,9 +235,12 @@ class GatherPlanner {
   }
 
   void place_buffers(Gather& gather) const {
-    gather.shifts_offset = buffer_bytes(gather.padding);
-    gather.stage_offset = gather.shifts_offset +
-                          (rows_.realigns_source ? round_up(rows_.source_rows, kChunkBytes) : 0);
+    gather.tabulates_places = should_tabulate(facts_, rows_, gather);
+    const Int shift_bytes = rows_.realigns_source ? round_up(rows_.source_rows, kChunkBytes) : 0;
+    const Int place_bytes = round_up(gather.segment_elements, chunk_elements_) * kPlaceBytes;
+    gather.table_offset = buffer_bytes(gather.padding);
+    gather.stage_offset =
+        gather.table_offset + (gather.tabulates_places ? place_bytes : shift_bytes);
     gather.shared_bytes = gather.stage_offset + rows_.staged_bytes();
   }
 
@@ -249,6 +253,15 @@ class GatherPlanner {
 };
 
 }  // namespace
+
+// Places are dear where elements are narrow, and many rows each have a shift of their own.
+bool should_tabulate(const ProblemClass& facts, const TileRows& rows, const Gather& gather) {
+  const std::size_t modes = gather.source_row_of_position.size() + gather.byte_of_position.size();
+  const bool are_dear =
+      facts.element_bytes <= 2 && rows.realigns_source && (rows.source_rows > 4 || modes > 2);
+  return facts.size == SizeClass::kLarge && are_dear && gather.threads_across >= 3 &&
+         gather.segment_elements * kPlaceBytes * 3 <= rows.tile_bytes;
+}
 
 Gather plan_gather(const ProblemClass& facts, const Choice& choice, const TileRows& rows) {
   return GatherPlanner(facts, choice, rows).plan();

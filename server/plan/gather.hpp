@@ -31,7 +31,9 @@ struct Gather {
   Int threads_across = 0;
   Padding padding;
 
-  Int shifts_offset = 0;
+  // A table holds the place of each position in a segment, or else the shift of each source row.
+  bool tabulates_places = false;
+  Int table_offset = 0;
   Int stage_offset = 0;
   Int shared_bytes = 0;
 
@@ -39,6 +41,9 @@ struct Gather {
   double busy_share = 1;     // Of the threads' turns, those that have a chunk to gather.
   double chunks_per_item = 1;
 };
+
+// Whether a table of places saves more work than it takes.
+bool should_tabulate(const ProblemClass& facts, const TileRows& rows, const Gather& gather);
 
 // Tries paddings and thread arrangements, and keeps the one with the fewest simulated conflicts.
 Gather plan_gather(const ProblemClass& facts, const Choice& choice, const TileRows& rows);

@@ -7,8 +7,11 @@
 namespace permuted {
 namespace {
 
-// Bank conflicts seldom change the ranking by more than this many places.
+// Planning shared memory seldom changes the ranking by more than a few places. Where it makes all
+// of those much dearer than their estimates, more are tried.
 constexpr std::size_t kRunnersUp = 4;
+constexpr std::size_t kReserves = 10;
+constexpr double kMuchDearer = 1.06;
 
 // Tune's breadth. A Plan predicted this much slower than the pick is not worth its compile.
 constexpr std::size_t kTunedTiles = 18;
@@ -69,9 +72,14 @@ std::vector<Plan> best_plans(const ProblemClass& facts, const Architecture& arch
   std::vector<Plan> plans;
   if (why_not(strategy, facts)) return plans;
   const CostModel model(facts, architecture);
-  for (const Estimate& estimate : shortlist(facts, model, strategy, count + kRunnersUp)) {
-    if (std::optional<Plan> plan = refine(facts, architecture, model, estimate.choice))
+  double least = std::numeric_limits<double>::max();
+  for (const Estimate& estimate :
+       shortlist(facts, model, strategy, count + kRunnersUp + kReserves)) {
+    if (plans.size() >= count + kRunnersUp && least < estimate.cost * kMuchDearer) break;
+    if (std::optional<Plan> plan = refine(facts, architecture, model, estimate.choice)) {
+      least = std::min(least, plan->cost);
       plans.push_back(std::move(*plan));
+    }
   }
   std::ranges::stable_sort(plans, {}, &Plan::cost);
   if (plans.size() > count) plans.resize(count);

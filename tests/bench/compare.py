@@ -69,9 +69,9 @@ def jax_seconds(work: Work) -> float:
         result.block_until_ready()
         return time.perf_counter() - start
 
-    return (
-        statistics.median(run(48) for _ in range(3)) - statistics.median(run(8) for _ in range(3))
-    ) / 40
+    run(8)
+    # Noise only adds time, so the least of each is the truest.
+    return (min(run(108) for _ in range(4)) - min(run(8) for _ in range(8))) / 100
 
 
 def compiled_by_torch(case: Case) -> Callable[[Any], Any]:
@@ -247,7 +247,7 @@ def chart(results: list[Case], suites: list[str], path: Path) -> None:
             shares = sorted(shares_of(results, suite, name))
             places = [100 * i / (len(shares) - 1) for i in range(len(shares))]
             panel.plot(places, shares, label=name, linewidth=2.6 if name in OURS else 1.2)
-        panel.set(title=suite, ylim=(0, 1.05), xlabel="cases, slowest first (%)")
+        panel.set(title=suite, ylim=(0, 1.1), xlabel="cases, slowest first (%)")
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("share of copy speed")
     figure.legend(
