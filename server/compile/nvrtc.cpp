@@ -61,33 +61,42 @@ void* open_library() {
        first_error);
 }
 
+// Empty if these ELF notes hold none.
+std::string build_id_in(std::span<const unsigned char> notes) {
+  ElfW(Nhdr) note;
+  while (notes.size() >= sizeof note) {
+    std::memcpy(&note, notes.data(), sizeof note);
+    const std::size_t body = sizeof note + round_up(note.n_namesz, 4);
+    const std::size_t end = body + round_up(note.n_descsz, 4);
+    if (end > notes.size()) break;
+    if (note.n_type == NT_GNU_BUILD_ID)
+      return fmt::format("{:02x}", fmt::join(notes.subspan(body, note.n_descsz), ""));
+    notes = notes.subspan(end);
+  }
+  return "";
+}
+
+struct BuildIdSearch {
+  ElfW(Addr) base;
+  std::string id;
+};
+
+int search_library(dl_phdr_info* library, std::size_t /*size*/, void* data) {
+  auto& search = *static_cast<BuildIdSearch*>(data);
+  if (library->dlpi_addr != search.base) return 0;
+  for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+    const auto* notes = reinterpret_cast<const unsigned char*>(search.base + segment.p_vaddr);
+    search.id += build_id_in({notes, segment.p_memsz});
+  }
+  return 1;
+}
+
 // The linker's build id of the loaded library, which stays right even if its file is replaced.
 std::string build_id(const link_map& library) {
-  struct Search {
-    ElfW(Addr) base;
-    std::string id;
-  } search{library.l_addr, ""};
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t, void* data) {
-        auto& state = *static_cast<Search*>(data);
-        if (info->dlpi_addr != state.base) return 0;
-        for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-          if (segment.p_type != PT_NOTE) continue;
-          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
-          const auto* at =
-              reinterpret_cast<const unsigned char*>(info->dlpi_addr + segment.p_vaddr);
-          for (const auto* end = at + segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
-            ElfW(Nhdr) note;
-            std::memcpy(&note, at, sizeof note);
-            const auto* body = at + sizeof note + round_up(note.n_namesz, 4);
-            if (note.n_type == NT_GNU_BUILD_ID)
-              state.id = fmt::format("{:02x}", fmt::join(body, body + note.n_descsz, ""));
-            at = body + round_up(note.n_descsz, 4);
-          }
-        }
-        return 1;
-      },
-      &search);
+  BuildIdSearch search{library.l_addr, ""};
+  dl_iterate_phdr(search_library, &search);
   if (!search.id.empty()) return search.id;
   return fmt::format("{}@{}", fs::file_size(library.l_name),
                      fs::last_write_time(library.l_name).time_since_epoch().count());

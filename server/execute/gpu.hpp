@@ -49,9 +49,7 @@ class DeviceBuffer {
   CUresult (*release_)(CUdeviceptr);
 };
 
-inline void* as_pointer(CUdeviceptr address) {
-  return reinterpret_cast<void*>(
-      address);  // NOLINT(performance-no-int-to-ptr): CUDA's two spellings
-}
+// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
+inline void* as_pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 }  // namespace permuted

@@ -171,7 +171,7 @@ def measure(bundle: Path, paths: list[Path], cache: str) -> None:
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     cases = read_cases(paths)
-    with multiprocessing.get_context("spawn").Pool(12) as pool:
+    with multiprocessing.get_context("spawn").Pool(14) as pool:
         pool.map(warm_peers, [case for case in cases if bytes_of(case) > GRAPH_TIMED_BYTES], 1)
 
     def command(daemon: str, *words: object) -> None:

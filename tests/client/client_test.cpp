@@ -14,9 +14,8 @@ namespace {
 using test::is_refused;
 
 // The mock never touches them.
-void* pointer(std::uintptr_t address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
+void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 constexpr std::uintptr_t kSource = std::uintptr_t{1} << 40;
 constexpr std::uintptr_t kDestination = kSource * 2;
 

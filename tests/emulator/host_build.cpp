@@ -56,7 +56,7 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
   const test::Finished compiler = test::run(
       {PERMUTED_HOST_COMPILER, "-std=c++20", "-O0", "-shared", "-fPIC", "-fvisibility=hidden",
        "-fsanitize=address,alignment,bounds,shift", "-fno-sanitize-recover=all",
-       "--param=asan-stack=0", "-I" PERMUTED_SOURCE_DIR "/tests/emulator/host",
+       "--param=asan-stack=0", fmt::format("-I{}/tests/emulator/host", PERMUTED_SOURCE_DIR),
        directory / "kernels.cpp", "-o", directory / "kernels.so"});
   if (compiler.exit_code != 0) throw std::runtime_error(compiler.errors);
   void* library = dlopen((directory / "kernels.so").c_str(), RTLD_NOW);

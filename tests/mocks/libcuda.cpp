@@ -23,9 +23,8 @@ CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
 std::map<std::string, CUdeviceptr> opened;
 
-void* host(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
+void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 template <class T, class Value>
 CUresult give(T* out, Value value) {
