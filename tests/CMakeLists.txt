@@ -69,3 +69,9 @@ foreach(benchmark calibrate latency)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE daemon_support)
 endforeach()
+
+# Built only so that they are checked.
+add_library(checked_templates OBJECT emulator/host/templates.cpp)
+target_include_directories(checked_templates PRIVATE emulator/host ../kernels_templates)
+add_library(checked_example OBJECT ../examples/transpose/on_host.c)
+target_link_libraries(checked_example PRIVATE libpermuted)
