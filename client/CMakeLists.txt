@@ -27,5 +27,5 @@ write_basic_package_version_file(permutedConfigVersion.cmake COMPATIBILITY AnyNe
 install(TARGETS libpermuted EXPORT permuted)
 install(EXPORT permuted FILE permutedConfig.cmake NAMESPACE permuted:: DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/permutedConfigVersion.cmake DESTINATION ${package_dir})
-install(DIRECTORY include/ ../core/include/ TYPE INCLUDE)
+install(DIRECTORY include/ ../core/include/ ../kernels_templates/permuted TYPE INCLUDE)
 install(FILES ../proto/permuted/v1/kernel_service.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/permuted/v1)

@@ -1,5 +1,6 @@
 #include <permuted/permuted.h>
 
+#include <cstring>
 #include <permuted/permuted.hpp>
 
 #include "core/error.hpp"
@@ -43,13 +44,21 @@ std::vector<Int> list_of(const Int* items, std::size_t count) {
   return items == nullptr ? std::vector<Int>() : std::vector<Int>(items, items + count);
 }
 
-Permutation from_c(const permuted_permutation* pointer) {
-  const permuted_permutation& given = required(pointer, "permutation");
+template <class Struct>
+const Struct& checked(const Struct* pointer, std::string_view name) {
+  const Struct& given = required(pointer, name);
   if (given.struct_size != sizeof given) {
-    reject("struct_size: {} is not sizeof(permuted_permutation), which is {}", given.struct_size,
+    reject("struct_size: {} is not the size of the {} struct, which is {}", given.struct_size, name,
            sizeof given);
   }
-  if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
+  if constexpr (requires { given.rank; }) {
+    if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
+  }
+  return given;
+}
+
+Permutation from_c(const permuted_permutation* pointer) {
+  const permuted_permutation& given = checked(pointer, "permutation");
   if (given.rank > 0) required(given.shape, "shape");
   Permutation permutation{.dtype = text_of(given.dtype),
                           .shape = list_of(given.shape, given.rank),
@@ -57,7 +66,9 @@ Permutation from_c(const permuted_permutation* pointer) {
                           .pattern = text_of(given.pattern),
                           .source_strides = list_of(given.source_strides, given.rank),
                           .source_alignment = given.source_alignment,
-                          .destination_alignment = given.destination_alignment};
+                          .destination_alignment = given.destination_alignment,
+                          .source_layout = text_of(given.source_layout),
+                          .destination_layout = text_of(given.destination_layout)};
   for (std::size_t i = 0; i < given.size_count; ++i) {
     const permuted_size& size = (&required(given.sizes, "sizes"))[i];
     permutation.sizes[text_of(size.name)] = size.extent;
@@ -67,6 +78,40 @@ Permutation from_c(const permuted_permutation* pointer) {
         list_of(given.destination_strides, result_shape(permutation).size());
   }
   return permutation;
+}
+
+TensorDescriptor from_c(const permuted_tensor_descriptor* pointer) {
+  const permuted_tensor_descriptor& given = checked(pointer, "descriptor");
+  TensorDescriptor descriptor{.base = given.base,
+                              .shape = list_of(given.shape, given.rank),
+                              .strides = list_of(given.strides, given.rank),
+                              .block_shape = list_of(given.block_shape, given.rank),
+                              .dtype = text_of(given.dtype)};
+  if (given.padding != nullptr) descriptor.padding = given.padding;
+  if (given.swizzle_bytes != nullptr) descriptor.swizzle_bytes = *given.swizzle_bytes;
+  return descriptor;
+}
+
+TensorMapArguments from_c(const permuted_tensor_map_arguments* pointer) {
+  const permuted_tensor_map_arguments& given = checked(pointer, "arguments");
+  return {.data_type = given.data_type,
+          .address = given.address,
+          .dims = list_of(given.dims, given.rank),
+          .strides = list_of(given.strides, std::max<std::size_t>(given.rank, 1) - 1),
+          .box = list_of(given.box, given.rank),
+          .element_strides = list_of(given.element_strides, given.rank),
+          .interleave = given.interleave,
+          .swizzle = given.swizzle,
+          .l2_promotion = given.l2_promotion,
+          .oob_fill = given.oob_fill};
+}
+
+template <class Form>
+int encode_for_c(const Form* form, permuted_tensor_map* map) {
+  return guarded([&] {
+    permuted_tensor_map& result = required(map, "map");
+    std::memcpy(result.opaque, encode_tensor_map(from_c(form)).opaque, sizeof result);
+  });
 }
 
 }  // namespace
@@ -133,4 +178,21 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t* shap
 int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
                              const void* source) {
   return guarded([&] { permuted::permute_on_host(from_c(permutation), destination, source); });
+}
+
+int permuted_layout_cosize(const char* layout, int64_t* cosize) {
+  return guarded([&] {
+    required(cosize, "cosize") =
+        permuted::parse_layout(&required(layout, "layout")).layout.cosize();
+  });
+}
+
+int permuted_encode_descriptor(const permuted_tensor_descriptor* descriptor,
+                               permuted_tensor_map* map) {
+  return permuted::encode_for_c(descriptor, map);
+}
+
+int permuted_encode_arguments(const permuted_tensor_map_arguments* arguments,
+                              permuted_tensor_map* map) {
+  return permuted::encode_for_c(arguments, map);
 }

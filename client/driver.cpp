@@ -31,6 +31,9 @@ Driver load_driver() {
     fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}",
          describe_result(functions, result));
   }
+  functions.get_parameter_info = reinterpret_cast<decltype(functions.get_parameter_info)>(
+      dlsym(library, "cuKernelGetParamInfo"));
+  functions.cuDriverGetVersion(&functions.version);
   return functions;
 }
 
@@ -56,22 +59,26 @@ void check(CUresult result, std::string_view action) {
   fail(code, "cannot {}: {}", action, describe_result(driver(), result));
 }
 
+std::string architecture_of(int ordinal) {
+  const auto attribute = [ordinal](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, ordinal), "query the GPU");
+    return value;
+  };
+  return fmt::format("sm_{}{}", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+}
+
 DeviceInfo describe_device(int ordinal) {
   const Driver& cuda = driver();
   constexpr std::string_view kAction = "query the GPU";
   std::array<char, 256> name{};
   CUuuid uuid{};
-  int major = 0;
-  int minor = 0;
   std::size_t bytes = 0;
   check(cuda.cuDeviceGetName(name.data(), name.size() - 1, ordinal), kAction);
   check(cuda.cuDeviceGetUuid(&uuid, ordinal), kAction);
-  check(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal),
-        kAction);
-  check(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal),
-        kAction);
   check(cuda.cuDeviceTotalMem(&bytes, ordinal), kAction);
-  return {ordinal, name.data(), format_uuid(uuid), fmt::format("sm_{}{}", major, minor), bytes};
+  return {ordinal, name.data(), format_uuid(uuid), architecture_of(ordinal), bytes};
 }
 
 std::vector<DeviceInfo> list_devices() {
@@ -86,6 +93,23 @@ std::vector<DeviceInfo> list_devices() {
 int current_device() {
   CUdevice device = 0;
   return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
+}
+
+DeviceScope::DeviceScope(int device) {
+  const Driver& cuda = driver();
+  CUdevice current = 0;
+  if (cuda.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) return;
+  // Never released: the last release would reset the context under the work that we queue.
+  CUcontext context = nullptr;
+  const std::string action = fmt::format("use cuda:{}", device);
+  check(cuda.cuDevicePrimaryCtxRetain(&context, device), action);
+  check(cuda.cuCtxPushCurrent(context), action);
+  has_pushed_ = true;
+}
+
+DeviceScope::~DeviceScope() {
+  CUcontext context = nullptr;
+  if (has_pushed_) driver().cuCtxPopCurrent(&context);
 }
 
 }  // namespace permuted

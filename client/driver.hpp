@@ -29,7 +29,8 @@ namespace permuted {
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)              \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)                     \
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
-  X(cuGraphDestroy) X(cuGraphExecDestroy)
+  X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuTensorMapEncodeTiled) \
+  X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)
 // clang-format on
 
 struct Driver {
@@ -37,6 +38,10 @@ struct Driver {
   decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   PERMUTED_DRIVER_FUNCTIONS(PERMUTED_DECLARE)
 #undef PERMUTED_DECLARE
+  // cuKernelGetParamInfo. Null before CUDA 12.4.
+  CUresult (*get_parameter_info)(CUkernel, std::size_t index, std::size_t* offset,
+                                 std::size_t* bytes) = nullptr;
+  int version = 0;  // Such as 13000.
 };
 
 // Opens and initialises the driver on first use. Throws kFailedPrecondition if there is no GPU.
@@ -53,10 +58,25 @@ struct DeviceInfo {
   std::size_t memory_bytes = 0;
 };
 
+// Such as "sm_90".
+std::string architecture_of(int ordinal);
+
 DeviceInfo describe_device(int ordinal);
 std::vector<DeviceInfo> list_devices();
 
 // The device of the calling thread's context, or 0 if it has none, as the CUDA runtime assumes.
 int current_device();
+
+// Makes the device's primary context current for a while, unless one of that device already is.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  bool has_pushed_ = false;
+};
 
 }  // namespace permuted

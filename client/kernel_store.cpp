@@ -3,13 +3,14 @@
 #include <mutex>
 
 #include "client/wire.hpp"
+#include "core/extent_ranges.hpp"
 #include "core/parallel.hpp"
 
 namespace permuted {
 
 const LoadedKernel& KernelStore::get(const Permutation& permutation, const Problem& problem,
                                      const Canonical& canonical, int device) {
-  const Key key{device, classify(canonical)};
+  const Key key = key_of(canonical, device);
   if (const LoadedKernel* kept = find(key)) return *kept;
   v1::Problem message = to_wire(permutation);
   message.set_source_alignment(problem.source.alignment);
@@ -17,11 +18,14 @@ const LoadedKernel& KernelStore::get(const Permutation& permutation, const Probl
   return keep(key, fetch(std::move(message), device));
 }
 
-void KernelStore::get_all(const std::vector<Permutation>& permutations, int device) {
+void KernelStore::get_all(const Permutation& pattern, std::span<const ExtentRange> ranges) {
+  const std::vector<Permutation> permutations =
+      one_of_each_class(pattern, ranges, !strategy_.empty());
+  const int device = current_device();
   std::vector<Key> keys;
   keys.reserve(permutations.size());
   for (const Permutation& permutation : permutations)
-    keys.emplace_back(device, classify(canonicalize(lower(permutation))));
+    keys.push_back(key_of(canonicalize(lower(permutation)), device));
   std::vector<std::optional<v1::Kernel>> fetched(keys.size());
   parallel_for(std::ssize(keys), kParallelRequests, [&](Int i) {
     if (find(keys[i]) == nullptr) fetched[i] = fetch(to_wire(permutations[i]), device);
@@ -30,6 +34,10 @@ void KernelStore::get_all(const std::vector<Permutation>& permutations, int devi
   for (std::size_t i = 0; i < keys.size(); ++i) {
     if (fetched[i]) keep(keys[i], *fetched[i]);
   }
+}
+
+KernelStore::Key KernelStore::key_of(const Canonical& problem, int device) const {
+  return {device, classify(problem, !strategy_.empty())};
 }
 
 const LoadedKernel* KernelStore::find(const Key& key) {
@@ -49,6 +57,7 @@ v1::Kernel KernelStore::fetch(v1::Problem problem, int device) const {
   v1::GetKernelRequest request;
   *request.mutable_problem() = std::move(problem);
   request.set_arch(info.arch);
+  request.set_strategy(strategy_);
   request.set_gpu_model(info.model);
   request.set_recipe_version(kRecipeVersion);
   return std::move(*channel_.get_kernel(request).mutable_kernel());

@@ -12,24 +12,27 @@ namespace permuted {
 // A client's kernels, by device and Class. Safe from any thread. It keeps each for good.
 class KernelStore {
  public:
-  explicit KernelStore(const ClientOptions& options) : channel_(options) {}
+  explicit KernelStore(const ClientOptions& options)
+      : channel_(options), strategy_(options.strategy == "auto" ? "" : options.strategy) {}
 
   // The three describe one problem; the alignments of `problem` count. The daemon is asked only for
   // a new Class, and no lock is held meanwhile.
   const LoadedKernel& get(const Permutation& permutation, const Problem& problem,
                           const Canonical& canonical, int device);
 
-  // The same for many, with the daemon's compiles running in parallel.
-  void get_all(const std::vector<Permutation>& permutations, int device);
+  // The same for every Class within the ranges, with the daemon's compiles running in parallel.
+  void get_all(const Permutation& pattern, std::span<const ExtentRange> ranges);
 
  private:
   using Key = std::pair<int, ProblemClass>;
 
+  [[nodiscard]] Key key_of(const Canonical& problem, int device) const;
   const LoadedKernel* find(const Key& key);
   const LoadedKernel& keep(const Key& key, const v1::Kernel& kernel);
   [[nodiscard]] v1::Kernel fetch(v1::Problem problem, int device) const;
 
   Channel channel_;
+  std::string strategy_;  // Empty unless one is forced.
   std::shared_mutex mutex_;
   std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by mutex_.
 };

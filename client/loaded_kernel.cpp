@@ -4,6 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "client/tensor_map.hpp"
 #include "client/wire.hpp"
 #include "core/error.hpp"
 
@@ -50,7 +51,7 @@ CUlibrary library_of(const v1::Kernel& kernel) {
 }  // namespace
 
 LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
-    : recipe_(from_wire(kernel.recipe())) {
+    : recipe_(from_wire(kernel.recipe())), device_(device) {
   const Driver& cuda = driver();
   const RelaxedCapture relaxed;
   check(cuda.cuLibraryGetKernel(&kernel_, library_of(kernel), recipe_.entry.c_str()),
@@ -69,8 +70,15 @@ LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
 
 void LoadedKernel::launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source,
                           CUstream stream) const {
-  std::array<void*, 3> arguments{&source, &destination,
-                                 const_cast<std::byte*>(binding.geometry.data())};
+  std::array<TensorMap, 2> maps;
+  for (std::size_t i = 0; i < binding.maps.size(); ++i) {
+    const auto& [arguments, offset] = binding.maps[i];
+    maps.at(i) =
+        encode_at(arguments, as_pointer((i == 0 ? source : destination) + offset), device_);
+  }
+  std::array<void*, 5> arguments{&source, &destination,
+                                 const_cast<std::byte*>(binding.geometry.data()), maps.data(),
+                                 &maps[1]};
   check(driver().cuLaunchKernel(function(), binding.blocks, 1, 1, recipe_.threads, 1, 1,
                                 recipe_.shared_bytes, stream, arguments.data(), nullptr),
         "launch the kernel");

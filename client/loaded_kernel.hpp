@@ -23,6 +23,7 @@ class LoadedKernel {
 
  private:
   Recipe recipe_;
+  int device_;
   CUkernel kernel_;
 };
 

@@ -1,7 +1,6 @@
 #include <permuted/permuted.hpp>
 
 #include "client/kernel_store.hpp"
-#include "core/extent_ranges.hpp"
 #include "core/host_copy.hpp"
 
 namespace permuted {
@@ -78,8 +77,7 @@ void Client::launch(const Permutation& permutation, void* destination, const voi
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {
-  const std::vector<Permutation> members = one_of_each_class(permutation, ranges);
-  store_->get_all(members, current_device());
+  store_->get_all(permutation, ranges);
 }
 
 std::vector<std::int64_t> result_shape(const Permutation& permutation) {

@@ -1,9 +1,12 @@
 #include "client/wire.hpp"
 
 #include "core/error.hpp"
+#include "core/tma/limits.hpp"
 
 namespace permuted {
 namespace {
+
+using Ints = std::vector<Int>;
 
 template <class List, class Field>
 List list_of(const Field& field) {
@@ -11,6 +14,36 @@ List list_of(const Field& field) {
 }
 
 std::int32_t narrow(Int value) { return static_cast<std::int32_t>(value); }
+
+using StageMessages = google::protobuf::RepeatedPtrField<v1::ProblemClass::RemapStage>;
+
+void write_remap(const Remap& remap, StageMessages& messages) {
+  for (const auto& [offset, modes, swizzle] : remap.stages) {
+    v1::ProblemClass::RemapStage& message = *messages.Add();
+    message.set_offset(offset);
+    for (const Mode& mode : modes) {
+      message.add_extents(mode.extent);
+      message.add_strides(mode.stride);
+    }
+    message.set_swizzle_bits(swizzle.bits());
+    message.set_swizzle_base(swizzle.base());
+    message.set_swizzle_shift(swizzle.shift());
+  }
+}
+
+// It is only ever compared with a problem's, so a malformed one matches nothing.
+Remap read_remap(const StageMessages& messages) {
+  Remap remap;
+  for (const v1::ProblemClass::RemapStage& message : messages) {
+    Modes modes;
+    for (int i = 0; i < std::min(message.extents_size(), message.strides_size()); ++i)
+      modes.push_back({message.extents(i), message.strides(i)});
+    remap.stages.push_back(
+        {message.offset(), modes,
+         Swizzle(message.swizzle_bits(), message.swizzle_base(), message.swizzle_shift())});
+  }
+  return remap;
+}
 
 v1::ProblemClass to_wire(const ProblemClass& facts) {
   v1::ProblemClass message;
@@ -31,6 +64,9 @@ v1::ProblemClass to_wire(const ProblemClass& facts) {
   message.set_source_step(narrow(facts.source_step));
   message.set_destination_chain(facts.destination_chain);
   if (facts.inner_source_step) message.set_inner_source_step(narrow(*facts.inner_source_step));
+  message.set_is_in_map_range(facts.is_in_map_range);
+  write_remap(facts.source_remap, *message.mutable_source_remap());
+  write_remap(facts.destination_remap, *message.mutable_destination_remap());
   return message;
 }
 
@@ -42,7 +78,10 @@ ProblemClass from_wire(const v1::ProblemClass& message) {
                      .destination_alignment = message.destination_alignment(),
                      .source_chain = list_of<PerAxis<int>>(message.source_chain()),
                      .source_step = message.source_step(),
-                     .destination_chain = message.destination_chain()};
+                     .destination_chain = message.destination_chain(),
+                     .is_in_map_range = message.is_in_map_range(),
+                     .source_remap = read_remap(message.source_remap()),
+                     .destination_remap = read_remap(message.destination_remap())};
   if (message.has_inner_source_step()) facts.inner_source_step = message.inner_source_step();
   for (const v1::ProblemClass::Axis& axis : message.axes()) {
     facts.axes.push_back({axis.min_extent(), axis.max_extent(), axis.extent_multiple(),
@@ -51,9 +90,20 @@ ProblemClass from_wire(const v1::ProblemClass& message) {
   return facts;
 }
 
-bool makes_sense(const Slot& slot, Int rank) {
-  return !slot.axes.empty() && slot.step > 0 && slot.margin >= 0 && slot.limit > 0 &&
-         std::ranges::all_of(slot.axes, [rank](int axis) { return axis >= 0 && axis < rank; });
+bool makes_sense(const Recipe& recipe) {
+  const auto are_axes = [rank = std::ssize(recipe.problem_class.axes)](const PerAxis<int>& axes) {
+    return !axes.empty() && std::ranges::min(axes) >= 0 && std::ranges::max(axes) < rank;
+  };
+  const auto is_slot = [&](const Slot& slot) {
+    return are_axes(slot.axes) && slot.step > 0 && slot.margin >= 0 && slot.limit > 0;
+  };
+  const auto is_map = [&](const MapRecipe& map) {
+    return are_axes(map.axes) && map.box.size() == map.axes.size() &&
+           std::ssize(map.box) <= tma::kMaxRank;
+  };
+  return recipe.tiles_per_block > 0 && std::ranges::all_of(recipe.slots, is_slot) &&
+         (recipe.maps.empty() || recipe.maps.size() == 2) &&
+         std::ranges::all_of(recipe.maps, is_map);
 }
 
 }  // namespace
@@ -69,11 +119,12 @@ v1::Problem to_wire(const Permutation& permutation) {
   assign(problem.mutable_destination_strides(), permutation.destination_strides);
   problem.set_source_alignment(permutation.source_alignment);
   problem.set_destination_alignment(permutation.destination_alignment);
+  problem.set_source_layout(permutation.source_layout);
+  problem.set_destination_layout(permutation.destination_layout);
   return problem;
 }
 
 Permutation from_wire(const v1::Problem& problem) {
-  using Ints = std::vector<Int>;
   return {.dtype = problem.dtype(),
           .shape = list_of<Ints>(problem.shape()),
           .axes = list_of<Ints>(problem.axes()),
@@ -82,7 +133,9 @@ Permutation from_wire(const v1::Problem& problem) {
           .source_strides = list_of<Ints>(problem.source_strides()),
           .destination_strides = list_of<Ints>(problem.destination_strides()),
           .source_alignment = problem.source_alignment(),
-          .destination_alignment = problem.destination_alignment()};
+          .destination_alignment = problem.destination_alignment(),
+          .source_layout = problem.source_layout(),
+          .destination_layout = problem.destination_layout()};
 }
 
 v1::Recipe to_wire(const Recipe& recipe) {
@@ -100,6 +153,14 @@ v1::Recipe to_wire(const Recipe& recipe) {
     entry.set_limit(slot.limit);
   }
   message.set_grid_slots(recipe.grid_slots);
+  message.set_tiles_per_block(recipe.tiles_per_block);
+  for (const MapRecipe& map : recipe.maps) {
+    v1::Recipe::Map& entry = *message.add_maps();
+    assign(entry.mutable_axes(), map.axes);
+    assign(entry.mutable_box(), map.box);
+    entry.set_swizzle(map.swizzle);
+    entry.set_l2_promotion(map.l2_promotion);
+  }
   return message;
 }
 
@@ -113,14 +174,17 @@ Recipe from_wire(const v1::Recipe& message) {
                 .entry = message.entry(),
                 .threads = message.threads(),
                 .shared_bytes = message.shared_bytes(),
-                .grid_slots = message.grid_slots()};
+                .grid_slots = message.grid_slots(),
+                .tiles_per_block = message.tiles_per_block()};
   for (const v1::Recipe::Slot& slot : message.slots()) {
     recipe.slots.push_back(
         {list_of<PerAxis<int>>(slot.axes()), slot.step(), slot.margin(), slot.limit()});
-    if (!makes_sense(recipe.slots.back(), message.problem_class().axes_size())) {
-      fail(Code::kInternal, "the daemon sent a malformed recipe");
-    }
   }
+  for (const v1::Recipe::Map& map : message.maps()) {
+    recipe.maps.push_back({list_of<PerAxis<int>>(map.axes()), list_of<PerAxis<Int>>(map.box()),
+                           map.swizzle(), map.l2_promotion()});
+  }
+  if (!makes_sense(recipe)) fail(Code::kInternal, "the daemon sent a malformed recipe");
   return recipe;
 }
 
@@ -130,7 +194,42 @@ v1::Launch to_wire(const Binding& binding) {
   launch.add_arguments()->set_pointer(v1::Launch::Argument::POINTER_SOURCE);
   launch.add_arguments()->set_pointer(v1::Launch::Argument::POINTER_DESTINATION);
   launch.add_arguments()->set_value(binding.geometry.data(), binding.geometry.size());
+  for (const BoundMap& map : binding.maps) {
+    v1::Launch::Argument::TensorMap& entry = *launch.add_arguments()->mutable_tensor_map();
+    entry.set_base(&map == binding.maps.data() ? v1::Launch::Argument::POINTER_SOURCE
+                                               : v1::Launch::Argument::POINTER_DESTINATION);
+    entry.set_offset(map.offset);
+    *entry.mutable_arguments() = to_wire(map.arguments);
+  }
   return launch;
+}
+
+v1::TensorMapArguments to_wire(const TensorMapArguments& arguments) {
+  v1::TensorMapArguments message;
+  message.set_data_type(arguments.data_type);
+  message.set_address(reinterpret_cast<std::uintptr_t>(arguments.address));
+  assign(message.mutable_dims(), arguments.dims);
+  assign(message.mutable_strides(), arguments.strides);
+  assign(message.mutable_box(), arguments.box);
+  assign(message.mutable_element_strides(), arguments.element_strides);
+  message.set_interleave(arguments.interleave);
+  message.set_swizzle(arguments.swizzle);
+  message.set_l2_promotion(arguments.l2_promotion);
+  message.set_oob_fill(arguments.oob_fill);
+  return message;
+}
+
+TensorMapArguments from_wire(const v1::TensorMapArguments& message) {
+  return {.data_type = message.data_type(),
+          .address = as_pointer(message.address()),
+          .dims = list_of<Ints>(message.dims()),
+          .strides = list_of<Ints>(message.strides()),
+          .box = list_of<Ints>(message.box()),
+          .element_strides = list_of<Ints>(message.element_strides()),
+          .interleave = message.interleave(),
+          .swizzle = message.swizzle(),
+          .l2_promotion = message.l2_promotion(),
+          .oob_fill = message.oob_fill()};
 }
 
 internal::Fault to_wire(const Error& error) {

@@ -19,6 +19,9 @@ Recipe from_wire(const v1::Recipe& message);
 
 v1::Launch to_wire(const Binding& binding);
 
+v1::TensorMapArguments to_wire(const TensorMapArguments& arguments);
+TensorMapArguments from_wire(const v1::TensorMapArguments& message);
+
 internal::Fault to_wire(const Error& error);
 Error from_wire(const internal::Fault& fault);
 

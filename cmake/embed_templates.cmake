@@ -1,8 +1,8 @@
-# Run with -DFILES=a|b|.. -DOUTPUT=file.cpp. Writes the definition of kernel_templates().
+# Run with -DROOT=folder -DFILES=a|b|.. -DOUTPUT=file.cpp. Writes the definition of kernel_templates().
 string(REPLACE "|" ";" files "${FILES}")
 set(entries "")
 foreach(file IN LISTS files)
-  get_filename_component(name "${file}" NAME)
+  file(RELATIVE_PATH name "${ROOT}" "${file}")
   file(READ "${file}" text)
   string(APPEND entries "      {\"${name}\", R\"cuda(${text})cuda\"},\n")
 endforeach()

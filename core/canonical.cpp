@@ -19,7 +19,9 @@ void widen_elements(Canonical& canonical) {
   Int bits = axes[0].extent | canonical.source_alignment | canonical.destination_alignment;
   for (std::size_t i = 1; i < axes.size(); ++i)
     bits |= axes[i].source_stride | axes[i].destination_stride;
-  const Int bytes = power_of_two_in(bits, kChunkBytes);
+  const Int granule =
+      canonical.source_remap.granule(canonical.destination_remap.granule(kChunkBytes));
+  const Int bytes = power_of_two_in(bits, granule);
   canonical.element_bytes = bytes;
   axes[0] = {axes[0].extent / bytes, bytes, bytes};
   if (axes[0].extent == 1 && axes.size() > 1) axes.erase(axes.begin());
@@ -52,6 +54,10 @@ Canonical canonicalize(const Problem& problem) {
   Canonical canonical;
   canonical.source_span = problem.source.span;
   canonical.destination_span = problem.destination.span;
+  canonical.source_remap = problem.source.remap;
+  canonical.destination_remap = problem.destination.remap;
+  canonical.reach = std::max({problem.source.span.bytes(), problem.destination.span.bytes(),
+                              problem.source.remap_reach, problem.destination.remap_reach});
 
   const Int bytes = problem.dtype.bytes;
   PerAxis<Axis>& axes = canonical.axes;

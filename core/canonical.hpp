@@ -29,6 +29,10 @@ struct Canonical {
   Span source_span;  // From the pointers, as in the Problem.
   Span destination_span;
 
+  Remap source_remap;  // From origin plus strides to the real offset. Elements pass it whole.
+  Remap destination_remap;
+  Int reach = 0;  // In bytes: the widest range of offsets, before or after a Remap.
+
   [[nodiscard]] Int elements() const;
 };
 

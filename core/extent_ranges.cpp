@@ -29,7 +29,8 @@ Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
 }  // namespace
 
 std::vector<Permutation> one_of_each_class(const Permutation& permutation,
-                                           std::span<const ExtentRange> ranges) {
+                                           std::span<const ExtentRange> ranges,
+                                           bool forces_strategy) {
   const Int rank = std::ssize(permutation.shape);
   const Int count = count_shapes(ranges, rank);
   std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen;
@@ -44,7 +45,8 @@ std::vector<Permutation> one_of_each_class(const Permutation& permutation,
     }
     try {
       const Problem problem = lower(member);
-      if (problem.elements() > 0 && seen.insert(classify(canonicalize(problem))).second)
+      if (problem.elements() > 0 &&
+          seen.insert(classify(canonicalize(problem), forces_strategy)).second)
         found.push_back(member);
     } catch (const Error& error) {
       if (++refused == count || !std::string_view(error.what()).starts_with("sizes:")) throw;

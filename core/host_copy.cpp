@@ -164,6 +164,41 @@ class Tiling {
   bool is_staged_ = true;
 };
 
+// Copies the elements from `begin` to `end`, counted in destination order. Returns their bytes.
+Int copy_remapped(const Canonical& problem, std::byte* destination, const std::byte* source,
+                  Int begin, Int end) {
+  const Axis& inner = problem.axes[0];
+  for (Int index = begin; index < end;) {
+    Int from = problem.source_origin;
+    Int to = problem.destination_origin;
+    Int rest = index;
+    for (const Axis& axis : problem.axes) {
+      from += rest % axis.extent * axis.source_stride;
+      to += rest % axis.extent * axis.destination_stride;
+      rest /= axis.extent;
+    }
+    for (const Int row_end = std::min(end, round_up(index + 1, inner.extent)); index < row_end;
+         ++index) {
+      std::memcpy(destination + problem.destination_remap(to), source + problem.source_remap(from),
+                  problem.element_bytes);
+      from += inner.source_stride;
+      to += inner.destination_stride;
+    }
+  }
+  return (end - begin) * problem.element_bytes;
+}
+
+// Calls copy(begin, end), which returns the bytes that it copied, for parts of `count` items.
+void copy_in_parts(Int count, Int item_bytes, const ProgressSink& progress,
+                   const std::function<Int(Int, Int)>& copy) {
+  const Int part = ceil_div(kTaskBytes, item_bytes);
+  const Int tasks = ceil_div(count, part);
+  parallel_for(tasks, tasks > 1 ? usable_cores() : 1, [&](Int task) {
+    const Int bytes = copy(task * part, std::min(count, (task + 1) * part));
+    if (progress) progress(bytes);
+  });
+}
+
 }  // namespace
 
 void host_copy(Problem problem, void* destination, const void* source,
@@ -174,18 +209,20 @@ void host_copy(Problem problem, void* destination, const void* source,
   // The host needs no alignment, so elements may be as wide as the strides allow.
   problem.source.alignment = problem.destination.alignment = kFullAlignment;
   const Canonical canonical = canonicalize(problem);
-  auto* to = static_cast<std::byte*>(destination) + canonical.destination_origin;
-  const auto* from = static_cast<const std::byte*>(source) + canonical.source_origin;
-
+  auto* to = static_cast<std::byte*>(destination);
+  const auto* from = static_cast<const std::byte*>(source);
+  if (!canonical.source_remap.empty() || !canonical.destination_remap.empty()) {
+    return copy_in_parts(
+        canonical.elements(), canonical.element_bytes, progress,
+        [&](Int begin, Int end) { return copy_remapped(canonical, to, from, begin, end); });
+  }
   const Tiling tiling(canonical);
-  const Int tiles = tiling.tiles();
-  const Int tiles_per_task = ceil_div(kTaskBytes, tiling.tile_bytes());
-  const Int tasks = ceil_div(tiles, tiles_per_task);
-  parallel_for(tasks, tasks > 1 ? usable_cores() : 1, [&](Int task) {
+  copy_in_parts(tiling.tiles(), tiling.tile_bytes(), progress, [&](Int begin, Int end) {
     Int bytes = 0;
-    const Int end = std::min(tiles, (task + 1) * tiles_per_task);
-    for (Int i = task * tiles_per_task; i < end; ++i) bytes += tiling.copy_tile(i, to, from);
-    if (progress) progress(bytes);
+    for (Int i = begin; i < end; ++i)
+      bytes +=
+          tiling.copy_tile(i, to + canonical.destination_origin, from + canonical.source_origin);
+    return bytes;
   });
 }
 

@@ -108,6 +108,8 @@ Overlap overlap_between(const Problem& problem, Int distance) {
   if (distance >= source.end - destination.begin || distance <= source.begin - destination.end) {
     return Overlap::kNo;
   }
+  if (!problem.source.remap.empty() || !problem.destination.remap.empty())
+    return Overlap::kUndecided;
   const Int bytes = problem.dtype.bytes;
   std::vector<Term> terms = terms_of(problem.shape, problem.source, bytes);
   std::ranges::copy(terms_of(problem.shape, problem.destination, bytes), std::back_inserter(terms));

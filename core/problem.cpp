@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <numeric>
 
 #include "core/error.hpp"
+#include "core/layout_views.hpp"
 #include "core/overlap.hpp"
 #include "core/pattern.hpp"
 
@@ -120,9 +122,8 @@ void check_address(std::string_view field, std::uint64_t address, const DType& d
 
 constexpr std::string_view kUndecided = " (or its strides are too tangled to rule that out)";
 
-}  // namespace
-
-Problem lower(const Permutation& permutation) {
+// For a Permutation with no layout.
+Problem lower_strided(const Permutation& permutation) {
   Problem problem;
   problem.dtype = parse_dtype(permutation.dtype);
   check_shape("shape", permutation.shape);
@@ -158,6 +159,46 @@ Problem lower(const Permutation& permutation) {
         overlap == Overlap::kYes ? "" : kUndecided);
   }
   return problem;
+}
+
+// Lowers the problem between the layouts' own indices, and then puts the layouts behind those.
+Problem lower_with_layouts(Permutation permutation) {
+  const DType dtype = parse_dtype(permutation.dtype);
+  const auto source = read_layout("source", permutation.source_layout, dtype);
+  const auto destination = read_layout("destination", permutation.destination_layout, dtype);
+  if (source && !permutation.source_strides.empty())
+    reject("source_layout: give either it or source_strides, not both");
+  if (destination && !permutation.destination_strides.empty())
+    reject("destination_layout: give either it or destination_strides, not both");
+
+  const bool keeps_order = permutation.axes.empty() && permutation.pattern.empty();
+  if (permutation.shape.empty() && (source || keeps_order))
+    permutation.shape = shape_of(source ? *source : *destination);
+  check_shape("shape", permutation.shape);
+  check_rank("axes", permutation.axes);
+  if (keeps_order) {
+    permutation.axes.resize(permutation.shape.size());
+    std::iota(permutation.axes.begin(), permutation.axes.end(), 0);
+  }
+  if (source) permutation.source_strides = index_strides("source", *source, permutation.shape);
+  if (destination) {
+    const PerAxis<Int> shape = result_shape_of(rearrangement_of(permutation));
+    permutation.destination_strides = index_strides("destination", *destination, as_span(shape));
+    check_one_to_one(*destination);
+  }
+  Problem problem = lower_strided(permutation);
+  if (problem.elements() == 0) return problem;
+  if (destination) apply_layout(*destination, &Problem::destination, problem);
+  if (source) apply_layout(*source, &Problem::source, problem);
+  return problem;
+}
+
+}  // namespace
+
+Problem lower(const Permutation& permutation) {
+  return permutation.source_layout.empty() && permutation.destination_layout.empty()
+             ? lower_strided(permutation)
+             : lower_with_layouts(permutation);
 }
 
 PerAxis<Int> dense_strides(std::span<const Int> shape) {

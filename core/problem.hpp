@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "core/dtype.hpp"
-#include "core/integers.hpp"
+#include "core/remap.hpp"
 
 namespace permuted {
 
@@ -25,6 +25,8 @@ struct View {
   PerAxis<Int> strides;  // In elements.
   Span span;
   Int alignment = kFullAlignment;  // Of the pointer, in bytes.
+  Remap remap;                     // Applied after the strides. The span is that of its results.
+  Int remap_reach = 0;             // In bytes: no offset is larger at any of its stages.
 };
 
 // Only lower() makes one, so it is within the limits and its destination does not overlap itself.
@@ -54,6 +56,10 @@ void check_within_buffer(std::string_view field, const Span& span, std::uint64_t
 
 inline Int alignment_of(std::uint64_t address) {
   return power_of_two_in(static_cast<Int>(address), kFullAlignment);
+}
+
+inline void* as_pointer(std::uint64_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): as CUDA does
 }
 
 inline std::span<const Int> as_span(const PerAxis<Int>& list) { return {list.data(), list.size()}; }

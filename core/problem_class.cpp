@@ -5,6 +5,8 @@
 #include <array>
 #include <boost/container_hash/hash.hpp>
 
+#include "core/tma/limits.hpp"
+
 namespace permuted {
 namespace {
 
@@ -34,9 +36,14 @@ constexpr Int kMaxSourceStep = 4;
 // Offsets are signed, and a tile may reach a little past the last element.
 constexpr Int kNarrowIndexLimit = (Int{1} << 31) - kMiB;
 
-Int index_bytes_for(const Canonical& problem) {
-  const Int largest = std::max(problem.source_span.bytes(), problem.destination_span.bytes());
-  return largest < kNarrowIndexLimit ? 4 : 8;
+Int index_bytes_for(const Canonical& problem) { return problem.reach < kNarrowIndexLimit ? 4 : 8; }
+
+bool is_in_map_range(const Canonical& problem) {
+  return std::ranges::all_of(problem.axes, [](const Axis& axis) {
+    const auto [least, most] = std::minmax(axis.source_stride, axis.destination_stride);
+    // The widest elements count as two.
+    return least > 0 && most < tma::kStrideLimitBytes && 2 * axis.extent <= tma::kMaxCoordinate;
+  });
 }
 
 int destination_chain_of(const Canonical& problem) {
@@ -153,6 +160,8 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   facts.size = size;
   facts.element_bytes = problem.element_bytes;
   facts.index_bytes = index_bytes_for(problem);
+  facts.source_remap = problem.source_remap;
+  facts.destination_remap = problem.destination_remap;
   if (size == SizeClass::kSmall) {
     facts.source_alignment = facts.destination_alignment = problem.element_bytes;
     facts.axes.resize(problem.axes.size());
@@ -160,6 +169,7 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   }
   facts.destination_chain = destination_chain_of(problem);
   facts.inner_source_step = inner_source_step_of(problem);
+  facts.is_in_map_range = is_in_map_range(problem);
   const Detail& detail = size == SizeClass::kMedium ? kMediumDetail : kLargeDetail;
   facts.source_alignment = std::min(problem.source_alignment, detail.alignment);
   facts.destination_alignment = std::min(problem.destination_alignment, detail.alignment);
@@ -178,6 +188,9 @@ bool contains(const ProblemClass& problem_class, const Canonical& problem) {
          problem_class.destination_alignment <= problem.destination_alignment &&
          problem_class.destination_chain <= destination_chain_of(problem) &&
          has_source_chain(problem_class, problem) &&
+         (!problem_class.is_in_map_range || is_in_map_range(problem)) &&
+         problem_class.source_remap == problem.source_remap &&
+         problem_class.destination_remap == problem.destination_remap &&
          (!problem_class.inner_source_step ||
           problem_class.inner_source_step == inner_source_step_of(problem)) &&
          std::ranges::equal(
@@ -202,14 +215,19 @@ std::string to_string(const ProblemClass& problem_class) {
   constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
   std::vector<std::string> axes;
   for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));
+  std::string extras = problem_class.is_in_map_range ? " mappable" : "";
+  if (!problem_class.source_remap.empty())
+    extras += fmt::format(" source_remap=[{}]", to_string(problem_class.source_remap));
+  if (!problem_class.destination_remap.empty())
+    extras += fmt::format(" destination_remap=[{}]", to_string(problem_class.destination_remap));
   return fmt::format(
-      "{} element={} index={} align={},{} source=[{}]*{} destination={} step={} axes=[{}]",
+      "{} element={} index={} align={},{} source=[{}]*{} destination={} step={} axes=[{}]{}",
       kSizes.at(static_cast<std::size_t>(problem_class.size)), problem_class.element_bytes,
       problem_class.index_bytes, problem_class.source_alignment,
       problem_class.destination_alignment, fmt::join(problem_class.source_chain, ","),
       problem_class.source_step, problem_class.destination_chain,
       problem_class.inner_source_step ? std::to_string(*problem_class.inner_source_step) : "?",
-      fmt::join(axes, " "));
+      fmt::join(axes, " "), extras);
 }
 
 }  // namespace permuted

@@ -45,6 +45,11 @@ struct ProblemClass {
   int destination_chain = 0;
   // The source stride of the first axis in elements, if it is tiny: 0 broadcasts, and -1 flips.
   std::optional<Int> inner_source_step;
+  // Strides are positive, and they and the extents are within the range of a tensor map.
+  bool is_in_map_range = false;
+
+  Remap source_remap;
+  Remap destination_remap;
 
   bool operator==(const ProblemClass&) const = default;
 };
@@ -52,8 +57,10 @@ struct ProblemClass {
 SizeClass size_class_of(const Canonical& problem);
 
 ProblemClass classify(const Canonical& problem, SizeClass size);
-inline ProblemClass classify(const Canonical& problem) {
-  return classify(problem, size_class_of(problem));
+// The rules of a forced strategy need more than a small Class knows.
+inline ProblemClass classify(const Canonical& problem, bool forces_strategy = false) {
+  const SizeClass least = forces_strategy ? SizeClass::kMedium : SizeClass::kSmall;
+  return classify(problem, std::max(size_class_of(problem), least));
 }
 
 // Whether all that the Class states is true of the problem.

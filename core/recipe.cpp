@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/tma/limits.hpp"
 
 namespace permuted {
 namespace {
@@ -43,12 +44,33 @@ Binding bind_words(const Recipe& recipe, const Canonical& problem) {
     const Axis& axis = problem.axes.at(recipe.slots[i].axes.at(0));
     append(extent, magic, shift, axis.source_stride, axis.destination_stride);
   }
+  blocks = (blocks - 1) / recipe.tiles_per_block + 1;
   if (blocks > kMaxBlocks) {
     fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
          blocks, kMaxBlocks);
   }
   binding.blocks = static_cast<std::uint32_t>(blocks);
   return binding;
+}
+
+BoundMap bind_map(const MapRecipe& recipe, const Canonical& problem, bool is_source) {
+  const Int type_bytes = std::min<Int>(problem.element_bytes, 8);
+  TensorMapArguments map{.data_type = tma::unsigned_type(type_bytes),
+                         .box = {recipe.box.begin(), recipe.box.end()},
+                         .element_strides = std::vector<Int>(recipe.box.size(), 1),
+                         .swizzle = recipe.swizzle,
+                         .l2_promotion = recipe.l2_promotion};
+  for (const int index : recipe.axes) {
+    const Axis& axis = problem.axes.at(index);
+    if (!map.dims.empty())
+      map.strides.push_back(is_source ? axis.source_stride : axis.destination_stride);
+    map.dims.push_back(axis.extent);
+  }
+  Int row_bytes = map.dims.at(0) * problem.element_bytes;
+  // A store writes whole chunks, also past a row's end. The kernel's threads write such an end.
+  if (!is_source) row_bytes -= row_bytes % kChunkBytes;
+  map.dims[0] = row_bytes / type_bytes;
+  return {map, is_source ? problem.source_origin : problem.destination_origin};
 }
 
 }  // namespace
@@ -58,9 +80,12 @@ Binding bind_problem(const Recipe& recipe, const Canonical& problem) {
     fail(Code::kFailedPrecondition, "the kernel is for the Class '{}', which does not hold '{}'",
          to_string(recipe.problem_class), to_string(classify(problem)));
   }
-  return recipe.problem_class.index_bytes == 4
-             ? bind_words<std::uint32_t, std::uint64_t>(recipe, problem)
-             : bind_words<std::uint64_t, __uint128_t>(recipe, problem);
+  Binding binding = recipe.problem_class.index_bytes == 4
+                        ? bind_words<std::uint32_t, std::uint64_t>(recipe, problem)
+                        : bind_words<std::uint64_t, __uint128_t>(recipe, problem);
+  for (const MapRecipe& map : recipe.maps)
+    binding.maps.push_back(bind_map(map, problem, binding.maps.empty()));
+  return binding;
 }
 
 }  // namespace permuted

@@ -4,9 +4,11 @@
 // words as wide as the Class's index, which kernels_templates/geometry.cuh reads:
 //   source origin, destination origin, source begin, source bytes,
 //   then for each slot: extent, magic, shift, source stride, destination stride.
+// A TMA kernel then takes a tensor map of the source, and one of the destination.
 #pragma once
 
 #include <cstddef>
+#include <permuted/tma.hpp>
 #include <string>
 #include <vector>
 
@@ -26,19 +28,36 @@ struct Slot {
   Int limit = kMaxSpanBytes;
 };
 
+// A tensor map of one side. Its elements are the Class's, but those of 16 bytes count as two.
+struct MapRecipe {
+  PerAxis<int> axes;  // All of the Class's, and the contiguous one first.
+  PerAxis<Int> box;
+  int swizzle = 0;  // As cuda.h numbers them.
+  int l2_promotion = 0;
+};
+
 struct Recipe {
   ProblemClass problem_class;
   std::string entry;
   Int threads = 0;
   Int shared_bytes = 0;
   std::vector<Slot> slots;
-  Int grid_slots = 0;  // The grid is the product of the extents of this many leading slots.
+  Int grid_slots = 0;  // The product of the extents of this many leading slots counts the tiles.
+  Int tiles_per_block = 1;
+  std::vector<MapRecipe> maps;  // None, or the source's and the destination's.
+};
+
+// A tensor map that lacks only its address, which is `offset` bytes from its side's pointer.
+struct BoundMap {
+  TensorMapArguments arguments;
+  Int offset = 0;
 };
 
 // What a launch needs beside the recipe and the two pointers.
 struct Binding {
   std::uint32_t blocks = 0;
   boost::container::small_vector<std::byte, 512> geometry;
+  std::vector<BoundMap> maps;
 };
 
 // Throws if the problem is outside the recipe's Class, so no kernel is ever used outside it.

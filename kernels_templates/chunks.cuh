@@ -1,9 +1,9 @@
 // Building 16-byte chunks in registers: from single elements, or from two aligned neighbours.
 #pragma once
 
-#include "intrinsics.cuh"
+#include "memory.cuh"
 
-namespace permuted {
+namespace permuted::device {
 
 // Joins element_at(0) to element_at(kCount - 1), lowest address first.
 template <U32 kElementBytes, U32 kCount, class ElementAt>
@@ -19,6 +19,17 @@ PERMUTED_INLINE Bits<kElementBytes * kCount> pack(ElementAt element_at) {
     }
   }
   return packed;
+}
+
+// For a constant index.
+template <U32 kElementBytes>
+PERMUTED_INLINE Bits<kElementBytes> element_of(Chunk chunk, U32 index) {
+  Bits<kElementBytes> element;
+  const U32 byte = index * kElementBytes;
+  PERMUTED_UNROLL
+  for (U32 w = 0; w < ceil_div(kElementBytes, 4); ++w)
+    element.word[w] = chunk.word[byte / 4 + w] >> (byte % 4 * 8);
+  return element;
 }
 
 // Bytes `shift` to `shift + 15` of low:high, for a shift below 16 and a multiple of kElementBytes.
@@ -53,4 +64,4 @@ PERMUTED_INLINE Chunk splice(Chunk front, Chunk back, U32 count) {
   return chunk;
 }
 
-}  // namespace permuted
+}  // namespace permuted::device

@@ -8,7 +8,7 @@
 #include "chunks.cuh"
 #include "geometry.cuh"
 
-namespace permuted {
+namespace permuted::device {
 
 template <class Plan>
 class Direct {
@@ -176,4 +176,4 @@ PERMUTED_INLINE void direct(const Tensors<Plan>& tensors) {
   Direct<Plan>(tensors).run();
 }
 
-}  // namespace permuted
+}  // namespace permuted::device

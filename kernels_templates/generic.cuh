@@ -5,7 +5,7 @@
 #include "chunks.cuh"
 #include "geometry.cuh"
 
-namespace permuted {
+namespace permuted::device {
 
 template <class Plan>
 PERMUTED_INLINE void generic(const Tensors<Plan>& tensors) {
@@ -40,4 +40,4 @@ PERMUTED_INLINE void generic(const Tensors<Plan>& tensors) {
   });
 }
 
-}  // namespace permuted
+}  // namespace permuted::device

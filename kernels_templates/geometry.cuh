@@ -5,9 +5,10 @@
 // negative strides need no care, and an offset computed for an idle thread is harmless.
 #pragma once
 
-#include "intrinsics.cuh"
+#include "memory.cuh"
+#include "remap.cuh"
 
-namespace permuted {
+namespace permuted::device {
 
 template <class Index>
 struct Offsets {
@@ -49,7 +50,7 @@ struct Geometry {
 PERMUTED_INLINE I64 to_signed(U32 offset) { return static_cast<int>(offset); }
 PERMUTED_INLINE I64 to_signed(U64 offset) { return static_cast<I64>(offset); }
 
-// A kernel's arguments.
+// A kernel's arguments. The plan ensures that no access is wider than what a Remap moves whole.
 template <class Plan>
 struct Tensors {
   using Index = typename Plan::Index;
@@ -58,9 +59,11 @@ struct Tensors {
   Byte* __restrict__ destination;
   const Geometry<Index, Plan::kSlots>& geometry;
 
-  PERMUTED_INLINE const Byte* source_at(Index offset) const { return source + to_signed(offset); }
+  PERMUTED_INLINE const Byte* source_at(Index offset) const {
+    return source + to_signed(Plan::SourceRemap::at(offset));
+  }
   PERMUTED_INLINE Byte* destination_at(Index offset) const {
-    return destination + to_signed(offset);
+    return destination + to_signed(Plan::DestinationRemap::at(offset));
   }
 
   // The low bits of an address, to take its misalignment from.
@@ -74,7 +77,7 @@ struct Tensors {
   // Whether `bytes` bytes may be read here. Gaps between elements may; what lies outside may not.
   PERMUTED_INLINE bool can_read(Index offset, U32 bytes) const {
     const Index starts = geometry.source_bytes < bytes ? 0 : geometry.source_bytes - bytes + 1;
-    return offset - geometry.source_begin < starts;
+    return Plan::SourceRemap::at(offset) - geometry.source_begin < starts;
   }
 };
 
@@ -168,7 +171,7 @@ struct Loop {
 
 // The digits of the block index, fastest first. They use the first slots.
 template <class... Loops>
-struct Grid {
+struct LoopNest {
   template <class Index, U32 kSlots>
   static PERMUTED_INLINE Corner<Index> corner(const Geometry<Index, kSlots>& geometry) {
     Corner<Index> corner = {geometry.origin, 0, 0};
@@ -180,4 +183,4 @@ struct Grid {
   }
 };
 
-}  // namespace permuted
+}  // namespace permuted::device

@@ -7,15 +7,14 @@
 //   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
 //               lands a few bytes late; that shift is noted beside it.
 //   2. gather   Threads pick single elements and pack them into chunks of destination rows.
-//   3. store    Aligned rows go straight out. Others pass through a second buffer and are
-//   realigned.
+//   3. store    Aligned rows go straight out. Others are realigned through a second buffer.
 //               Tiles then overlap a little, so that each sector is written by one block.
 #pragma once
 
 #include "chunks.cuh"
 #include "geometry.cuh"
 
-namespace permuted {
+namespace permuted::device {
 
 template <class Plan>
 class Tiled {
@@ -299,4 +298,4 @@ PERMUTED_INLINE void tiled(const Tensors<Plan>& tensors) {
   Tiled<Plan>(tensors).run();
 }
 
-}  // namespace permuted
+}  // namespace permuted::device

@@ -2,7 +2,8 @@ file(GLOB_RECURSE templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels_temp
 list(JOIN templates "|" template_list)
 add_custom_command(
   OUTPUT templates.cpp
-  COMMAND ${CMAKE_COMMAND} -DFILES=${template_list} -DOUTPUT=templates.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/kernels_templates
+          -DFILES=${template_list} -DOUTPUT=templates.cpp
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   DEPENDS ${templates} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   VERBATIM)

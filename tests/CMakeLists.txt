@@ -1,8 +1,10 @@
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 include(GoogleTest)
 
-add_library(test_support STATIC support/system.cpp support/problems.cpp support/plans.cpp)
+add_library(test_support STATIC support/system.cpp support/problems.cpp support/plans.cpp
+            support/layouts.cpp support/blocks.cpp support/tensor_maps.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
 target_compile_definitions(test_support PUBLIC PERMUTED_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            PERMUTED_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
@@ -29,10 +31,11 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(unit_tests FOLDERS core plan emulator
-                 LIBRARIES permuted_planning sanitized_core Boost::context)
+                 LIBRARIES permuted_planning sanitized_core Boost::context nlohmann_json::nlohmann_json)
 # Emulated kernels are loaded at run time, and call back into the program.
 set_target_properties(unit_tests PROPERTIES ENABLE_EXPORTS ON)
-set_source_files_properties(emulator/machine.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(emulator/block.cpp emulator/machine.cpp emulator/tma.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)
 
 add_library(daemon_support STATIC support/daemon.cpp support/execute.cpp)
 target_compile_options(daemon_support PRIVATE -O0)

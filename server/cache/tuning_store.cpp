@@ -44,7 +44,9 @@ std::optional<Choice> load(const Record& record) {
                 .boundary_bytes = record.boundary_bytes(),
                 .order = static_cast<Order>(record.order()),
                 .group = record.group(),
-                .prefetches = record.prefetches()};
+                .prefetches = record.prefetches(),
+                .box = {record.box().begin(), record.box().end()},
+                .tiles_per_block = record.tiles_per_block()};
 }
 
 }  // namespace
@@ -77,6 +79,8 @@ bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model,
   record.set_order(static_cast<int>(choice.order));
   record.set_group(choice.group);
   record.set_prefetches(choice.prefetches);
+  assign(record.mutable_box(), choice.box);
+  record.set_tiles_per_block(choice.tiles_per_block);
 
   const Key key = key_of(facts, gpu_model);
   const bool is_saved = disk_.write(key, record.SerializeAsString());

@@ -47,10 +47,13 @@ std::vector<ExtentRange> ranges_of(const json& value) {
 
 void read_field(const std::string& key, const json& value, Case& entry) {
   Permutation& permutation = entry.permutation;
-  const std::map<std::string_view, std::string*> texts{{"suite", &entry.suite},
-                                                       {"name", &entry.name},
-                                                       {"dtype", &permutation.dtype},
-                                                       {"pattern", &permutation.pattern}};
+  const std::map<std::string_view, std::string*> texts{
+      {"suite", &entry.suite},
+      {"name", &entry.name},
+      {"dtype", &permutation.dtype},
+      {"pattern", &permutation.pattern},
+      {"source_layout", &permutation.source_layout},
+      {"destination_layout", &permutation.destination_layout}};
   const std::map<std::string_view, std::vector<Int>*> lists{
       {"shape", &permutation.shape},
       {"axes", &permutation.axes},
@@ -81,7 +84,9 @@ Case parse_case(const std::string& line, int number) {
   const json object = json::parse(line, nullptr, false);
   if (!object.is_object())
     reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
-  if (!object.contains("shape")) reject("shape: it is missing");
+  if (!object.contains("shape") && !object.contains("source_layout") &&
+      !object.contains("destination_layout"))
+    reject("shape: it is missing");
   for (const auto& [name, alias] : {std::pair{"axes", "perm"}, {"source_strides", "strides"}}) {
     if (object.contains(name) && object.contains(alias))
       reject("{}: '{}' is another name for it; give only one", name, alias);

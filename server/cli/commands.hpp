@@ -16,7 +16,7 @@ struct CommonOptions {
 struct RunOptions {
   std::string input;
   std::string output;
-  Permutation order;  // Only its axes, pattern and sizes.
+  Permutation order;  // Only its axes, pattern, sizes and layouts.
   std::string device;
 };
 void run_command(const CommonOptions& common, const RunOptions& options);
@@ -32,6 +32,23 @@ struct KernelOptions {
 void compile_command(const CommonOptions& common, const KernelOptions& options);
 void explain_command(const CommonOptions& common, const KernelOptions& options);
 void tune_command(const CommonOptions& common, const KernelOptions& options);
+
+struct LayoutOptions {
+  std::string text;
+  std::string dtype;
+  std::string svg_path;
+  bool is_summary = false;
+};
+void layout_command(const CommonOptions& common, const LayoutOptions& options);
+
+struct TmaOptions {
+  TensorDescriptor descriptor;
+  std::vector<std::int64_t> box;  // In place of its block, and outermost first like it.
+  std::string arch = "sm_90";
+  std::string name = "block";
+  std::string source_path;
+};
+void tma_command(const CommonOptions& common, const TmaOptions& options);
 
 struct BenchOptions {
   std::vector<std::string> paths;

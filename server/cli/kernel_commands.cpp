@@ -23,10 +23,6 @@ Request request_for(const KernelOptions& options) {
   return request;
 }
 
-void print_field(std::string_view name, std::string_view value) {
-  if (!value.empty()) fmt::print("{:<11}{}\n", name, value);
-}
-
 }  // namespace
 
 void compile_command(const CommonOptions& common, const KernelOptions& options) {

@@ -8,6 +8,7 @@
 #include "client/private_daemon.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "core/problem.hpp"
 #include "server/cli/commands.hpp"
 #include "server/cli/text.hpp"
 #include "server/compile/job_loop.hpp"
@@ -53,16 +54,26 @@ void add_order_flags(CLI::App& command, Permutation& permutation) {
                      "An einops pattern, such as 'b h w c -> b c h w'");
   add_repeated(command, "--size", "NAME=N", "The extent of a pattern axis",
                [&](const Strings& sizes) { permutation.sizes = parse_sizes(sizes); });
+  command.add_option("--layout,--source-layout", permutation.source_layout,
+                     "Of the source, as CuTe prints it, with a top-level mode for each axis");
+  command.add_option("--destination-layout", permutation.destination_layout,
+                     "Likewise, of the result");
 }
 
 void add_strategy_flag(CLI::App& command, std::string& strategy) {
-  command.add_option("--strategy", strategy, "auto, tiled, direct or generic");
+  command.add_option("--strategy", strategy, "auto, tiled, direct, generic or tma");
 }
 
 void add_problem_flags(CLI::App& command, KernelOptions& options) {
   Permutation& permutation = options.permutation;
-  add_integers(command, "--shape", permutation.shape, "Of the source, such as 8,16 or 8x16")
-      ->required();
+  const CLI::Option* shape =
+      add_integers(command, "--shape", permutation.shape,
+                   "Of the source, such as 8,16 or 8x16; a layout can stand for it");
+  command.parse_complete_callback([shape, &permutation] {
+    if (shape->empty() && permutation.source_layout.empty() &&
+        permutation.destination_layout.empty())
+      throw CLI::RequiredError("--shape");
+  });
   command.add_option("--dtype", permutation.dtype, "Such as float16 or bf16")->required();
   add_order_flags(command, permutation);
   add_integers(command, "--strides", permutation.source_strides,
@@ -91,6 +102,8 @@ class CommandLine {
     add_common_flags(app_);
     add_run();
     add_kernel_commands();
+    add_layout();
+    add_tma();
     add_bench();
     add_warm();
     client_command("status", "Show the daemon, its GPUs and its cache",
@@ -158,6 +171,45 @@ class CommandLine {
                                     [this] { tune_command(common_, kernel_); });
     add_problem_flags(tune, kernel_);
     tune.add_option("--device", kernel_.device, "cuda:N (default the daemon's first)");
+  }
+
+  void add_layout() {
+    CLI::App& command = client_command("layout", "Show a CuTe layout's offsets and bank conflicts",
+                                       [this] { layout_command(common_, layout_); });
+    command.add_option("layout", layout_.text, "Such as 'SW_3_3_3 o 0 o (8,64):(64,1)'")
+        ->required();
+    command.add_option("--dtype", layout_.dtype,
+                       "For the banks (default 16 bits, or what its pointer says)");
+    command.add_option("--svg", layout_.svg_path, "Draw it here, coloured by bank")
+        ->type_name("FILE");
+    command.add_flag("--summary", layout_.is_summary, "Leave the offsets out");
+  }
+
+  void add_tma() {
+    CLI::App& command = client_command("tma", "Check and plan a TMA descriptor; needs no GPU",
+                                       [this] { tma_command(common_, tma_); });
+    TensorDescriptor& descriptor = tma_.descriptor;
+    command.add_option("--dtype", descriptor.dtype, "Such as float16 or bf16")->required();
+    add_integers(command, "--shape", descriptor.shape, "Outermost first")->required();
+    add_integers(command, "--strides", descriptor.strides, "In elements (default dense)");
+    add_integers(command, "--block", descriptor.block_shape,
+                 "Powers of two; split into boxes if need be");
+    add_integers(command, "--box", tma_.box,
+                 "In place of --block: exactly one box, of any extents");
+    const auto read_address = [&descriptor](const std::string& text) {
+      descriptor.base = as_pointer(parse_address_number("--address", text));
+    };
+    command.add_option_function<std::string>("--address", read_address,
+                                             "Of the tensor (default 0)");
+    command.add_option(
+        "--swizzle", descriptor.swizzle_bytes,
+        "0, 32, 64 or 128 bytes (default the widest that fits a block; 0 for a box)");
+    command.add_option("--padding", descriptor.padding, "zero or nan")->capture_default_str();
+    command.add_option("--arch", tma_.arch)->capture_default_str();
+    command.add_option("--name", tma_.name, "The namespace of the generated source")
+        ->capture_default_str();
+    command.add_option("--save-source", tma_.source_path, "Write that source here")
+        ->type_name("FILE");
   }
 
   void add_bench() {
@@ -245,6 +297,8 @@ class CommandLine {
   CommonOptions common_;
   RunOptions run_;
   KernelOptions kernel_;
+  LayoutOptions layout_;
+  TmaOptions tma_;
   BenchOptions bench_;
   WarmOptions warm_;
   DaemonSettings daemon_;

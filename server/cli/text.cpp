@@ -38,6 +38,17 @@ Int parse_integer(std::string_view field, std::string_view text) {
   return value;
 }
 
+std::uint64_t parse_address_number(std::string_view field, std::string_view text) {
+  text = trimmed(text);
+  const bool is_hex = boost::istarts_with(text, "0x");
+  std::uint64_t value = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin() + (is_hex ? 2 : 0), text.end(), value, is_hex ? 16 : 10);
+  if (error != std::errc() || end != text.end())
+    reject("{}: {} is not an address, such as 0x7f0000001000", field, in_quotes(text));
+  return value;
+}
+
 std::vector<Int> parse_integers(std::string_view field, std::string_view text) {
   std::string_view rest = without_brackets(text);
   // One kind of separator in a list, so that "1,024x768" is an error and not three numbers.

@@ -15,6 +15,9 @@ namespace permuted {
 // `field` names the value in errors.
 Int parse_integer(std::string_view field, std::string_view text);
 
+// Decimal, or hexadecimal after "0x".
+std::uint64_t parse_address_number(std::string_view field, std::string_view text);
+
 // "8,16", "8x16", "(8, 16)", "[8 16]" or "torch.Size([8, 16])". "()" is the empty list.
 std::vector<Int> parse_integers(std::string_view field, std::string_view text);
 

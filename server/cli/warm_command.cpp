@@ -4,6 +4,7 @@
 
 #include "client/kernel_store.hpp"
 #include "client/wire.hpp"
+#include "core/architecture.hpp"
 #include "core/error.hpp"
 #include "core/extent_ranges.hpp"
 #include "core/parallel.hpp"
@@ -11,7 +12,6 @@
 #include "server/cli/commands.hpp"
 #include "server/cli/output.hpp"
 #include "server/cli/progress.hpp"
-#include "server/plan/architecture.hpp"
 
 namespace permuted {
 namespace {

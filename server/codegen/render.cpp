@@ -22,7 +22,7 @@ class Members {
     alias(name, fmt::format("{}<{}>", pattern, fmt::join(arguments, ", ")));
   }
   void alias(std::string_view name, std::string_view type) {
-    text_ += fmt::format("  using {} = permuted::{};\n", name, type);
+    text_ += fmt::format("  using {} = {};\n", name, type);
   }
   void window(std::string_view name, Int first_slot, const Window& window) {
     type(name, "Window",
@@ -31,8 +31,20 @@ class Members {
   void layout(std::string_view name, const Modes& modes) {
     std::vector<std::string> arguments;
     for (const Mode& mode : modes)
-      arguments.push_back(fmt::format("permuted::Mode<{}, {}>", mode.extent, mode.stride));
+      arguments.push_back(fmt::format("Mode<{}, {}>", mode.extent, mode.stride));
     type(name, "StaticLayout", arguments);
+  }
+
+  void remap(std::string_view name, const Remap& remap) {
+    std::vector<std::string> stages;
+    for (const auto& [offset, modes, swizzle] : remap.stages) {
+      std::string digits;
+      for (const Mode& mode : modes)
+        digits += fmt::format(", Digit<{}, {}>", mode.extent, mode.stride);
+      stages.push_back(fmt::format("RemapStage<{}, Swizzle<{}, {}, {}>{}>", offset, swizzle.bits(),
+                                   swizzle.base(), swizzle.shift(), digits));
+    }
+    type(name, "Remap", stages);
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -48,12 +60,17 @@ void add_common(Members& members, const Plan& plan) {
   members.number("kThreads", plan.recipe.threads);
   members.number("kBlocksPerSm", plan.blocks_per_sm);
   members.number("kSlots", std::ssize(plan.recipe.slots));
+  members.remap("SourceRemap", facts.source_remap);
+  members.remap("DestinationRemap", facts.destination_remap);
+}
+
+void add_windows(Members& members, const Plan& plan) {
   std::vector<std::string> loops;
   for (const Loop& loop : plan.loops) {
-    loops.push_back(fmt::format("permuted::Loop<{}, {}>", loop.source_window_step,
-                                loop.destination_window_step));
+    loops.push_back(
+        fmt::format("Loop<{}, {}>", loop.source_window_step, loop.destination_window_step));
   }
-  members.type("Grid", "Grid", loops);
+  members.type("Grid", "LoopNest", loops);
   members.window("SourceWindow", plan.source_window_slot, plan.choice.source.window);
   members.window("DestinationWindow", plan.destination_window_slot, plan.choice.destination.window);
 }
@@ -104,34 +121,67 @@ void add_gather(Members& members, const Gather& gather) {
   members.number("kStageOffset", gather.stage_offset);
 }
 
-constexpr std::string_view kSource = R"(#include "{strategy}.cuh"
+void add_tma(Members& members, const Plan& plan) {
+  const auto image = [&](std::string_view name, const TileImage& side) {
+    members.alias(
+        name, fmt::format("TileImage<Plan, {}, {}, {}, {}>", side.column_bytes, side.column_pitch,
+                          side.map.swizzle, fmt::join(side.map.axes, ", ")));
+  };
+  PerAxis<int> loop_axes;
+  for (const Loop& loop : plan.loops) loop_axes.push_back(loop.slot.axes[0]);
+  members.number("kRank", std::ssize(loop_axes));
+  members.type("LoopAxes", "Numbers", loop_axes);
+  members.type("Box", "Numbers", plan.choice.box);
+  members.number("kTilesPerBlock", plan.choice.tiles_per_block);
+  members.number("kSecondBuffer", plan.tma.second_buffer);
+  members.flag("kHasRowEnds", plan.tma.has_row_ends);
+  image("SourceImage", plan.tma.source);
+  image("DestinationImage", plan.tma.destination);
+}
+
+void add_strategy(Members& members, const Plan& plan) {
+  const Strategy strategy = plan.choice.strategy;
+  if (strategy == Strategy::kTma) return add_tma(members, plan);
+  add_windows(members, plan);
+  if (strategy == Strategy::kGeneric) return add_stores(members, plan.recipe.problem_class);
+  members.number("kBoundaryBytes", plan.choice.boundary_bytes);
+  if (strategy == Strategy::kDirect) return;
+  add_rows(members, plan);
+  add_gather(members, plan.gather);
+}
+
+constexpr std::string_view kSource = R"(#include "{function}.cuh"
+
+using namespace permuted::device;
 
 struct Plan {{
 {members}}};
 
-PERMUTED_KERNEL(Plan::kThreads, Plan::kBlocksPerSm)
-{entry}(const permuted::Byte* __restrict__ source, permuted::Byte* __restrict__ destination,
-    const permuted::Geometry<Plan::Index, Plan::kSlots> geometry) {{
-  permuted::{strategy}<Plan>({{source, destination, geometry}});
+extern "C" __global__ __launch_bounds__(Plan::kThreads, Plan::kBlocksPerSm) void
+{entry}(const Byte* __restrict__ source, Byte* __restrict__ destination,
+    const Geometry<Plan::Index, Plan::kSlots> geometry{map_parameters}) {{
+  {function}<Plan>({{source, destination, geometry}}{maps});
 }}
 )";
+
+constexpr std::string_view kMapParameters = R"(,
+    const __grid_constant__ tma::TensorMap source_map,
+    const __grid_constant__ tma::TensorMap destination_map)";
 
 }  // namespace
 
 std::string render_source(const Plan& plan) {
   Members members;
   add_common(members, plan);
-  if (plan.choice.strategy == Strategy::kGeneric) {
-    add_stores(members, plan.recipe.problem_class);
-  } else {
-    members.number("kBoundaryBytes", plan.choice.boundary_bytes);
-  }
-  if (plan.choice.strategy == Strategy::kTiled) {
-    add_rows(members, plan);
-    add_gather(members, plan.gather);
-  }
-  return fmt::format(kSource, fmt::arg("strategy", to_string(plan.choice.strategy)),
-                     fmt::arg("members", members.text()), fmt::arg("entry", plan.recipe.entry));
+  add_strategy(members, plan);
+  const bool is_tma = plan.choice.strategy == Strategy::kTma;
+  const std::string_view function = !is_tma               ? to_string(plan.choice.strategy)
+                                    : plan.tma.transposes ? "tma_transpose"
+                                                          : "tma_copy";
+  return fmt::format(kSource, fmt::arg("function", function), fmt::arg("members", members.text()),
+                     fmt::arg("entry", plan.recipe.entry),
+                     fmt::arg("map_parameters", is_tma ? kMapParameters : ""),
+                     fmt::arg("maps", is_tma ? ", source_map, destination_map" : ""));
 }
 
 }  // namespace permuted

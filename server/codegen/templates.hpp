@@ -10,8 +10,8 @@ struct SourceFile {
   std::string_view text;
 };
 
-// The files of kernels_templates/, embedded at build time, under the names they include each other
-// by. Each name and text ends in a NUL.
+// The files of kernels_templates/, embedded at build time, by their paths within it.
+// Each name and text ends in a NUL.
 std::span<const SourceFile> kernel_templates();
 
 }  // namespace permuted

@@ -37,7 +37,7 @@ Task<Compiler::Output> Compiler::compile(std::string source, std::string arch) {
   job.mutable_compile()->set_source(std::move(source));
   job.mutable_compile()->set_arch(std::move(arch));
   internal::Result result = co_await run(std::move(job));
-  Output output{std::move(*result.mutable_data()), result.compiler_identity()};
+  Output output{std::move(*result.mutable_compiled()->mutable_cubin()), result.compiler_identity()};
   co_return output;
 }
 

@@ -59,7 +59,8 @@ void run_compile_worker() {
     result.set_compiler_identity(nvrtc->identity());
     result.set_compiler_description(nvrtc->description());
     if (job.has_compile())
-      result.set_data(nvrtc->compile(job.compile().source(), job.compile().arch()));
+      result.mutable_compiled()->set_cubin(
+          nvrtc->compile(job.compile().source(), job.compile().arch()));
   });
 }
 

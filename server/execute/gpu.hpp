@@ -49,7 +49,4 @@ class DeviceBuffer {
   CUresult (*release_)(CUdeviceptr);
 };
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
-inline void* as_pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
-
 }  // namespace permuted

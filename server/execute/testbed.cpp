@@ -56,21 +56,23 @@ void write_expected(const Problem& problem, std::byte* destination, Int source_o
   }
   std::ranges::sort(counters, {},
                     [](const Counter& counter) { return std::abs(counter.destination_step); });
-  Int source = source_origin;
+  Int from = 0;
+  Int to = 0;
   Int rest = begin;
   for (Counter& counter : counters) {
     counter.index = rest % counter.extent;
     rest /= counter.extent;
-    source += counter.index * counter.source_step;
-    destination += counter.index * counter.destination_step;
+    from += counter.index * counter.source_step;
+    to += counter.index * counter.destination_step;
   }
   for (Int flat = begin; flat < end; ++flat) {
-    write_noise(destination, source, bytes);
+    write_noise(destination + problem.destination.remap(to),
+                source_origin + problem.source.remap(from), bytes);
     for (Counter& counter : counters) {
       const bool wraps = ++counter.index == counter.extent;
       const Int steps = wraps ? 1 - counter.extent : 1;
-      source += steps * counter.source_step;
-      destination += steps * counter.destination_step;
+      from += steps * counter.source_step;
+      to += steps * counter.destination_step;
       if (!wraps) break;
       counter.index = 0;
     }

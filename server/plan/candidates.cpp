@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "server/plan/tile_rows.hpp"
+#include "server/plan/tma_tiles.hpp"
 
 namespace permuted {
 namespace {
@@ -140,8 +141,7 @@ class TiledLister {
     const Int most = std::min(kMaxTileBytes / whole_bytes_, 2 * reach - 1);
     const Int unit_bytes = whole_elements(facts_, side.whole) * facts_.element_bytes;
     // Rows of whole chunks may stay aligned. For long units that would make them far too long.
-    const Int aligned =
-        unit_bytes >= kSectorBytes ? 1 : kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
+    const Int aligned = unit_bytes >= kSectorBytes ? 1 : units_in_whole_chunks(unit_bytes);
     const bool has_halves = facts_.size == SizeClass::kLarge &&
                             (reach > 64 || !std::has_single_bit(static_cast<std::uint64_t>(reach)));
     for (Int size = 2; size <= most; size *= 2) {
@@ -168,8 +168,7 @@ class TiledLister {
     Window& window = overlapping.destination.window;
     window.step -= ceil_div(kSectorBytes, rows.destination_unit_bytes);
     if (tile.shares_window)
-      window.step -=
-          window.step % (kChunkBytes / power_of_two_in(rows.source_unit_bytes, kChunkBytes));
+      window.step -= window.step % units_in_whole_chunks(rows.source_unit_bytes);
     if (window.step * 3 >= window.size * 2) finish(overlapping);
   }
 
@@ -239,15 +238,28 @@ void list_generic(const ProblemClass& facts, const ChoiceSink& sink) {
   }
 }
 
+// Whether the aligned chunks of a side are whole in memory too.
+bool keeps_chunks(const Remap& remap, Int alignment) {
+  return remap.empty() || remap.granule(alignment) >= kChunkBytes;
+}
+
 }  // namespace
 
-std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts) {
+std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts,
+                                   const Architecture& architecture) {
   if (strategy == Strategy::kGeneric) return std::nullopt;
   if (facts.size == SizeClass::kSmall)
     return "the tensor is too small for a special kernel to gain anything";
   if (facts.destination_chain == 0) return "no axis of the destination is contiguous";
   if (facts.source_chain.empty()) return "no axis of the source is contiguous, or nearly so";
+  if (strategy == Strategy::kTma) return why_not_tma(facts, architecture);
+  if (!keeps_chunks(facts.source_remap, facts.source_alignment) ||
+      !keeps_chunks(facts.destination_remap, facts.destination_alignment)) {
+    return "a layout splits aligned chunks of 16 bytes";
+  }
   if (strategy == Strategy::kTiled) return std::nullopt;
+  if (!facts.source_remap.empty())
+    return "it reads pairs of chunks, which the source's layout parts";
   if (facts.source_chain[0] != 0 || facts.source_step != 1) {
     return "the innermost axis is not contiguous on both sides";
   }
@@ -270,15 +282,18 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
       return;
     case Strategy::kGeneric:
       return list_generic(facts, sink);
+    case Strategy::kTma:
+      return list_tma_tiles(facts, sink);
   }
 }
 
-bool is_listed(const ProblemClass& facts, const Choice& choice) {
-  if (why_not(choice.strategy, facts) || choice.group < 1) return false;
+bool is_listed(const ProblemClass& facts, const Architecture& architecture, const Choice& choice) {
+  if (why_not(choice.strategy, facts, architecture) || choice.group < 1) return false;
   bool found = false;
   list_choices(choice.strategy, facts, [&](const Choice& listed) {
     found |= listed.source == choice.source && listed.destination == choice.destination &&
-             listed.shares_window == choice.shares_window &&
+             listed.shares_window == choice.shares_window && listed.box == choice.box &&
+             listed.tiles_per_block == choice.tiles_per_block &&
              listed.boundary_bytes == choice.boundary_bytes &&
              std::ranges::count(thread_counts(facts, listed), choice.threads) > 0;
   });
@@ -297,7 +312,9 @@ PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice) {
 }
 
 Int elements_per_store(const ProblemClass& facts) {
-  if (facts.destination_chain == 0) return 1;
+  if (facts.destination_chain == 0 ||
+      !keeps_chunks(facts.destination_remap, facts.destination_alignment))
+    return 1;
   Int bits = facts.destination_alignment | (facts.axes[0].extent_multiple * facts.element_bytes);
   for (std::size_t i = 1; i < facts.axes.size(); ++i)
     bits |= facts.axes[i].destination_stride_multiple;

@@ -11,7 +11,7 @@
 namespace permuted {
 namespace {
 
-constexpr std::array<std::string_view, 3> kStrategyNames{"tiled", "direct", "generic"};
+constexpr std::array<std::string_view, 4> kStrategyNames{"tiled", "direct", "generic", "tma"};
 constexpr std::array<std::string_view, 3> kOrderNames{"destination", "source", "balanced"};
 
 std::string to_string(const TileSide& side) {
@@ -43,6 +43,12 @@ std::optional<Strategy> parse_strategy(std::string_view text) {
 }
 
 std::string to_string(const Choice& choice) {
+  if (choice.strategy == Strategy::kTma) {
+    return fmt::format("tma box=[{}] tiles={} threads={} order={}{}", fmt::join(choice.box, ","),
+                       choice.tiles_per_block, choice.threads,
+                       kOrderNames.at(static_cast<std::size_t>(choice.order)),
+                       choice.prefetches ? " prefetch" : "");
+  }
   return fmt::format("{} source={}{} destination={} threads={} boundary={} order={}/{}{}",
                      to_string(choice.strategy), to_string(choice.source),
                      choice.shares_window ? "+shared" : "", to_string(choice.destination),

@@ -13,11 +13,15 @@ namespace permuted {
 constexpr Int kSectorBytes = 32;
 constexpr Int kWarpThreads = 32;
 
-// Each is a file in kernels_templates/.
-enum class Strategy { kTiled, kDirect, kGeneric };
-inline constexpr std::array kStrategies{Strategy::kTiled, Strategy::kDirect, Strategy::kGeneric};
+// Their kernels are in kernels_templates/.
+enum class Strategy { kTiled, kDirect, kGeneric, kTma };
+inline constexpr std::array kStrategies{Strategy::kTiled, Strategy::kDirect, Strategy::kGeneric,
+                                        Strategy::kTma};
 
 std::string_view to_string(Strategy strategy);
+constexpr bool can_prefetch(Strategy strategy) {
+  return strategy == Strategy::kTiled || strategy == Strategy::kTma;
+}
 // Empty or "auto" leaves the choice to the planner.
 std::optional<Strategy> parse_strategy(std::string_view text);
 
@@ -53,8 +57,12 @@ struct Choice {
   Int boundary_bytes = 1;
   Order order = Order::kDestination;
   Int group = 1;  // Above 1, blocks first cover squares of group x group tiles.
-  // Tiled reads draw whole 256-byte units into L2. That pays if a neighbour wants the rest in time.
+  // Reads draw whole 256-byte units into L2. That pays if a neighbour wants the rest in time.
   bool prefetches = false;
+
+  // In place of the two sides, a TMA tile has an extent for each axis.
+  PerAxis<Int> box;
+  Int tiles_per_block = 1;
 };
 
 // One line that tells it from every other Choice for its Class.

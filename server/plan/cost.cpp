@@ -40,6 +40,14 @@ double extra_lines(Int row_bytes, Int alignment) {
   return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes);
 }
 
+double tile_fill(const ProblemClass& facts, const Choice& choice) {
+  double fill =
+      window_fill(facts, choice.source.window) * window_fill(facts, choice.destination.window);
+  for (int axis = 0; axis < std::ssize(choice.box); ++axis)
+    fill *= window_fill(facts, {{axis}, choice.box[axis], choice.box[axis]});
+  return fill;
+}
+
 // What a tile covers of one side's contiguous axes.
 struct Run {
   double bytes = 0;
@@ -71,8 +79,7 @@ class Appraisal {
         loops_(loops),
         blocks_(std::max(real(blocks_per_sm), 0.5)),
         overlap_(real(choice.destination.window.size) / real(choice.destination.window.step)),
-        fill_(window_fill(facts, choice.source.window) *
-              window_fill(facts, choice.destination.window) / overlap_),
+        fill_(tile_fill(facts, choice) / overlap_),
         chunks_(real(rows.tile_bytes) * fill_ / kChunkBytes),
         chunk_elements_(real(kChunkBytes / facts.element_bytes)) {}
 
@@ -83,6 +90,7 @@ class Appraisal {
     if (choice_.strategy == Strategy::kTiled) add_tiled();
     if (choice_.strategy == Strategy::kDirect) add_direct();
     if (choice_.strategy == Strategy::kGeneric) add_generic();
+    if (choice_.strategy == Strategy::kTma) add_tma();
     add_latency();
     return terms_;
   }
@@ -96,6 +104,7 @@ class Appraisal {
 
   // How many indices of an axis a tile spans. `scale` shrinks its windows.
   [[nodiscard]] double covered(int axis, double scale) const {
+    if (!choice_.box.empty()) return std::min(real(choice_.box[axis]), extents_[axis]);
     for (const TileSide* side : {&choice_.source, &choice_.destination}) {
       if (has_axis(side->whole, axis)) return extents_[axis];
       double left = real(side->window.step) * scale;
@@ -291,7 +300,20 @@ class Appraisal {
     terms_[kPassesGeneric] = chunk_elements_ * std::clamp(lines, 1.0, real(kWarpThreads));
   }
 
-  [[nodiscard]] double in_flight() const { return blocks_ * chunks_ * kChunkBytes; }
+  void add_tma() {
+    const TmaTile tile = plan_tma_tile(facts_, choice_);
+    const double box_rows =
+        1 / real(tile.source.column_bytes) + 1 / real(tile.destination.column_bytes);
+    terms_[kMemoryThroughShared] = tile.transposes ? 1 : 0;
+    terms_[kSourceRowLines] = extra_lines(rows_.source_row_bytes, rows_.source_alignment);
+    terms_[kBoxRows] = terms_[kIssueBoxRows] = box_rows / fill_;
+    terms_[kTilesPerBlock] = real(choice_.tiles_per_block - 1);
+    terms_[kIssueGathers] = tile.transposes ? chunk_elements_ / fill_ : 0;
+  }
+
+  [[nodiscard]] double in_flight() const {
+    return blocks_ * real(choice_.tiles_per_block) * chunks_ * kChunkBytes;
+  }
 
   void add_latency() {
     const double exposed = kEnoughInFlight / in_flight();
@@ -324,7 +346,7 @@ Gather hoped_for_gather(const ProblemClass& facts, const Choice& choice, const T
   Gather gather{.threads_along = 8, .shared_bytes = rows.fetched_bytes() + rows.staged_bytes()};
   gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
   const Int size = choice.destination.window.size;
-  const Int shortest = kChunkBytes / power_of_two_in(rows.destination_unit_bytes, kChunkBytes);
+  const Int shortest = units_in_whole_chunks(rows.destination_unit_bytes);
   const Int steps = choice.shares_window && size % shortest == 0 ? shortest : size;
   const double segments = real(rows.destination_rows * (size / steps));
   gather.chunks_per_item =
@@ -344,8 +366,12 @@ double CostModel::estimate(const Choice& choice) const {
   const TileRows rows = rows_of(facts_, choice);
   const Gather gather =
       choice.strategy == Strategy::kTiled ? hoped_for_gather(facts_, choice, rows) : Gather{};
-  const Int blocks = resident_blocks(facts_, architecture_, choice, gather.shared_bytes);
-  return weigh(Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks)
+  const Int shared_bytes = choice.strategy == Strategy::kTma
+                               ? plan_tma_tile(facts_, choice).shared_bytes
+                               : gather.shared_bytes;
+  const Int blocks = resident_blocks(facts_, architecture_, choice, shared_bytes);
+  return weigh(choice.strategy,
+               Appraisal(facts_, extents_, choice, rows, gather, plan_loops(facts_, choice), blocks)
                    .terms());
 }
 
@@ -356,8 +382,10 @@ Terms CostModel::terms(const Plan& plan) const {
 }
 
 // The limits overlap, but not perfectly, so they combine by a norm that is close to their maximum.
-double CostModel::weigh(const Terms& terms) const {
-  const Terms& weights = facts_.size == SizeClass::kLarge ? kLargeWeights : kMediumWeights;
+double CostModel::weigh(Strategy strategy, const Terms& terms) const {
+  const Terms& weights = strategy == Strategy::kTma         ? kTmaWeights
+                         : facts_.size == SizeClass::kLarge ? kLargeWeights
+                                                            : kMediumWeights;
   double sum = 0;
   for (std::size_t limit = 0; limit + 1 < kLimitStarts.size(); ++limit) {
     double time = 0;

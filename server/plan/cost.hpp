@@ -14,11 +14,13 @@ class CostModel {
   // Before shared memory is planned, which is the slow part. Assumes that it will go well.
   [[nodiscard]] double estimate(const Choice& choice) const;
 
-  [[nodiscard]] double cost(const Plan& plan) const { return weigh(terms(plan)); }
+  [[nodiscard]] double cost(const Plan& plan) const {
+    return weigh(plan.choice.strategy, terms(plan));
+  }
   [[nodiscard]] Terms terms(const Plan& plan) const;
 
  private:
-  [[nodiscard]] double weigh(const Terms& terms) const;
+  [[nodiscard]] double weigh(Strategy strategy, const Terms& terms) const;
 
   const ProblemClass& facts_;
   const Architecture& architecture_;

@@ -36,6 +36,8 @@ enum Term : std::size_t {
   kChunksPerThread,
   kIdleShare,
   kTileSize,
+  kBoxRows,  // Rows of TMA boxes, each of which is a request of its own.
+  kTilesPerBlock,
 
   // Instruction issue.
   kIssueThreads,
@@ -53,6 +55,7 @@ enum Term : std::size_t {
   kIssueDirectAxes,
   kIssueGenericAxes,
   kIssueGenericLoads,
+  kIssueBoxRows,
 
   // Passes through shared memory and L1.
   kPassesFetch,

@@ -10,16 +10,8 @@ constexpr Int kBankRowBytes = 128;  // 32 banks of 4 bytes: what shared memory s
 constexpr Int kMaxChunksPerItem = 8;
 constexpr Int kPlaceBytes = 4;
 
-void append(Modes& modes, Mode mode) {
-  if (mode.extent == 1) return;
-  if (!modes.empty() && modes.back().extent * modes.back().stride == mode.stride) {
-    modes.back().extent *= mode.extent;
-  } else {
-    modes.push_back(mode);
-  }
-}
-
-std::uint32_t offset_at(const Modes& modes, std::uint32_t index) {
+// The planner calls this often, and 32-bit division is the quicker.
+std::uint32_t narrow_offset_at(const Modes& modes, std::uint32_t index) {
   std::uint32_t offset = 0;
   for (const Mode& mode : modes) {
     offset +=
@@ -142,10 +134,10 @@ class GatherPlanner {
       const Int item = (warp * kWarpThreads + lane) % (chunks * across);
       const Int chunk = item % along + item / (along * across) * along;
       const auto position = static_cast<std::uint32_t>(chunk * chunk_elements_ + element);
-      reads.at(lane) = {
-          offset_at(gather.source_row_of_position, position),
-          offset_at(gather.byte_of_position, position),
-          offset_at(gather.byte_of_segment, static_cast<std::uint32_t>(item / along % across))};
+      reads.at(lane) = {narrow_offset_at(gather.source_row_of_position, position),
+                        narrow_offset_at(gather.byte_of_position, position),
+                        narrow_offset_at(gather.byte_of_segment,
+                                         static_cast<std::uint32_t>(item / along % across))};
     }
     return reads;
   }

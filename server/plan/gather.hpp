@@ -7,13 +7,6 @@
 
 namespace permuted {
 
-// One digit of an index, and what it adds to an offset.
-struct Mode {
-  Int extent;
-  Int stride;
-};
-using Modes = PerAxis<Mode>;
-
 // One chunk of padding follows every `rows_per_pad` rows, and every `bytes_per_pad` within a row.
 struct Padding {
   Int pitch = 0;

@@ -21,10 +21,13 @@ void sort_loops(const ProblemClass& facts, Order order, std::vector<Loop>& loops
   const PerAxis<double> in_destination = depths_along(facts, first_axes(facts.axes.size()));
   std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
     const int axis = loop.slot.axes[0];
+    // A window's step counts on its own side only, and a box's on both.
     const double source =
-        in_source[axis] * static_cast<double>(std::max<Int>(loop.source_window_step, 1));
+        in_source[axis] *
+        static_cast<double>(loop.destination_window_step > 0 ? 1 : loop.slot.step);
     const double destination =
-        in_destination[axis] * static_cast<double>(std::max<Int>(loop.destination_window_step, 1));
+        in_destination[axis] *
+        static_cast<double>(loop.source_window_step > 0 ? 1 : loop.slot.step);
     return order == Order::kSource ? source : std::min(source, destination);
   });
 }
@@ -37,9 +40,19 @@ Loop window_loop(const Choice& choice, bool is_source, Int tiles_per_step, Int l
   return loop;
 }
 
+std::vector<Loop> box_loops(const ProblemClass& facts, const Choice& choice) {
+  std::vector<Loop> loops;
+  loops.reserve(choice.box.size());
+  for (int axis = 0; axis < std::ssize(choice.box); ++axis)
+    loops.push_back({.slot = {.axes = {axis}, .step = choice.box[axis]}});
+  sort_loops(facts, choice.order, loops);
+  return loops;
+}
+
 }  // namespace
 
 std::vector<Loop> plan_loops(const ProblemClass& facts, const Choice& choice) {
+  if (choice.strategy == Strategy::kTma) return box_loops(facts, choice);
   std::vector<Loop> loops;
   loops.reserve(facts.axes.size() + 2);
   for (int axis = 0; axis < std::ssize(facts.axes); ++axis) {

@@ -11,6 +11,8 @@ constexpr Int kMaxBlocksPerSm = 16;
 Int registers_needed(const ProblemClass& facts, const Choice& choice) {
   const Int wide = facts.index_bytes == 8 ? 8 : 0;
   if (choice.strategy == Strategy::kDirect) return 56 + wide;
+  // A thread holds a square of elements that is one chunk wide.
+  if (choice.strategy == Strategy::kTma) return 40 + 80 / facts.element_bytes / 8 * 8 + wide;
   if (choice.strategy == Strategy::kGeneric)
     return (choice.destination.window.size > 8 * choice.threads ? 64 : 32) + wide;
   return (facts.element_bytes == 1 ? 40 : 32) + wide;
@@ -30,10 +32,18 @@ void assign_slots(Plan& plan) {
   recipe.slots.clear();
   for (const Loop& loop : plan.loops) recipe.slots.push_back(loop.slot);
   recipe.grid_slots = std::ssize(plan.loops);
+  if (choice.strategy == Strategy::kTma) add_slots(recipe, first_axes(choice.box.size()));
   plan.source_window_slot = add_slots(recipe, choice.source.window.axes);
   plan.destination_window_slot = add_slots(recipe, choice.destination.window.axes);
   plan.source_row_slot = add_slots(recipe, only_in(choice.destination, choice.source));
   plan.destination_row_slot = add_slots(recipe, only_in(choice.source, choice.destination));
+}
+
+void add_tma_tile(Plan& plan) {
+  plan.tma = plan_tma_tile(plan.recipe.problem_class, plan.choice);
+  plan.recipe.shared_bytes = plan.tma.shared_bytes;
+  plan.recipe.tiles_per_block = plan.choice.tiles_per_block;
+  plan.recipe.maps = {plan.tma.source.map, plan.tma.destination.map};
 }
 
 }  // namespace
@@ -57,6 +67,7 @@ Plan elaborate(const ProblemClass& facts, const Architecture& architecture, cons
   plan.recipe.entry = "permuted_" + std::string(to_string(choice.strategy));
   plan.recipe.threads = choice.threads;
   plan.recipe.shared_bytes = plan.gather.shared_bytes;
+  if (choice.strategy == Strategy::kTma) add_tma_tile(plan);
   plan.blocks_per_sm = resident_blocks(facts, architecture, choice, plan.recipe.shared_bytes);
   assign_slots(plan);
   return plan;
@@ -66,6 +77,12 @@ Plan reordered(Plan plan, Order order, Int group) {
   plan.choice.order = order;
   plan.choice.group = group;
   assign_slots(plan);
+  return plan;
+}
+
+Plan with_prefetching(Plan plan, bool prefetches) {
+  plan.choice.prefetches = prefetches;
+  if (plan.choice.strategy == Strategy::kTma) add_tma_tile(plan);
   return plan;
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "server/plan/architecture.hpp"
+#include "core/architecture.hpp"
 #include "server/plan/gather.hpp"
 #include "server/plan/grid.hpp"
+#include "server/plan/tma_tiles.hpp"
 
 namespace permuted {
 
@@ -11,6 +12,7 @@ struct Plan {
   Choice choice;
   TileRows rows;
   Gather gather;  // For the tiled strategy only.
+  TmaTile tma;    // Likewise for TMA.
   std::vector<Loop> loops;
   Recipe recipe;
   Int blocks_per_sm = 0;  // The compiler must leave registers for this many.
@@ -33,5 +35,8 @@ Int resident_blocks(const ProblemClass& facts, const Architecture& architecture,
 
 // The same tile, taken in another order.
 Plan reordered(Plan plan, Order order, Int group);
+
+// The same tile, with or without prefetching.  For a strategy that can.
+Plan with_prefetching(Plan plan, bool prefetches);
 
 }  // namespace permuted

@@ -19,6 +19,14 @@ constexpr std::size_t kTunedOthers = 3;
 constexpr Int kTunedGroup = 16;
 constexpr double kHopelessRatio = 1.4;
 
+// TMA has weights of its own, and must lead by more than the two models may disagree.
+constexpr double kTmaLead = 1.01;
+
+// Each TMA launch encodes two tensor maps on the host, which only a large tensor hides.
+bool may_pick(Strategy strategy, const ProblemClass& facts) {
+  return strategy != Strategy::kTma || facts.size == SizeClass::kLarge;
+}
+
 struct Estimate {
   double cost;
   Choice choice;
@@ -41,8 +49,10 @@ std::vector<Estimate> shortlist(const ProblemClass& facts, const CostModel& mode
 void choose_order(const CostModel& model, Plan& plan) {
   for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced}) {
     Plan other = order == plan.choice.order ? plan : reordered(plan, order, 1);
-    for (const bool prefetches : {false, true}) {
-      other.choice.prefetches = prefetches && plan.choice.strategy == Strategy::kTiled;
+    other.cost = model.cost(other);
+    if (other.cost < plan.cost) plan = other;
+    if (can_prefetch(other.choice.strategy)) {
+      other = with_prefetching(other, !other.choice.prefetches);
       other.cost = model.cost(other);
       if (other.cost < plan.cost) plan = other;
     }
@@ -70,7 +80,7 @@ std::optional<Plan> refine(const ProblemClass& facts, const Architecture& archit
 std::vector<Plan> best_plans(const ProblemClass& facts, const Architecture& architecture,
                              Strategy strategy, std::size_t count) {
   std::vector<Plan> plans;
-  if (why_not(strategy, facts)) return plans;
+  if (why_not(strategy, facts, architecture)) return plans;
   const CostModel model(facts, architecture);
   double least = std::numeric_limits<double>::max();
   for (const Estimate& estimate :
@@ -90,15 +100,16 @@ Plan choose_plan(const ProblemClass& facts, const Architecture& architecture,
                  std::optional<Strategy> forced) {
   std::optional<Plan> best;
   for (const Strategy strategy : kStrategies) {
-    if (forced && strategy != *forced) continue;
+    if (forced ? strategy != *forced : !may_pick(strategy, facts)) continue;
+    const double lead = strategy == Strategy::kTma ? kTmaLead : 1;
     for (Plan& plan : best_plans(facts, architecture, strategy, 1)) {
-      if (!best || plan.cost < best->cost) best = std::move(plan);
+      if (!best || plan.cost * lead < best->cost) best = std::move(plan);
     }
   }
   if (best) return *best;
   const Strategy strategy = forced.value_or(Strategy::kGeneric);
   reject("strategy: {} cannot be used here: {}", to_string(strategy),
-         why_not(strategy, facts).value_or("none of its tiles fits shared memory"));
+         why_not(strategy, facts, architecture).value_or("none of its tiles fits shared memory"));
 }
 
 std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architecture& architecture,
@@ -112,11 +123,7 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
     if (plan.blocks_per_sm > 0 && std::ranges::none_of(plans, is_twin))
       plans.push_back(std::move(plan));
   };
-  if (pick.choice.strategy == Strategy::kTiled) {
-    Plan other = pick;
-    other.choice.prefetches = !pick.choice.prefetches;
-    add(other);
-  }
+  if (can_prefetch(pick.choice.strategy)) add(with_prefetching(pick, !pick.choice.prefetches));
   // The model knows least about order, since that depends on strides that the Class leaves open.
   if (pick.loops.size() > 1) {
     for (const Order order : {Order::kDestination, Order::kSource, Order::kBalanced})
@@ -130,10 +137,10 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
     resized.threads = threads;
     add(elaborate(facts, architecture, resized));
   }
-  for (const Strategy strategy : {Strategy::kGeneric, Strategy::kDirect, Strategy::kTiled}) {
+  for (const Strategy strategy : kStrategies) {
     if (forced && strategy != *forced) continue;
-    for (Plan& plan : best_plans(facts, architecture, strategy,
-                                 strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers)) {
+    const std::size_t count = forced || strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers;
+    for (Plan& plan : best_plans(facts, architecture, strategy, count)) {
       if (plan.cost < pick.cost * kHopelessRatio) add(std::move(plan));
     }
   }

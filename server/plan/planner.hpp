@@ -1,7 +1,7 @@
 // Planning is a pure function of Class and architecture. It needs no GPU, socket or disk.
 #pragma once
 
-#include "server/plan/architecture.hpp"
+#include "core/architecture.hpp"
 #include "server/plan/plan.hpp"
 
 namespace permuted {

@@ -19,6 +19,22 @@ Int row_alignment(const ProblemClass& facts, const PerAxis<int>& whole, const Wi
   return power_of_two_in(bits | length_multiple, kAlignmentCap);
 }
 
+// TMA needs no realigning, and takes a row as one unit.
+TileRows rows_of_box(const ProblemClass& facts, const PerAxis<Int>& box) {
+  TileRows rows{.tile_bytes = saturating_product(box) * facts.element_bytes};
+  const int across = facts.source_chain[0];
+  rows.source_unit_bytes = rows.source_row_bytes = box[across] * facts.element_bytes;
+  rows.destination_unit_bytes = rows.destination_row_bytes = box[0] * facts.element_bytes;
+  rows.source_rows = rows.tile_bytes / rows.source_row_bytes;
+  rows.destination_rows = rows.tile_bytes / rows.destination_row_bytes;
+  rows.source_alignment = row_alignment(facts, {across}, {}, rows.source_row_bytes,
+                                        facts.source_alignment, &AxisClass::source_stride_multiple);
+  rows.destination_alignment =
+      row_alignment(facts, {0}, {}, rows.destination_row_bytes, facts.destination_alignment,
+                    &AxisClass::destination_stride_multiple);
+  return rows;
+}
+
 }  // namespace
 
 PerAxis<int> only_in(const TileSide& side, const TileSide& other) {
@@ -30,6 +46,7 @@ PerAxis<int> only_in(const TileSide& side, const TileSide& other) {
 }
 
 TileRows rows_of(const ProblemClass& facts, const Choice& choice) {
+  if (choice.strategy == Strategy::kTma) return rows_of_box(facts, choice.box);
   const TileSide& source = choice.source;
   const TileSide& destination = choice.destination;
   const Window& along_source = choice.shares_window ? destination.window : source.window;

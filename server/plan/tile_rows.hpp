@@ -37,6 +37,11 @@ struct TileRows {
   }
 };
 
+// The fewest units that make whole chunks.
+constexpr Int units_in_whole_chunks(Int unit_bytes) {
+  return kChunkBytes / power_of_two_in(unit_bytes, kChunkBytes);
+}
+
 TileRows rows_of(const ProblemClass& facts, const Choice& choice);
 
 // The whole axes of one side that the other lacks. They number the other side's rows.

@@ -41,15 +41,26 @@ std::vector<std::string> describe_tiled(const Plan& plan) {
                   plan.gather.conflict_ways)};
 }
 
+std::string describe_image(std::string_view verb, const TileImage& image) {
+  return fmt::format(
+      "{} {} x ({}) boxes over the axes ({}), {}", verb, image.bytes / image.column_pitch,
+      fmt::join(image.map.box, ", "), fmt::join(image.map.axes, ", "),
+      image.map.swizzle == 0 ? "unswizzled"
+                             : fmt::format("with the {}-byte swizzle", image.column_bytes));
+}
+
 std::string why_it_lost(Strategy strategy, const KernelProvider::Chosen& chosen,
                         const Target& target) {
   const ProblemClass& facts = chosen.plan.recipe.problem_class;
-  if (const std::optional<std::string> rule = why_not(strategy, facts)) return *rule;
+  if (const std::optional<std::string> rule = why_not(strategy, facts, target.architecture))
+    return *rule;
   const std::vector<Plan> best = best_plans(facts, target.architecture, strategy, 1);
   if (best.empty()) return "none of its tiles fits shared memory";
   const std::string_view because = chosen.is_tuned   ? "tuning chose another"
                                    : target.strategy ? "another was forced"
-                                                     : "another is faster";
+                                   : best[0].cost < chosen.plan.cost
+                                       ? "that is too little to pay for its tensor maps"
+                                       : "another is faster";
   return fmt::format("predicted {:.3f} of copy speed; {}", 1 / best[0].cost, because);
 }
 
@@ -67,9 +78,13 @@ void write_explanation(const Canonical& problem, const KernelProvider::Chosen& c
   response.add_plan(
       fmt::format("{} blocks of {} threads; each moves up to {} bytes, with {} of shared memory",
                   bind_problem(plan.recipe, problem).blocks, plan.recipe.threads,
-                  plan.rows.tile_bytes, plan.recipe.shared_bytes));
+                  plan.rows.tile_bytes * plan.recipe.tiles_per_block, plan.recipe.shared_bytes));
   if (plan.choice.strategy == Strategy::kTiled) {
     for (const std::string& line : describe_tiled(plan)) response.add_plan(line);
+  }
+  if (plan.choice.strategy == Strategy::kTma) {
+    response.add_plan(describe_image("loads", plan.tma.source));
+    response.add_plan(describe_image("stores", plan.tma.destination));
   }
   for (const Strategy strategy : kStrategies) {
     if (strategy == plan.choice.strategy) continue;

@@ -72,7 +72,7 @@ KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const T
   const std::optional<Choice> winner =
       target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
   if (winner && target.strategy.value_or(winner->strategy) == winner->strategy &&
-      is_listed(facts, *winner)) {
+      is_listed(facts, target.architecture, *winner)) {
     Plan plan = elaborate(facts, target.architecture, *winner);
     plan.cost = CostModel(facts, target.architecture).cost(plan);
     if (plan.blocks_per_sm > 0) return {plan, true};

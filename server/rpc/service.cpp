@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "server/execute/host_data.hpp"
 #include "server/rpc/explanation.hpp"
+#include "server/rpc/tensor_maps.hpp"
 #include "server/rpc/tuner.hpp"
 
 namespace permuted {
@@ -81,7 +82,7 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, C
     co_return response;
   }
   const Canonical canonical = canonicalize(problem);
-  const ProblemClass facts = classify(canonical);
+  const ProblemClass facts = classify(canonical, target.strategy.has_value());
   const KernelProvider::Provided provided = co_await provider_.provide(facts, target);
   const KernelProvider::Blueprint& blueprint = *provided.blueprint;
   write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
@@ -153,7 +154,8 @@ Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, Caller /
       return response;
     }
     const Canonical canonical = canonicalize(problem);
-    write_explanation(canonical, provider_.choose(classify(canonical), target), target, response);
+    const ProblemClass facts = classify(canonical, target.strategy.has_value());
+    write_explanation(canonical, provider_.choose(facts, target), target, response);
     return response;
   };
   co_return co_await offload(quick_threads_, describe);
@@ -161,6 +163,11 @@ Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, Caller /
 
 Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, Caller /*caller*/) {
   return run_tuning(request, io_, quick_threads_, provider_, devices_);
+}
+
+Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapRequest& request,
+                                                         Caller /*caller*/) {
+  co_return answer_tensor_map(request);
 }
 
 Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,

@@ -69,7 +69,8 @@ Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_conte
 
   const Target target{parse_architecture(device->arch), device->model, strategy};
   const auto list = [&] {
-    return tuning_candidates(classify(canonicalize(problem)), target.architecture, strategy);
+    return tuning_candidates(classify(canonicalize(problem), strategy.has_value()),
+                             target.architecture, strategy);
   };
   const std::vector<Plan> plans = co_await offload(threads, list);
   internal::Job job;

@@ -1,8 +1,8 @@
 // Gathers what the cost model is fitted to. See docs/performance.md.
 //
-//   calibrate measure PLANS CASES.jsonl.. > timings.jsonl    times about PLANS plans a case on a
-//   GPU calibrate terms timings.jsonl CASES.jsonl.. > terms.jsonl  adds the model's terms; needs no
-//   GPU
+//   calibrate measure PLANS CASES.jsonl.. > timings.jsonl        on a GPU: about PLANS plans a case
+//   calibrate measure-tma PLANS CASES.jsonl.. > timings.jsonl    the same for TMA plans
+//   calibrate terms timings.jsonl CASES.jsonl.. > terms.jsonl    adds the model's terms
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -54,10 +54,13 @@ Json to_json(const Choice& choice) {
           choice.boundary_bytes,
           choice.order,
           choice.group,
-          choice.prefetches};
+          choice.prefetches,
+          to_array(choice.box),
+          choice.tiles_per_block};
 }
 
 Choice choice_from(const Json& choice) {
+  const std::vector<Int> box = choice[9];
   return {parse_strategy(choice[0].get<std::string>()).value(),
           choice[1],
           side_from(choice[2]),
@@ -66,7 +69,9 @@ Choice choice_from(const Json& choice) {
           choice[5],
           choice[6],
           choice[7],
-          choice[8]};
+          choice[8],
+          {box.begin(), box.end()},
+          choice[10]};
 }
 
 // What Tune would try, and then others at random, so that the model also learns what is slow.
@@ -86,11 +91,30 @@ std::vector<Plan> sample_plans(const ProblemClass& facts, std::size_t count, std
   for (Plan& plan : pool) {
     const PerAxis<Int> threads = thread_counts(facts, plan.choice);
     plan.choice.threads = threads[random() % threads.size()];
-    plan.choice.prefetches = plan.choice.strategy == Strategy::kTiled && random() % 3 != 0;
+    plan.choice.prefetches = can_prefetch(plan.choice.strategy) && random() % 3 != 0;
     if (random() % 3 == 0) plan.choice.order = static_cast<Order>(random() % 3);
     plan = elaborate(facts, kArchitecture, plan.choice);
     if (plan.blocks_per_sm > 0) plans.push_back(plan);
   }
+  return plans;
+}
+
+// The best plain Plan, to compare with, and then TMA's: its best few, and others at random.
+std::vector<Plan> sample_tma_plans(const ProblemClass& facts, std::size_t count,
+                                   std::mt19937 random) {
+  std::vector<Plan> plans = best_plans(facts, kArchitecture, Strategy::kTma, 3 * count);
+  if (plans.empty()) return plans;
+  const std::size_t distinct = plans.size();
+  const std::size_t kept = std::min(distinct, count / 4);
+  std::ranges::shuffle(plans.begin() + static_cast<Int>(kept), plans.end(), random);
+  plans.resize(std::min(count, 4 * distinct));
+  for (std::size_t i = kept; i < plans.size(); ++i) {
+    plans[i] = with_prefetching(reordered(plans[i % distinct], static_cast<Order>(random() % 3), 1),
+                                random() % 2 == 0);
+  }
+  Architecture without_tma = kArchitecture;
+  without_tma.number = 89;
+  plans.push_back(choose_plan(facts, without_tma));
   return plans;
 }
 
@@ -114,6 +138,7 @@ void compile_all(const std::set<std::string>& sources, DiskStore& store) {
 
 void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& store,
                 Testbed& testbed) {
+  if (plans.empty()) return;
   const Problem problem = lower(entry.permutation);
   testbed.load(problem);
   const double copy_seconds = testbed.time_copy();
@@ -132,10 +157,10 @@ void time_plans(const Case& entry, const std::vector<Plan>& plans, DiskStore& st
   std::fflush(stdout);
 }
 
-void measure(std::size_t count, const std::vector<Case>& cases) {
+void measure(decltype(&sample_plans) sample, std::size_t count, const std::vector<Case>& cases) {
   std::vector<std::vector<Plan>> plans(cases.size());
   parallel_for(std::ssize(cases), usable_cores(),
-               [&](Int i) { plans[i] = sample_plans(class_of(cases[i]), count, std::mt19937(i)); });
+               [&](Int i) { plans[i] = sample(class_of(cases[i]), count, std::mt19937(i)); });
   std::set<std::string> sources;
   for (const std::vector<Plan>& list : plans)
     std::ranges::transform(list, std::inserter(sources, sources.end()), render_source);
@@ -158,7 +183,7 @@ void print_terms(const std::string& timings, const std::vector<Case>& cases) {
     const ProblemClass facts = class_of(*entry);
     const Choice choice = choice_from(timing["choice"]);
     // Only Tune picks groups.
-    if (choice.group > 1 || why_not(choice.strategy, facts)) continue;
+    if (choice.group > 1 || why_not(choice.strategy, facts, kArchitecture)) continue;
     const Plan plan = elaborate(facts, kArchitecture, choice);
     timing["suite"] = entry->suite;
     timing["size"] = facts.size;
@@ -173,13 +198,20 @@ void print_terms(const std::string& timings, const std::vector<Case>& cases) {
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() < 3 || (arguments[0] != "measure" && arguments[0] != "terms")) {
-    throw std::invalid_argument("usage: calibrate (measure PLANS | terms TIMINGS) CASES..");
+  if (arguments.size() < 3 ||
+      (arguments[0] != "measure" && arguments[0] != "measure-tma" && arguments[0] != "terms")) {
+    throw std::invalid_argument(
+        "usage: calibrate (measure PLANS | measure-tma PLANS | terms TIMINGS) CASES..");
   }
   const std::vector<permuted::Case> cases =
       permuted::read_cases({arguments.begin() + 2, arguments.end()});
-  arguments[0] == "measure" ? permuted::measure(std::stoul(arguments[1]), cases)
-                            : permuted::print_terms(arguments[1], cases);
+  if (arguments[0] == "terms") {
+    permuted::print_terms(arguments[1], cases);
+  } else {
+    permuted::measure(
+        arguments[0] == "measure" ? permuted::sample_plans : permuted::sample_tma_plans,
+        std::stoul(arguments[1]), cases);
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "calibrate: %s\n", error.what());
   return 1;

@@ -34,6 +34,8 @@ class Permutation(ctypes.Structure):
         ("destination_strides", POINTER(c_int64)),
         ("source_alignment", c_int64),
         ("destination_alignment", c_int64),
+        ("source_layout", c_char_p),
+        ("destination_layout", c_char_p),
     )
 
 

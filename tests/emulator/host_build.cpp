@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/erase.hpp>
 #include <map>
 #include <stdexcept>
 
@@ -18,7 +19,7 @@ std::string write_templates(const test::TemporaryDirectory& directory,
                             const std::optional<Mutation>& mutation) {
   std::string includes;
   for (const SourceFile& file : kernel_templates()) {
-    if (file.name == "hardware.cuh") continue;
+    if (file.name.ends_with("/hardware.cuh")) continue;
     std::string text(file.text);
     if (mutation && mutation->file == file.name) {
       const std::size_t at = text.find(mutation->before);
@@ -27,6 +28,7 @@ std::string write_templates(const test::TemporaryDirectory& directory,
       }
       text.replace(at, mutation->before.size(), mutation->after);
     }
+    std::filesystem::create_directories(std::filesystem::path(directory / file.name).parent_path());
     test::write_file(directory / file.name, text);
     includes += fmt::format("#include \"{}\"\n", file.name);
   }
@@ -41,14 +43,17 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
   std::string program = write_templates(directory, mutation);
   std::map<std::string, std::size_t> numbers;
   for (const KernelSource& kernel : kernels) {
-    const auto [entry, is_new] = numbers.try_emplace(kernel.text, numbers.size());
+    const auto [entry, is_new] = numbers.try_emplace(kernel.entry + kernel.text, numbers.size());
     if (!is_new) continue;
+    // Many kernels have one name, which only C++ linkage can tell apart.
+    const std::string text = boost::erase_all_copy(kernel.text, "extern \"C\"");
+
     program += fmt::format(
         "namespace kernel_{0} {{\n{1}}}\n"
         "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{0}(void** arguments) "
         "{{\n"
         "  permuted::emulator::call_kernel(kernel_{0}::{2}, arguments);\n}}\n",
-        entry->second, kernel.text, kernel.entry);
+        entry->second, text, kernel.entry);
   }
   test::write_file(directory / "kernels.cpp", program);
 
@@ -57,7 +62,8 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
       {PERMUTED_HOST_COMPILER, "-std=c++20", "-O0", "-shared", "-fPIC", "-fvisibility=hidden",
        "-fsanitize=address,alignment,bounds,shift", "-fno-sanitize-recover=all",
        "--param=asan-stack=0", fmt::format("-I{}/tests/emulator/host", PERMUTED_SOURCE_DIR),
-       directory / "kernels.cpp", "-o", directory / "kernels.so"});
+       "-I" + directory.path(), "-Wno-psabi", directory / "kernels.cpp", "-o",
+       directory / "kernels.so"});
   if (compiler.exit_code != 0) throw std::runtime_error(compiler.errors);
   void* library = dlopen((directory / "kernels.so").c_str(), RTLD_NOW);
   if (library == nullptr) throw std::runtime_error(dlerror());
@@ -65,7 +71,7 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
   std::vector<KernelEntry> entries;
   entries.reserve(kernels.size());
   for (const KernelSource& kernel : kernels) {
-    const std::string name = fmt::format("launch_{}", numbers.at(kernel.text));
+    const std::string name = fmt::format("launch_{}", numbers.at(kernel.entry + kernel.text));
     entries.push_back(reinterpret_cast<KernelEntry>(dlsym(library, name.c_str())));
   }
   return entries;

@@ -4,86 +4,13 @@
 
 #include <numeric>
 
-#include "server/codegen/render.hpp"
-#include "tests/emulator/host_build.hpp"
-#include "tests/support/plans.hpp"
+#include "tests/emulator/planned.hpp"
 
-namespace permuted {
+namespace permuted::emulator {
 namespace {
 
 using test::Random;
-
-const Architecture& hopper() {
-  static const Architecture kHopper = parse_architecture("sm_90");
-  return kHopper;
-}
-
 using Case = test::PlannedCase;
-
-// Large problems would take long here, so small ones are planned as if they were large.
-ProblemClass class_of(const Permutation& permutation) {
-  return classify(canonicalize(lower(permutation)), SizeClass::kLarge);
-}
-
-Case planned(const Permutation& permutation, std::optional<Strategy> strategy = std::nullopt) {
-  return {permutation, choose_plan(class_of(permutation), hopper(), strategy)};
-}
-
-std::vector<emulator::KernelEntry> build(
-    const std::vector<Case>& cases,
-    const std::optional<emulator::Mutation>& mutation = std::nullopt) {
-  std::vector<emulator::KernelSource> sources;
-  sources.reserve(cases.size());
-  for (const Case& each : cases)
-    sources.push_back({render_source(each.plan), each.plan.recipe.entry});
-  return emulator::build(sources, mutation);
-}
-
-struct Memory {
-  std::byte* source;
-  std::byte* destination;
-  std::span<const std::byte> readable;
-  std::span<std::byte> writable;
-};
-
-// Runs the blocks from `first` to `first + count`, counting round from the last to the first.
-emulator::Outcome emulate(emulator::KernelEntry entry, const Case& each, Memory memory,
-                          Int first = 0, Int count = kMaxElements) {
-  const Recipe& recipe = each.plan.recipe;
-  Binding binding = bind_problem(recipe, canonicalize(lower(each.permutation)));
-  std::vector<unsigned> blocks;
-  for (Int i = 0; i < std::min<Int>(count, binding.blocks); ++i)
-    blocks.push_back((first + binding.blocks + i) % binding.blocks);
-  return emulator::run({.entry = entry,
-                        .arguments = {&memory.source, &memory.destination, binding.geometry.data()},
-                        .threads = static_cast<unsigned>(recipe.threads),
-                        .blocks = blocks,
-                        .shared_bytes = static_cast<std::size_t>(recipe.shared_bytes),
-                        .readable = memory.readable,
-                        .writable = memory.writable,
-                        .seed = binding.blocks});
-}
-
-// Empty if every byte is right, is written once, and nothing else is touched.
-std::string fault_in(emulator::KernelEntry entry, const Case& each) {
-  test::Buffers buffers(each.permutation);
-  const emulator::Outcome outcome = emulate(
-      entry, each,
-      {buffers.source(), buffers.destination(), buffers.source_view(), buffers.destination_view()});
-  if (outcome.fault) return *outcome.fault;
-  if (std::string mismatch = buffers.mismatch(); !mismatch.empty()) return mismatch;
-  return static_cast<Int>(outcome.bytes_written) == lower(each.permutation).bytes()
-             ? ""
-             : "a byte was written twice";
-}
-
-void expect_exact(const std::vector<Case>& cases) {
-  const std::vector<emulator::KernelEntry> entries = build(cases);
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    EXPECT_EQ(fault_in(entries[i], cases[i]), "") << test::describe(cases[i].permutation) << "\n"
-                                                  << to_string(cases[i].plan.choice);
-  }
-}
 
 class RandomProblems : public testing::TestWithParam<int> {};
 
@@ -96,6 +23,33 @@ TEST_P(RandomProblems, MatchThePlainLoop) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomProblems, testing::Range(0, 10));
+
+class RandomLayouts : public testing::TestWithParam<int> {};
+
+TEST_P(RandomLayouts, MatchPlainEvaluation) {
+  Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(60);
+  std::ranges::generate(cases, [&] { return test::random_layout_case(random, hopper()); });
+  expect_exact(cases);
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomLayouts, testing::Range(0, 3));
+
+TEST(Emulator, EachStrategyPacksIntoSwizzledTiles) {
+  const std::string tiles = "SW_3_3_3 o 0 o ((8,9),(64,3)):((64,512),(1,4608))";
+  const Permutation pack{
+      .dtype = "float16", .shape = {72, 192}, .axes = {0, 1}, .destination_layout = tiles};
+  Permutation misaligned = pack;
+  misaligned.source_strides = {195, 1};
+  expect_exact({planned(pack, Strategy::kTiled), planned(pack, Strategy::kGeneric),
+                planned(misaligned, Strategy::kDirect), planned(misaligned, Strategy::kTiled),
+                planned({.dtype = "float16",
+                         .shape = {72, 192},
+                         .axes = {1, 0},
+                         .destination_strides = {75, 1},
+                         .source_layout = tiles},
+                        Strategy::kTiled)});
+}
 
 TEST(Emulator, InputsThatBrokeOtherTools) {
   std::vector<Int> reversed(14);
@@ -128,7 +82,7 @@ TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
   Random random(77);
   std::vector<Case> kept(40);
   std::ranges::generate(kept, [&] { return test::random_planned_case(random, hopper()); });
-  const std::vector<emulator::KernelEntry> entries = build(kept);
+  const std::vector<KernelEntry> entries = build(kept);
   int accepted = 0;
   int refused = 0;
   for (std::size_t i = 0; i < kept.size(); ++i) {
@@ -180,12 +134,13 @@ class SparseMemory {
 // The last blocks of huge transposes, where an index that is too narrow would wrap.
 TEST(Emulator, IndicesAreWideEnoughAroundEveryPowerOfTwo) {
   std::vector<Case> cases;
-  for (const Int rows : {16383, 32751, 32767, 32769, 65535, 65537}) {
+  for (const Int rows : {16383, 32751, 32767, 32769, 65535, 65537, 65552}) {
     const Permutation permutation{.dtype = "uint8", .shape = {rows, 65536}, .axes = {1, 0}};
     cases.push_back(planned(permutation));
     cases.push_back(planned(permutation, Strategy::kGeneric));
+    if (rows % 16 == 0) cases.push_back(planned(permutation, Strategy::kTma));
   }
-  const std::vector<emulator::KernelEntry> entries = build(cases);
+  const std::vector<KernelEntry> entries = build(cases);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Int rows = cases[i].permutation.shape[0];
     const SparseMemory source(rows * 65536);
@@ -195,27 +150,21 @@ TEST(Emulator, IndicesAreWideEnoughAroundEveryPowerOfTwo) {
     };
     for (Int row = rows - 100; row < rows; ++row)
       last_column(row) = static_cast<std::byte>(row % 251 + 1);
-    const emulator::Outcome outcome = emulate(
+    const Outcome outcome = emulate(
         entries[i], cases[i],
         {source.bytes().data(), destination.bytes().data(), source.bytes(), destination.bytes()},
-        -80, 80);
+        80);
     EXPECT_EQ(outcome.fault, std::nullopt);
     for (Int row = rows - 100; row < rows; ++row)
       ASSERT_EQ(destination.bytes()[65535 * rows + row], last_column(row)) << rows;
   }
 }
 
-class Mutants : public testing::TestWithParam<emulator::Mutation> {};
+class Mutants : public testing::TestWithParam<Mutation> {};
 
 TEST_P(Mutants, AreCaught) {
-  const Case ragged =
-      planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, Strategy::kTiled);
-  const emulator::KernelEntry mutant = build({ragged}, GetParam())[0];
-  // A sanitizer may catch it first, and that ends the process.
-  const auto abort_on_fault = [&] {
-    if (!fault_in(mutant, ragged).empty()) std::abort();
-  };
-  EXPECT_DEATH(abort_on_fault(), "");
+  expect_caught(GetParam(), planned({.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}},
+                                    Strategy::kTiled));
 }
 
 TEST(Emulator, TheMutantsProblemPassesUnchanged) {
@@ -226,14 +175,13 @@ TEST(Emulator, TheMutantsProblemPassesUnchanged) {
 INSTANTIATE_TEST_SUITE_P(
     Emulator, Mutants,
     testing::Values(
-        emulator::Mutation{"tiled.cuh", "wait_for_fetches();\n    barrier();",
-                           "wait_for_fetches();"},
-        emulator::Mutation{"tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
-        emulator::Mutation{"tiled.cuh", "shared::wait_for_fetches();", ""},
-        emulator::Mutation{"tiled.cuh", "row < source_count_", "row <= source_count_"},
-        emulator::Mutation{"tiled.cuh", "kChunkBytes > share.end", "kChunkBytes >= share.end"},
-        emulator::Mutation{"geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
+        Mutation{"tiled.cuh", "wait_for_fetches();\n    barrier();", "wait_for_fetches();"},
+        Mutation{"tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
+        Mutation{"tiled.cuh", "shared::wait_for_fetches();", ""},
+        Mutation{"tiled.cuh", "row < source_count_", "row <= source_count_"},
+        Mutation{"tiled.cuh", "kChunkBytes > share.end", "kChunkBytes >= share.end"},
+        Mutation{"geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
     [](const auto& param) { return std::to_string(param.index); });
 
 }  // namespace
-}  // namespace permuted
+}  // namespace permuted::emulator

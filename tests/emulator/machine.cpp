@@ -1,25 +1,20 @@
+// Launches, indices, barriers, lanes and plain memory.
 #include "tests/emulator/machine.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <array>
-#include <boost/context/fiber.hpp>
-#include <boost/context/pooled_fixedsize_stack.hpp>
 #include <cstring>
 #include <memory>
-#include <numeric>
-#include <random>
 
+#include "tests/emulator/block.hpp"
 #include "tests/emulator/runtime.hpp"
+#include "tests/emulator/tma.hpp"
 
 namespace permuted::emulator {
 namespace {
 
-namespace context = boost::context;
-
-constexpr std::size_t kStackBytes = std::size_t{64} * 1024;
+constexpr unsigned kLanes = 32;
 constexpr unsigned kAsyncCopyBytes = 16;
+constexpr std::align_val_t kSharedAlignment{1024};
 
 struct AsyncCopy {
   unsigned char* shared;
@@ -27,130 +22,114 @@ struct AsyncCopy {
 };
 
 struct Thread {
-  context::fiber fiber;
   std::vector<AsyncCopy> copies;
+  unsigned exchanges = 0;
+  // By the parity of the exchange: no lane can be two ahead of one that has still to read.
+  std::array<unsigned long long, 2> offered{};
 };
 
-class Machine {
- public:
-  explicit Machine(const Launch& launch)
-      : launch_(launch),
-        random_(launch.seed),
-        threads_(launch.threads),
-        order_(launch.threads),
-        shared_(launch.shared_bytes) {
-    std::iota(order_.begin(), order_.end(), 0);
-  }
-
-  void run_block(unsigned index) {
-    block = index;
-    const auto noise = static_cast<unsigned char>(random_() | 1U);
-    for (std::size_t i = 0; i < shared_.size(); ++i)
-      shared_[i] = static_cast<unsigned char>(i * noise);
-    std::vector<void*> arguments = launch_.arguments;
-    for (Thread& each : threads_) {
-      each.copies.clear();
-      each.fiber = context::fiber(std::allocator_arg, stacks_, [&](context::fiber&& scheduler) {
-        scheduler_ = std::move(scheduler);
-        launch_.entry(arguments.data());
-        return std::move(scheduler_);
-      });
-    }
-    while (run_to_barrier()) {
-    }
-  }
-
-  void wait_at_barrier() { scheduler_ = std::move(scheduler_).resume(); }
-  unsigned char* shared() { return shared_.data(); }
-  std::vector<AsyncCopy>& copies() { return threads_[thread].copies; }
-
-  bool allow(std::string_view access, const void* address, unsigned bytes,
-             std::span<const std::byte> range) {
-    const auto at = reinterpret_cast<std::uintptr_t>(address);
-    const auto offset =
-        static_cast<std::int64_t>(at - reinterpret_cast<std::uintptr_t>(range.data()));
-    if (at % bytes == 0 && offset >= 0 && offset + bytes <= std::ssize(range)) return true;
-    report(fmt::format("{} {} of {} bytes at {} in a range of {}",
-                       at % bytes == 0 ? "outside" : "misaligned", access, bytes, offset,
-                       range.size()));
-    return false;
-  }
-  [[nodiscard]] const Launch& launch() const { return launch_; }
-
-  unsigned block = 0;
-  unsigned thread = 0;
-  Outcome outcome;
-
- private:
-  // Returns whether any thread has more to do.
-  bool run_to_barrier() {
-    std::ranges::shuffle(order_, random_);
-    unsigned waiting = 0;
-    for (const unsigned index : order_) {
-      thread = index;
-      context::fiber& fiber = threads_[index].fiber;
-      if (fiber) fiber = std::move(fiber).resume();
-      if (fiber) ++waiting;
-    }
-    if (waiting != 0 && waiting != launch_.threads)
-      report("a barrier that only some threads reach");
-    return waiting != 0;
-  }
-
-  // Nothing may throw inside a fiber, so faults are kept for later.
-  void report(const std::string& what) {
-    if (!outcome.fault) outcome.fault = fmt::format("block {}, thread {}: {}", block, thread, what);
-  }
-
-  const Launch& launch_;
-  std::mt19937 random_;
-  context::pooled_fixedsize_stack stacks_{kStackBytes};
-  std::vector<Thread> threads_;
-  std::vector<unsigned> order_;
-  std::vector<unsigned char> shared_;  // Exactly as large as asked, so AddressSanitizer guards it.
-  context::fiber scheduler_;
+struct BlockState {
+  unsigned char* shared = nullptr;
+  std::vector<Thread> threads;
+  unsigned barrier_arrivals = 0;
 };
 
-thread_local Machine* current = nullptr;
+thread_local BlockState state;
+
+Thread& own_thread() { return state.threads[Block::current().thread()]; }
+
+unsigned digit_of(unsigned flat, const Triple& extents, unsigned dimension) {
+  for (unsigned i = 0; i < dimension; ++i) flat /= extents.at(i);
+  return flat % extents.at(dimension);
+}
 
 }  // namespace
 
 Outcome run(const Launch& launch) {
-  Machine machine(launch);
-  current = &machine;
-  for (const unsigned block : launch.blocks) machine.run_block(block);
-  current = nullptr;
-  return machine.outcome;
+  Block block(launch);
+  // Exactly as large as asked, so that AddressSanitizer guards it.
+  const auto release = [](void* memory) { operator delete(memory, kSharedAlignment); };
+  const std::unique_ptr<unsigned char, decltype(release)> shared(
+      static_cast<unsigned char*>(operator new(launch.shared_bytes, kSharedAlignment)));
+  const std::size_t all = std::size_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
+  for (std::size_t i = 0; i < (launch.sample.empty() ? all : launch.sample.size()); ++i) {
+    for (std::size_t byte = 0; byte < launch.shared_bytes; ++byte)
+      shared.get()[byte] = static_cast<unsigned char>(byte * (2 * (launch.seed + i) + 1));
+    state = {shared.get(), std::vector<Thread>(block.threads())};
+    block.run(launch.sample.empty() ? i : launch.sample[i]);
+    finish_tma(block);
+  }
+  return block.outcome;
 }
 
-unsigned thread_index(unsigned dimension) { return dimension == 0 ? current->thread : 0; }
-unsigned block_index(unsigned dimension) { return dimension == 0 ? current->block : 0; }
-void block_barrier() { current->wait_at_barrier(); }
-unsigned char* shared_memory() { return current->shared(); }
+unsigned block_size(unsigned dimension) { return Block::current().launch().block.at(dimension); }
+unsigned grid_size(unsigned dimension) { return Block::current().launch().grid.at(dimension); }
+unsigned lane_index() { return Block::current().thread() % kLanes; }
+
+unsigned thread_index(unsigned dimension) {
+  return digit_of(Block::current().thread(), Block::current().launch().block, dimension);
+}
+unsigned block_index(unsigned dimension) {
+  return digit_of(Block::current().index(), Block::current().launch().grid, dimension);
+}
+
+void block_barrier() {
+  Block& block = Block::current();
+  const unsigned all = (state.barrier_arrivals++ / block.threads() + 1) * block.threads();
+  block.wait_until("a barrier that only some threads reach",
+                   [all] { return state.barrier_arrivals >= all; });
+}
+
+void exchange_in_warp(unsigned long long value, unsigned long long (&values)[kLanes]) {
+  Block& block = Block::current();
+  const unsigned first = block.thread() - lane_index();
+  const unsigned lanes = std::min(kLanes, block.threads() - first);
+  const unsigned turn = ++own_thread().exchanges;
+  own_thread().offered.at(turn % 2) = value;
+  const auto takes_part = [&](unsigned lane) {
+    return lane < lanes && state.threads[first + lane].exchanges >= turn;
+  };
+  unsigned lane = 0;
+  block.wait_until("a warp operation that only some lanes reach", [&] {
+    while (lane < lanes && (takes_part(lane) || block.has_exited(first + lane))) ++lane;
+    return lane == lanes;
+  });
+  for (lane = 0; lane < kLanes; ++lane)
+    values[lane] = takes_part(lane) ? state.threads[first + lane].offered.at(turn % 2) : 0;
+}
+
+void yield() {
+  Block::current().wait_until(
+      "a fence", [has_waited = false]() mutable { return std::exchange(has_waited, true); });
+}
+
+unsigned char* shared_memory() { return state.shared; }
 
 void read_global(void* value, const unsigned char* address, unsigned bytes) {
-  if (current->allow("read", address, bytes, current->launch().readable))
+  Block& block = Block::current();
+  if (block.allow("read", address, bytes, bytes, block.launch().readable))
     std::memcpy(value, address, bytes);
 }
 
 void write_global(unsigned char* address, const void* value, unsigned bytes) {
-  if (current->allow("write", address, bytes, current->launch().writable))
+  Block& block = Block::current();
+  if (block.allow("write", address, bytes, bytes, block.launch().writable))
     std::memcpy(address, value, bytes);
-  current->outcome.bytes_written += bytes;
+  block.outcome.bytes_written += bytes;
 }
 
 void start_async_copy(unsigned char* shared, const unsigned char* global) {
-  const std::span memory(reinterpret_cast<std::byte*>(current->shared()),
-                         current->launch().shared_bytes);
-  if (!current->allow("copy to shared memory", shared, kAsyncCopyBytes, memory)) return;
-  AsyncCopy& copy = current->copies().emplace_back(AsyncCopy{shared, {}});
+  Block& block = Block::current();
+  const std::span memory(reinterpret_cast<std::byte*>(state.shared), block.launch().shared_bytes);
+  if (!block.allow("copy to shared memory", shared, kAsyncCopyBytes, kAsyncCopyBytes, memory))
+    return;
+  AsyncCopy& copy = own_thread().copies.emplace_back(AsyncCopy{shared, {}});
   read_global(copy.data.data(), global, kAsyncCopyBytes);
 }
 
 void finish_async_copies() {
-  for (const AsyncCopy& copy : current->copies())
+  for (const AsyncCopy& copy : std::exchange(own_thread().copies, {}))
     std::memcpy(copy.shared, copy.data.data(), kAsyncCopyBytes);
-  current->copies().clear();
 }
 
 }  // namespace permuted::emulator

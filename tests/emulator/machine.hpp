@@ -1,10 +1,11 @@
 // Runs a kernel on the host: a fiber for each thread, and one block after another.
 //
 // It is as unkind as a GPU may be. Threads run in a changing order, each as far as it can. An
-// asynchronous copy lands only when it is waited for. Shared memory starts as noise. So a missing
-// barrier or wait gives wrong bytes.
+// asynchronous copy moves its bytes only when it is waited for. Dynamic shared memory starts as
+// noise. So a missing barrier or wait gives wrong bytes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,21 +16,23 @@
 namespace permuted::emulator {
 
 using KernelEntry = void (*)(void** arguments);
+using Triple = std::array<unsigned, 3>;
 
 struct Launch {
   KernelEntry entry = nullptr;
   std::vector<void*> arguments;
-  unsigned threads = 0;
-  std::vector<unsigned>
-      blocks;  // The block indices to run: all of a grid, or a sample of a huge one.
+  Triple grid{1, 1, 1};
+  Triple block{1, 1, 1};
+  std::vector<unsigned> sample;  // The flat indices of the blocks to run. Empty means all.
   std::size_t shared_bytes = 0;
-  std::span<const std::byte> readable;  // Global memory outside these is a fault, to the byte.
+  // For load_global, store_global and TMA, global memory outside these is a fault, to the byte.
+  std::span<const std::byte> readable;
   std::span<std::byte> writable;
   std::uint32_t seed = 0;
 };
 
 struct Outcome {
-  std::optional<std::string> fault;  // The first access that a GPU must never see.
+  std::optional<std::string> fault;  // The first thing that a GPU must never see.
   std::size_t bytes_written = 0;
 };
 

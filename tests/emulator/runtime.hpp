@@ -6,7 +6,16 @@ namespace permuted::emulator {
 
 unsigned thread_index(unsigned dimension);
 unsigned block_index(unsigned dimension);
+unsigned block_size(unsigned dimension);
+unsigned grid_size(unsigned dimension);
+unsigned lane_index();
+
 void block_barrier();
+// Waits for the warp's lanes that have not exited. Gives each one's value, and zero for the others.
+void exchange_in_warp(unsigned long long value, unsigned long long (&values)[32]);
+// Lets other threads run first.
+void yield();
+
 unsigned char* shared_memory();
 
 void read_global(void* value, const unsigned char* address, unsigned bytes);
@@ -14,6 +23,15 @@ void write_global(unsigned char* address, const void* value, unsigned bytes);
 
 void start_async_copy(unsigned char* shared, const unsigned char* global);
 void finish_async_copies();
+
+void async_fence();
+void mbarrier_init(void* barrier, unsigned arrivals);
+void mbarrier_arrive(void* barrier, unsigned expected_bytes);
+void mbarrier_wait(void* barrier, unsigned parity);
+void tensor_load(void* shared, const void* map, void* barrier, const int* at, unsigned rank);
+void tensor_store(const void* map, const void* shared, const int* at, unsigned rank);
+void bulk_commit();
+void bulk_wait(unsigned pending);
 
 // Calls a kernel with arguments given as cuLaunchKernel takes them: a pointer to each.
 template <class... Parameters>

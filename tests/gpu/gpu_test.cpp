@@ -1,90 +1,26 @@
-// The real thing. Each test skips, by name, where there is no GPU.
 #include <numeric>
 
 #include "client/wire.hpp"
 #include "core/parallel.hpp"
-#include "server/codegen/render.hpp"
-#include "server/compile/nvrtc.hpp"
 #include "server/execute/testbed.hpp"
-#include "tests/support/daemon.hpp"
-#include "tests/support/errors.hpp"
+#include "tests/gpu/fixture.hpp"
 #include "tests/support/execute.hpp"
-#include "tests/support/plans.hpp"
 
 namespace permuted {
 namespace {
 
-using test::Buffers;
-
-// Runs on a copy of the buffers, guards and all, and compares with the plain loop.
-std::string fault_on_gpu(const Permutation& permutation, const Launcher& launch) {
-  Buffers buffers(permutation);
-  const DeviceBuffer source(buffers.source_memory().size());
-  const DeviceBuffer destination(buffers.destination_memory().size());
-  source.upload(0, buffers.source_memory());
-  destination.upload(0, buffers.destination_memory());
-  launch(destination.address() + (buffers.destination() - buffers.destination_memory().data()),
-         source.address() + (buffers.source() - buffers.source_memory().data()), nullptr);
-  destination.download(0, buffers.destination_memory());
-  return buffers.mismatch();
+TEST_F(Gpu, RandomPlansMatchThePlainLoop) {
+  expect_random_plans_exact(500, test::random_planned_case);
 }
 
-class Gpu : public testing::Test {
- protected:
-  void SetUp() override {
-    try {
-      use_device(0);
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
-    client_.emplace(daemon_.emplace(test::Environment{}).unix_options());
-  }
-
-  Launcher launcher(const Permutation& permutation) {
-    return
-        [kernel = client_->kernel(permutation)](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
-          kernel.launch(as_pointer(to), as_pointer(from), stream);
-        };
-  }
-
-  // For problems too large for Buffers.
-  std::string fault_in_testbed(const Permutation& permutation) {
-    Testbed testbed;
-    testbed.load(lower(permutation));
-    return testbed.fault_of(launcher(permutation));
-  }
-
-  // The emulator's cases: any Plan that tuning might pick.
-  static void expect_random_plans_exact(int count) {
-    const Architecture architecture = parse_architecture(describe_device(0).arch);
-    test::Random random(1000 * GTEST_FLAG_GET(random_seed));
-    std::vector<test::PlannedCase> cases(count);
-    std::ranges::generate(cases, [&] { return test::random_planned_case(random, architecture); });
-    const Nvrtc nvrtc;
-    std::vector<v1::Kernel> kernels(count);
-    parallel_for(count, usable_cores(), [&](Int i) {
-      kernels[i].set_key(render_source(cases[i].plan));
-      kernels[i].set_cubin(nvrtc.compile(kernels[i].key(), architecture.name));
-      *kernels[i].mutable_recipe() = to_wire(cases[i].plan.recipe);
-    });
-    for (int i = 0; i < count; ++i) {
-      const auto& [permutation, plan] = cases[i];
-      EXPECT_EQ(fault_on_gpu(permutation, make_launcher(LoadedKernel(kernels[i], 0),
-                                                        canonicalize(lower(permutation)))),
-                "")
-          << test::describe(permutation) << "\n"
-          << to_string(plan.choice);
-    }
-  }
-
-  std::optional<test::Daemon> daemon_;
-  std::optional<Client> client_;
-};
-
-TEST_F(Gpu, RandomPlansMatchThePlainLoop) { expect_random_plans_exact(500); }
+TEST_F(Gpu, RandomLayoutsMatchPlainEvaluation) {
+  expect_random_plans_exact(150, test::random_layout_case);
+}
 
 // Few enough to run under compute-sanitizer.
-TEST_F(Gpu, ASampleOfPlansMatchesThePlainLoop) { expect_random_plans_exact(80); }
+TEST_F(Gpu, ASampleOfPlansMatchesThePlainLoop) {
+  expect_random_plans_exact(80, test::random_planned_case);
+}
 
 TEST_F(Gpu, RandomProblemsOfEverySizeMatchThroughTheClient) {
   test::Random random(31);

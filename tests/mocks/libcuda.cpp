@@ -113,7 +113,23 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
 }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }
 
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
+  return give(value, attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
+}
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute, CUdeviceptr) {
+  return give(static_cast<int*>(value), 0);
+}
+// A map holds only its address.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_t, void* address,
+                                const cuuint64_t*, const cuuint64_t*, const cuuint32_t*,
+                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  return copy(map, static_cast<void*>(&address), sizeof address);
+}
+
 // The rest have no effect.
+CUresult cuCtxPushCurrent(CUcontext) { return sticky; }
+CUresult cuCtxPopCurrent(CUcontext*) { return sticky; }
 CUresult cuCtxSetCurrent(CUcontext) { return sticky; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return sticky; }
 CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return sticky; }

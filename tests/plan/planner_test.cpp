@@ -95,10 +95,11 @@ TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
   std::set<std::string> names;
   for (const Plan& plan : plans) names.insert(to_string(plan.choice));
   EXPECT_GT(plans.size(), 10);
-  for (const Plan& plan : plans) EXPECT_TRUE(is_listed(class_of(permutation), plan.choice));
+  for (const Plan& plan : plans)
+    EXPECT_TRUE(is_listed(class_of(permutation), parse_architecture("sm_90"), plan.choice));
   Choice foreign = plans[0].choice;
   foreign.source.whole = {7};
-  EXPECT_FALSE(is_listed(class_of(permutation), foreign));
+  EXPECT_FALSE(is_listed(class_of(permutation), parse_architecture("sm_90"), foreign));
   EXPECT_EQ(names.size(), plans.size());
   EXPECT_EQ(to_string(plans[0].choice), to_string(plan_of(permutation).choice));
 }

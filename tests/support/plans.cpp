@@ -1,10 +1,22 @@
 #include "tests/support/plans.hpp"
 
-namespace permuted::test {
+#include "tests/support/layouts.hpp"
 
-PlannedCase random_planned_case(Random& random, const Architecture& architecture) {
-  const Permutation permutation =
-      random_permutation(random, random.pick({300, 20'000, 100'000, 200'000}));
+namespace permuted::test {
+namespace {
+
+std::vector<Int> pitched_strides(Random& random, const std::vector<Int>& shape, Int element_bytes) {
+  std::vector<Int> strides(shape.size());
+  Int stride = 1;
+  for (std::size_t i = shape.size(); i-- > 0;) {
+    strides[i] = stride;
+    stride = round_up(stride * shape[i] + (random.one_in(4) ? 20 : 0), kChunkBytes / element_bytes);
+  }
+  return strides;
+}
+
+PlannedCase with_any_plan(Random& random, const Permutation& permutation,
+                          const Architecture& architecture) {
   const SizeClass size = random.one_in(10)  ? SizeClass::kSmall
                          : random.one_in(3) ? SizeClass::kMedium
                                             : SizeClass::kLarge;
@@ -18,6 +30,36 @@ PlannedCase random_planned_case(Random& random, const Architecture& architecture
   const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
   const Int group = random.pick({1, 1, 2});
   return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
+}
+
+}  // namespace
+
+PlannedCase random_planned_case(Random& random, const Architecture& architecture) {
+  return with_any_plan(random,
+                       random_permutation(random, random.pick({300, 20'000, 100'000, 200'000})),
+                       architecture);
+}
+
+PlannedCase random_layout_case(Random& random, const Architecture& architecture) {
+  return with_any_plan(random, random_layout_permutation(random, random.pick({2'000, 20'000})),
+                       architecture);
+}
+
+PlannedCase random_tma_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    Permutation permutation = random_permutation(random, random.pick({3'000, 30'000, 150'000}));
+    const Int bytes = parse_dtype(permutation.dtype).bytes;
+    permutation.source_strides = pitched_strides(random, permutation.shape, bytes);
+    permutation.destination_strides = pitched_strides(random, result_shape_of(permutation), bytes);
+    permutation.source_alignment = permutation.destination_alignment = random.pick({0, 16});
+    const SizeClass size = random.pick({SizeClass::kMedium, SizeClass::kLarge});
+    ProblemClass facts = classify(canonicalize(lower(permutation)), size);
+    if (random.one_in(6)) facts.index_bytes = 8;
+    const std::vector<Plan> plans = best_plans(facts, architecture, Strategy::kTma, 30);
+    if (plans.empty()) continue;
+    const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+    return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
+  }
 }
 
 }  // namespace permuted::test

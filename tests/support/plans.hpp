@@ -14,4 +14,10 @@ struct PlannedCase {
 // Most are planned as if they were large, which is right at any size.
 PlannedCase random_planned_case(Random& random, const Architecture& architecture);
 
+// The same with layouts on one or both sides.
+PlannedCase random_layout_case(Random& random, const Architecture& architecture);
+
+// A pitched problem with any TMA Plan. Its rows may end inside a chunk.
+PlannedCase random_tma_case(Random& random, const Architecture& architecture);
+
 }  // namespace permuted::test

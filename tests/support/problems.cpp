@@ -11,12 +11,6 @@ namespace {
 
 constexpr Int kGuardBytes = 256;
 
-std::vector<Int> result_shape(const Permutation& permutation) {
-  std::vector<Int> shape;
-  for (const Int axis : permutation.axes) shape.push_back(permutation.shape[axis]);
-  return shape;
-}
-
 std::vector<Int> random_shape(Random& random, Int max_elements) {
   const Int rank = random.pick<Int>({1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 11});
   const Int multiple = random.pick<Int>({1, 1, 1, 2, 8, 16});
@@ -55,6 +49,12 @@ std::vector<Int> random_strides(Random& random, const std::vector<Int>& shape, b
 
 }  // namespace
 
+std::vector<Int> result_shape_of(const Permutation& permutation) {
+  std::vector<Int> shape;
+  for (const Int axis : permutation.axes) shape.push_back(permutation.shape[axis]);
+  return shape;
+}
+
 std::vector<Int> Random::permutation(Int count) {
   std::vector<Int> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -79,22 +79,23 @@ Permutation random_permutation(Random& random, Int max_bytes) {
   if (random.one_in(3))
     permutation.source_strides = random_strides(random, permutation.shape, true);
   if (random.one_in(4))
-    permutation.destination_strides = random_strides(random, result_shape(permutation), false);
+    permutation.destination_strides = random_strides(random, result_shape_of(permutation), false);
   if (random.one_in(4)) permutation.source_alignment = dtype.alignment << random.between(0, 2);
   if (random.one_in(4)) permutation.destination_alignment = dtype.alignment << random.between(0, 2);
   return permutation;
 }
 
 std::string describe(const Permutation& permutation) {
-  return fmt::format("{} shape=({}) axes=({}) strides=({})->({}) alignment={},{}",
-                     permutation.dtype, fmt::join(permutation.shape, ","),
-                     fmt::join(permutation.axes, ","), fmt::join(permutation.source_strides, ","),
-                     fmt::join(permutation.destination_strides, ","), permutation.source_alignment,
-                     permutation.destination_alignment);
+  return fmt::format(
+      "{} shape=({}) axes=({}) strides=({})->({}) alignment={},{} layouts='{}'->'{}'",
+      permutation.dtype, fmt::join(permutation.shape, ","), fmt::join(permutation.axes, ","),
+      fmt::join(permutation.source_strides, ","), fmt::join(permutation.destination_strides, ","),
+      permutation.source_alignment, permutation.destination_alignment, permutation.source_layout,
+      permutation.destination_layout);
 }
 
 Buffers::Side::Side(std::span<const Int> shape, const std::vector<Int>& given_strides,
-                    Int element_bytes, Int alignment)
+                    const std::string& layout, Int element_bytes, Int alignment)
     : strides(shape.size()), high_(element_bytes) {
   Int dense = element_bytes;
   for (std::size_t i = shape.size(); i-- > 0;) {
@@ -103,8 +104,18 @@ Buffers::Side::Side(std::span<const Int> shape, const std::vector<Int>& given_st
     (strides[i] < 0 ? low_ : high_) += strides[i] * (shape[i] - 1);
   }
   if (dense == 0) low_ = high_ = 0;
+  if (!layout.empty()) tabulate(parse_layout(layout).layout, shape, element_bytes);
   origin_ = round_up(kGuardBytes - low_, kFullAlignment) + alignment % kFullAlignment;
   storage_.resize(origin_ + high_ + kGuardBytes + kFullAlignment);
+}
+
+// The strides then count the layout's own index.
+void Buffers::Side::tabulate(const ComposedLayout& layout, std::span<const Int> shape,
+                             Int element_bytes) {
+  std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), Int{1}, std::multiplies());
+  for (Int i = 0, size = layout.size(); i < size; ++i) table_.push_back(layout(i) * element_bytes);
+  low_ = std::min<Int>(std::ranges::min(table_), 0);
+  high_ = std::ranges::max(table_) + element_bytes;
 }
 
 std::span<std::byte> Buffers::Side::memory() {
@@ -113,17 +124,18 @@ std::span<std::byte> Buffers::Side::memory() {
 }
 
 Buffers::Buffers(const Permutation& permutation, Gaps gaps)
-    : source_(permutation.shape, permutation.source_strides, parse_dtype(permutation.dtype).bytes,
-              permutation.source_alignment),
-      destination_(result_shape(permutation), permutation.destination_strides,
-                   parse_dtype(permutation.dtype).bytes, permutation.destination_alignment) {
+    : source_(permutation.shape, permutation.source_strides, permutation.source_layout,
+              parse_dtype(permutation.dtype).bytes, permutation.source_alignment),
+      destination_(result_shape_of(permutation), permutation.destination_strides,
+                   permutation.destination_layout, parse_dtype(permutation.dtype).bytes,
+                   permutation.destination_alignment) {
   Random random(1);
   random.fill(source_.memory());
   if (gaps == Gaps::kRandom) random.fill(destination_.memory());
   expected_.assign(destination_.memory().begin(), destination_.memory().end());
 
   const Int element_bytes = parse_dtype(permutation.dtype).bytes;
-  const std::vector<Int> shape = result_shape(permutation);
+  const std::vector<Int> shape = result_shape_of(permutation);
   std::byte* const expected = expected_.data() + (destination() - destination_.memory().data());
   const std::byte* const from = source();
   for (Int flat = 0, count = saturating_product(shape); flat < count; ++flat) {
@@ -134,7 +146,8 @@ Buffers::Buffers(const Permutation& permutation, Gaps gaps)
       source_offset += rest % shape[axis] * source_.strides[permutation.axes[axis]];
       destination_offset += rest % shape[axis] * destination_.strides[axis];
     }
-    std::memcpy(expected + destination_offset, from + source_offset, element_bytes);
+    std::memcpy(expected + destination_.place(destination_offset),
+                from + source_.place(source_offset), element_bytes);
   }
 }
 

@@ -32,10 +32,14 @@ class Random {
 // Any rank, type and alignment, with slices, flips and broadcasts. Given by axes.
 Permutation random_permutation(Random& random, Int max_bytes);
 
+// For one that is given by axes.
+std::vector<Int> result_shape_of(const Permutation& permutation);
+
 std::string describe(const Permutation& permutation);
 
 // Memory for a Permutation given by axes. The pointers are no better aligned than it promises, and
-// guard bytes surround both views. Uses none of the product's index arithmetic.
+// guard bytes surround both views. Of the product's index arithmetic it uses only a layout's plain
+// evaluation.
 class Buffers {
  public:
   enum class Gaps { kRandom, kZero };  // What the destination holds at first.
@@ -55,17 +59,22 @@ class Buffers {
  private:
   class Side {
    public:
-    Side(std::span<const Int> shape, const std::vector<Int>& given_strides, Int element_bytes,
-         Int alignment);
+    Side(std::span<const Int> shape, const std::vector<Int>& given_strides,
+         const std::string& layout, Int element_bytes, Int alignment);
     std::span<std::byte> memory();
     std::span<std::byte> view() {
       return {pointer() + low_, static_cast<std::size_t>(high_ - low_)};
     }
     std::byte* pointer() { return memory().data() + origin_; }
 
+    [[nodiscard]] Int place(Int offset) const { return table_.empty() ? offset : table_[offset]; }
+
     std::vector<Int> strides;  // In bytes.
 
    private:
+    void tabulate(const ComposedLayout& layout, std::span<const Int> shape, Int element_bytes);
+
+    std::vector<Int> table_;  // For a layout: the byte offset at each of its indices.
     Int low_ = 0;
     Int high_ = 0;
     Int origin_ = 0;

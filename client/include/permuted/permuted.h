@@ -39,6 +39,8 @@ typedef struct permuted_permutation {
   const int64_t* destination_strides; /* One for each axis of the result, or null for dense. */
   int64_t source_alignment;
   int64_t destination_alignment;
+  const char* source_layout; /* In place of strides. With one, `rank` may be 0. */
+  const char* destination_layout;
 } permuted_permutation;
 
 typedef struct permuted_extent_range {
@@ -46,6 +48,40 @@ typedef struct permuted_extent_range {
   int64_t first;
   int64_t last;
 } permuted_extent_range;
+
+/* Axes are outermost first, and strides count elements. */
+typedef struct permuted_tensor_descriptor {
+  size_t struct_size;
+  const void* base;
+  const char* dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* Null for dense. */
+  const int64_t* block_shape;
+  const char* padding;          /* "zero" (or null), or "nan". */
+  const int64_t* swizzle_bytes; /* Null lets it be chosen. */
+} permuted_tensor_descriptor;
+
+/* The arguments of cuTensorMapEncodeTiled. Axes are innermost first. */
+typedef struct permuted_tensor_map_arguments {
+  size_t struct_size;
+  int data_type;
+  const void* address;
+  size_t rank;
+  const int64_t* dims;
+  const int64_t* strides; /* `rank` - 1 entries, in bytes. */
+  const int64_t* box;
+  const int64_t* element_strides; /* Null for all 1. */
+  int interleave;
+  int swizzle;
+  int l2_promotion;
+  int oob_fill;
+} permuted_tensor_map_arguments;
+
+/* A CUtensorMap. */
+typedef struct __attribute__((aligned(128))) permuted_tensor_map {
+  unsigned char opaque[128];
+} permuted_tensor_map;
 
 /* The calling thread's last failure. Valid until its next one. */
 const char* permuted_last_error(void);
@@ -69,6 +105,14 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t shape
                           size_t* rank);
 int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
                              const void* source);
+
+/* The elements that a buffer with this layout needs. */
+int permuted_layout_cosize(const char* layout, int64_t* cosize);
+
+int permuted_encode_descriptor(const permuted_tensor_descriptor* descriptor,
+                               permuted_tensor_map* map);
+int permuted_encode_arguments(const permuted_tensor_map_arguments* arguments,
+                              permuted_tensor_map* map);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

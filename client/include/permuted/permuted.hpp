@@ -4,6 +4,7 @@
 #include <memory>
 #include <permuted/error.hpp>
 #include <permuted/permutation.hpp>
+#include <permuted/tma.hpp>
 
 struct CUstream_st;
 
@@ -37,6 +38,9 @@ struct ClientOptions {
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};
+  /// Forces "tiled", "direct", "generic" or "tma". A kernel that it cannot serve is then an Error
+  /// that names the rule.
+  std::string strategy{};
 };
 
 /// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so most
@@ -68,5 +72,15 @@ PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permut
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
 PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination,
                                      const void* source);
+
+/// A CUtensorMap. Pass it by value to a kernel that takes a `const __grid_constant__` one.
+struct alignas(128) TensorMap {
+  unsigned char opaque[128];
+};
+
+/// For the calling thread's current device. Throws an Error that lists every broken rule. For a
+/// TensorDescriptor, the map moves one box of the block: see plan_tensor_map.
+PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorDescriptor& descriptor);
+PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorMapArguments& arguments);
 
 }  // namespace permuted

@@ -30,6 +30,11 @@ struct Permutation {
   /// Powers of two that divide the pointers, in bytes. Zero means a fresh allocation (256).
   std::int64_t source_alignment = 0;
   std::int64_t destination_alignment = 0;
+
+  /// In place of strides: a CuTe layout with a top-level mode for each axis, as parse_layout takes
+  /// it. With a layout the shape may be left empty, and axes keep their order by default.
+  std::string source_layout{};
+  std::string destination_layout{};
 };
 
 /// The extents that one axis of the source may take, `first` and `last` included.

@@ -1,4 +1,4 @@
-#include "server/plan/architecture.hpp"
+#include "core/architecture.hpp"
 
 #include <array>
 

@@ -1,29 +1,10 @@
-// Typed intrinsics: what kernels use in place of CUDA's built-ins. No standard header is included,
-// because each would add to every compile.
+// Untyped moves between registers, shared and global memory, and dealing work out to threads.
 #pragma once
 
-#include "hardware.cuh"
+#include <permuted/device/arrays.cuh>
+#include <permuted/device/work_items.cuh>
 
-namespace permuted {
-
-using Byte = unsigned char;
-using U16 = unsigned short;
-using U32 = unsigned;
-using U64 = unsigned long long;
-using I64 = long long;
-
-// The index of this thread in its block.
-PERMUTED_INLINE I64 get_local_id(U32 dimension) {
-  return dimension < 3 ? hardware::thread_index(dimension) : 0;
-}
-
-// The index of this block in the grid.
-PERMUTED_INLINE I64 get_group_id(U32 dimension) {
-  return dimension < 3 ? hardware::block_index(dimension) : 0;
-}
-
-// Waits for every thread of the block, and makes their earlier writes visible.
-PERMUTED_INLINE void barrier() { hardware::block_barrier(); }
+namespace permuted::device {
 
 // Uninterpreted, naturally aligned data that moves in one instruction.
 template <U32 kBytes>
@@ -62,19 +43,19 @@ namespace shared {
 
 template <U32 kBytes>
 PERMUTED_INLINE Bits<kBytes> load(U32 offset) {
-  return *reinterpret_cast<const Bits<kBytes>*>(hardware::dynamic_shared_memory() + offset);
+  return *reinterpret_cast<const Bits<kBytes>*>(dynamic_memory() + offset);
 }
 
 template <U32 kBytes>
 PERMUTED_INLINE void store(U32 offset, Bits<kBytes> value) {
-  *reinterpret_cast<Bits<kBytes>*>(hardware::dynamic_shared_memory() + offset) = value;
+  *reinterpret_cast<Bits<kBytes>*>(dynamic_memory() + offset) = value;
 }
 
 // Starts to copy one chunk from global memory. It has arrived after wait_for_fetches().
 // With kPrefetches, L2 is asked to bring in the aligned 256 bytes around it too.
 template <bool kPrefetches>
 PERMUTED_INLINE void fetch_chunk(U32 offset, const Byte* global) {
-  hardware::copy_16_async<kPrefetches>(hardware::dynamic_shared_memory() + offset, global);
+  hardware::copy_16_async<kPrefetches>(dynamic_memory() + offset, global);
 }
 
 // Covers this thread's fetches only: other threads need a barrier as well.
@@ -108,4 +89,4 @@ PERMUTED_INLINE void for_each_item_rolled(Visit visit) {
   for (U32 item = static_cast<U32>(get_local_id(0)); item < kCount; item += kThreads) visit(item);
 }
 
-}  // namespace permuted
+}  // namespace permuted::device

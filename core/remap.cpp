@@ -1,0 +1,37 @@
+#include "core/remap.hpp"
+
+#include <fmt/format.h>
+
+namespace permuted {
+
+Int Remap::operator()(Int offset) const {
+  for (const RemapStage& stage : stages) {
+    offset += stage.offset;
+    if (!stage.modes.empty()) offset = offset_at(stage.modes, offset);
+    offset = stage.swizzle(offset);
+  }
+  return offset;
+}
+
+Int Remap::granule(Int cap) const {
+  Int bits = 0;
+  for (const auto& [offset, modes, swizzle] : stages) {
+    bits |= offset;
+    if (swizzle.bits() > 0) bits |= Int{1} << swizzle.base();
+    for (std::size_t i = 0; i < modes.size(); ++i)
+      bits |= i > 0 ? modes[i].stride : modes[i].stride == 1 ? modes[i].extent : 1;
+  }
+  return power_of_two_in(bits, cap);
+}
+
+std::string to_string(const Remap& remap) {
+  std::vector<std::string> steps;
+  for (const auto& [offset, modes, swizzle] : remap.stages) {
+    if (offset != 0) steps.push_back(fmt::format("+{}", offset));
+    if (!modes.empty()) steps.push_back(to_string(layout_of(modes)));
+    if (swizzle.bits() > 0) steps.push_back(to_string(swizzle));
+  }
+  return fmt::format("{}", fmt::join(steps, " then "));
+}
+
+}  // namespace permuted

@@ -1,0 +1,177 @@
+// The only file that touches the GPU directly. The test emulator supplies a header of the same
+// name, so everything built on this one also runs on the host. Nothing here is public.
+#pragma once
+
+#define PERMUTED_INLINE __device__ __forceinline__
+#define PERMUTED_UNROLL _Pragma("unroll")
+#define PERMUTED_NO_UNROLL _Pragma("unroll 1")
+
+// NVRTC lacks __builtin_constant_p. But only a constant may narrow inside braces.
+#define PERMUTED_ASSERT_CONSTANT(number, message) \
+  [[maybe_unused]] const auto permuted_probe = [&](auto permuted_tag) \
+      -> decltype(char{(number) * (sizeof(permuted_tag) - sizeof(int))}) { return 0; }; \
+  static_assert(::permuted::device::hardware::kTakesInt<decltype(permuted_probe)>, message)
+
+namespace permuted::device::hardware {
+
+template <class Function, class = char>
+constexpr bool kTakesInt = false;
+template <class Function>
+constexpr bool kTakesInt<Function, decltype((*static_cast<Function*>(nullptr))(0))> = true;
+
+template <class Triple>
+PERMUTED_INLINE unsigned part_of(const Triple& triple, unsigned dimension) {
+  return dimension == 0 ? triple.x : dimension == 1 ? triple.y : triple.z;
+}
+PERMUTED_INLINE unsigned thread_index(unsigned dimension) {
+  return part_of<uint3>(threadIdx, dimension);
+}
+PERMUTED_INLINE unsigned block_index(unsigned dimension) {
+  return part_of<uint3>(blockIdx, dimension);
+}
+PERMUTED_INLINE unsigned block_size(unsigned dimension) {
+  return part_of<dim3>(blockDim, dimension);
+}
+PERMUTED_INLINE unsigned grid_size(unsigned dimension) { return part_of<dim3>(gridDim, dimension); }
+
+PERMUTED_INLINE void block_barrier() { __syncthreads(); }
+PERMUTED_INLINE void warp_barrier() { __syncwarp(); }
+PERMUTED_INLINE void block_fence() { __threadfence_block(); }
+PERMUTED_INLINE void device_fence() { __threadfence(); }
+
+PERMUTED_INLINE unsigned lane_index() {
+  unsigned lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+PERMUTED_INLINE unsigned ballot(bool vote) { return __ballot_sync(~0U, vote); }
+template <class T>
+PERMUTED_INLINE T shuffle(T value, unsigned lane) {
+  return static_cast<T>(__shfl_sync(~0U, +value, lane));
+}
+
+template <class T>
+PERMUTED_INLINE T atomic_add(T* address, T value) {
+  if constexpr (sizeof(T) == 8 && static_cast<T>(0.5) == 0) {
+    using Unsigned = unsigned long long;
+    return atomicAdd(reinterpret_cast<Unsigned*>(address), static_cast<Unsigned>(value));
+  } else {
+    return atomicAdd(address, value);
+  }
+}
+
+PERMUTED_INLINE unsigned char* dynamic_shared_memory() {
+  extern __shared__ __align__(1024) unsigned char permuted_dynamic_shared[];
+  return permuted_dynamic_shared;
+}
+
+PERMUTED_INLINE unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+template <class T>
+PERMUTED_INLINE T load_global(const unsigned char* address) {
+  return *reinterpret_cast<const T*>(address);
+}
+
+template <class T>
+PERMUTED_INLINE void store_global(unsigned char* address, T value) {
+  *reinterpret_cast<T*>(address) = value;
+}
+
+template <bool kPrefetches>
+PERMUTED_INLINE void copy_16_async(unsigned char* shared, const unsigned char* global) {
+  const unsigned address = shared_address(shared);
+  if constexpr (kPrefetches) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address), "l"(global));
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
+  }
+}
+
+PERMUTED_INLINE void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+PERMUTED_INLINE void async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+PERMUTED_INLINE void mbarrier_init(void* barrier, unsigned arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
+               "r"(arrivals)
+               : "memory");
+}
+
+PERMUTED_INLINE void mbarrier_arrive(void* barrier, unsigned expected_bytes) {
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+      "r"(expected_bytes)
+      : "memory");
+}
+
+PERMUTED_INLINE void mbarrier_wait(void* barrier, unsigned parity) {
+  for (unsigned has_ended = 0; has_ended == 0;) {
+    asm volatile(
+        "{ .reg .pred ended; mbarrier.try_wait.parity.shared::cta.b64 ended, [%1], %2;"
+        "  selp.u32 %0, 1, 0, ended; }"
+        : "=r"(has_ended)
+        : "r"(shared_address(barrier)), "r"(parity)
+        : "memory");
+  }
+}
+
+// The rank is part of the instruction's name. Operands 0 to 4 are the coordinates.
+#define PERMUTED_FOR_EACH_RANK(copy)                                                      \
+  copy(1, "{%0}") copy(2, "{%0, %1}") copy(3, "{%0, %1, %2}") copy(4, "{%0, %1, %2, %3}") \
+      copy(5, "{%0, %1, %2, %3, %4}")
+#define PERMUTED_TENSOR_OPERANDS \
+  "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "l"(map), "r"(shared_address(shared))
+
+template <unsigned kRank>
+PERMUTED_INLINE void tensor_load(void* shared, const void* map, void* barrier, const int* at) {
+#define PERMUTED_LOAD(rank, coordinates)                                           \
+  if constexpr (kRank == (rank))                                                   \
+    asm volatile("cp.async.bulk.tensor." #rank                                     \
+                 "d.shared::cluster.global.mbarrier::complete_tx::bytes"           \
+                 " [%6], [%5, " coordinates "], [%7];" ::PERMUTED_TENSOR_OPERANDS, \
+                 "r"(shared_address(barrier))                                      \
+                 : "memory");
+  PERMUTED_FOR_EACH_RANK(PERMUTED_LOAD)
+#undef PERMUTED_LOAD
+}
+
+template <unsigned kRank>
+PERMUTED_INLINE void tensor_store(const void* map, const void* shared, const int* at) {
+#define PERMUTED_STORE(rank, coordinates)                                   \
+  if constexpr (kRank == (rank))                                            \
+    asm volatile("cp.async.bulk.tensor." #rank                              \
+                 "d.global.shared::cta.bulk_group"                          \
+                 " [%5, " coordinates "], [%6];" ::PERMUTED_TENSOR_OPERANDS \
+                 : "memory");
+  PERMUTED_FOR_EACH_RANK(PERMUTED_STORE)
+#undef PERMUTED_STORE
+}
+#undef PERMUTED_TENSOR_OPERANDS
+#undef PERMUTED_FOR_EACH_RANK
+
+PERMUTED_INLINE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+template <unsigned kPending, bool kOnlyReads>
+PERMUTED_INLINE void bulk_wait() {
+  if constexpr (kOnlyReads) {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+  } else {
+    asm volatile("cp.async.bulk.wait_group %0;" ::"n"(kPending) : "memory");
+  }
+}
+
+PERMUTED_INLINE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
+
+PERMUTED_INLINE unsigned long long multiply_high(unsigned long long a, unsigned long long b) {
+  return __umul64hi(a, b);
+}
+
+PERMUTED_INLINE unsigned funnel_shift_right(unsigned low, unsigned high, unsigned bits) {
+  return __funnelshift_r(low, high, bits);
+}
+
+PERMUTED_INLINE unsigned highest_bit(unsigned bits) { return 31 - __clz(bits); }
+
+}  // namespace permuted::device::hardware

@@ -1,0 +1,42 @@
+// The real thing. Each test skips, by name, where there is no GPU.
+#pragma once
+
+#include "server/execute/gpu.hpp"
+#include "tests/support/daemon.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/plans.hpp"
+
+namespace permuted {
+
+// Runs on a copy of the buffers, guards and all, and compares with the plain loop.
+std::string fault_on_gpu(const Permutation& permutation, const Launcher& launch);
+
+Launcher launcher_of(const Kernel& kernel);
+
+class Gpu : public testing::Test {
+ protected:
+  using CaseMaker = test::PlannedCase (*)(test::Random&, const Architecture&);
+
+  void SetUp() override;
+
+  Launcher launcher(const Permutation& permutation) {
+    return launcher_of(client_->kernel(permutation));
+  }
+
+  // For problems too large for Buffers.
+  std::string fault_in_testbed(const Permutation& permutation);
+
+  // The emulator's cases: any Plan that tuning might pick.
+  static void expect_random_plans_exact(int count, CaseMaker make);
+
+  std::optional<test::Daemon> daemon_;
+  std::optional<Client> client_;
+};
+
+// For sm_90 and later.
+class TmaGpu : public Gpu {
+ protected:
+  void SetUp() override;
+};
+
+}  // namespace permuted
