@@ -111,8 +111,9 @@ class ArgumentRules {
   void check_box_row() {
     const Int bits = bits_of(map_.data_type);
     const Int row = std::min(map_.box[0], kMaxExtent);
-    if (map_.interleave != kNoInterleave) return;
+    // cuda.h exempts interleaved maps from this rule too, but the driver does not.
     findings_.whole_units("box-row", "box[0]", row, bits, kAlignmentBytes);
+    if (map_.interleave != kNoInterleave) return;
     const Int span = span_of(map_.swizzle);
     const Int bytes = ceil_div(row * bits, 8);
     if (span == 0 || bytes <= span) return;

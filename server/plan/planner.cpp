@@ -15,12 +15,13 @@ constexpr double kMuchDearer = 1.06;
 
 // Tune's breadth. A Plan predicted this much slower than the pick is not worth its compile.
 constexpr std::size_t kTunedTiles = 18;
+constexpr std::size_t kTunedBoxes = 6;
 constexpr std::size_t kTunedOthers = 3;
 constexpr Int kTunedGroup = 16;
 constexpr double kHopelessRatio = 1.4;
 
 // TMA has weights of its own, and must lead by more than the two models may disagree.
-constexpr double kTmaLead = 1.01;
+constexpr double kTmaLead = 1.025;
 
 // Each TMA launch encodes two tensor maps on the host, which only a large tensor hides.
 bool may_pick(Strategy strategy, const ProblemClass& facts) {
@@ -139,7 +140,9 @@ std::vector<Plan> tuning_candidates(const ProblemClass& facts, const Architectur
   }
   for (const Strategy strategy : kStrategies) {
     if (forced && strategy != *forced) continue;
-    const std::size_t count = forced || strategy == Strategy::kTiled ? kTunedTiles : kTunedOthers;
+    const std::size_t count = forced || strategy == Strategy::kTiled ? kTunedTiles
+                              : strategy == Strategy::kTma           ? kTunedBoxes
+                                                                     : kTunedOthers;
     for (Plan& plan : best_plans(facts, architecture, strategy, count)) {
       if (plan.cost < pick.cost * kHopelessRatio) add(std::move(plan));
     }

@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 Array = NDArray[Any]
 
 PLAN = Path(__file__).resolve().parents[2] / "server" / "plan"
-SIZES = {"kMediumWeights": 1, "kLargeWeights": 2}
+WEIGHTS = PLAN / "cost_weights.hpp"
 NORM = 8  # As in CostModel::weigh.
 PRIOR = 0.002  # How firmly a weight that the timings say little about stays where it started.
 
@@ -50,13 +50,19 @@ class Timings:
         return np.asarray(np.linalg.norm((self.terms * weights) @ LIMITS, NORM, axis=1))
 
 
-def load(paths: list[Path], size: int) -> Timings:
+def table_of(row: dict[str, Any]) -> str:
+    if row["choice"].startswith("tma"):
+        return "kTmaWeights"
+    return ["", "kMediumWeights", "kLargeWeights"][int(row["size"])]
+
+
+def load(paths: list[Path], table: str) -> Timings:
     """Cards differ a little, so a case is only compared with itself within one file."""
     rows = [
         row | {"name": f"{path} {row['name']}"}
         for path in paths
         for row in map(json.loads, path.read_text().splitlines())
-        if row["size"] == size
+        if table_of(row) == table
     ]
     terms, shares, names, suites = (
         np.array([row[key] for row in rows]) for key in ("terms", "share", "name", "suite")
@@ -125,6 +131,11 @@ def held_out_costs(timings: Timings, folds: int) -> Array:
     return costs
 
 
+def read_weights() -> dict[str, Array]:
+    tables = re.findall(r"Terms (\w+)\{([^}]*)\}", WEIGHTS.read_text())
+    return {name: np.array(re.findall(r"(\S+),", body), dtype=float) for name, body in tables}
+
+
 def render(tables: dict[str, Array]) -> str:
     lines = ["// Written by tests/bench/fit.py from timings on an H100.", "#pragma once", ""]
     lines += ['#include "server/plan/cost_terms.hpp"', "", "namespace permuted {", ""]
@@ -140,15 +151,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("terms", type=Path, nargs="+")
     parser.add_argument("--folds", type=int, help="report on held-out cases, in this many folds")
+    parser.add_argument("--tma", action="store_true", help="fit the TMA kernels, not the others")
     args = parser.parse_args()
-    tables = {}
-    for table, size in SIZES.items():
-        timings = load(args.terms, size)
+    tables = read_weights()
+    for table in ["kTmaWeights"] if args.tma else ["kMediumWeights", "kLargeWeights"]:
+        timings = load(args.terms, table)
         tables[table] = fit(timings)
         print(f"{table}: {len(timings.shares)} timings of {timings.cases.max() + 1} cases")
         in_sample = timings.costs(tables[table])
         report(timings, held_out_costs(timings, args.folds) if args.folds else in_sample)
-    (PLAN / "cost_weights.hpp").write_text(render(tables))
+    WEIGHTS.write_text(render(tables))
 
 
 if __name__ == "__main__":

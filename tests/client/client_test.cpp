@@ -3,8 +3,9 @@
 #include <permuted/permuted.h>
 
 #include <csignal>
+#include <cstring>
 
-#include "core/integers.hpp"
+#include "core/problem.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
 
@@ -14,8 +15,6 @@ namespace {
 using test::is_refused;
 
 // The mock never touches them.
-// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
-void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 constexpr std::uintptr_t kSource = std::uintptr_t{1} << 40;
 constexpr std::uintptr_t kDestination = kSource * 2;
 
@@ -36,15 +35,73 @@ class ClientTest : public testing::Test {
 };
 
 TEST_F(ClientTest, ANewSizeOfAKeptClassMakesNoCall) {
-  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, pointer(kDestination),
-                 pointer(kSource));
+  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, as_pointer(kDestination),
+                 as_pointer(kSource));
   const std::uint64_t before = daemon_.requests();
   for (Int tokens = 3003; tokens < 4096; tokens += 2) {
-    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, pointer(kDestination),
-                   pointer(kSource));
+    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, as_pointer(kDestination),
+                   as_pointer(kSource));
   }
   EXPECT_EQ(daemon_.requests(), before + 1);
   EXPECT_EQ(new_launches(), 548);
+}
+
+TEST_F(ClientTest, AForcedTmaKernelNamesTheAddressRuleAtLaunch) {
+  ClientOptions options = daemon_.unix_options();
+  options.strategy = "tma";
+  const Kernel kernel = Client(options).kernel({.dtype = "bfloat16", .shape = {64, 64}});
+  kernel.launch(as_pointer(kDestination + 16), as_pointer(kSource));
+  EXPECT_THAT([&] { kernel.launch(as_pointer(kDestination), as_pointer(kSource + 12)); },
+              is_refused("tma", "source's address must be a multiple of 16"));
+  EXPECT_EQ(new_launches(), 1);
+}
+
+TEST_F(ClientTest, DescriptorsAreCheckedBeforeTheyAreEncoded) {
+  const TensorMap map =
+      encode_tensor_map(make_2d_descriptor(as_pointer(kSource), 512, 512, 64, 64, 2));
+  EXPECT_EQ(std::memcmp(map.opaque, &kSource, sizeof kSource), 0);
+  EXPECT_THAT([] { encode_tensor_map(make_1d_descriptor(as_pointer(kSource + 12), 64, 48, 2)); },
+              is_refused("12 modulo 16", "power of two"));
+
+  const std::array<std::int64_t, 2> shape{512, 96};
+  const std::array<std::int64_t, 2> block{8, 48};
+  permuted_tensor_map encoded{};
+  const permuted_tensor_descriptor descriptor{.struct_size = sizeof descriptor,
+                                              .base = as_pointer(kSource),
+                                              .dtype = "float16",
+                                              .rank = 2,
+                                              .shape = shape.data(),
+                                              .block_shape = block.data()};
+  EXPECT_EQ(permuted_encode_descriptor(&descriptor, &encoded), 3);
+  EXPECT_THAT(permuted_last_error(), testing::HasSubstr("block_shape[1]: 48"));
+  const permuted_tensor_map_arguments arguments{.struct_size = sizeof arguments,
+                                                .data_type = 6,
+                                                .address = as_pointer(kSource),
+                                                .rank = 1,
+                                                .dims = shape.data(),
+                                                .box = &block[1]};
+  EXPECT_EQ(permuted_encode_arguments(&arguments, &encoded), 0);
+  EXPECT_EQ(std::memcmp(encoded.opaque, &kSource, sizeof kSource), 0);
+}
+
+TEST_F(ClientTest, AKernelForALayoutComesThroughTheWire) {
+  const char* layout = "SW_3_3_3 o 0 o ((8,512),(64,64)):((64,512),(1,262144))";
+  client_.launch({.dtype = "float16",
+                  .source_layout = "((3,2),5):((2,1),6)",
+                  .destination_layout = "((2,3),5):((3,1),6)"},
+                 as_pointer(kDestination), as_pointer(kSource));
+  const permuted_permutation pack{
+      .struct_size = sizeof pack, .dtype = "float16", .destination_layout = layout};
+  permuted_client* client = nullptr;
+  ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
+  EXPECT_EQ(
+      permuted_client_launch(client, &pack, as_pointer(kDestination), as_pointer(kSource), nullptr),
+      0);
+  permuted_client_destroy(client);
+  EXPECT_EQ(new_launches(), 2);
+  std::int64_t cosize = 0;
+  EXPECT_EQ(permuted_layout_cosize(layout, &cosize), 0);
+  EXPECT_EQ(cosize, 4096 * 4096);
 }
 
 TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
@@ -54,7 +111,7 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
   kill(daemon_.process().pid(), SIGKILL);
   daemon_.process().wait();
   for (keys.shape[1] = 1; keys.shape[1] <= 4096; ++keys.shape[1])
-    client_.launch(keys, pointer(kDestination), pointer(kSource));
+    client_.launch(keys, as_pointer(kDestination), as_pointer(kSource));
   EXPECT_EQ(new_launches(), 4096);
   EXPECT_THAT([&] { return client_.kernel({.dtype = "int8", .shape = {3, 5}}); },
               test::fails_with(Code::kUnavailable, "no daemon answers"));
@@ -62,18 +119,19 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
 
 TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
   const Kernel kernel = client_.kernel(matrix_);
-  kernel.launch(pointer(kDestination), pointer(kSource));
+  kernel.launch(as_pointer(kDestination), as_pointer(kSource));
   EXPECT_EQ(daemon_.compiles(), 1);
-  kernel.launch(pointer(kDestination), pointer(kSource + 2));
+  kernel.launch(as_pointer(kDestination), as_pointer(kSource + 2));
   EXPECT_EQ(daemon_.compiles(), 2);
 }
 
 TEST_F(ClientTest, BadPointersLaunchNothing) {
   const Kernel kernel = client_.kernel(matrix_);
-  EXPECT_THAT([&] { kernel.launch(pointer(kSource), pointer(kSource)); }, is_refused("overlaps"));
-  EXPECT_THAT([&] { kernel.launch(pointer(kDestination + 1), pointer(kSource)); },
+  EXPECT_THAT([&] { kernel.launch(as_pointer(kSource), as_pointer(kSource)); },
+              is_refused("overlaps"));
+  EXPECT_THAT([&] { kernel.launch(as_pointer(kDestination + 1), as_pointer(kSource)); },
               is_refused("multiple of 2"));
-  EXPECT_THAT([&] { client_.launch(matrix_, nullptr, pointer(kSource)); }, is_refused("null"));
+  EXPECT_THAT([&] { client_.launch(matrix_, nullptr, as_pointer(kSource)); }, is_refused("null"));
   client_.kernel({.dtype = "int8", .shape = {0, 5}}).launch(nullptr, nullptr);
   EXPECT_EQ(new_launches(), 0);
 }
@@ -93,12 +151,13 @@ TEST_F(ClientTest, TheCInterfaceLaunchesAndReportsErrors) {
   ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
   const permuted_extent_range range{0, 3, 30};
   EXPECT_EQ(permuted_client_prepare(client, &permutation, &range, 1), 0);
-  EXPECT_EQ(permuted_client_launch(client, &permutation, pointer(kDestination), pointer(kSource),
-                                   nullptr),
+  EXPECT_EQ(permuted_client_launch(client, &permutation, as_pointer(kDestination),
+                                   as_pointer(kSource), nullptr),
             0);
   ASSERT_EQ(permuted_kernel_create(client, &permutation, &kernel), 0);
   permuted_client_destroy(client);
-  EXPECT_EQ(permuted_kernel_launch(kernel, pointer(kDestination), pointer(kSource), nullptr), 0);
+  EXPECT_EQ(permuted_kernel_launch(kernel, as_pointer(kDestination), as_pointer(kSource), nullptr),
+            0);
   permuted_kernel_destroy(kernel);
   EXPECT_EQ(new_launches(), 2);
 

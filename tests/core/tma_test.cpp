@@ -82,6 +82,17 @@ TEST(TensorMapRules, ABoxMayNotBeWiderThanItsSwizzle) {
   EXPECT_THAT(rules_of(arguments, "sm_100"), IsEmpty());
 }
 
+TEST(TensorMapRules, IncludeThoseThatOnlyTheDriverKnows) {
+  TensorMapArguments arguments{
+      .dims = {999, 999, 999}, .strides = {1024, kMiB}, .box = {16, 114, 128}};
+  EXPECT_THAT(rules_of(arguments), IsEmpty());
+  arguments.box[1] = 115;
+  EXPECT_THAT(rules_of(arguments), ElementsAre("box-bytes"));
+  arguments.box = {24, 2, 2};
+  arguments.interleave = 1;
+  EXPECT_THAT(rules_of(arguments), ElementsAre("box-row"));
+}
+
 TEST(TensorMapRules, SurviveAnyNumbers) {
   test::Random random(4);
   const auto wild = [&](Int count) {

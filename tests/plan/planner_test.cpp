@@ -88,13 +88,61 @@ TEST(Planner, AForcedStrategyThatCannotServeNamesItsRule) {
   EXPECT_THAT([] { parse_strategy("fast"); }, is_refused("strategy", "'fast'", "tiled"));
 }
 
+TEST(Planner, NamesTheRuleThatForbidsTma) {
+  const auto forcing = [](const Permutation& permutation, const char* arch = "sm_90") {
+    return [=] {
+      choose_plan(classify(canonicalize(lower(permutation)), true), parse_architecture(arch),
+                  Strategy::kTma);
+    };
+  };
+  const Permutation pitched{.dtype = "float32", .shape = {128, 1733}};
+  EXPECT_THAT(forcing(pitched), is_refused("tma", "pitch must be a multiple of 16 bytes"));
+  EXPECT_NE(plan_of(pitched).choice.strategy, Strategy::kTma);
+  EXPECT_THAT(forcing({.dtype = "bfloat16", .shape = {64, 64}, .source_alignment = 4}),
+              is_refused("source's address", "16"));
+  EXPECT_THAT(forcing({.dtype = "int32",
+                       .shape = {32, 32},
+                       .destination_strides = {64, 1},
+                       .destination_alignment = 4}),
+              is_refused("destination's address"));
+  EXPECT_THAT(forcing({.dtype = "int32", .shape = {64, 64}}, "sm_89"),
+              is_refused("sm_90 or later"));
+  EXPECT_THAT(forcing({.dtype = "int32", .shape = {64, 64}, .source_strides = {0, 1}}),
+              is_refused("positive"));
+  EXPECT_THAT(forcing({.dtype = "int32", .shape = {4, 4, 4, 4, 4, 4}, .axes = {5, 4, 3, 2, 1, 0}}),
+              is_refused("at most 5 axes"));
+  EXPECT_THAT(forcing({.dtype = "int32", .source_layout = "SW_3_2_3 o 0 o (64,32):(32,1)"}),
+              is_refused("swizzle"));
+}
+
+TEST(Planner, EveryTmaPlanIsWithinTheDriversRules) {
+  test::Random random(8);
+  int served = 0;
+  for (int round = 0; round < 1500; ++round) {
+    const Canonical canonical =
+        canonicalize(lower(test::random_permutation(random, random.pick({4 * kMiB, 20 * kGiB}))));
+    const Architecture architecture = parse_architecture(random.pick({"sm_90", "sm_120"}));
+    const ProblemClass facts = classify(canonical, true);
+    if (why_not(Strategy::kTma, facts, architecture)) continue;
+    ++served;
+    const std::vector<Plan> plans = best_plans(facts, architecture, Strategy::kTma, 50);
+    EXPECT_FALSE(plans.empty()) << to_string(facts);
+    for (const Plan& plan : plans) {
+      for (const BoundMap& map : bind_problem(plan.recipe, canonical).maps)
+        ASSERT_THAT(check_tensor_map(map.arguments), testing::IsEmpty()) << to_string(facts);
+    }
+  }
+  EXPECT_GT(served, 100);
+}
+
 TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
-  const Permutation permutation{.dtype = "float16", .shape = {8191, 4096}};
+  const Permutation permutation{.dtype = "float16", .shape = {8184, 4096}};
   const std::vector<Plan> plans =
       tuning_candidates(class_of(permutation), parse_architecture("sm_90"));
   std::set<std::string> names;
   for (const Plan& plan : plans) names.insert(to_string(plan.choice));
   EXPECT_GT(plans.size(), 10);
+  EXPECT_THAT(names, testing::Contains(testing::StartsWith("tma")));
   for (const Plan& plan : plans)
     EXPECT_TRUE(is_listed(class_of(permutation), parse_architecture("sm_90"), plan.choice));
   Choice foreign = plans[0].choice;

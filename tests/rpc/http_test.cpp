@@ -106,8 +106,8 @@ TEST(Access, TcpNeedsTheTokenAndIsNeverTheOwner) {
     if (!token.empty()) headers.emplace_back("Authorization", "Bearer " + token);
     return post(Channel(daemon.tcp_options()).connect(), method, body, headers);
   };
-  for (const char* method :
-       {"GetKernel", "LookupKernel", "Execute", "Explain", "Tune", "GetStatus", "Stop"}) {
+  for (const char* method : {"GetKernel", "LookupKernel", "Execute", "Explain", "Tune",
+                             "PlanTensorMap", "GetStatus", "Stop"}) {
     for (const char* token : {"", "wrong", "test-toke"})
       EXPECT_THAT(call(method, "{}", token), is_error(401, "unauthenticated")) << method;
   }

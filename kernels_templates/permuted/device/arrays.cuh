@@ -6,12 +6,12 @@
 // A reference to a row-major array in the block's shared memory, with a constant shape. Each place
 // in the source that says it has an array of its own, which starts uninitialised:
 //   auto& tile = PERMUTED_SHARED_ARRAY(float, 32, 33);
-#define PERMUTED_SHARED_ARRAY(type, ...)                                                  \
-  ([&]() -> auto& {                                                                       \
-    PERMUTED_ASSERT_CONSTANT(::permuted::device::detail::product(__VA_ARGS__), \
-                  "PERMUTED_SHARED_ARRAY takes a type and extents that are constants"); \
-    __shared__ ::permuted::device::SharedArray<type, __VA_ARGS__> permuted_array; \
-    return permuted_array; \
+#define PERMUTED_SHARED_ARRAY(type, ...)                                                           \
+  ([&]() -> auto& {                                                                                \
+    PERMUTED_ASSERT_CONSTANT(::permuted::device::detail::product(__VA_ARGS__),                     \
+                             "PERMUTED_SHARED_ARRAY takes a type and extents that are constants"); \
+    __shared__ ::permuted::device::SharedArray<type, __VA_ARGS__> permuted_array;                  \
+    return permuted_array;                                                                         \
   }())
 
 namespace permuted::device {
@@ -77,7 +77,8 @@ struct ArrayView {
     static_assert(kGiven == kRank, "a view takes one index for each of its dimensions");
     I64 offset = 0;
     PERMUTED_UNROLL
-    for (U32 axis = 0; axis < kGiven; ++axis) offset = offset * shape.items[axis] + index.items[axis];
+    for (U32 axis = 0; axis < kGiven; ++axis)
+      offset = offset * shape.items[axis] + index.items[axis];
     return data[offset];
   }
 

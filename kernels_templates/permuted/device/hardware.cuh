@@ -7,9 +7,11 @@
 #define PERMUTED_NO_UNROLL _Pragma("unroll 1")
 
 // NVRTC lacks __builtin_constant_p. But only a constant may narrow inside braces.
-#define PERMUTED_ASSERT_CONSTANT(number, message) \
-  [[maybe_unused]] const auto permuted_probe = [&](auto permuted_tag) \
-      -> decltype(char{(number) * (sizeof(permuted_tag) - sizeof(int))}) { return 0; }; \
+#define PERMUTED_ASSERT_CONSTANT(number, message)                                                 \
+  [[maybe_unused]] const auto permuted_probe =                                                    \
+      [&](auto permuted_tag) -> decltype(char{(number) * (sizeof(permuted_tag) - sizeof(int))}) { \
+    return 0;                                                                                     \
+  };                                                                                              \
   static_assert(::permuted::device::hardware::kTakesInt<decltype(permuted_probe)>, message)
 
 namespace permuted::device::hardware {

@@ -7,7 +7,8 @@
 #define PERMUTED_INLINE inline
 #define PERMUTED_UNROLL
 #define PERMUTED_NO_UNROLL
-#define PERMUTED_ASSERT_CONSTANT(number, message) static_assert(__builtin_constant_p(number), message)
+#define PERMUTED_ASSERT_CONSTANT(number, message) \
+  static_assert(__builtin_constant_p(number), message)
 
 #define __global__
 #define __device__
