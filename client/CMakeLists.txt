@@ -11,7 +11,8 @@ target_link_libraries(permuted_client_objects PUBLIC permuted_core permuted_prot
 add_library(permuted_client STATIC)
 target_link_libraries(permuted_client PUBLIC permuted_client_objects)
 
-add_library(libpermuted SHARED)
+# All of core, since the client itself does not use every public function of it.
+add_library(libpermuted SHARED $<TARGET_OBJECTS:permuted_core>)
 target_link_libraries(libpermuted PRIVATE permuted_client_objects)
 target_link_options(libpermuted PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(libpermuted INTERFACE cxx_std_17)

@@ -13,6 +13,12 @@ struct permuted_client {
 struct permuted_kernel {
   permuted::Kernel kernel;
 };
+struct permuted_program {
+  permuted::Program program;
+};
+struct permuted_function {
+  permuted::Function function;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace permuted {
@@ -106,6 +112,36 @@ TensorMapArguments from_c(const permuted_tensor_map_arguments* pointer) {
           .oob_fill = given.oob_fill};
 }
 
+std::vector<std::string> texts_of(const char* const* items) {
+  std::vector<std::string> texts;
+  for (; items != nullptr && *items != nullptr; ++items) texts.emplace_back(*items);
+  return texts;
+}
+
+std::map<std::string, std::string> texts_of(const permuted_named_text* items) {
+  std::map<std::string, std::string> texts;
+  for (; items != nullptr && items->name != nullptr; ++items)
+    texts[items->name] = text_of(items->text);
+  return texts;
+}
+
+ProgramSource from_c(const permuted_program_source* pointer) {
+  const permuted_program_source& given = checked(pointer, "source");
+  return {.text = text_of(given.text),
+          .file_name = text_of(given.file_name),
+          .headers = texts_of(given.headers),
+          .include_directories = texts_of(given.include_directories),
+          .name_expressions = texts_of(given.name_expressions),
+          .defines = texts_of(given.defines),
+          .options = texts_of(given.options),
+          .arch = text_of(given.arch)};
+}
+
+LaunchConfig from_c(const permuted_launch_config* pointer) {
+  const auto& [size, grid, block, shared_bytes, stream] = checked(pointer, "config");
+  return {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared_bytes, stream};
+}
+
 template <class Form>
 int encode_for_c(const Form* form, permuted_tensor_map* map) {
   return guarded([&] {
@@ -196,3 +232,44 @@ int permuted_encode_arguments(const permuted_tensor_map_arguments* arguments,
                               permuted_tensor_map* map) {
   return permuted::encode_for_c(arguments, map);
 }
+
+int permuted_program_create(const permuted_client* client, const permuted_program_source* source,
+                            permuted_program** program) {
+  return guarded([&] {
+    permuted_program*& result = required(program, "program");
+    result = new permuted_program{required(client, "client").client.compile(from_c(source))};
+  });
+}
+
+const char* permuted_program_log(const permuted_program* program) {
+  return program == nullptr ? "" : program->program.log().c_str();
+}
+
+void permuted_program_destroy(permuted_program* program) { delete program; }
+
+int permuted_function_create(const permuted_program* program, const char* name,
+                             permuted_function** function) {
+  return guarded([&] {
+    permuted_function*& result = required(function, "function");
+    result = new permuted_function{
+        required(program, "program").program.function(&required(name, "name"))};
+  });
+}
+
+int permuted_function_launch(const permuted_function* function,
+                             const permuted_launch_config* config,
+                             const permuted_argument* arguments, size_t count) {
+  return guarded([&] {
+    boost::container::small_vector<const void*, 16> values;
+    boost::container::small_vector<size_t, 16> sizes;
+    for (size_t i = 0; i < count; ++i) {
+      const permuted_argument& argument = (&required(arguments, "arguments"))[i];
+      values.push_back(&required(static_cast<const char*>(argument.value), "arguments.value"));
+      sizes.push_back(argument.size);
+    }
+    required(function, "function")
+        .function.launch_with(from_c(config), values.data(), sizes.data(), count);
+  });
+}
+
+void permuted_function_destroy(permuted_function* function) { delete function; }

@@ -127,6 +127,10 @@ v1::TuneResponse Channel::tune(const v1::TuneRequest& request) const {
   return call<v1::TuneResponse>("Tune", request);
 }
 
+v1::CompileResponse Channel::compile(const v1::CompileRequest& request) const {
+  return call<v1::CompileResponse>("Compile", request);
+}
+
 v1::GetStatusResponse Channel::get_status() const {
   return call<v1::GetStatusResponse>("GetStatus", v1::GetStatusRequest());
 }

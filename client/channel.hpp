@@ -26,6 +26,7 @@ class Channel {
   [[nodiscard]] v1::ExecuteResponse execute(const v1::ExecuteRequest& request) const;
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& request) const;
   [[nodiscard]] v1::TuneResponse tune(const v1::TuneRequest& request) const;
+  [[nodiscard]] v1::CompileResponse compile(const v1::CompileRequest& request) const;
   [[nodiscard]] v1::GetStatusResponse get_status() const;
   void stop() const;
 

@@ -23,6 +23,8 @@ class KernelStore {
   // The same for every Class within the ranges, with the daemon's compiles running in parallel.
   void get_all(const Permutation& pattern, std::span<const ExtentRange> ranges);
 
+  [[nodiscard]] const Channel& channel() const { return channel_; }
+
  private:
   using Key = std::pair<int, ProblemClass>;
 

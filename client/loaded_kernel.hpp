@@ -8,8 +8,6 @@
 namespace permuted {
 
 // A cubin in the driver, with its recipe. It launches in any context of its device.
-//
-// Each cubin is loaded once in a process and never unloaded, since a CUDA graph may hold it.
 class LoadedKernel {
  public:
   LoadedKernel(const v1::Kernel& kernel, int device);

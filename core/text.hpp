@@ -1,6 +1,7 @@
-// Checks on users' text that goes into generated source.
+// Users' text, on its way into generated source or a message.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace permuted {
@@ -12,5 +13,8 @@ constexpr bool is_identifier(std::string_view text) {
   return !text.empty() && text.size() <= 256 && (text[0] < '0' || text[0] > '9') &&
          text.find_first_not_of(kAllowed) == std::string_view::npos;
 }
+
+// Protobuf's strings must be UTF-8. A byte that is not valid there is taken as Latin-1.
+std::string as_utf8(std::string_view bytes);
 
 }  // namespace permuted

@@ -7,14 +7,15 @@ bundle=$2
 root=$(dirname "${BASH_SOURCE[0]}")/..
 
 mkdir -p "$bundle/lib" "$bundle/bench"
-for name in permuted libpermuted.so.0 gpu_tests latency calibrate; do
+for name in permuted libpermuted.so.0 gpu_tests latency calibrate second_process example_{transpose,reduce,row_sums}; do
   [[ -e $build/$name ]] || continue
   strip -o "$bundle/$name" "$build/$name"
   # Unlike a run path, this kind also serves the libraries' own needs.
   # shellcheck disable=SC2016
-  patchelf --force-rpath --set-rpath '$ORIGIN/lib' "$bundle/$name"
-  ldd "$build/$name" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/ { print $3 }' |
+  patchelf --force-rpath --set-rpath '$ORIGIN/lib:$ORIGIN' "$bundle/$name"
+  ldd "$build/$name" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cuda|permuted)\.so/ { print $3 }' |
     xargs --no-run-if-empty cp --dereference --update --target-directory="$bundle/lib"
 done
 cp "$root"/tests/bench/cases/*.jsonl "$root"/tests/bench/*.py "$bundle/bench"
+cp -r "$build/examples" "$bundle"
 echo "$bundle holds $(du -sh "$bundle" | cut -f 1). There, run ./gpu_tests and ./permuted bench bench/bench.jsonl"

@@ -18,12 +18,13 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 
 file(GLOB serving CONFIGURE_DEPENDS compile/*.cpp cache/*.cpp execute/*.cpp rpc/*.cpp cli/*.cpp)
 list(FILTER serving EXCLUDE REGEX "/main.cpp$")
 add_library(permuted_server STATIC ${serving})
 target_link_libraries(permuted_server PUBLIC permuted_planning permuted_client OpenSSL::Crypto
-                      spdlog::spdlog nlohmann_json::nlohmann_json)
+                      spdlog::spdlog nlohmann_json::nlohmann_json ${SECCOMP_LIBRARY})
 # NVRTC is looked for beside the headers that we built with, too.
 set_source_files_properties(compile/nvrtc.cpp PROPERTIES
                             COMPILE_DEFINITIONS PERMUTED_BUILD_CUDA_ROOT="${nvrtc_root}")

@@ -4,7 +4,7 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 include(GoogleTest)
 
 add_library(test_support STATIC support/system.cpp support/problems.cpp support/plans.cpp
-            support/layouts.cpp support/blocks.cpp support/tensor_maps.cpp)
+            support/layouts.cpp support/blocks.cpp support/tensor_maps.cpp support/intrinsics.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
 target_compile_definitions(test_support PUBLIC PERMUTED_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            PERMUTED_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
@@ -56,6 +56,15 @@ foreach(build old new)
   target_compile_definitions(nvrtc_${build} PRIVATE MOCK_BUILD="${build}")
 endforeach()
 
+# They link to the mock for its name, and load whichever driver the machine has.
+foreach(name transpose reduce row_sums)
+  add_executable(example_${name} ../examples/kernels/${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE libpermuted mock_cuda cuda_headers)
+  set_target_properties(example_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+  configure_file(../examples/kernels/${name}.cu ${PROJECT_BINARY_DIR}/examples/${name}.cu COPYONLY)
+  add_dependencies(daemon_support example_${name})
+endforeach()
+
 add_test_program(daemon_tests FOLDERS cache rpc client LIBRARIES daemon_support)
 add_dependencies(daemon_tests mock_cuda nvrtc_old nvrtc_new)
 add_test_program(gpu_tests FOLDERS gpu LIBRARIES daemon_support)
@@ -68,7 +77,7 @@ foreach(script IN LISTS scripts)
            python3 -B -m pytest -q -p no:cacheprovider ${script})
 endforeach()
 
-foreach(benchmark calibrate latency)
+foreach(benchmark calibrate latency second_process)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE daemon_support)
 endforeach()

@@ -4,7 +4,7 @@
 //        0      8  "PERMUTED"
 //        8      4  format version
 //       12     32  hash_fields(key as hex, payload)
-//       44      -  payload: a cubin, or an internal.TuningRecord
+//       44      -  payload: an internal.Compiled, or an internal.TuningRecord
 //
 // The checksum covers the key, so an entry under another's name is as damaged as a torn one.
 #pragma once

@@ -22,19 +22,22 @@ KernelCache::KernelCache(asio::io_context& io, asio::thread_pool& disk_threads, 
 
 Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
   Found found{memory_.find(key.text()), "memory"};
-  if (found.cubin) {
+  if (found.compiled) {
     ++counts_.memory_hits;
     co_return found;
   }
-  const auto read = [&] { return disk_.read(key); };
-  std::optional<std::string> cubin = co_await offload(disk_threads_, read);
-  if (!cubin) co_return found;
+  internal::Compiled compiled;
+  const auto read = [&] {
+    const std::optional<std::string> payload = disk_.read(key);
+    return payload && compiled.ParseFromString(*payload);
+  };
+  if (!co_await offload(disk_threads_, read)) co_return found;
   ++counts_.disk_hits;
-  co_return remember(key, std::move(*cubin), "disk");
+  co_return remember(key, std::move(compiled), "disk");
 }
 
-Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& source,
-                                          const std::string& arch) {
+Task<KernelCache::Found> KernelCache::get(const Key& key,
+                                          const internal::Compilation& compilation) {
   if (memory_.find(key.text())) co_return co_await lookup(key);
   std::shared_ptr<Flight>& slot = flights_[key.text()];
   const bool is_first = slot == nullptr;
@@ -42,7 +45,7 @@ Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& sou
   const std::shared_ptr<Flight> flight = slot;
   if (is_first) {
     try {
-      flight->found = co_await produce(key, source, arch);
+      flight->found = co_await produce(key, compilation);
     } catch (const std::exception&) {
       flight->failure = std::current_exception();
     }
@@ -53,28 +56,29 @@ Task<KernelCache::Found> KernelCache::get(const Key& key, const std::string& sou
   }
   if (flight->failure) std::rethrow_exception(flight->failure);
   Found found = flight->found;
-  if (!is_first && found.cubin) {
+  if (!is_first && found.compiled) {
     ++counts_.memory_hits;
     found.tier = "memory";
   }
   co_return found;
 }
 
-Task<KernelCache::Found> KernelCache::produce(const Key& key, const std::string& source,
-                                              const std::string& arch) {
+Task<KernelCache::Found> KernelCache::produce(const Key& key,
+                                              const internal::Compilation& compilation) {
   Found found = co_await lookup(key);
-  if (found.cubin) co_return found;
+  if (found.compiled) co_return found;
   const std::optional<Descriptor> held = co_await claim(key);
   // Whoever had the claim before may have made the entry.
   found = co_await lookup(key);
-  if (found.cubin) co_return found;
+  if (found.compiled) co_return found;
 
-  Compiler::Output output = co_await compiler_.compile(source, arch);
+  Compiler::Output output = co_await compiler_.compile(compilation);
   ++counts_.compiles;
-  const Key true_key = kernel_key(source, arch, output.library_identity);
-  const auto write = [&] { return disk_.write(true_key, output.cubin); };
+  const auto name = [&] { return std::optional(kernel_key(compilation, output.library_identity)); };
+  const Key true_key = *co_await offload(disk_threads_, name);
+  const auto write = [&] { return disk_.write(true_key, output.compiled.SerializeAsString()); };
   if (co_await offload(disk_threads_, write)) asio::post(disk_threads_, [this] { disk_.trim(); });
-  const Found compiled = remember(true_key, std::move(output.cubin), "miss");
+  const Found compiled = remember(true_key, std::move(output.compiled), "miss");
   co_return true_key == key ? compiled : found;
 }
 
@@ -88,9 +92,10 @@ Task<std::optional<Descriptor>> KernelCache::claim(const Key& key) {
   }
 }
 
-KernelCache::Found KernelCache::remember(const Key& key, std::string cubin, std::string_view tier) {
-  auto shared = std::make_shared<const std::string>(std::move(cubin));
-  memory_.insert(key.text(), shared, std::ssize(*shared));
+KernelCache::Found KernelCache::remember(const Key& key, internal::Compiled compiled,
+                                         std::string_view tier) {
+  auto shared = std::make_shared<const internal::Compiled>(std::move(compiled));
+  memory_.insert(key.text(), shared, static_cast<Int>(shared->ByteSizeLong()));
   return {std::move(shared), tier};
 }
 

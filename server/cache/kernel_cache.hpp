@@ -13,8 +13,8 @@ namespace permuted {
 class KernelCache {
  public:
   struct Found {
-    std::shared_ptr<const std::string> cubin;  // Null if there is none.
-    std::string_view tier;                     // "memory", "disk", or "miss" if it was compiled.
+    std::shared_ptr<const internal::Compiled> compiled;  // Null if there is none.
+    std::string_view tier;  // "memory", "disk", or "miss" if it was compiled.
   };
   struct Counts {
     std::uint64_t memory_hits = 0;
@@ -31,11 +31,11 @@ class KernelCache {
   // `key` must be the kernel_key of the rest. Finds nothing only if NVRTC was replaced since the
   // key was made: make it again. Of several callers at once, one sees the miss and the others a
   // hit.
-  Task<Found> get(const Key& key, const std::string& source, const std::string& arch);
+  Task<Found> get(const Key& key, const internal::Compilation& compilation);
 
   [[nodiscard]] std::string disk_fault() const { return disk_.fault(); }
   [[nodiscard]] const Counts& counts() const { return counts_; }
-  [[nodiscard]] const Lru<std::string>& memory() const { return memory_; }
+  [[nodiscard]] const Lru<internal::Compiled>& memory() const { return memory_; }
 
  private:
   // One caller's work on a key, which later ones wait for.
@@ -46,14 +46,14 @@ class KernelCache {
     std::exception_ptr failure;
   };
 
-  Task<Found> produce(const Key& key, const std::string& source, const std::string& arch);
+  Task<Found> produce(const Key& key, const internal::Compilation& compilation);
   Task<std::optional<Descriptor>> claim(const Key& key);
-  Found remember(const Key& key, std::string cubin, std::string_view tier);
+  Found remember(const Key& key, internal::Compiled compiled, std::string_view tier);
 
   asio::io_context& io_;
   asio::thread_pool& disk_threads_;
   Compiler& compiler_;
-  Lru<std::string> memory_;
+  Lru<internal::Compiled> memory_;
   DiskStore disk_;
   std::map<std::string, std::shared_ptr<Flight>> flights_;
   Counts counts_;

@@ -7,8 +7,7 @@
 #include <memory>
 
 #include "core/error.hpp"
-#include "server/codegen/templates.hpp"
-#include "server/compile/nvrtc.hpp"
+#include "server/compile/compilation.hpp"
 
 namespace permuted {
 
@@ -41,12 +40,15 @@ Key Key::parse(std::string_view text) {
   return key;
 }
 
-Key kernel_key(std::string_view source, const std::string& arch, std::string_view nvrtc_identity) {
-  std::vector<std::string_view> fields{"cubin", source, nvrtc_identity};
-  const std::vector<std::string> options = compile_options(arch);
-  fields.insert(fields.end(), options.begin(), options.end());
-  for (const SourceFile& file : kernel_templates())
-    fields.insert(fields.end(), {file.name, file.text});
+Key kernel_key(const internal::Compilation& compilation, std::string_view nvrtc_identity) {
+  std::vector<std::string_view> fields{"compiled", compilation.source(), compilation.file_name(),
+                                       nvrtc_identity};
+  const std::vector<std::string> options = options_of(compilation);
+  for (const std::string& option : options) fields.insert(fields.end(), {"option", option});
+  for (const std::string& name : compilation.name_expressions())
+    fields.insert(fields.end(), {"name", name});
+  for (const SourceFile& file : headers_of(compilation))
+    fields.insert(fields.end(), {"header", file.name, file.text});
   return Key(hash_fields(fields));
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <permuted/internal/messages.pb.h>
+
 #include <array>
 #include <span>
 #include <string>
@@ -28,7 +30,7 @@ class Key {
   std::string text_;
 };
 
-// Covers all that shapes a cubin: the source, the templates, the options and NVRTC's build.
-Key kernel_key(std::string_view source, const std::string& arch, std::string_view nvrtc_identity);
+// Covers all that shapes a cubin: the source, every header, the options and NVRTC's build.
+Key kernel_key(const internal::Compilation& compilation, std::string_view nvrtc_identity);
 
 }  // namespace permuted

@@ -21,7 +21,17 @@ struct RunOptions {
 };
 void run_command(const CommonOptions& common, const RunOptions& options);
 
+// A user's own kernel, in place of a problem.
+struct SourceOptions {
+  std::string path;
+  std::vector<std::string> include_directories;
+  std::vector<std::string> defines;  // NAME or NAME=VALUE
+  std::vector<std::string> name_expressions;
+  std::vector<std::string> options;
+};
+
 struct KernelOptions {
+  SourceOptions source;
   Permutation permutation;
   std::string arch;
   std::string strategy;
@@ -30,6 +40,7 @@ struct KernelOptions {
   std::string source_path;
 };
 void compile_command(const CommonOptions& common, const KernelOptions& options);
+void compile_source_command(const CommonOptions& common, const KernelOptions& options);
 void explain_command(const CommonOptions& common, const KernelOptions& options);
 void tune_command(const CommonOptions& common, const KernelOptions& options);
 

@@ -69,12 +69,15 @@ void add_problem_flags(CLI::App& command, KernelOptions& options) {
   const CLI::Option* shape =
       add_integers(command, "--shape", permutation.shape,
                    "Of the source, such as 8,16 or 8x16; a layout can stand for it");
-  command.parse_complete_callback([shape, &permutation] {
-    if (shape->empty() && permutation.source_layout.empty() &&
-        permutation.destination_layout.empty())
-      throw CLI::RequiredError("--shape");
+  const CLI::Option* dtype =
+      command.add_option("--dtype", permutation.dtype, "Such as float16 or bf16");
+  command.parse_complete_callback([shape, dtype, &options] {
+    if (!options.source.path.empty()) return;
+    const bool has_layout =
+        !(options.permutation.source_layout + options.permutation.destination_layout).empty();
+    if (shape->empty() && !has_layout) throw CLI::RequiredError("--shape");
+    if (dtype->empty()) throw CLI::RequiredError("--dtype");
   });
-  command.add_option("--dtype", permutation.dtype, "Such as float16 or bf16")->required();
   add_order_flags(command, permutation);
   add_integers(command, "--strides", permutation.source_strides,
                "Of the source, in elements (default dense)");
@@ -85,6 +88,26 @@ void add_problem_flags(CLI::App& command, KernelOptions& options) {
   command.add_option("--destination-alignment", permutation.destination_alignment,
                      "Of the destination pointer");
   add_strategy_flag(command, options.strategy);
+}
+
+void add_source_flags(CLI::App& command, SourceOptions& source) {
+  CLI::Option* path =
+      command
+          .add_option("--source", source.path, "Compile your own CUDA file in place of a problem")
+          ->type_name("FILE");
+  for (const char* flag : {"--shape", "--dtype", "--axes", "--pattern", "--layout",
+                           "--destination-layout", "--strategy", "--save-source"})
+    path->excludes(flag);
+  const auto add_list = [&](const std::string& flag, Strings& list, const std::string& form,
+                            const std::string& help) {
+    command.add_option(flag, list, help)->type_name(form)->allow_extra_args(false)->needs(path);
+  };
+  add_list("-I,--include", source.include_directories, "DIR",
+           "Where its headers are, beside its own folder");
+  add_list("-D,--define", source.defines, "NAME[=VALUE]", "A macro");
+  add_list("--name", source.name_expressions, "EXPRESSION",
+           "A template to instantiate, such as 'scale<float>'");
+  add_list("--option", source.options, "OPTION", "For NVRTC, as in --option=--use_fast_math");
 }
 
 // A closed one would be given to the next file that we open, and messages would land in that file.
@@ -153,14 +176,19 @@ class CommandLine {
 
   void add_kernel_commands() {
     const std::string arch_help = "Such as sm_90 (default the daemon's GPU)";
-    CLI::App& compile = client_command("compile", "Get a kernel into the cache; needs no GPU",
-                                       [this] { compile_command(common_, kernel_); });
+    CLI::App& compile =
+        client_command("compile", "Get a kernel into the cache; needs no GPU", [this] {
+          (kernel_.source.path.empty() ? compile_command : compile_source_command)(common_,
+                                                                                   kernel_);
+        });
     add_problem_flags(compile, kernel_);
     compile.add_option("--arch", kernel_.arch, arch_help);
     compile.add_option("--save-cubin", kernel_.cubin_path, "Write the cubin here")
         ->type_name("FILE");
     compile.add_option("--save-source", kernel_.source_path, "Write the generated source here")
         ->type_name("FILE");
+
+    add_source_flags(compile, kernel_.source);
 
     CLI::App& explain = client_command("explain", "Show the plan, and why other strategies lost",
                                        [this] { explain_command(common_, kernel_); });
@@ -245,7 +273,7 @@ class CommandLine {
   void add_serve() {
     CLI::App& command =
         *app_.add_subcommand("serve", "Run the daemon")->callback([this] { serve(); });
-    daemon_.compile_workers = std::min(usable_cores(), kMaxDefaultWorkers);
+    daemon_.compile_limits.workers = std::min(usable_cores(), kMaxDefaultWorkers);
     add_repeated(command, "--listen", "ADDRESS",
                  "unix:PATH, or HOST:PORT with $PERMUTED_TOKEN (default your private socket)",
                  [this](const Strings& addresses) {
@@ -262,10 +290,16 @@ class CommandLine {
     add_bytes(command, "--memory-cache-size", daemon_.memory_cache_bytes,
               "Of the kernels in memory");
     command
-        .add_option("--compile-workers", daemon_.compile_workers,
+        .add_option("--compile-workers", daemon_.compile_limits.workers,
                     "At most this many compiles at once")
         ->check(CLI::Range(1, 1024))
         ->capture_default_str();
+    command.add_option("--compile-timeout", compile_seconds_, "Kill a compile after this long")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1, 86400))
+        ->capture_default_str();
+    add_bytes(command, "--compile-memory", daemon_.compile_limits.memory_bytes,
+              "The most that one compile may take");
     command
         .add_option("--idle-exit", idle_seconds_,
                     "Exit after this long with no call (default never)")
@@ -280,13 +314,17 @@ class CommandLine {
                                   : std::filesystem::absolute(daemon_.cache_directory).string();
     daemon_.token = environment("PERMUTED_TOKEN");
     daemon_.idle_exit = std::chrono::seconds(idle_seconds_);
+    daemon_.compile_limits.time = std::chrono::seconds(compile_seconds_);
     run_daemon(daemon_);
   }
 
   // Started by the daemon, and so not listed in the help.
   void add_worker() {
     CLI::App& command = *app_.add_subcommand("worker")->group("")->require_subcommand(1);
-    command.add_subcommand("compile")->callback(run_compile_worker);
+    Int& memory_bytes = daemon_.compile_limits.memory_bytes;
+    command.add_subcommand("compile")
+        ->callback([&memory_bytes] { run_compile_worker(memory_bytes); })
+        ->add_option("memory", memory_bytes);
     command.add_subcommand("device")
         ->callback([this] { run_device_worker(worker_uuid_); })
         ->add_option("uuid", worker_uuid_);
@@ -303,6 +341,7 @@ class CommandLine {
   WarmOptions warm_;
   DaemonSettings daemon_;
   std::uint32_t idle_seconds_ = 0;
+  Int compile_seconds_ = CompileLimits().time.count();
   std::string worker_uuid_;
 };
 

@@ -4,14 +4,38 @@
 
 namespace permuted {
 
-Compiler::Compiler(asio::io_context& io, asio::thread_pool& background, int workers)
-    : pool_(io, background,
-            {.role = "compile",
-             .arguments = {"compile"},
-             .max_workers = workers,
-             .max_waiting = 4096,
-             .time_limit = std::chrono::seconds(60)}),
+namespace {
+
+constexpr const char* kRole = "compile";
+constexpr const char* kUsersRole = "user compile";
+
+WorkerPool::Settings pool_settings(std::string role, const CompileLimits& limits,
+                                   std::string crash_cause) {
+  return {.role = std::move(role),
+          .arguments = {"compile", std::to_string(limits.memory_bytes)},
+          .max_workers = limits.workers,
+          .max_waiting = 4096,
+          .time_limit = limits.time,
+          .time_flag = "--compile-timeout",
+          .crash_cause = std::move(crash_cause)};
+}
+
+}  // namespace
+
+Compiler::Compiler(asio::io_context& io, asio::thread_pool& background, const CompileLimits& limits)
+    : pool_(io, background, pool_settings(kRole, limits, "")),
+      users_pool_(
+          io, background,
+          pool_settings(kUsersRole, limits,
+                        "the source most likely needs more memory than --compile-memory allows")),
       answered_(io) {}
+
+std::vector<std::pair<std::string, pid_t>> Compiler::workers() const {
+  std::vector<std::pair<std::string, pid_t>> all;
+  for (const pid_t pid : pool_.pids()) all.emplace_back(kRole, pid);
+  for (const pid_t pid : users_pool_.pids()) all.emplace_back(kUsersRole, pid);
+  return all;
+}
 
 Task<const Compiler::Library*> Compiler::library() {
   while (is_asking_) co_await answered_.wait();
@@ -32,22 +56,23 @@ Task<const Compiler::Library*> Compiler::library() {
   co_return &*library_;
 }
 
-Task<Compiler::Output> Compiler::compile(std::string source, std::string arch) {
+Task<Compiler::Output> Compiler::compile(const internal::Compilation& compilation) {
   internal::Job job;
-  job.mutable_compile()->set_source(std::move(source));
-  job.mutable_compile()->set_arch(std::move(arch));
+  *job.mutable_compile() = compilation;
   internal::Result result = co_await run(std::move(job));
-  Output output{std::move(*result.mutable_compiled()->mutable_cubin()), result.compiler_identity()};
+  Output output{std::move(*result.mutable_compiled()), result.compiler_identity()};
   co_return output;
 }
 
 Task<internal::Result> Compiler::run(internal::Job job) {
-  internal::Result result = co_await pool_.run(std::move(job));
+  WorkerPool& pool = job.compile().is_users() ? users_pool_ : pool_;
+  internal::Result result = co_await pool.run(std::move(job));
   if (library_ && library_->identity != result.compiler_identity()) {
     spdlog::info("NVRTC was replaced by {}", result.compiler_description());
     pool_.dismiss_idle();
+    users_pool_.dismiss_idle();
   }
-  library_ = {result.compiler_identity(), result.compiler_description()};
+  library_ = {result.compiler_identity(), result.compiler_description(), result.toolkit_headers()};
   co_return result;
 }
 

@@ -9,12 +9,11 @@
 #include "client/posix.hpp"
 #include "client/wire.hpp"
 #include "core/error.hpp"
+#include "server/compile/jail.hpp"
 #include "server/compile/nvrtc.hpp"
 
 namespace permuted {
 namespace {
-
-constexpr rlim_t kCompileMemoryBytes = 2 * kGiB;
 
 bool read_job(internal::Job& job) {
   FrameLength length = 0;
@@ -48,19 +47,31 @@ void serve_jobs(const JobHandler& handler) {
   }
 }
 
-void run_compile_worker() {
+void run_compile_worker([[maybe_unused]] std::uint64_t memory_bytes) {
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They reserve terabytes.
-  const rlimit memory{kCompileMemoryBytes, kCompileMemoryBytes};
+  const rlimit memory{memory_bytes, memory_bytes};
   setrlimit(RLIMIT_DATA, &memory);
 #endif
   std::optional<Nvrtc> nvrtc;
+  bool is_jailed = false;
   serve_jobs([&](const internal::Job& job, internal::Result& result) {
     if (!nvrtc) nvrtc.emplace();
     result.set_compiler_identity(nvrtc->identity());
     result.set_compiler_description(nvrtc->description());
-    if (job.has_compile())
-      result.mutable_compiled()->set_cubin(
-          nvrtc->compile(job.compile().source(), job.compile().arch()));
+    result.set_toolkit_headers(nvrtc->toolkit_headers());
+    if (!job.has_compile()) return;
+    if (job.compile().is_users() && !is_jailed) {
+      hide_all_files();
+      is_jailed = true;
+    }
+    try {
+      *result.mutable_compiled() = nvrtc->compile(job.compile());
+    } catch (const std::bad_alloc&) {
+      result.set_worker_is_spoiled(true);
+      fail(Code::kResourceExhausted,
+           "the compile needs more than the limit of {} MiB (--compile-memory)",
+           memory_bytes / kMiB);
+    }
   });
 }
 

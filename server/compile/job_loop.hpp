@@ -18,6 +18,6 @@ using JobHandler = std::function<void(internal::Job&, internal::Result&)>;
 void serve_jobs(const JobHandler& handler);
 
 // The main function of a compile worker.
-void run_compile_worker();
+void run_compile_worker(std::uint64_t memory_bytes);
 
 }  // namespace permuted

@@ -10,13 +10,14 @@
 #include "client/posix.hpp"
 #include "client/symbols.hpp"
 #include "core/integers.hpp"
-#include "server/codegen/templates.hpp"
+#include "core/text.hpp"
+#include "server/compile/compilation.hpp"
 
 // clang-format off
 #define PERMUTED_NVRTC_FUNCTIONS(X)                                                   \
   X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
   X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)              \
-  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcAddNameExpression) X(nvrtcGetLoweredName)
 // clang-format on
 
 namespace permuted {
@@ -102,11 +103,79 @@ std::string build_id(const link_map& library) {
                      fs::last_write_time(library.l_name).time_since_epoch().count());
 }
 
+// A toolkit and NVIDIA's wheels both keep them beside the library's folder.
+std::string headers_beside(const fs::path& library) {
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(library, ignored).parent_path().parent_path() / "include";
+  return fs::exists(folder / "cuda_fp16.h", ignored) ? folder : "";
+}
+
 }  // namespace
 
-std::vector<std::string> compile_options(const std::string& arch) {
-  return {"--gpu-architecture=" + arch, "--std=c++17", "--device-as-default-execution-space"};
-}
+// One nvrtcProgram.
+class Nvrtc::Run {
+ public:
+  Run(const Functions& api, const internal::Compilation& compilation) : api_(api) {
+    std::vector<const char*> names;
+    std::vector<const char*> texts;
+    for (const SourceFile& file : headers_of(compilation)) {
+      names.push_back(file.name.data());
+      texts.push_back(file.text.data());
+    }
+    check(api_.nvrtcCreateProgram(&program_, compilation.source().c_str(),
+                                  compilation.file_name().c_str(), static_cast<int>(names.size()),
+                                  texts.data(), names.data()));
+  }
+  ~Run() { api_.nvrtcDestroyProgram(&program_); }
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  void add_name(const std::string& name) const {
+    check(api_.nvrtcAddNameExpression(program_, name.c_str()));
+  }
+
+  [[nodiscard]] nvrtcResult compile(const std::vector<std::string>& options) const {
+    std::vector<const char*> pointers;
+    pointers.reserve(options.size());
+    for (const std::string& option : options) pointers.push_back(option.c_str());
+    return api_.nvrtcCompileProgram(program_, static_cast<int>(pointers.size()), pointers.data());
+  }
+
+  [[nodiscard]] std::string log() const {
+    std::size_t bytes = 0;
+    check(api_.nvrtcGetProgramLogSize(program_, &bytes));
+    std::string text(bytes, '\0');
+    check(api_.nvrtcGetProgramLog(program_, text.data()));
+    text = as_utf8(text.c_str());
+    if (text.size() > kMaxLogBytes) text.resize(text.rfind('\n', kMaxLogBytes - 1) + 1);
+    return text;
+  }
+
+  [[nodiscard]] std::string cubin() const {
+    std::size_t bytes = 0;
+    check(api_.nvrtcGetCUBINSize(program_, &bytes));
+    if (bytes == 0) fail(Code::kInternal, "NVRTC gave no cubin");
+    std::string image(bytes, '\0');
+    check(api_.nvrtcGetCUBIN(program_, image.data()));
+    return image;
+  }
+
+  [[nodiscard]] std::string lowered(const std::string& name) const {
+    const char* text = nullptr;
+    if (api_.nvrtcGetLoweredName(program_, name.c_str(), &text) != NVRTC_SUCCESS)
+      reject("name_expressions: {} names no kernel or device variable", in_quotes(name));
+    return text;
+  }
+
+ private:
+  void check(nvrtcResult result) const {
+    if (result != NVRTC_SUCCESS)
+      fail(Code::kInternal, "NVRTC: {}", api_.nvrtcGetErrorString(result));
+  }
+
+  const Functions& api_;
+  nvrtcProgram program_ = nullptr;
+};
 
 Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   void* library = open_library();
@@ -128,50 +197,40 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
   identity_ = fmt::format("{}.{} {}", major, minor, build_id(*map));
   description_ = fmt::format("{}.{} ({})", major, minor, map->l_name);
+  toolkit_headers_ = headers_beside(map->l_name);
 }
 
 Nvrtc::~Nvrtc() = default;
 
-std::string Nvrtc::compile(const std::string& source, const std::string& arch) const {
-  const Functions& api = *functions_;
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
-  for (const SourceFile& file : kernel_templates()) {
-    names.push_back(file.name.data());
-    texts.push_back(file.text.data());
-  }
-  nvrtcProgram program = nullptr;
-  nvrtcResult result =
-      api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
-                             texts.data(), names.data());
-  if (result != NVRTC_SUCCESS) fail(Code::kInternal, "NVRTC: {}", api.nvrtcGetErrorString(result));
-  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(
-      &program, api.nvrtcDestroyProgram);
-
-  const std::vector<std::string> options = compile_options(arch);
-  std::vector<const char*> pointers;
-  pointers.reserve(options.size() + 1);
-  for (const std::string& option : options) pointers.push_back(option.c_str());
+internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) const {
+  const Run run(*functions_, compilation);
+  for (const std::string& name : compilation.name_expressions()) run.add_name(name);
+  std::vector<std::string> options = options_of(compilation);
   // Its own cache would duplicate ours, and makes it initialise the driver.
-  if (has_own_cache_) pointers.push_back("--no-cache");
-  result = api.nvrtcCompileProgram(program, static_cast<int>(pointers.size()), pointers.data());
-
-  std::size_t bytes = 0;
-  if (result != NVRTC_SUCCESS) {
-    api.nvrtcGetProgramLogSize(program, &bytes);
-    std::string log(bytes, '\0');
-    api.nvrtcGetProgramLog(program, log.data());
-    log.resize(std::min(std::strlen(log.c_str()), kMaxLogBytes));
-    fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
-         "NVRTC {} cannot compile for {}: {}\n{}", description_, arch,
-         api.nvrtcGetErrorString(result), log);
+  if (has_own_cache_) options.emplace_back("--no-cache");
+  const nvrtcResult result = run.compile(options);
+  const std::string log = run.log();
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY ||
+      (result != NVRTC_SUCCESS && log.find("error: out of memory") != std::string::npos))
+    throw std::bad_alloc();
+  if (result == NVRTC_ERROR_COMPILATION && compilation.is_users()) {
+    const bool lacks_file = log.find("open source file") != std::string::npos;
+    reject("source: it does not compile for {}\n{}{}", compilation.arch(), log,
+           lacks_file ? "The compiler reads no file. Name a header by a relative path in an "
+                        "include directory, or pass its text."
+                      : "");
   }
-  api.nvrtcGetCUBINSize(program, &bytes);
-  std::string cubin(bytes, '\0');
-  result = api.nvrtcGetCUBIN(program, cubin.data());
-  if (result != NVRTC_SUCCESS || cubin.empty())
-    fail(Code::kInternal, "NVRTC gave no cubin for {}", arch);
-  return cubin;
+  if (result != NVRTC_SUCCESS) {
+    fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
+         "NVRTC {} cannot compile for {}: {}\n{}", description_, compilation.arch(),
+         functions_->nvrtcGetErrorString(result), log);
+  }
+  internal::Compiled compiled;
+  compiled.set_cubin(run.cubin());
+  for (const std::string& name : compilation.name_expressions())
+    compiled.add_lowered_names(run.lowered(name));
+  compiled.set_log(log);
+  return compiled;
 }
 
 }  // namespace permuted

@@ -2,14 +2,12 @@
 // interrupted.
 #pragma once
 
+#include <permuted/internal/messages.pb.h>
+
 #include <memory>
 #include <string>
-#include <vector>
 
 namespace permuted {
-
-// The options of a compile. They are part of the cache key.
-std::vector<std::string> compile_options(const std::string& arch);
 
 class Nvrtc {
  public:
@@ -24,16 +22,21 @@ class Nvrtc {
   [[nodiscard]] const std::string& identity() const { return identity_; }
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  // Returns the cubin. The source may include the kernel templates. Safe from any thread.
-  [[nodiscard]] std::string compile(const std::string& source, const std::string& arch) const;
+  // The folder of the CUDA headers that go with it. Empty if there is none.
+  [[nodiscard]] const std::string& toolkit_headers() const { return toolkit_headers_; }
+
+  // Safe from any thread.
+  [[nodiscard]] internal::Compiled compile(const internal::Compilation& compilation) const;
 
  private:
   struct Functions;
+  class Run;
 
   std::unique_ptr<Functions> functions_;
   bool has_own_cache_ = false;
   std::string identity_;
   std::string description_;
+  std::string toolkit_headers_;
 };
 
 }  // namespace permuted

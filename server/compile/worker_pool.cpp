@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/post.hpp>
@@ -53,6 +54,15 @@ class WorkerPool::Worker {
            errno != EAGAIN;
   }
 
+  // For one that is ending. Whether it ends by its own fault, and not because it was killed.
+  // Blocks.
+  [[nodiscard]] bool has_crashed() const {
+    siginfo_t end{};
+    kill(pid_, SIGKILL);
+    waitid(P_PID, pid_, &end, WEXITED | WNOWAIT);
+    return end.si_code == CLD_EXITED || end.si_status == SIGSEGV || end.si_status == SIGABRT;
+  }
+
   // Throws boost::system::system_error if the worker is gone or late.
   Task<std::string> exchange(std::string frame, std::chrono::seconds time_limit) {
     deadline_.expires_after(time_limit);
@@ -91,24 +101,38 @@ Task<internal::Result> WorkerPool::run(internal::Job job) {
   std::string frame = co_await offload(background_, encode);
   Worker* worker = co_await acquire();
   internal::Result result;
+  std::string failure;
   try {
     frame = co_await worker->exchange(std::move(frame), settings_.time_limit);
     const auto decode = [&] { return result.ParseFromString(std::exchange(frame, {})); };
     if (!co_await offload(background_, decode)) fail(Code::kInternal, "its reply is malformed");
   } catch (const std::exception& exception) {
-    const bool is_late = worker->is_late();
-    spdlog::warn("replacing {} worker {}: {}", settings_.role, worker->pid(),
-                 is_late ? "it is late" : exception.what());
-    release(worker, false);
-    if (is_late) {
-      fail(Code::kDeadlineExceeded, "the {} worker took over its limit of {} s", settings_.role,
-           settings_.time_limit.count());
-    }
-    fail(Code::kUnavailable, "the {} worker died; the next request gets a new one", settings_.role);
+    failure = exception.what();
   }
+  if (!failure.empty()) co_await give_up(worker, failure);
   release(worker, !result.worker_is_spoiled());
   if (result.has_fault()) throw from_wire(result.fault());
   co_return result;
+}
+
+Task<void> WorkerPool::give_up(Worker* worker, const std::string& why) {
+  const bool is_late = worker->is_late();
+  spdlog::warn("replacing {} worker {}: {}", settings_.role, worker->pid(),
+               is_late ? "it is late" : why);
+  const auto examine = [worker] { return worker->has_crashed(); };
+  bool is_to_blame = false;
+  if (!is_late && !settings_.crash_cause.empty())
+    is_to_blame = co_await offload(background_, examine);
+  release(worker, false);
+  if (is_late) {
+    fail(Code::kDeadlineExceeded, "the {} worker took over its limit of {} s{}", settings_.role,
+         settings_.time_limit.count(),
+         settings_.time_flag.empty() ? "" : " (" + settings_.time_flag + ")");
+  }
+  if (is_to_blame)
+    fail(Code::kResourceExhausted, "the {} worker crashed: {}", settings_.role,
+         settings_.crash_cause);
+  fail(Code::kUnavailable, "the {} worker died; the next request gets a new one", settings_.role);
 }
 
 Task<WorkerPool::Worker*> WorkerPool::acquire() {

@@ -18,6 +18,9 @@ class WorkerPool {
     int max_workers = 1;
     int max_waiting = 1;
     std::chrono::seconds time_limit{};  // For one job.
+    std::string time_flag;              // Sets that limit.
+    // What a crash means, where a job can cause one. Empty if the job is worth another try.
+    std::string crash_cause;
   };
 
   // `background` encodes and decodes large jobs.
@@ -38,6 +41,8 @@ class WorkerPool {
   class Worker;
 
   Task<Worker*> acquire();
+  // Ends the worker, and throws what its job should fail with.
+  Task<void> give_up(Worker* worker, const std::string& why);
   void release(Worker* worker, bool is_reusable);
 
   asio::io_context& io_;

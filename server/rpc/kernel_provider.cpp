@@ -3,6 +3,7 @@
 #include "client/wire.hpp"
 #include "core/error.hpp"
 #include "server/codegen/render.hpp"
+#include "server/compile/compilation.hpp"
 #include "server/plan/candidates.hpp"
 #include "server/plan/cost.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 constexpr Int kBlueprintBytes = 12 * kMiB;
 
 Int size_of(const KernelProvider::Blueprint& blueprint) {
-  return static_cast<Int>(sizeof blueprint + blueprint.source.capacity() +
+  return static_cast<Int>(sizeof blueprint + blueprint.compilation.source().capacity() +
                           blueprint.recipe.slots.capacity() * sizeof(Slot));
 }
 
@@ -46,16 +47,16 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
                                                       const Target& target, const Draw& draw) {
   Provided provided{blueprints_.find(memo_key), {}};
   // It goes round again only if NVRTC was replaced meanwhile.
-  while (!provided.found.cubin) {
+  while (!provided.found.compiled) {
     const Compiler::Library* library = co_await compiler_.library();
     if (!provided.blueprint || provided.blueprint->nvrtc_identity != library->identity) {
       const auto make = [&, identity = library->identity] {
         const auto [plan, is_tuned] = draw();
-        const std::string& arch = target.architecture.name;
-        const std::string source = render_source(plan);
-        return std::make_shared<const Blueprint>(Blueprint{plan.recipe, source, arch,
+        const internal::Compilation compilation =
+            generated_compilation(render_source(plan), target.architecture.name);
+        return std::make_shared<const Blueprint>(Blueprint{plan.recipe, compilation,
                                                            plan.choice.strategy, is_tuned, identity,
-                                                           kernel_key(source, arch, identity)});
+                                                           kernel_key(compilation, identity)});
       };
       const int epoch = tuning_epoch_;
       provided.blueprint = co_await offload(threads_, make);
@@ -63,7 +64,7 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
         blueprints_.insert(memo_key, provided.blueprint, size_of(*provided.blueprint));
     }
     const Blueprint& blueprint = *provided.blueprint;
-    provided.found = co_await cache_.get(blueprint.key, blueprint.source, blueprint.arch);
+    provided.found = co_await cache_.get(blueprint.key, blueprint.compilation);
   }
   co_return provided;
 }
@@ -93,9 +94,9 @@ Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu
 
 void write_kernel(const KernelProvider::Provided& provided, bool with_cubin, v1::Kernel& kernel) {
   kernel.set_key(provided.blueprint->key.text());
-  kernel.set_arch(provided.blueprint->arch);
+  kernel.set_arch(provided.blueprint->compilation.arch());
   *kernel.mutable_recipe() = to_wire(provided.blueprint->recipe);
-  if (with_cubin) kernel.set_cubin(*provided.found.cubin);
+  if (with_cubin) kernel.set_cubin(provided.found.compiled->cubin());
 }
 
 }  // namespace permuted

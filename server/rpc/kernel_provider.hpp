@@ -21,8 +21,7 @@ class KernelProvider {
   // What is kept of a Plan, so that a repeated request neither plans nor hashes.
   struct Blueprint {
     Recipe recipe;
-    std::string source;
-    std::string arch;
+    internal::Compilation compilation;
     Strategy strategy;
     bool is_tuned;
     std::string nvrtc_identity;

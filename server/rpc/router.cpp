@@ -50,13 +50,14 @@ Task<std::string> run(Service& service, Router::Call call, std::string body) {
   return run_method(kMethod, service, call, std::move(body));
 }
 
-constexpr std::array<Router::Method, 8> kMethods{{
+constexpr std::array<Router::Method, 9> kMethods{{
     {"GetKernel", run<&Service::get_kernel>, false},
     {"LookupKernel", run<&Service::lookup_kernel>, false},
     {"Execute", run<&Service::execute>, true},
     {"Explain", run<&Service::explain>, false},
     {"Tune", run<&Service::tune>, false},
     {"PlanTensorMap", run<&Service::plan_tensor_map>, false},
+    {"Compile", run<&Service::compile>, false},
     {"GetStatus", run<&Service::get_status>, false},
     {"Stop", run<&Service::stop>, false},
 }};

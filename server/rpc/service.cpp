@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "server/execute/host_data.hpp"
 #include "server/rpc/explanation.hpp"
+#include "server/rpc/programs.hpp"
 #include "server/rpc/tensor_maps.hpp"
 #include "server/rpc/tuner.hpp"
 
@@ -37,7 +38,7 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
       cache_directory_(directory_fault_.empty() ? settings.cache_directory : ""),
       quick_threads_(kQuickThreads),
       bulk_threads_(kBulkThreads),
-      compiler_(io, quick_threads_, settings.compile_workers),
+      compiler_(io, quick_threads_, settings.compile_limits),
       cache_(io, quick_threads_, compiler_, folder_in(cache_directory_, "kernels"),
              settings.memory_cache_bytes, settings.disk_cache_bytes),
       provider_(quick_threads_, compiler_, cache_, folder_in(cache_directory_, "tuning")),
@@ -90,7 +91,7 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, C
   response.set_cache(std::string(provided.found.tier));
   response.set_strategy(std::string(to_string(blueprint.strategy)));
   response.set_tuned(blueprint.is_tuned);
-  if (request.include_source()) response.set_source(blueprint.source);
+  if (request.include_source()) response.set_source(blueprint.compilation.source());
   co_return response;
 }
 
@@ -98,9 +99,9 @@ Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& r
                                                       Caller /*caller*/) {
   const Key key = Key::parse(request.key());
   const KernelCache::Found found = co_await cache_.lookup(key);
-  if (!found.cubin) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
+  if (!found.compiled) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
   v1::LookupKernelResponse response;
-  response.set_cubin(*found.cubin);
+  response.set_cubin(found.compiled->cubin());
   response.set_cache(std::string(found.tier));
   co_return response;
 }
@@ -170,6 +171,14 @@ Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapReques
   co_return answer_tensor_map(request);
 }
 
+Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, Caller caller) {
+  require_owner(caller, "Compile");
+  const std::string none;
+  const Target target = co_await target_of(request.arch(), none, none, none);
+  co_return co_await compile_program(request, target.architecture.name, quick_threads_, compiler_,
+                                     cache_);
+}
+
 Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,
                                                 Caller /*caller*/) {
   v1::GetStatusResponse response;
@@ -188,7 +197,7 @@ Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*
   for (const DeviceInfo& device : inventory.devices) *response.add_devices() = to_wire(device);
 
   std::vector<std::pair<std::string, pid_t>> workers = devices_.workers();
-  for (const pid_t pid : compiler_.pids()) workers.emplace_back("compile", pid);
+  std::ranges::copy(compiler_.workers(), std::back_inserter(workers));
   for (const auto& [role, pid] : workers) {
     v1::GetStatusResponse::Worker& worker = *response.add_workers();
     worker.set_role(role);

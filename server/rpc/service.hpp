@@ -24,6 +24,7 @@ class Service {
   Task<v1::ExplainResponse> explain(v1::ExplainRequest& request, Caller caller);
   Task<v1::TuneResponse> tune(v1::TuneRequest& request, Caller caller);
   Task<v1::PlanTensorMapResponse> plan_tensor_map(v1::PlanTensorMapRequest& request, Caller caller);
+  Task<v1::CompileResponse> compile(v1::CompileRequest& request, Caller caller);
   Task<v1::GetStatusResponse> get_status(v1::GetStatusRequest& request, Caller caller);
   Task<v1::StopResponse> stop(v1::StopRequest& request, Caller caller);
 

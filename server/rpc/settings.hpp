@@ -6,6 +6,7 @@
 
 #include "client/address.hpp"
 #include "core/integers.hpp"
+#include "server/compile/limits.hpp"
 
 namespace permuted {
 
@@ -17,7 +18,7 @@ struct DaemonSettings {
   std::string cache_directory;  // Empty keeps the cache in memory only.
   Int disk_cache_bytes = 2 * kGiB;
   Int memory_cache_bytes = 256 * kMiB;
-  int compile_workers = 1;
+  CompileLimits compile_limits;
 
   std::chrono::seconds idle_exit{0};  // Zero means never.
   bool detaches = false;

@@ -17,6 +17,7 @@
 #include "server/cli/cases.hpp"
 #include "server/cli/output.hpp"
 #include "server/codegen/render.hpp"
+#include "server/compile/compilation.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/testbed.hpp"
 #include "server/plan/candidates.hpp"
@@ -118,7 +119,9 @@ std::vector<Plan> sample_tma_plans(const ProblemClass& facts, std::size_t count,
   return plans;
 }
 
-Key key_of(const std::string& source) { return kernel_key(source, kArchitecture.name, ""); }
+Key key_of(const std::string& source) {
+  return kernel_key(generated_compilation(source, kArchitecture.name), "");
+}
 
 // NVRTC scales over processes far better than over threads.
 void compile_all(const std::set<std::string>& sources, DiskStore& store) {
@@ -129,7 +132,8 @@ void compile_all(const std::set<std::string>& sources, DiskStore& store) {
     int index = 0;
     for (const std::string& source : sources) {
       if (index++ % shares == share)
-        store.write(key_of(source), nvrtc.compile(source, kArchitecture.name));
+        store.write(key_of(source),
+                    nvrtc.compile(generated_compilation(source, kArchitecture.name)).cubin());
     }
     _exit(0);
   }

@@ -9,6 +9,7 @@
 
 #include "client/wire.hpp"
 #include "server/cli/cases.hpp"
+#include "server/compile/compilation.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/gpu.hpp"
 #include "server/plan/planner.hpp"
@@ -109,8 +110,8 @@ void time_misses(const test::Daemon& daemon, const std::vector<Case>& cases) {
     const double time = microseconds([&] { response = daemon.channel().get_kernel(request); });
     if (response.cache() != "miss") continue;
     misses.push_back(time);
-    compiles.push_back(
-        microseconds([&] { std::ignore = nvrtc.compile(response.source(), "sm_90"); }));
+    compiles.push_back(microseconds(
+        [&] { std::ignore = nvrtc.compile(generated_compilation(response.source(), "sm_90")); }));
   }
   compare("GetKernel, miss", misses, "NVRTC alone", compiles);
 }

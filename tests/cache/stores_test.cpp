@@ -4,6 +4,7 @@
 #include "server/cache/disk_store.hpp"
 #include "server/cache/entry.hpp"
 #include "server/cache/lru.hpp"
+#include "server/compile/compilation.hpp"
 #include "tests/support/system.hpp"
 
 namespace permuted {
@@ -11,15 +12,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Key key_number(int number) { return kernel_key(std::to_string(number), "sm_90", "nvrtc"); }
+Key key_of(const std::string& source, const std::string& arch, std::string_view nvrtc) {
+  return kernel_key(generated_compilation(source, arch), nvrtc);
+}
+Key key_number(int number) { return key_of(std::to_string(number), "sm_90", "nvrtc"); }
 
 TEST(Key, CoversSourceArchitectureAndCompiler) {
-  const Key key = kernel_key("source", "sm_90", "13.0 abc");
-  EXPECT_EQ(key, kernel_key("source", "sm_90", "13.0 abc"));
-  EXPECT_NE(key, kernel_key("source ", "sm_90", "13.0 abc"));
-  EXPECT_NE(key, kernel_key("source", "sm_90a", "13.0 abc"));
-  EXPECT_NE(key, kernel_key("source", "sm_90", "13.0 abd"));
-  EXPECT_NE(key, kernel_key("source1", "sm_90", "3.0 abc"));
+  const Key key = key_of("source", "sm_90", "13.0 abc");
+  EXPECT_EQ(key, key_of("source", "sm_90", "13.0 abc"));
+  EXPECT_NE(key, key_of("source ", "sm_90", "13.0 abc"));
+  EXPECT_NE(key, key_of("source", "sm_90a", "13.0 abc"));
+  EXPECT_NE(key, key_of("source", "sm_90", "13.0 abd"));
+  EXPECT_NE(key, key_of("source1", "sm_90", "3.0 abc"));
 }
 
 TEST(Entry, AnyFlipCutOrSwapIsNoticed) {

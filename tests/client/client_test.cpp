@@ -104,6 +104,46 @@ TEST_F(ClientTest, AKernelForALayoutComesThroughTheWire) {
   EXPECT_EQ(cosize, 4096 * 4096);
 }
 
+TEST_F(ClientTest, AUsersKernelIsLaunchedInThisProcessFromC) {
+  const std::array<const char*, 2> names{"fill<int>"};
+  const std::array<permuted_named_text, 2> defines{{{"STEP", "2"}}};
+  const permuted_program_source source{
+      .struct_size = sizeof source,
+      .text = "#warning hello\ntemplate <class T> __global__ void fill(T* x) { *x = STEP; }",
+      .name_expressions = names.data(),
+      .defines = defines.data()};
+  permuted_client* client = nullptr;
+  permuted_program* program = nullptr;
+  permuted_function* function = nullptr;
+  ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
+  ASSERT_EQ(permuted_program_create(client, &source, &program), 0) << permuted_last_error();
+  EXPECT_THAT(permuted_program_log(program), testing::HasSubstr("hello"));
+  ASSERT_EQ(permuted_function_create(program, names[0], &function), 0);
+  permuted_program_destroy(program);
+  permuted_client_destroy(client);
+
+  const permuted_argument argument{&kSource, sizeof kSource};
+  permuted_launch_config config{
+      .struct_size = sizeof config, .grid = {2, 1, 1}, .block = {32, 1, 1}};
+  EXPECT_EQ(permuted_function_launch(function, &config, &argument, 1), 0);
+  config.grid[0] = 0;
+  EXPECT_EQ(permuted_function_launch(function, &config, &argument, 1), 0);
+  EXPECT_EQ(permuted_function_launch(function, &config, nullptr, 1), 3);
+  permuted_function_destroy(function);
+  EXPECT_EQ(new_launches(), 1);
+  EXPECT_EQ(daemon_.worker("cuda:0"), 0);
+}
+
+// The mock's kernels do nothing, which each example must notice. The emulator checks the kernels.
+TEST_F(ClientTest, TheExamplesCompileTheirKernelsAndCheckTheResult) {
+  for (const std::string name : {"transpose", "reduce", "row_sums"}) {
+    const test::Finished example = test::run_example(
+        name, daemon_, {{"LD_LIBRARY_PATH", test::program_directory() + "/mock"}});
+    EXPECT_EQ(example.output, "WRONG\n") << example.errors;
+  }
+  EXPECT_EQ(daemon_.compiles(), 3);
+}
+
 TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
   Permutation keys{.dtype = "float16", .shape = {8, 1, 32, 128}, .axes = {0, 2, 3, 1}};
   client_.prepare(keys, {{.axis = 1, .first = 1, .last = 4096}});

@@ -4,6 +4,7 @@
 #include "core/parallel.hpp"
 #include "core/tma/limits.hpp"
 #include "server/codegen/render.hpp"
+#include "server/compile/compilation.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/testbed.hpp"
 
@@ -58,7 +59,8 @@ void Gpu::expect_random_plans_exact(int count, CaseMaker make) {
   std::vector<v1::Kernel> kernels(count);
   parallel_for(count, usable_cores(), [&](Int i) {
     kernels[i].set_key(render_source(cases[i].plan));
-    kernels[i].set_cubin(nvrtc.compile(kernels[i].key(), architecture.name));
+    kernels[i].set_cubin(
+        nvrtc.compile(generated_compilation(kernels[i].key(), architecture.name)).cubin());
     *kernels[i].mutable_recipe() = to_wire(cases[i].plan.recipe);
   });
   for (int i = 0; i < count; ++i) {

@@ -60,6 +60,7 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) {
   return copy(uuid, "0123456789abcdef", sizeof *uuid);
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
   return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }

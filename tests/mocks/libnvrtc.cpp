@@ -25,6 +25,10 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram*, const char*, const char*, int, con
                                const char* const*) {
   return NVRTC_SUCCESS;
 }
+nvrtcResult nvrtcAddNameExpression(nvrtcProgram, const char*) { return NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetLoweredName(nvrtcProgram, const char*, const char**) {
+  return NVRTC_ERROR_INVALID_INPUT;
+}
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram*) { return NVRTC_SUCCESS; }
 nvrtcResult nvrtcCompileProgram(nvrtcProgram, int, const char* const*) { return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram, size_t*) { return NVRTC_SUCCESS; }

@@ -107,12 +107,13 @@ TEST(Access, TcpNeedsTheTokenAndIsNeverTheOwner) {
     return post(Channel(daemon.tcp_options()).connect(), method, body, headers);
   };
   for (const char* method : {"GetKernel", "LookupKernel", "Execute", "Explain", "Tune",
-                             "PlanTensorMap", "GetStatus", "Stop"}) {
+                             "PlanTensorMap", "Compile", "GetStatus", "Stop"}) {
     for (const char* token : {"", "wrong", "test-toke"})
       EXPECT_THAT(call(method, "{}", token), is_error(401, "unauthenticated")) << method;
   }
   EXPECT_EQ(call("Explain", kMatrix, Daemon::kToken).status, 200);
   EXPECT_THAT(call("Execute", kIpc, Daemon::kToken), is_error(403, "permission_denied", "owner"));
+  EXPECT_THAT(call("Compile", "{}", Daemon::kToken), is_error(403, "permission_denied", "owner"));
   EXPECT_THAT(call("Stop", "{}", Daemon::kToken), is_error(403, "permission_denied", "owner"));
   EXPECT_EQ(Channel(daemon.tcp_options())
                 .connect()
@@ -164,6 +165,8 @@ TEST(Access, AGroupGetsAllButTheOwnersMethods) {
   const Daemon daemon(test::kNoGpu, {"--share-with-group"});
   EXPECT_EQ(post(connect_as_stranger(daemon), "GetKernel", kMatrix).status, 200);
   EXPECT_THAT(post(connect_as_stranger(daemon), "Execute", kIpc),
+              is_error(403, "permission_denied"));
+  EXPECT_THAT(post(connect_as_stranger(daemon), "Compile", "{}"),
               is_error(403, "permission_denied"));
   EXPECT_THAT(post(connect_as_stranger(daemon), "Stop", "{}"), is_error(403, "permission_denied"));
 }

@@ -35,6 +35,12 @@ pid_t Daemon::worker(std::string_view role) const {
   return found == status.workers().end() ? 0 : found->pid();
 }
 
+Finished run_example(const std::string& name, const Daemon& daemon, Environment environment) {
+  environment["PERMUTED_SERVER"] = daemon.unix_options().server;
+  return run({"/usr/bin/env", "--chdir", program_directory() + "/examples", "../example_" + name},
+             environment);
+}
+
 v1::GetKernelRequest kernel_request(const Permutation& permutation, const std::string& arch) {
   v1::GetKernelRequest request;
   *request.mutable_problem() = to_wire(permutation);

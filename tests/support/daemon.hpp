@@ -46,6 +46,9 @@ class Daemon {
   std::string tcp_address_;
 };
 
+// One of examples/kernels, from its own folder.
+Finished run_example(const std::string& name, const Daemon& daemon, Environment environment);
+
 v1::GetKernelRequest kernel_request(const Permutation& permutation,
                                     const std::string& arch = "sm_90");
 

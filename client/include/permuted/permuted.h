@@ -19,6 +19,8 @@ extern "C" {
 struct CUstream_st;
 typedef struct permuted_client permuted_client;
 typedef struct permuted_kernel permuted_kernel;
+typedef struct permuted_program permuted_program;
+typedef struct permuted_function permuted_function;
 
 typedef struct permuted_size {
   const char* name;
@@ -83,6 +85,39 @@ typedef struct __attribute__((aligned(128))) permuted_tensor_map {
   unsigned char opaque[128];
 } permuted_tensor_map;
 
+/* A header or a define. */
+typedef struct permuted_named_text {
+  const char* name;
+  const char* text;
+} permuted_named_text;
+
+/* Each list ends with a null, or with an entry whose name is null. A null list is empty. */
+typedef struct permuted_program_source {
+  size_t struct_size;
+  const char* text;
+  const char* file_name;
+  const permuted_named_text* headers;
+  const char* const* include_directories;
+  const char* const* name_expressions;
+  const permuted_named_text* defines;
+  const char* const* options;
+  const char* arch;
+} permuted_program_source;
+
+typedef struct permuted_launch_config {
+  size_t struct_size;
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t shared_bytes;
+  struct CUstream_st* stream;
+} permuted_launch_config;
+
+/* Where a scalar, a pointer or a permuted_tensor_map lies, and its size. */
+typedef struct permuted_argument {
+  const void* value;
+  size_t size;
+} permuted_argument;
+
 /* The calling thread's last failure. Valid until its next one. */
 const char* permuted_last_error(void);
 
@@ -113,6 +148,19 @@ int permuted_encode_descriptor(const permuted_tensor_descriptor* descriptor,
                                permuted_tensor_map* map);
 int permuted_encode_arguments(const permuted_tensor_map_arguments* arguments,
                               permuted_tensor_map* map);
+
+int permuted_program_create(const permuted_client* client, const permuted_program_source* source,
+                            permuted_program** program);
+/* NVRTC's warnings. Valid as long as the program. */
+const char* permuted_program_log(const permuted_program* program);
+void permuted_program_destroy(permuted_program* program);
+
+int permuted_function_create(const permuted_program* program, const char* name,
+                             permuted_function** function);
+int permuted_function_launch(const permuted_function* function,
+                             const permuted_launch_config* config,
+                             const permuted_argument* arguments, size_t count);
+void permuted_function_destroy(permuted_function* function);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -4,14 +4,10 @@
 #include <memory>
 #include <permuted/error.hpp>
 #include <permuted/permutation.hpp>
+#include <permuted/program.hpp>
 #include <permuted/tma.hpp>
 
-struct CUstream_st;
-
 namespace permuted {
-
-/// A cudaStream_t or a CUstream. Null is the legacy default stream.
-using Stream = CUstream_st*;
 
 /// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
 /// It may outlive its Client and the daemon.
@@ -61,6 +57,10 @@ class PERMUTED_EXPORT Client {
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
+
+  /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
+  /// must be yours and on a Unix socket. A compile error is an Error that holds NVRTC's log.
+  [[nodiscard]] Program compile(const ProgramSource& source) const;
 
  private:
   std::shared_ptr<class KernelStore> store_;
