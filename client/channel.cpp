@@ -18,23 +18,6 @@ constexpr int kAttempts = 3;
 // A daemon that is draining holds its lock for up to 25 s.
 constexpr auto kStartPatience = 30s;
 
-// Starting fails while another daemon holds the lock but does not listen: it is starting or
-// exiting.
-Descriptor connect_or_start(const Address& address) {
-  const auto deadline = std::chrono::steady_clock::now() + kStartPatience;
-  std::string why;
-  for (auto pause = 2ms;; pause = std::min(2 * pause, 500ms)) {
-    if (Descriptor socket = connect_to(address, why)) return socket;
-    const std::optional<std::string> refusal = start_private_daemon(address);
-    const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
-    if ((refusal && !lost_race) || std::chrono::steady_clock::now() > deadline) {
-      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
-           refusal.value_or(why));
-    }
-    if (lost_race) std::this_thread::sleep_for(pause);
-  }
-}
-
 [[noreturn]] void throw_refusal(const HttpResponse& response) {
   internal::Fault fault;
   google::protobuf::util::JsonParseOptions options;
@@ -49,18 +32,37 @@ Descriptor connect_or_start(const Address& address) {
 
 }  // namespace
 
-Channel::Channel(const ClientOptions& options)
-    : token_(options.token.empty() ? environment("PERMUTED_TOKEN") : options.token) {
+Channel::Channel(const ClientOptions& options) : options_(options) {
+  if (options_.token.empty()) options_.token = environment("PERMUTED_TOKEN");
+  options_.nvrtc = nvrtc_setting(options.nvrtc);
   const std::string server =
       options.server.empty() ? environment("PERMUTED_SERVER") : options.server;
   if (!server.empty()) named_ = parse_address("server", server);
 }
 
-Address Channel::address() const { return named_ ? *named_ : private_address(); }
+Address Channel::address() const { return named_ ? *named_ : private_address(options_.nvrtc); }
 
 bool Channel::is_listening() const {
   std::string ignored;
   return static_cast<bool>(connect_to(address(), ignored));
+}
+
+// Starting fails while another daemon holds the lock but does not listen: it is starting or
+// exiting.
+Descriptor Channel::connect_or_start(const Address& address) const {
+  const auto deadline = std::chrono::steady_clock::now() + kStartPatience;
+  std::string why;
+  for (auto pause = 2ms;; pause = std::min(2 * pause, 100ms)) {
+    if (Descriptor socket = connect_to(address, why)) return socket;
+    const std::optional<std::string> refusal = start_private_daemon(address, options_.nvrtc);
+    const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
+    if ((refusal && !lost_race) || std::chrono::steady_clock::now() > deadline) {
+      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
+           refusal.value_or(why));
+    }
+    if (options_.while_waiting) options_.while_waiting();
+    if (lost_race) std::this_thread::sleep_for(pause);
+  }
 }
 
 Connection Channel::connect() const {
@@ -74,7 +76,8 @@ Connection Channel::connect() const {
     fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
   }
   return {std::move(socket),
-          where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1)};
+          where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1),
+          options_.while_waiting};
 }
 
 std::string Channel::post(std::string_view method, const std::string& body) const {
@@ -82,8 +85,8 @@ std::string Channel::post(std::string_view method, const std::string& body) cons
       .target = std::string(kServicePath).append(method),
       .headers = {{"Content-Type", "application/proto"}, {"Connect-Protocol-Version", "1"}},
       .body = body};
-  if (named_ && !named_->is_unix() && !token_.empty())
-    request.headers.emplace_back("Authorization", "Bearer " + token_);
+  if (named_ && !named_->is_unix() && !options_.token.empty())
+    request.headers.emplace_back("Authorization", "Bearer " + options_.token);
   HttpResponse response = connect().exchange(request);
   if (response.status != 200 || response.content_type != "application/proto")
     throw_refusal(response);

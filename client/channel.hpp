@@ -30,6 +30,7 @@ class Channel {
   [[nodiscard]] v1::GetStatusResponse get_status() const;
   void stop() const;
 
+  [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] bool is_private() const { return !named_; }
   [[nodiscard]] Address address() const;
   // Never starts a daemon.
@@ -42,8 +43,10 @@ class Channel {
                 bool may_repeat = true) const;
   [[nodiscard]] std::string post(std::string_view method, const std::string& body) const;
 
+  [[nodiscard]] Descriptor connect_or_start(const Address& address) const;
+
+  ClientOptions options_;  // With the environment's defaults filled in.
   std::optional<Address> named_;
-  std::string token_;
 };
 
 }  // namespace permuted

@@ -22,11 +22,14 @@ using Clock = std::chrono::steady_clock;
 // Protobuf can parse no more.
 constexpr Int kMaxResponseBytes = 2 * kGiB;
 
+constexpr Int kPauseMs = 100;
+
 // A stream for Beast on a bare socket. Asio's own would bring a reactor into the user's process,
 // and that does not survive fork.
 class TimedStream {
  public:
-  TimedStream(int socket, Clock::time_point deadline) : socket_(socket), deadline_(deadline) {}
+  TimedStream(int socket, Clock::time_point deadline, const std::function<void()>& while_waiting)
+      : socket_(socket), deadline_(deadline), while_waiting_(while_waiting) {}
 
   template <class Buffers>
   std::size_t read_some(const Buffers& buffers, error_code& error) {
@@ -69,14 +72,16 @@ class TimedStream {
   [[nodiscard]] error_code wait_for(short events) const {
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
+    if (left <= 0) return boost::asio::error::timed_out;
     pollfd request{.fd = socket_, .events = events, .revents = 0};
-    if (left <= 0 || poll(&request, 1, static_cast<int>(left)) == 0)
-      return boost::asio::error::timed_out;
+    const int pause = static_cast<int>(while_waiting_ ? std::min<Int>(left, kPauseMs) : left);
+    if (poll(&request, 1, pause) <= 0 && while_waiting_) while_waiting_();
     return {};
   }
 
   int socket_;
   Clock::time_point deadline_;
+  const std::function<void()>& while_waiting_;
 };
 
 }  // namespace
@@ -90,7 +95,7 @@ HttpResponse Connection::exchange(const HttpRequest& request, std::chrono::milli
   message.body() = {request.body.data(), request.body.size()};
   message.prepare_payload();
 
-  TimedStream stream(socket_.get(), Clock::now() + patience);
+  TimedStream stream(socket_.get(), Clock::now() + patience, while_waiting_);
   error_code error;
   // If this fails, the daemon may have refused the request early. Its answer says why.
   http::write(stream, message, error);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
 #include "client/posix.hpp"
@@ -23,8 +24,11 @@ struct HttpResponse {
 // One HTTP/1.1 connection, for one thread at a time.
 class Connection {
  public:
-  Connection(Descriptor socket, std::string host)
-      : socket_(std::move(socket)), host_(std::move(host)) {}
+  // `while_waiting` is as in ClientOptions.
+  Connection(Descriptor socket, std::string host, std::function<void()> while_waiting = {})
+      : socket_(std::move(socket)),
+        host_(std::move(host)),
+        while_waiting_(std::move(while_waiting)) {}
 
   // Blocks. Throws kUnavailable if the connection breaks, and kDeadlineExceeded after `patience`.
   HttpResponse exchange(const HttpRequest& request,
@@ -33,6 +37,7 @@ class Connection {
  private:
   Descriptor socket_;
   std::string host_;
+  std::function<void()> while_waiting_;
 };
 
 }  // namespace permuted

@@ -55,11 +55,9 @@ CUkernel load_kernel(const std::string& key, const std::string& cubin, const std
          in_quotes(entry));
   }
   check_load(found);
-  // The driver loads code lazily. Where there is a context, that need not wait for the first
-  // launch.
+  // The driver loads code lazily, but that need not wait for the first launch.
   CUfunction function = nullptr;
-  const CUresult loaded = driver().cuKernelGetFunction(&function, kernel);
-  if (loaded != CUDA_ERROR_INVALID_CONTEXT) check_load(loaded);
+  check_load(driver().cuKernelGetFunction(&function, kernel));
   return kernel;
 }
 

@@ -6,7 +6,8 @@
 
 namespace permuted {
 
-// It launches in any context. Safe during stream capture. Throws kNotFound if there is no `entry`.
+// Needs a current context, but the kernel launches in any. Safe during stream capture. Throws
+// kNotFound if there is no `entry`.
 CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry);
 
 // Lets the kernel have this much dynamic shared memory. Returns its limit, which only ever rises.

@@ -20,8 +20,8 @@ const LoadedKernel& KernelStore::get(const Permutation& permutation, const Probl
 
 void KernelStore::get_all(const Permutation& pattern, std::span<const ExtentRange> ranges) {
   const std::vector<Permutation> permutations =
-      one_of_each_class(pattern, ranges, !strategy_.empty());
-  const int device = current_device();
+      one_of_each_class(pattern, ranges, forces_strategy_);
+  const int device = this->device();
   std::vector<Key> keys;
   keys.reserve(permutations.size());
   for (const Permutation& permutation : permutations)
@@ -37,7 +37,7 @@ void KernelStore::get_all(const Permutation& pattern, std::span<const ExtentRang
 }
 
 KernelStore::Key KernelStore::key_of(const Canonical& problem, int device) const {
-  return {device, classify(problem, !strategy_.empty())};
+  return {device, classify(problem, forces_strategy_)};
 }
 
 const LoadedKernel* KernelStore::find(const Key& key) {
@@ -57,7 +57,7 @@ v1::Kernel KernelStore::fetch(v1::Problem problem, int device) const {
   v1::GetKernelRequest request;
   *request.mutable_problem() = std::move(problem);
   request.set_arch(info.arch);
-  request.set_strategy(strategy_);
+  request.set_strategy(channel_.options().strategy);
   request.set_gpu_model(info.model);
   request.set_recipe_version(kRecipeVersion);
   return std::move(*channel_.get_kernel(request).mutable_kernel());

@@ -13,7 +13,13 @@ namespace permuted {
 class KernelStore {
  public:
   explicit KernelStore(const ClientOptions& options)
-      : channel_(options), strategy_(options.strategy == "auto" ? "" : options.strategy) {}
+      : channel_(options),
+        forces_strategy_(!options.strategy.empty() && options.strategy != "auto") {}
+
+  // The one that a call from this thread is for.
+  [[nodiscard]] int device() const {
+    return channel_.options().device ? *channel_.options().device : current_device();
+  }
 
   // The three describe one problem; the alignments of `problem` count. The daemon is asked only for
   // a new Class, and no lock is held meanwhile.
@@ -34,7 +40,7 @@ class KernelStore {
   [[nodiscard]] v1::Kernel fetch(v1::Problem problem, int device) const;
 
   Channel channel_;
-  std::string strategy_;  // Empty unless one is forced.
+  bool forces_strategy_;
   std::shared_mutex mutex_;
   std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by mutex_.
 };

@@ -12,15 +12,16 @@ namespace permuted {
 constexpr Int kDefaultSharedLimit = 48 * kKiB;
 
 LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
-    : recipe_(from_wire(kernel.recipe())),
-      device_(device),
-      kernel_(load_kernel(kernel.key(), kernel.cubin(), recipe_.entry)) {
+    : recipe_(from_wire(kernel.recipe())), device_(device) {
+  const DeviceScope scope(device);
+  kernel_ = load_kernel(kernel.key(), kernel.cubin(), recipe_.entry);
   if (recipe_.shared_bytes > kDefaultSharedLimit)
     allow_shared_bytes(kernel_, device, static_cast<int>(recipe_.shared_bytes));
 }
 
 void LoadedKernel::launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source,
                           CUstream stream) const {
+  const DeviceScope scope(device_);
   std::array<TensorMap, 2> maps;
   for (std::size_t i = 0; i < binding.maps.size(); ++i) {
     const auto& [arguments, offset] = binding.maps[i];

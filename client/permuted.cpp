@@ -1,7 +1,10 @@
 #include <permuted/permuted.hpp>
 
+#include "client/explanation.hpp"
 #include "client/kernel_store.hpp"
+#include "client/wire.hpp"
 #include "core/host_copy.hpp"
+#include "core/overlap.hpp"
 
 namespace permuted {
 namespace {
@@ -30,7 +33,7 @@ class Kernel::State {
         permutation_(std::move(permutation)),
         problem_(lower(permutation_)) {
     if (problem_.elements() == 0) return;
-    device_ = current_device();
+    device_ = store_->device();
     const Canonical canonical = canonicalize(problem_);
     kernel_ = &store_->get(permutation_, problem_, canonical, device_);
     binding_ = bind_problem(kernel_->recipe(), canonical);
@@ -72,12 +75,34 @@ void Client::launch(const Permutation& permutation, void* destination, const voi
   Problem problem = lower(permutation);
   if (problem.elements() == 0) return;
   check_addresses(problem, address_of(destination), address_of(source));
-  launch_with_real_alignment(*store_, permutation, problem, current_device(),
+  launch_with_real_alignment(*store_, permutation, problem, store_->device(),
                              address_of(destination), address_of(source), stream);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {
   store_->get_all(permutation, ranges);
+}
+
+Explanation Client::explain(const Permutation& permutation, const std::string& arch) const {
+  lower(permutation);
+  const ClientOptions& options = store_->channel().options();
+  v1::ExplainRequest request;
+  *request.mutable_problem() = to_wire(permutation);
+  request.set_strategy(options.strategy);
+  request.set_arch(arch);
+  if (arch.empty() && options.device) {
+    const DeviceInfo info = describe_device(*options.device);
+    request.set_arch(info.arch);
+    request.set_gpu_model(info.model);
+  }
+  const v1::ExplainResponse response = store_->channel().explain(request);
+  return {response.strategy(), response.predicted_share(), to_text(response)};
+}
+
+bool may_overlap(const Permutation& permutation, const void* destination, const void* source) {
+  const Problem problem = lower(permutation);
+  const auto distance = static_cast<Int>(address_of(destination) - address_of(source));
+  return problem.elements() > 0 && overlap_between(problem, distance) != Overlap::kNo;
 }
 
 std::vector<std::int64_t> result_shape(const Permutation& permutation) {

@@ -65,31 +65,31 @@ std::string default_cache_directory() {
   return home.starts_with('/') ? home + "/.cache/permuted" : "";
 }
 
-std::string nvrtc_setting() {
-  const std::string named = environment("PERMUTED_NVRTC");
-  return named.find('/') == std::string::npos ? named : fs::absolute(named).string();
+std::string nvrtc_setting(const std::string& named) {
+  const std::string path = named.empty() ? environment("PERMUTED_NVRTC") : named;
+  return path.find('/') == std::string::npos ? path : fs::absolute(path).string();
 }
 
-Address private_address() {
+Address private_address(const std::string& nvrtc) {
   std::string settings = default_cache_directory();
   for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_PROGRAM"}) {
     // An empty mask hides every device, so it differs from none.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
-  settings += nvrtc_setting();
+  settings += nvrtc;
   boost::crc_32_type digest;
   digest.process_bytes(settings.data(), settings.size());
   return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
                               digest.checksum())};
 }
 
-std::optional<std::string> start_private_daemon(const Address& address) {
+std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc) {
   // Unlike a pipe, a file cannot keep us waiting if another thread forks while it is open.
   const Descriptor errors(memfd_create("permuted-errors", MFD_CLOEXEC));
-  const pid_t starter =
-      spawn(daemon_program(),
-            {"permuted", "serve", "--detach", "--idle-exit", "600", "--listen", to_string(address)},
-            {-1, -1, errors.get()});
+  const pid_t starter = spawn(daemon_program(),
+                              {"permuted", "serve", "--detach", "--idle-exit", "600", "--nvrtc",
+                               nvrtc, "--listen", to_string(address)},
+                              {-1, -1, errors.get()});
   if (wait_for_exit(starter) == 0) return std::nullopt;
   return read_whole(errors.get(), kMiB).value_or("");
 }

@@ -111,7 +111,7 @@ v1::CompileRequest compile_request(const ProgramSource& source) {
 
 Program Client::compile(const ProgramSource& source) const {
   v1::CompileRequest request = compile_request(source);
-  const int device = current_device();
+  const int device = store_->device();
   if (source.arch.empty()) request.set_arch(architecture_of(device));
   return Program(std::make_shared<const Program::State>(
       Program::State{store_->channel().compile(request), device}));

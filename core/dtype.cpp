@@ -15,7 +15,7 @@ struct Spellings {
 };
 
 // Numbers in aliases count bits, as in "i8". NumPy's byte codes would clash with them.
-constexpr std::array<Spellings, 18> kDTypes{{
+constexpr std::array<Spellings, 23> kDTypes{{
     {{"float32", 4, 4}, {"fp32", "f32", "single"}},
     {{"float16", 2, 2}, {"fp16", "f16", "half"}},
     {{"bfloat16", 2, 2}, {"bf16"}},
@@ -34,6 +34,12 @@ constexpr std::array<Spellings, 18> kDTypes{{
     {{"complex32", 4, 2}, {"c32", "chalf"}},
     {{"complex64", 8, 4}, {"c64"}},
     {{"complex128", 16, 8}, {"c128", "cdouble"}},
+    // For any other type: its elements are moved, but are no numbers.
+    {{"bits8", 1, 1}, {}},
+    {{"bits16", 2, 2}, {}},
+    {{"bits32", 4, 4}, {}},
+    {{"bits64", 8, 8}, {}},
+    {{"bits128", 16, 8}, {}},
 }};
 
 // Words that mean one width in NumPy and another in PyTorch, with PyTorch's meaning.

@@ -1,5 +1,7 @@
 #include "core/text.hpp"
 
+#include <fmt/core.h>
+
 #include <boost/locale/utf.hpp>
 #include <iterator>
 
@@ -18,6 +20,10 @@ std::string as_utf8(std::string_view bytes) {
     copied = at = start + 1;
   }
   return text.append(copied, bytes.end());
+}
+
+std::string field_line(std::string_view name, std::string_view value) {
+  return value.empty() ? "" : fmt::format("{:<11}{}\n", name, value);
 }
 
 }  // namespace permuted

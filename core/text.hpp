@@ -1,4 +1,4 @@
-// Users' text, on its way into generated source or a message.
+// Text on its way into generated source, a message or a report.
 #pragma once
 
 #include <string>
@@ -16,5 +16,9 @@ constexpr bool is_identifier(std::string_view text) {
 
 // Protobuf's strings must be UTF-8. A byte that is not valid there is taken as Latin-1.
 std::string as_utf8(std::string_view bytes);
+
+// One line of a report for people, or nothing for an empty value. With no name it continues the
+// line before.
+std::string field_line(std::string_view name, std::string_view value);
 
 }  // namespace permuted

@@ -29,6 +29,7 @@ FORBIDDEN = {
     "server/codegen": (*PURE, "client/"),
     "core/include": PRIVATE,
     "client/include": PRIVATE,
+    "client/python": PRIVATE,
 }
 
 
@@ -42,7 +43,8 @@ def faults_in(path: str, text: str) -> Iterator[str]:
 
 
 def main() -> int:
-    paths = [path for layer in LAYERS for path in sorted((ROOT / layer).rglob("*.[ch]*"))]
+    paths = [path for layer in LAYERS for path in sorted((ROOT / layer).rglob("*"))]
+    paths = [path for path in paths if path.suffix in (".cpp", ".hpp", ".h")]
     faults = [f for path in paths for f in faults_in(str(path.relative_to(ROOT)), path.read_text())]
     print("\n".join(faults) or f"includes: {len(paths)} files point the right way")
     return 1 if faults else 0

@@ -80,10 +80,35 @@ install_build_tools() {
   toolkit_root >/dev/null || install_python_packages nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
 }
 
+install_python_headers() {
+  python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+    install_system_packages python3-dev
+}
+
+# PyPI's PyTorch brings gigabytes of CUDA, so the one for the CPU comes from conda-forge. Without
+# micromamba, the tests that need it skip.
+frameworks=$root/.deps/frameworks
+install_frameworks() {
+  [[ ! -e $frameworks/stamp ]] && command -v micromamba >/dev/null || return 0
+  echo "dev: installing PyTorch and JAX into $frameworks" >&2
+  local version
+  version=$("$tools/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  micromamba create --quiet --yes --prefix "$frameworks" --channel conda-forge "python=$version" \
+    'pytorch-cpu>=2.8' 'libblas=*=*openblas' pip >&2
+  "$frameworks/bin/pip" install --quiet --disable-pip-version-check jax einops pytest >&2
+  touch "$frameworks/stamp"
+}
+
+frameworks_python() {
+  if [[ -e $frameworks/stamp ]]; then echo "$frameworks/bin/python"; else echo "$tools/python"; fi
+}
+
 install_test_tools() {
   find_boost
   install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl
-  install_python_packages numpy einops pytest
+  install_python_packages numpy einops pytest ml_dtypes nanobind==2.9.2
+  install_python_headers
+  install_frameworks
 }
 
 # clang-format's output changes between versions, so it is pinned.

@@ -77,6 +77,16 @@ foreach(script IN LISTS scripts)
            python3 -B -m pytest -q -p no:cacheprovider ${script})
 endforeach()
 
+# Those that need PyTorch or JAX run where dev has put them, and skip if it could not.
+set(PERMUTED_FRAMEWORKS_PYTHON python3 CACHE STRING "A Python that has PyTorch and JAX")
+file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  set(python $<IF:$<IN_LIST:${name},test_torch$<SEMICOLON>test_frameworks>,${PERMUTED_FRAMEWORKS_PYTHON},python3>)
+  add_test(NAME python.${name} COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+           ${python} -B -m pytest -q -rs -p no:cacheprovider ${script})
+endforeach()
+
 foreach(benchmark calibrate latency second_process)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE daemon_support)

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "client/channel.hpp"
+#include "client/explanation.hpp"
 #include "client/wire.hpp"
 #include "core/error.hpp"
 #include "server/cli/commands.hpp"
@@ -77,19 +78,7 @@ void explain_command(const CommonOptions& common, const KernelOptions& options) 
                                        {"plan", to_array(response.plan())},
                                        {"alternatives", alternatives}}));
   }
-  print_field("result", fmt::format("({})", fmt::join(response.result_shape(), ", ")));
-  print_field("canonical", response.canonical());
-  print_field("class", response.problem_class());
-  if (response.predicted_share() > 0) {
-    print_field("strategy",
-                fmt::format("{} for {}{}, predicted {:.3f} of copy speed", response.strategy(),
-                            response.arch(), response.tuned() ? " (tuned)" : "",
-                            response.predicted_share()));
-  }
-  for (int i = 0; i < response.plan_size(); ++i)
-    print_field(i == 0 ? "plan" : "", response.plan(i));
-  for (const auto& other : response.alternatives())
-    print_field("lost", other.strategy() + ": " + other.reason());
+  fmt::print("{}", to_text(response));
 }
 
 void tune_command(const CommonOptions& common, const KernelOptions& options) {

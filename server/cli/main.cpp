@@ -304,11 +304,16 @@ class CommandLine {
         .add_option("--idle-exit", idle_seconds_,
                     "Exit after this long with no call (default never)")
         ->type_name("SECONDS");
+    command.add_option("--nvrtc", nvrtc_, "The library (default $PERMUTED_NVRTC, or a search)")
+        ->type_name("FILE");
     command.add_flag("--detach", daemon_.detaches, "Return once it listens; it logs to SOCKET.log");
   }
 
   void serve() {
-    if (daemon_.addresses.empty()) daemon_.addresses.push_back(private_address());
+    const std::string nvrtc = nvrtc_setting(nvrtc_);
+    // Workers inherit it.
+    setenv("PERMUTED_NVRTC", nvrtc.c_str(), 1);
+    if (daemon_.addresses.empty()) daemon_.addresses.push_back(private_address(nvrtc));
     daemon_.cache_directory = daemon_.cache_directory.empty()
                                   ? default_cache_directory()
                                   : std::filesystem::absolute(daemon_.cache_directory).string();
@@ -342,6 +347,7 @@ class CommandLine {
   DaemonSettings daemon_;
   std::uint32_t idle_seconds_ = 0;
   Int compile_seconds_ = CompileLimits().time.count();
+  std::string nvrtc_;
   std::string worker_uuid_;
 };
 

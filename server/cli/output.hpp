@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/text.hpp"
+
 namespace permuted {
 
 using Json = nlohmann::ordered_json;
@@ -13,9 +15,8 @@ inline std::string to_line(const Json& object) {
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// One line of a report for people. With no name it continues the line before.
 inline void print_field(std::string_view name, std::string_view value) {
-  if (!value.empty()) fmt::print("{:<11}{}\n", name, value);
+  fmt::print("{}", field_line(name, value));
 }
 
 template <class Repeated>

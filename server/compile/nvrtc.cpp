@@ -103,11 +103,14 @@ std::string build_id(const link_map& library) {
                      fs::last_write_time(library.l_name).time_since_epoch().count());
 }
 
-// A toolkit and NVIDIA's wheels both keep them beside the library's folder.
+// They lie beside the library's folder, except in NVIDIA's wheels for CUDA 12.
 std::string headers_beside(const fs::path& library) {
   std::error_code ignored;
-  const fs::path folder = fs::canonical(library, ignored).parent_path().parent_path() / "include";
-  return fs::exists(folder / "cuda_fp16.h", ignored) ? folder : "";
+  const fs::path root = fs::canonical(library, ignored).parent_path().parent_path();
+  for (const fs::path& folder : {root / "include", root.parent_path() / "cuda_runtime/include"}) {
+    if (fs::exists(folder / "cuda_fp16.h", ignored)) return folder;
+  }
+  return "";
 }
 
 }  // namespace

@@ -74,8 +74,6 @@ bool detach(const DaemonSettings& settings) {
   dup2(nothing.get(), STDIN_FILENO);
   dup2(nothing.get(), STDOUT_FILENO);
   dup2(log ? log.get() : nothing.get(), STDERR_FILENO);
-  // Workers inherit it, in another directory.
-  setenv("PERMUTED_NVRTC", nvrtc_setting().c_str(), 1);
   std::error_code ignored;
   std::filesystem::current_path("/", ignored);
   return true;

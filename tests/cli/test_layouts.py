@@ -1,5 +1,6 @@
 """`permuted layout`, `permuted tma`, and layouts in `permuted run`."""
 
+import itertools
 import json
 import xml.etree.ElementTree as ET
 
@@ -27,7 +28,7 @@ def test_layout_lists_offsets_with_the_first_mode_fastest(permuted):
 def test_the_picture_has_one_colour_for_each_bank(permuted):
     permuted("layout", ATOM, "--svg", "atom.svg")
     shapes = list(ET.parse(permuted.folder / "atom.svg").getroot())
-    cells = [(a, b) for a, b in zip(shapes, shapes[1:], strict=False) if a.get("stroke")]
+    cells = [(a, b) for a, b in itertools.pairwise(shapes) if a.get("stroke")]
     colours = {int(text.text): rect.get("fill") for rect, text in cells[512:]}
     assert len(set(colours.values())) == 32
     assert sorted(int(text.text) for _, text in cells[:512]) == list(range(512))

@@ -3,6 +3,7 @@
 //
 // An IPC handle holds the size of its allocation in its first eight bytes.
 // While the file $MOCK_CUDA_FAULT exists, a launch causes a sticky error.
+// $MOCK_CUDA_VERSION is the driver's version, such as 12040.
 #include <unistd.h>
 
 #include <atomic>
@@ -49,7 +50,10 @@ CUresult copy(void* to, const void* from, std::size_t bytes) {
 int mock_launch_count() { return launches; }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return give(version, 13000); }
+CUresult cuDriverGetVersion(int* version) {
+  const char* named = std::getenv("MOCK_CUDA_VERSION");
+  return give(version, named == nullptr ? 13000 : std::stoi(named));
+}
 CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "CUDA_ERROR_MOCK"); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "a mock fault"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 1); }

@@ -1,6 +1,7 @@
 /// libpermuted: changes the memory layout of GPU tensors at the speed of a plain copy.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <permuted/error.hpp>
 #include <permuted/permutation.hpp>
@@ -37,12 +38,28 @@ struct ClientOptions {
   /// Forces "tiled", "direct", "generic" or "tma". A kernel that it cannot serve is then an Error
   /// that names the rule.
   std::string strategy{};
+  /// The ordinal of the one device that kernels are for. By default it is the calling thread's
+  /// current device, or device 0 if it has none.
+  std::optional<int> device{};
+  /// The NVRTC library for a private daemon. Empty means $PERMUTED_NVRTC, or else a search.
+  std::string nvrtc{};
+  /// Called on the waiting thread, about ten times a second and after each signal, while the daemon
+  /// is awaited. It may throw, which ends the call.
+  std::function<void()> while_waiting{};
+};
+
+struct Explanation {
+  std::string strategy;
+  /// Of the speed of a plain copy. Zero for an empty tensor.
+  double predicted_share = 0;
+  /// The plan, and why each other strategy lost. It is for people, and may change.
+  std::string text;
 };
 
 /// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so most
 /// new shapes need no call. Safe from any thread; copies share what is kept.
 ///
-/// Kernels are for the calling thread's current device, or device 0 if it has none.
+/// Where the calling thread has no context of a kernel's device, that device's primary one is used.
 class PERMUTED_EXPORT Client {
  public:
   explicit Client(const ClientOptions& options = {});
@@ -58,6 +75,10 @@ class PERMUTED_EXPORT Client {
   /// through `ranges`. Later calls for those shapes never wait.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
+  /// With no `arch` it is for this client's device, if it names one, or else the daemon's first.
+  [[nodiscard]] Explanation explain(const Permutation& permutation,
+                                    const std::string& arch = "") const;
+
   /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
   /// must be yours and on a Unix socket. A compile error is an Error that holds NVRTC's log.
   [[nodiscard]] Program compile(const ProgramSource& source) const;
@@ -68,6 +89,10 @@ class PERMUTED_EXPORT Client {
 
 /// Checks a Permutation, and returns the shape of its result.
 PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
+
+/// Whether the two views share a byte, or may: such a launch is refused.
+PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const void* destination,
+                                 const void* source);
 
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
 PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination,

@@ -1,0 +1,67 @@
+#include <nanobind/ndarray.h>
+
+#include "bindings.hpp"
+
+namespace permuted::python {
+namespace {
+
+void raise_error(const std::exception_ptr& thrown, void* fault_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    auto* type = static_cast<PyObject*>(fault_type);
+    if (error.code() == Code::kInvalidArgument) {
+      const bool is_of_type = text.substr(0, text.find(':')).ends_with("dtype");
+      type = is_of_type ? PyExc_TypeError : PyExc_ValueError;
+    }
+    if (error.code() == Code::kNotFound) type = PyExc_LookupError;
+    PyErr_SetObject(
+        type, nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).ptr());
+  }
+}
+
+// What a DLPack capsule says. It keeps the producer's memory alive.
+struct Borrowed {
+  nb::ndarray<nb::ro> array;
+};
+
+void bind_dlpack(nb::module_& module) {
+  const auto list = [](const std::int64_t* items, std::size_t count) {
+    return std::vector(items, items + count);
+  };
+  nb::class_<Borrowed>(module, "Borrowed")
+      .def(nb::init<nb::ndarray<nb::ro>>())
+      .def_prop_ro(
+          "pointer",
+          [](const Borrowed& self) { return reinterpret_cast<Address>(self.array.data()); })
+      .def_prop_ro(
+          "shape",
+          [=](const Borrowed& self) { return list(self.array.shape_ptr(), self.array.ndim()); })
+      .def_prop_ro(
+          "strides",
+          [=](const Borrowed& self) { return list(self.array.stride_ptr(), self.array.ndim()); })
+      .def_prop_ro("type_code", [](const Borrowed& self) { return self.array.dtype().code; })
+      .def_prop_ro("bits", [](const Borrowed& self) {
+        return self.array.dtype().bits * self.array.dtype().lanes;
+      });
+}
+
+}  // namespace
+}  // namespace permuted::python
+
+NB_MODULE(_native, module) {  // NOLINT: the macro's own code
+  namespace python = permuted::python;
+  PyObject* fault = PyErr_NewExceptionWithDoc(
+      "permuted.Error", "A failure that is not bad input, such as a missing driver or daemon.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nanobind::handle(fault);
+  module.attr("version") = PERMUTED_VERSION;
+  nanobind::register_exception_translator(python::raise_error, fault);
+  // Clients live as long as the process.
+  nanobind::set_leak_warnings(false);
+  python::bind_dlpack(module);
+  python::bind_permutes(module);
+  python::bind_layouts(module);
+  python::bind_kernels(module);
+}

@@ -1,0 +1,33 @@
+"""Changes the memory layout of GPU tensors at the speed of a plain copy.
+
+    y = permuted.permute(x, (0, 3, 1, 2))
+    y = permuted.rearrange(x, "b h w c -> b c h w")
+
+PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
+"""
+
+from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
+from permuted._native import Error
+from permuted._native import version as __version__
+from permuted._permutes import contiguous, copy, permute, rearrange, repeat, transpose
+from permuted._plans import Explanation, explain, prepare
+from permuted._programs import Function, Program, compile
+
+__all__ = [
+    "Error",
+    "Explanation",
+    "Function",
+    "Program",
+    "__version__",
+    "compile",
+    "contiguous",
+    "copy",
+    "explain",
+    "layout",
+    "permute",
+    "prepare",
+    "rearrange",
+    "repeat",
+    "tma",
+    "transpose",
+]

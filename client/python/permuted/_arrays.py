@@ -1,0 +1,68 @@
+"""Any framework's array as plain numbers."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from permuted import _driver
+
+HOST = -1
+
+_NAMED_TYPES = {
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bool", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
+    *("complex32", "complex64", "complex128"),
+}
+
+
+@dataclass(slots=True)
+class Array:
+    pointer: int
+    shape: Sequence[int]
+    strides: Sequence[int]  # In elements.
+    dtype: str
+    device: int  # Or HOST.
+    stream: int = 0  # Where its framework queues work. 0 is the legacy default stream.
+    owner: Any = None  # Keeps borrowed memory alive.
+    # Its framework cannot be told of our stream, so the host must wait for the work.
+    is_unordered: bool = False
+
+
+def dtype_name(name: str, itemsize: int) -> str:
+    """A type that the library has no name for is moved as opaque bytes."""
+    if name in _NAMED_TYPES:
+        return name
+    if itemsize not in (1, 2, 4, 8, 16):
+        raise TypeError(f"dtype: {name} has {itemsize} bytes, but elements have 1, 2, 4, 8 or 16")
+    return f"bits{8 * itemsize}"
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+    return strides
+
+
+def element_strides(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> list[int]:
+    if any(stride % itemsize for extent, stride in zip(shape, strides, strict=True) if extent > 1):
+        raise ValueError(f"strides: {tuple(strides)} bytes must be whole elements of {itemsize}")
+    return [stride // itemsize for stride in strides]
+
+
+def place_of(device: int) -> str:
+    return "the host" if device == HOST else f"cuda:{device}"
+
+
+@contextlib.contextmanager
+def joined(arrays: Sequence[Array], device: int, stream: int) -> Iterator[None]:
+    """Work that is queued on `stream` within takes its turn on every array's own stream."""
+    others = {array.stream for array in arrays} - {stream}
+    for other in others:
+        _driver.order_streams(device, other, stream)
+    yield
+    for other in others:
+        _driver.order_streams(device, stream, other)
+    if any(array.is_unordered for array in arrays):
+        _driver.synchronize(device, stream)

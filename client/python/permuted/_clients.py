@@ -1,0 +1,50 @@
+"""One client for each device, and the NVRTC that their daemon should use."""
+
+import ctypes.util
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from permuted import _driver
+from permuted._native import Client, Error
+
+# By major version, newest first: the wheel, and where it puts the library.
+_WHEELS = {
+    13: ("nvidia-cuda-nvrtc", "nvidia/cu13/lib"),
+    12: ("nvidia-cuda-nvrtc-cu12", "nvidia/cuda_nvrtc/lib"),
+}
+
+
+def _installed(major: int) -> Iterator[str]:
+    name = f"libnvrtc.so.{major}"
+    toolkits = filter(None, (os.environ.get("CUDA_HOME"), sys.prefix, "/usr/local/cuda"))
+    folders = [Path(entry, _WHEELS[major][1]) for entry in sys.path]
+    folders += [Path(root, folder) for root in toolkits for folder in ("lib64", "lib")]
+    yield from (str(folder.absolute() / name) for folder in folders if (folder / name).exists())
+    if ctypes.util.find_library("nvrtc") == name:
+        yield name
+
+
+def find_nvrtc() -> str:
+    """The newest one whose kernels the driver can load."""
+    if os.environ.get("PERMUTED_NVRTC") or os.environ.get("PERMUTED_SERVER"):
+        return os.environ.get("PERMUTED_NVRTC", "")
+    version = _driver.version()
+    usable = [major for major in _WHEELS if version is None or major <= version[0]]
+    for major in usable:
+        for path in _installed(major):
+            return path
+    driver = "" if version is None else "the driver supports CUDA {}.{}, and ".format(*version)
+    if not usable:
+        raise Error(f"{driver}permuted needs 12.0. Install NVIDIA driver 525 or later")
+    raise Error(
+        f"{driver}NVRTC {usable[0]} was not found. Run: pip install {_WHEELS[usable[0]][0]}"
+    )
+
+
+@functools.cache
+def client_for(device: int | None) -> Client:
+    """With no device, it follows the calling thread's."""
+    return Client(device, find_nvrtc())

@@ -1,0 +1,63 @@
+"""Plain tensors in eager mode. What must be traced or differentiated goes to _torch_ops."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from permuted._arrays import HOST, Array, dtype_name
+
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+
+def _public_stream(device: int) -> int:
+    return int(torch.cuda.current_stream(device).cuda_stream)
+
+
+# The public way takes half the time of a whole call.
+_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
+
+
+def needs_operator(x: Any) -> bool:
+    """Whether PyTorch itself must see what is done to this tensor."""
+    return bool(
+        torch.compiler.is_compiling()
+        or type(x) not in _PLAIN_TYPES
+        or (x.requires_grad and torch.is_grad_enabled())
+        or x.is_conj()
+        or x.is_neg()
+        or x.is_meta
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+    )
+
+
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith("q"):
+        raise TypeError(f"dtype: {dtype} is quantized; permute the tensor's int_repr()")
+    return dtype_name(name, dtype.itemsize)
+
+
+def describe(x: Any, writes: bool) -> Array:
+    if x.layout is not torch.strided or x.is_nested:
+        raise TypeError(f"the tensor must be strided and not nested, but is {x.layout}")
+    if writes:
+        torch.autograd.graph.increment_version(x)
+    if x.is_cuda:
+        device = x.get_device()
+        stream = _current_stream(device)
+    elif x.is_cpu:
+        device, stream = HOST, 0
+    else:
+        raise TypeError(f"the tensor is on {x.device}, which is neither CUDA nor the host")
+    return Array(x.data_ptr(), x.shape, x.stride(), _name_of(x.dtype), device, stream)
+
+
+def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
+    result = like.new_empty(shape)
+    return result, result.data_ptr()

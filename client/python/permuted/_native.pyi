@@ -1,0 +1,132 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+version: str
+
+class Error(RuntimeError): ...
+
+class Borrowed:
+    pointer: int
+    shape: list[int]
+    strides: list[int]
+    type_code: int
+    bits: int
+    def __init__(self, capsule: object, /) -> None: ...
+
+class Permutation:
+    axes: Sequence[int]
+    pattern: str
+    sizes: Mapping[str, int]
+    destination_strides: Sequence[int]
+    source_alignment: int
+    source_layout: str
+    destination_layout: str
+    def __init__(self, dtype: str, shape: Sequence[int], strides: Sequence[int], /) -> None: ...
+    def result_shape(self) -> list[int]: ...
+    def may_overlap(self, destination: int, source: int, /) -> bool: ...
+    def run_on_host(self, destination: int, source: int, /) -> None: ...
+
+class Explanation:
+    strategy: str
+    predicted_share: float
+    text: str
+
+class Client:
+    def __init__(self, device: int | None, nvrtc: str, /) -> None: ...
+    def launch(
+        self, permutation: Permutation, destination: int, source: int, stream: int, /
+    ) -> None: ...
+    def prepare(self, permutation: Permutation, ranges: Sequence[Sequence[int]], /) -> None: ...
+    def explain(self, permutation: Permutation, arch: str, /) -> Explanation: ...
+    def compile(self, source: ProgramSource, /) -> Program: ...
+
+class Layout:
+    shape: Any
+    stride: Any
+    def __init__(self, shape: Any, stride: Any, /) -> None: ...
+
+class Swizzle:
+    fields: tuple[int, int, int]
+    def __init__(self, bits: int, base: int, shift: int, /) -> None: ...
+    def size(self) -> int: ...
+    def bytes_to_elements(self, element_bits: int, /) -> Swizzle: ...
+
+class ComposedLayout:
+    outer: Swizzle | Layout | None
+    offset: int
+    inner: Layout
+    @overload
+    def __init__(self, inner: Layout, /) -> None: ...
+    @overload
+    def __init__(self, outer: Swizzle | Layout, offset: int, inner: Layout, /) -> None: ...
+    def cosize(self) -> int: ...
+    def to_svg(self, element_bits: int, /) -> str: ...
+
+def coalesce(layout: Layout, /) -> Layout: ...
+def composition(a: Layout, b: Layout, /) -> Layout: ...
+def complement(layout: Layout, extent: int, /) -> Layout: ...
+def right_inverse(layout: Layout, /) -> Layout: ...
+def left_inverse(layout: Layout, /) -> Layout: ...
+def logical_divide(layout: Layout, tile: Layout, /) -> Layout: ...
+def logical_product(tile: Layout, copies: Layout, /) -> Layout: ...
+def parse_layout(text: str, /) -> ComposedLayout: ...
+
+class _MapForm:
+    def check(self, arch: str, /) -> list[tuple[str, str, str]]: ...
+    def plan(self, arch: str, name: str, /) -> TensorMapPlan: ...
+    def encode(self) -> bytes: ...
+
+class TensorDescriptor(_MapForm):
+    def __init__(
+        self,
+        base: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        block_shape: Sequence[int],
+        dtype: str,
+        padding: str,
+        swizzle_bytes: int | None,
+        /,
+    ) -> None: ...
+
+class TensorMapArguments(_MapForm):
+    def __init__(self, *fields: Any) -> None: ...
+    def fields(self) -> tuple[Any, ...]: ...
+
+class TensorMapPlan:
+    arguments: TensorMapArguments
+    swizzle_bytes: int
+    boxes: list[int]
+    shared_layout: ComposedLayout | None
+    shared_bytes: int
+    shared_alignment: int
+    source: str
+    warnings: list[str]
+
+class ProgramSource:
+    text: str
+    headers: dict[str, str]
+    include_directories: list[str]
+    name_expressions: list[str]
+    defines: dict[str, str]
+    options: list[str]
+    arch: str
+    @staticmethod
+    def read(path: str, /) -> ProgramSource: ...
+
+class Function:
+    parameter_bytes: list[int] | None
+    def launch(
+        self,
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+        stream: int,
+        arguments: Sequence[bytes],
+        /,
+    ) -> None: ...
+
+class Program:
+    log: str
+    cache: str
+    def function(self, name: str, /) -> Function: ...

@@ -1,0 +1,210 @@
+"""PyTorch, on the host and, where there is one, on a GPU."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cases import random_pattern
+
+import permuted
+from permuted import tma
+
+torch = pytest.importorskip("torch")
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+def noise(shape, dtype, device):
+    raw = torch.randint(0, 256, (*shape, dtype.itemsize), dtype=torch.uint8, device=device)
+    return raw.view(dtype).squeeze(-1)
+
+
+def bytes_of(x):
+    return x.unsqueeze(-1).contiguous().view(torch.uint8)
+
+
+@pytest.mark.parametrize(
+    "name", ["uint8", "float8_e4m3fn", "float8_e8m0fnu", "bfloat16", "float32", "complex128"]
+)
+def test_views_of_every_width(device, name):
+    x = noise((9, 70, 131), getattr(torch, name), device)[1:, ::2, 3:]
+    result = permuted.permute(x, (2, 0, 1))
+    assert (result.dtype, result.device, result.is_contiguous()) == (x.dtype, x.device, True)
+    assert torch.equal(bytes_of(result), bytes_of(x.permute(2, 0, 1)))
+
+
+def test_conjugated_and_negated_views(device):
+    x = torch.randn(5, 7, dtype=torch.complex64, device=device)
+    for view in (x.conj(), x.conj().imag):
+        result = permuted.transpose(view)
+        assert not result.is_conj() and not result.is_neg()
+        assert torch.equal(result, view.T)
+    out = torch.empty_like(x)
+    permuted.copy(out.conj(), x)
+    assert torch.equal(out, x.conj())
+
+
+def test_overlap_and_the_version_counter(device):
+    x = torch.randn(8000, 5, 5, device=device)
+    expected, version = x.mT.clone(), x._version
+    assert permuted.permute(x, (0, 2, 1), out=x) is x
+    assert torch.equal(x, expected)
+    assert x._version > version
+
+
+def test_gradients(device):
+    x = torch.randn(2, 6, 3, dtype=torch.float64, device=device, requires_grad=True)
+    for function in (
+        lambda x: permuted.permute(x, (-1, 0, 1)),
+        lambda x: permuted.rearrange(x, "a (b c) d -> c (d a) b", c=2),
+        lambda x: permuted.repeat(x, "a ... -> (n a) ... 2", n=2),
+        lambda x: permuted.copy(x.new_zeros(2, 2, 6, 3), x),
+    ):
+        assert torch.autograd.gradcheck(function, x, check_forward_ad=True)
+        assert torch.autograd.gradgradcheck(function, x)
+    assert torch.equal(torch.vmap(permuted.transpose)(x), x.mT)
+    with pytest.raises(ValueError, match="axis 0 is repeated"):
+        permuted.permute(x, (0, 0, 1))
+
+
+def test_patterns_mean_the_same_with_gradients():
+    rng = np.random.default_rng(0)
+    for turn in range(300):
+        pattern, shape, sizes = random_pattern(rng, repeats=turn % 2)
+        x = torch.randn(shape)
+        plain = permuted.repeat(x, pattern, **sizes)
+        assert torch.equal(permuted.repeat(x.requires_grad_(), pattern, **sizes), plain), pattern
+
+
+def test_compile_takes_the_whole_graph_once_for_all_sizes(device):
+    def model(x):
+        heads = permuted.rearrange(x * 2, "b t (h d) -> b h d t", h=4)
+        twice = permuted.repeat(permuted.contiguous(heads[..., 1:]), "b h ... -> b (h 2) ...")
+        return permuted.copy(torch.empty_like(twice), permuted.permute(twice, (0, 1, 2, 3))).sin()
+
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
+    for turn, shape in enumerate([(3, 10, 28), (5, 17, 36), (6, 100, 64)]):
+        x = torch.randn(shape, device=device, requires_grad=True)
+        with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
+            result = compiled(x)
+        torch.testing.assert_close(result, model(x))
+        gradients = [torch.autograd.grad(y.sum(), x) for y in (result, model(x))]
+        torch.testing.assert_close(*gradients)
+
+
+def test_compile_may_be_the_first_use(script):
+    script(
+        """
+        import torch
+        function = lambda x: permuted.rearrange(x, "a b -> b a") + 1
+        compiled = torch.compile(function, fullgraph=True, backend="eager")
+        assert compiled(torch.eye(1, 2)).tolist() == [[2], [1]]
+    """,
+        LD_LIBRARY_PATH="",
+    )
+
+
+def test_the_operator_passes_opcheck(device):
+    permuted.transpose(torch.zeros(2, 2, requires_grad=True))
+    x = torch.randn(3, 4, 5, device=device, requires_grad=True)
+    results = torch.library.opcheck(torch.ops.permuted.permute.default, (x, [2, 0, 1]))
+    assert set(results.values()) == {"SUCCESS"}
+    assert permuted.transpose(torch.empty(2, 3, device="meta")).shape == (3, 2)
+
+
+def test_threads(device):
+    def agrees(rows):
+        x = torch.randn(rows * 37, 515, device=device)
+        return all(torch.equal(permuted.transpose(x), x.T) for _ in range(5))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(agrees, range(1, 33)))
+
+
+def to_planes(batch):
+    return permuted.rearrange(batch[0], "h w c -> c h w")
+
+
+def test_forked_data_loader_workers(device):
+    images = torch.randn(4, 600, 600, 3)
+    permuted.permute(images.to(device), (0, 3, 1, 2))
+    loader = torch.utils.data.DataLoader(
+        images, num_workers=2, collate_fn=to_planes, multiprocessing_context="fork", timeout=60
+    )
+    assert torch.equal(torch.stack(list(loader)), images.permute(0, 3, 1, 2))
+
+
+def test_tensors_that_are_not_plain_memory():
+    with pytest.raises(TypeError, match="strided"):
+        permuted.transpose(torch.eye(2).to_sparse())
+
+
+@needs_gpu
+def test_work_takes_its_turn_on_the_current_stream():
+    x = torch.zeros(512, 512, device="cuda")
+    permuted.transpose(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        assert permuted.transpose(x.fill_(1)).all()
+    with pytest.raises(ValueError, match="on the host"):
+        permuted.copy(x.cpu(), x)
+
+
+@needs_gpu
+def test_a_graph_captures_a_first_call_and_replays():
+    x = torch.zeros(777, 1234, dtype=torch.float16, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = permuted.transpose(x)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert torch.equal(result, x.T)
+
+
+@needs_gpu
+def test_a_users_kernel_takes_tensors_scalars_and_descriptors():
+    if torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("this GPU has no TMA")
+    x = torch.randn(100, 72, device="cuda")
+    descriptor = tma.TensorDescriptor.from_tensor(x, [32, 64])
+    plan = descriptor.plan()
+    source = """
+        using namespace permuted::device;
+        extern "C" __global__ void crop(const __grid_constant__ tma::TensorMap map,
+                                        long long top, float gain, float* out) {
+          __shared__ tma::Barrier loaded;
+          auto* tile = reinterpret_cast<float*>(shared::dynamic_memory());
+          if (threadIdx.x == 0) { loaded.init(); block::load(tile, map, loaded, top, 8); }
+          barrier();
+          loaded.wait(0);
+          for (int row = 0; row < 32; ++row)
+            out[row * 64 + threadIdx.x] = gain * tile[block::offset(row, threadIdx.x)];
+        }"""
+    crop = permuted.compile(plan.source + source)["crop"]
+    out = x.new_empty(32, 64)
+    for tensor_map in (
+        descriptor,
+        plan.arguments,
+        tma.create_2d_tma_descriptor(x.data_ptr(), 100, 72, 32, 64, 4),
+    ):
+        crop(
+            1,
+            64,
+            tensor_map,
+            5,
+            2.0,
+            out.zero_(),
+            shared_bytes=plan.shared_bytes,
+            stream=torch.cuda.current_stream(),
+        )
+        assert torch.equal(out, 2 * x[5:37, 8:])
+    with pytest.raises(TypeError, match="takes 4 arguments"):
+        crop(1, 64, descriptor)
