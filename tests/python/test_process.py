@@ -138,6 +138,7 @@ def test_a_wheel_from_a_git_url_works_in_a_clean_environment(script, tmp_path):
         cached.append("-Ccmake.define.PERMUTED_WERROR=ON")
     env = os.environ | {"PYTHONPATH": "", "TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
     env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(len(os.sched_getaffinity(0)))
+    env["CXX"] = "c++"
     url = f"git+file://{tmp_path}/repository"
     call(tools / "pip", "install", "--upgrade", "pip", env=env)
     call(tools / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, *cached, url, env=env)

@@ -1,33 +1,39 @@
 """Runs a Permutation between two arrays, on the host or on their device."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from permuted import _patterns
 from permuted._arrays import HOST, Array, joined, place_of
 from permuted._clients import client_for
 from permuted._frameworks import Framework, framework_of
 from permuted._native import Permutation
 
 
-@dataclass(slots=True)
-class Pattern:
+class Pattern(NamedTuple):
     text: str
-    sizes: Mapping[str, int]
+    sizes: tuple[tuple[str, int], ...]
+    may_repeat: bool = True
+
+    def check(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"pattern: {self.text!r} must be a string; permute takes axes")
+        if not self.text:
+            raise ValueError("pattern: it is empty")
+        if not self.may_repeat and (new := _patterns.new_axes(self.text)):
+            raise ValueError(f"pattern: '{new[0]}' is not in the source; only repeat adds axes")
 
 
-Order = Sequence[int] | Pattern
+Order = Pattern | Sequence[int]
 
 
 def permutation_of(source: Array, order: Order) -> Permutation:
     permutation = Permutation(source.dtype, source.shape, source.strides)
     if isinstance(order, Pattern):
-        if not order.text:
-            raise ValueError("pattern: it is empty")
+        order.check()
         permutation.pattern = order.text
-        if order.sizes:
-            permutation.sizes = {name: operator.index(size) for name, size in order.sizes.items()}
+        permutation.sizes = {name: operator.index(size) for name, size in order.sizes}
     elif not order and source.shape:
         raise ValueError(f"axes: none are given, but the shape {tuple(source.shape)} needs them")
     else:

@@ -31,7 +31,11 @@ class Explanation:
     predicted_share: float
     text: str
 
+class Kernel:
+    def launch(self, destination: int, source: int, stream: int, /) -> None: ...
+
 class Client:
+    def kernel(self, permutation: Permutation, /) -> Kernel: ...
     def __init__(self, device: int | None, nvrtc: str, /) -> None: ...
     def launch(
         self, permutation: Permutation, destination: int, source: int, stream: int, /

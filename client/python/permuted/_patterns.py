@@ -1,7 +1,6 @@
 """The shape of an einops pattern. The library checks and runs patterns. This is for what it cannot
 do: tell a rearrange from a repeat, and work with PyTorch's symbolic sizes."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -35,9 +34,6 @@ def new_axes(pattern: str) -> list[str]:
     left, right = _sides(pattern, 0)
     known = [name for group in left for name in group]
     return [name for group in right for name in group if name not in known]
-
-
-cached_new_axes = functools.lru_cache(maxsize=1024)(new_axes)
 
 
 class Steps(NamedTuple):

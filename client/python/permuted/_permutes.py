@@ -1,9 +1,11 @@
 """The calls that move data."""
 
-from collections.abc import Sequence
+import functools
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from permuted import _execute, _patterns
+from permuted import _execute
 from permuted._frameworks import framework_of, is_instance
 
 ArrayT = TypeVar("ArrayT")
@@ -17,12 +19,29 @@ def _needs_operator(x: object) -> bool:
     return for_torch.needs_operator(x)
 
 
+@functools.cache
+def _shortcut() -> Callable[[Any, _execute.Order], Any]:
+    """An import statement would cost each call a microsecond."""
+    from permuted._torch_shortcut import run
+
+    return run
+
+
 def _rank(x: Any) -> int:
     return len(x.shape if hasattr(x, "shape") else framework_of(x).describe(x, False).shape)
 
 
 def _run(x: Any, order: _execute.Order, out: Any) -> Any:
-    if _needs_operator(x) or (out is not None and _needs_operator(out)):
+    torch = sys.modules.get("torch")
+    if (
+        out is None
+        and torch is not None
+        and isinstance(x, torch.Tensor)
+        and not torch.compiler.is_compiling()
+        and (result := _shortcut()(x, order)) is not None
+    ):
+        return result
+    if _needs_operator(x) or _needs_operator(out):
         import permuted._torch_ops as torch_ops
 
         return torch_ops.run(x, order, out)
@@ -33,6 +52,13 @@ def _run(x: Any, order: _execute.Order, out: Any) -> Any:
         return _execute.into_fresh(framework, x, source, permutation)
     _execute.into(out, source, permutation)
     return out
+
+
+def _run_pattern(x: Any, pattern: str, sizes: dict[str, int], out: Any, may_repeat: bool) -> Any:
+    # No array is an integer, so this is the size of an axis that is named "out".
+    if isinstance(out, int):
+        sizes, out = {**sizes, "out": out}, None
+    return _run(x, _execute.Pattern(pattern, tuple(sizes.items()), may_repeat), out)
 
 
 def permute(x: ArrayT, axes: Sequence[int], *, out: ArrayT | None = None) -> ArrayT:
@@ -49,22 +75,13 @@ def permute(x: ArrayT, axes: Sequence[int], *, out: ArrayT | None = None) -> Arr
 
 def rearrange(x: ArrayT, pattern: str, /, *, out: ArrayT | None = None, **sizes: int) -> ArrayT:
     """`einops.rearrange`, with a result like that of `permute`."""
-    find = _patterns.new_axes if _needs_operator(x) else _patterns.cached_new_axes
-    if isinstance(pattern, str) and (new := find(pattern)):
-        raise ValueError(
-            f"pattern: the axis '{new[0]}' is not in the source; only repeat adds axes"
-        )
-    return repeat(x, pattern, out=out, **sizes)
+    result: ArrayT = _run_pattern(x, pattern, sizes, out, False)
+    return result
 
 
 def repeat(x: ArrayT, pattern: str, /, *, out: ArrayT | None = None, **sizes: int) -> ArrayT:
     """`einops.repeat`, with a result like that of `permute`."""
-    if not isinstance(pattern, str):
-        raise TypeError(f"pattern: {pattern!r} must be a string; permute takes axes")
-    # No array is an integer, so this is the size of an axis that is named "out".
-    if isinstance(out, int):
-        sizes, out = {**sizes, "out": out}, None
-    result: ArrayT = _run(x, _execute.Pattern(pattern, sizes), out)
+    result: ArrayT = _run_pattern(x, pattern, sizes, out, True)
     return result
 
 

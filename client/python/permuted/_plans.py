@@ -23,7 +23,8 @@ def _permutation(
     if all(n == 1 or a == b for n, a, b in zip(source.shape, source.strides, dense, strict=True)):
         source.strides = ()
     permutation = _execute.permutation_of(
-        source, _execute.Pattern(order, sizes) if isinstance(order, str) else tuple(order)
+        source,
+        _execute.Pattern(order, tuple(sizes.items())) if isinstance(order, str) else tuple(order),
     )
     if source.device != HOST:
         address = source.pointer | _FULL_ALIGNMENT

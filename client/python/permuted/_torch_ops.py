@@ -73,7 +73,8 @@ def run(x: Any, order: _execute.Order, out: Any) -> Any:
     if not torch.compiler.is_compiling() and all(isinstance(extent, int) for extent in x.shape):
         _execute.permutation_of(Array(0, x.shape, (), "uint8", HOST), order).result_shape()
     if isinstance(order, _execute.Pattern):
-        steps = _patterns.steps_of(order.text, x.shape, order.sizes)
+        order.check()
+        steps = _patterns.steps_of(order.text, x.shape, dict(order.sizes))
         result = _dense(x.reshape(steps.split).expand(steps.expanded), steps.axes)
         result = result.view(steps.result)
     else:

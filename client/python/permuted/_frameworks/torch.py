@@ -16,7 +16,7 @@ def _public_stream(device: int) -> int:
 
 
 # The public way takes half the time of a whole call.
-_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
+current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
 
 
 def needs_operator(x: Any) -> bool:
@@ -36,7 +36,7 @@ def needs_operator(x: Any) -> bool:
 
 
 @functools.cache
-def _name_of(dtype: Any) -> str:
+def name_of(dtype: Any) -> str:
     name = str(dtype).removeprefix("torch.")
     if name.startswith("q"):
         raise TypeError(f"dtype: {dtype} is quantized; permute the tensor's int_repr()")
@@ -50,12 +50,12 @@ def describe(x: Any, writes: bool) -> Array:
         torch.autograd.graph.increment_version(x)
     if x.is_cuda:
         device = x.get_device()
-        stream = _current_stream(device)
+        stream = current_stream(device)
     elif x.is_cpu:
         device, stream = HOST, 0
     else:
         raise TypeError(f"the tensor is on {x.device}, which is neither CUDA nor the host")
-    return Array(x.data_ptr(), x.shape, x.stride(), _name_of(x.dtype), device, stream)
+    return Array(x.data_ptr(), x.shape, x.stride(), name_of(x.dtype), device, stream)
 
 
 def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
