@@ -63,6 +63,34 @@ const Struct& checked(const Struct* pointer, std::string_view name) {
   return given;
 }
 
+Operand from_c(const permuted_operand* given) {
+  if (given == nullptr) return {};
+  if (given->rank > kMaxRank) reject("rank: {} is over the limit of {}", given->rank, kMaxRank);
+  if (given->rank > 0) required(given->shape, "shape");
+  return {given->value == nullptr ? std::nullopt : std::optional(*given->value),
+          text_of(given->dtype), list_of(given->shape, given->rank),
+          list_of(given->strides, given->rank)};
+}
+
+std::optional<Pages> from_c(const permuted_pages* given) {
+  if (given == nullptr) return std::nullopt;
+  return Pages{given->axis, given->count, text_of(given->source_index_dtype),
+               text_of(given->destination_index_dtype),
+               given->destination_extent == nullptr ? std::nullopt
+                                                    : std::optional(*given->destination_extent)};
+}
+
+Pointers from_c(const permuted_pointers* pointer) {
+  const permuted_pointers& given = checked(pointer, "pointers");
+  Pointers pointers{given.destination, given.source,       given.scale,
+                    given.bias,        given.source_pages, given.destination_pages};
+  if (given.list_length == 0) return pointers;
+  pointers.destinations.assign(&required(given.destinations, "destinations"),
+                               given.destinations + given.list_length);
+  pointers.sources.assign(&required(given.sources, "sources"), given.sources + given.list_length);
+  return pointers;
+}
+
 Permutation from_c(const permuted_permutation* pointer) {
   const permuted_permutation& given = checked(pointer, "permutation");
   if (given.rank > 0) required(given.shape, "shape");
@@ -74,7 +102,17 @@ Permutation from_c(const permuted_permutation* pointer) {
                           .source_alignment = given.source_alignment,
                           .destination_alignment = given.destination_alignment,
                           .source_layout = text_of(given.source_layout),
-                          .destination_layout = text_of(given.destination_layout)};
+                          .destination_layout = text_of(given.destination_layout),
+                          .destination_dtype = text_of(given.destination_dtype),
+                          .scale = from_c(given.scale),
+                          .bias = from_c(given.bias),
+                          .conjugates = given.conjugates != 0,
+                          .saturates = given.overflows == 0,
+                          .padded_shape = list_of(given.padded_shape, given.rank),
+                          .fill = given.fill,
+                          .pages = from_c(given.pages),
+                          .list_length = given.list_length,
+                          .in_place = given.in_place != 0};
   for (std::size_t i = 0; i < given.size_count; ++i) {
     const permuted_size& size = (&required(given.sizes, "sizes"))[i];
     permutation.sizes[text_of(size.name)] = size.extent;
@@ -214,6 +252,24 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t* shap
 int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
                              const void* source) {
   return guarded([&] { permuted::permute_on_host(from_c(permutation), destination, source); });
+}
+
+int permuted_client_launch_with(const permuted_client* client,
+                                const permuted_permutation* permutation,
+                                const permuted_pointers* pointers, CUstream_st* stream) {
+  return guarded([&] {
+    required(client, "client").client.launch(from_c(permutation), from_c(pointers), stream);
+  });
+}
+
+int permuted_kernel_launch_with(const permuted_kernel* kernel, const permuted_pointers* pointers,
+                                CUstream_st* stream) {
+  return guarded([&] { required(kernel, "kernel").kernel.launch(from_c(pointers), stream); });
+}
+
+int permuted_permute_on_host_with(const permuted_permutation* permutation,
+                                  const permuted_pointers* pointers) {
+  return guarded([&] { permuted::permute_on_host(from_c(permutation), from_c(pointers)); });
 }
 
 int permuted_layout_cosize(const char* layout, int64_t* cosize) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <set>
 
 #include "client/posix.hpp"
 #include "core/error.hpp"
@@ -47,8 +48,8 @@ class Gatherer {
   Gatherer(const std::vector<std::string>& folders, Headers& headers)
       : folders_(folders), headers_(headers) {}
 
-  void gather(std::string_view source) {
-    pending_.push_back({source, {}});
+  void gather(std::string_view source, const fs::path& folder) {
+    pending_.push_back({source, folder});
     for (const auto& [name, text] : headers_) pending_.push_back({text, {}});
     while (!pending_.empty()) {
       const File file = pending_.back();
@@ -74,36 +75,37 @@ class Gatherer {
     return {};
   }
 
-  // NVRTC knows a header by its spelling alone, so that may stand for only one text.
+  // NVRTC knows a header by its spelling alone, so that may stand for only one text. Twins in two
+  // folders are both followed, since what they include may differ.
   void follow(const Include& include, const fs::path& beside) {
     const auto earlier = paths_.find(include.name);
     const bool is_given = earlier == paths_.end() && headers_.contains(include.name);
     if (is_given || include.name.starts_with('/') || include.name.starts_with("permuted/")) return;
-    if (earlier != paths_.end() && !include.is_quoted) return;
-    const fs::path path = find(include, beside);
-    if (path.empty() || (earlier != paths_.end() && earlier->second == path)) return;
-    std::string text = read_source_file(path);
-    if (earlier == paths_.end()) {
-      paths_[include.name] = path;
-      pending_.push_back({headers_[include.name] = std::move(text), path.parent_path()});
-    } else if (text != headers_[include.name]) {
+    const fs::path path = find(include, beside).lexically_normal();
+    if (path.empty() || !followed_.emplace(include.name, path).second) return;
+    const std::string text = read_source_file(path);
+    if (earlier != paths_.end() && text != headers_[include.name]) {
       reject("headers: {} means both {} and {}; include one of them by a longer path",
              in_quotes(include.name), in_quotes(earlier->second.string()),
              in_quotes(path.string()));
     }
+    paths_.try_emplace(include.name, path);
+    pending_.push_back({headers_.try_emplace(include.name, text).first->second,
+                        path.has_parent_path() ? path.parent_path() : "."});
   }
 
   const std::vector<std::string>& folders_;
   Headers& headers_;
   std::map<std::string, fs::path> paths_;
+  std::set<std::pair<std::string, fs::path>> followed_;
   std::vector<File> pending_;
 };
 
 }  // namespace
 
-void gather_headers(std::string_view source, const std::vector<std::string>& folders,
-                    Headers& headers) {
-  if (!folders.empty()) Gatherer(folders, headers).gather(source);
+void gather_headers(std::string_view source, const std::string& own_folder,
+                    const std::vector<std::string>& folders, Headers& headers) {
+  Gatherer(folders, headers).gather(source, own_folder);
 }
 
 std::string read_source_file(const std::string& path) {

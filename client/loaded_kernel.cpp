@@ -5,6 +5,7 @@
 #include "client/cubins.hpp"
 #include "client/tensor_map.hpp"
 #include "client/wire.hpp"
+#include "core/arguments.hpp"
 
 namespace permuted {
 
@@ -19,20 +20,18 @@ LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
     allow_shared_bytes(kernel_, device, static_cast<int>(recipe_.shared_bytes));
 }
 
-void LoadedKernel::launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source,
-                          CUstream stream) const {
+void LoadedKernel::launch(const Binding& binding, const Pointers& pointers, CUstream stream) const {
   const DeviceScope scope(device_);
+  Arguments arguments(binding, pointers);
   std::array<TensorMap, 2> maps;
   for (std::size_t i = 0; i < binding.maps.size(); ++i) {
-    const auto& [arguments, offset] = binding.maps[i];
-    maps.at(i) =
-        encode_at(arguments, as_pointer((i == 0 ? source : destination) + offset), device_);
+    const auto* base =
+        static_cast<const std::byte*>(i == 0 ? pointers.source : pointers.destination);
+    arguments.add(&(
+        maps.at(i) = encode_at(binding.maps[i].arguments, base + binding.maps[i].offset, device_)));
   }
-  std::array<void*, 5> arguments{&source, &destination,
-                                 const_cast<std::byte*>(binding.geometry.data()), maps.data(),
-                                 &maps[1]};
   check(driver().cuLaunchKernel(function(), binding.blocks, 1, 1, recipe_.threads, 1, 1,
-                                recipe_.shared_bytes, stream, arguments.data(), nullptr),
+                                recipe_.shared_bytes, stream, arguments.list().data(), nullptr),
         "launch the kernel");
 }
 

@@ -16,8 +16,7 @@ class LoadedKernel {
   [[nodiscard]] CUfunction function() const { return reinterpret_cast<CUfunction>(kernel_); }
 
   // The binding must come from this recipe, for pointers as aligned as these.
-  void launch(const Binding& binding, CUdeviceptr destination, CUdeviceptr source,
-              CUstream stream) const;
+  void launch(const Binding& binding, const Pointers& pointers, CUstream stream) const;
 
  private:
   Recipe recipe_;

@@ -3,25 +3,20 @@
 #include "client/explanation.hpp"
 #include "client/kernel_store.hpp"
 #include "client/wire.hpp"
+#include "core/addresses.hpp"
 #include "core/host_copy.hpp"
-#include "core/overlap.hpp"
 
 namespace permuted {
 namespace {
 
-CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
-// For checked addresses. A kernel for less alignment than they have is right too, so `problem`
-// keeps what it promised: the user may have prepared that one.
+// For checked addresses.
 void launch_with_real_alignment(KernelStore& store, const Permutation& permutation,
-                                Problem& problem, int device, CUdeviceptr destination,
-                                CUdeviceptr source, Stream stream) {
-  problem.source.alignment = std::min(problem.source.alignment, alignment_of(source));
-  problem.destination.alignment =
-      std::min(problem.destination.alignment, alignment_of(destination));
+                                Problem& problem, int device, const Pointers& pointers,
+                                Stream stream) {
+  take_alignment(problem, pointers);
   const Canonical canonical = canonicalize(problem);
   const LoadedKernel& kernel = store.get(permutation, problem, canonical, device);
-  kernel.launch(bind_problem(kernel.recipe(), canonical), destination, source, stream);
+  kernel.launch(bind_problem(kernel.recipe(), canonical), pointers, stream);
 }
 
 }  // namespace
@@ -39,16 +34,12 @@ class Kernel::State {
     binding_ = bind_problem(kernel_->recipe(), canonical);
   }
 
-  void launch(CUdeviceptr destination, CUdeviceptr source, Stream stream) const {
+  void launch(const Pointers& pointers, Stream stream) const {
     if (kernel_ == nullptr) return;
-    check_addresses(problem_, destination, source);
-    if (alignment_of(source) >= problem_.source.alignment &&
-        alignment_of(destination) >= problem_.destination.alignment) {
-      return kernel_->launch(binding_, destination, source, stream);
-    }
+    check_addresses(problem_, pointers);
+    if (is_as_aligned(problem_, pointers)) return kernel_->launch(binding_, pointers, stream);
     Problem problem = problem_;
-    launch_with_real_alignment(*store_, permutation_, problem, device_, destination, source,
-                               stream);
+    launch_with_real_alignment(*store_, permutation_, problem, device_, pointers, stream);
   }
 
  private:
@@ -60,8 +51,8 @@ class Kernel::State {
   Binding binding_;
 };
 
-void Kernel::launch(void* destination, const void* source, Stream stream) const {
-  state_->launch(address_of(destination), address_of(source), stream);
+void Kernel::launch(const Pointers& pointers, Stream stream) const {
+  state_->launch(pointers, stream);
 }
 
 Client::Client(const ClientOptions& options) : store_(std::make_shared<KernelStore>(options)) {}
@@ -70,13 +61,11 @@ Kernel Client::kernel(const Permutation& permutation) const {
   return Kernel(std::make_shared<const Kernel::State>(store_, permutation));
 }
 
-void Client::launch(const Permutation& permutation, void* destination, const void* source,
-                    Stream stream) const {
+void Client::launch(const Permutation& permutation, const Pointers& pointers, Stream stream) const {
   Problem problem = lower(permutation);
   if (problem.elements() == 0) return;
-  check_addresses(problem, address_of(destination), address_of(source));
-  launch_with_real_alignment(*store_, permutation, problem, store_->device(),
-                             address_of(destination), address_of(source), stream);
+  check_addresses(problem, pointers);
+  launch_with_real_alignment(*store_, permutation, problem, store_->device(), pointers, stream);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {
@@ -99,10 +88,8 @@ Explanation Client::explain(const Permutation& permutation, const std::string& a
   return {response.strategy(), response.predicted_share(), to_text(response)};
 }
 
-bool may_overlap(const Permutation& permutation, const void* destination, const void* source) {
-  const Problem problem = lower(permutation);
-  const auto distance = static_cast<Int>(address_of(destination) - address_of(source));
-  return problem.elements() > 0 && overlap_between(problem, distance) != Overlap::kNo;
+bool may_overlap(const Permutation& permutation, const Pointers& pointers) {
+  return has_overlap(lower(permutation), pointers);
 }
 
 std::vector<std::int64_t> result_shape(const Permutation& permutation) {
@@ -110,8 +97,8 @@ std::vector<std::int64_t> result_shape(const Permutation& permutation) {
   return {problem.result_shape.begin(), problem.result_shape.end()};
 }
 
-void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
-  host_copy(lower(permutation), destination, source);
+void permute_on_host(const Permutation& permutation, const Pointers& pointers) {
+  host_copy(lower(permutation), pointers);
 }
 
 }  // namespace permuted

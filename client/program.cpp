@@ -89,12 +89,12 @@ ProgramSource read_program_source(const std::string& path) {
   const std::filesystem::path file(path);
   return {.text = read_source_file(path),
           .file_name = file.filename(),
-          .include_directories = {file.has_parent_path() ? file.parent_path() : "."}};
+          .directory = file.has_parent_path() ? file.parent_path() : "."};
 }
 
 v1::CompileRequest compile_request(const ProgramSource& source) {
   Headers headers = source.headers;
-  gather_headers(source.text, source.include_directories, headers);
+  gather_headers(source.text, source.directory, source.include_directories, headers);
   v1::CompileRequest request;
   request.set_source(as_utf8(source.text));
   request.set_file_name(as_utf8(source.file_name));

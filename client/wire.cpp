@@ -6,13 +6,6 @@
 namespace permuted {
 namespace {
 
-using Ints = std::vector<Int>;
-
-template <class List, class Field>
-List list_of(const Field& field) {
-  return List(field.begin(), field.end());
-}
-
 std::int32_t narrow(Int value) { return static_cast<std::int32_t>(value); }
 
 using StageMessages = google::protobuf::RepeatedPtrField<v1::ProblemClass::RemapStage>;
@@ -45,10 +38,52 @@ Remap read_remap(const StageMessages& messages) {
   return remap;
 }
 
+v1::ProblemClass::Stages to_wire(const Stages& stages) {
+  const Conversion& cast = stages.conversion;
+  v1::ProblemClass::Stages message;
+  message.set_from(cast.from);
+  message.set_to(cast.to);
+  message.set_is_complex(cast.parts == 2);
+  message.set_conjugates(cast.conjugates);
+  message.set_saturates(cast.saturates);
+  if (cast.scale.exists) message.set_scale(cast.scale.format);
+  if (cast.bias.exists) message.set_bias(cast.bias.format);
+  message.set_guards(stages.guards);
+  message.set_crops(stages.crops);
+  message.set_has_pages(stages.has_pages);
+  message.set_source_index_bytes(stages.source_index_bytes);
+  message.set_destination_index_bytes(stages.destination_index_bytes);
+  message.set_list_capacity(stages.list_capacity);
+  message.set_in_place(stages.in_place);
+  message.set_group_axes(stages.group_axes);
+  return message;
+}
+
+Stages from_wire(const v1::ProblemClass::Stages& message) {
+  const auto format = [](int number) { return static_cast<numbers::Format>(number); };
+  return {{format(message.from()),
+           format(message.to()),
+           message.is_complex() ? 2 : 1,
+           message.conjugates(),
+           message.saturates(),
+           {message.has_scale(), format(message.scale())},
+           {message.has_bias(), format(message.bias())}},
+          message.guards(),
+          message.crops(),
+          message.has_pages(),
+          message.source_index_bytes(),
+          message.destination_index_bytes(),
+          message.list_capacity(),
+          message.in_place(),
+          message.group_axes()};
+}
+
 v1::ProblemClass to_wire(const ProblemClass& facts) {
   v1::ProblemClass message;
   message.set_size(static_cast<v1::ProblemClass::Size>(facts.size));
   message.set_element_bytes(narrow(facts.element_bytes));
+  message.set_destination_element_bytes(narrow(facts.destination_element_bytes));
+  if (facts.stages.exist()) *message.mutable_stages() = to_wire(facts.stages);
   message.set_index_bytes(narrow(facts.index_bytes));
   message.set_source_alignment(narrow(facts.source_alignment));
   message.set_destination_alignment(narrow(facts.destination_alignment));
@@ -59,6 +94,7 @@ v1::ProblemClass to_wire(const ProblemClass& facts) {
     entry.set_extent_multiple(narrow(axis.extent_multiple));
     entry.set_source_stride_multiple(narrow(axis.source_stride_multiple));
     entry.set_destination_stride_multiple(narrow(axis.destination_stride_multiple));
+    entry.set_lanes(axis.lanes);
   }
   assign(message.mutable_source_chain(), facts.source_chain);
   message.set_source_step(narrow(facts.source_step));
@@ -73,6 +109,7 @@ v1::ProblemClass to_wire(const ProblemClass& facts) {
 ProblemClass from_wire(const v1::ProblemClass& message) {
   ProblemClass facts{.size = static_cast<SizeClass>(message.size()),
                      .element_bytes = message.element_bytes(),
+                     .destination_element_bytes = message.destination_element_bytes(),
                      .index_bytes = message.index_bytes(),
                      .source_alignment = message.source_alignment(),
                      .destination_alignment = message.destination_alignment(),
@@ -81,11 +118,13 @@ ProblemClass from_wire(const v1::ProblemClass& message) {
                      .destination_chain = message.destination_chain(),
                      .is_in_map_range = message.is_in_map_range(),
                      .source_remap = read_remap(message.source_remap()),
-                     .destination_remap = read_remap(message.destination_remap())};
+                     .destination_remap = read_remap(message.destination_remap()),
+                     .stages = from_wire(message.stages())};
   if (message.has_inner_source_step()) facts.inner_source_step = message.inner_source_step();
   for (const v1::ProblemClass::Axis& axis : message.axes()) {
     facts.axes.push_back({axis.min_extent(), axis.max_extent(), axis.extent_multiple(),
-                          axis.source_stride_multiple(), axis.destination_stride_multiple()});
+                          axis.source_stride_multiple(), axis.destination_stride_multiple(),
+                          axis.lanes()});
   }
   return facts;
 }
@@ -107,36 +146,6 @@ bool makes_sense(const Recipe& recipe) {
 }
 
 }  // namespace
-
-v1::Problem to_wire(const Permutation& permutation) {
-  v1::Problem problem;
-  problem.set_dtype(permutation.dtype);
-  assign(problem.mutable_shape(), permutation.shape);
-  assign(problem.mutable_axes(), permutation.axes);
-  problem.set_pattern(permutation.pattern);
-  problem.mutable_sizes()->insert(permutation.sizes.begin(), permutation.sizes.end());
-  assign(problem.mutable_source_strides(), permutation.source_strides);
-  assign(problem.mutable_destination_strides(), permutation.destination_strides);
-  problem.set_source_alignment(permutation.source_alignment);
-  problem.set_destination_alignment(permutation.destination_alignment);
-  problem.set_source_layout(permutation.source_layout);
-  problem.set_destination_layout(permutation.destination_layout);
-  return problem;
-}
-
-Permutation from_wire(const v1::Problem& problem) {
-  return {.dtype = problem.dtype(),
-          .shape = list_of<Ints>(problem.shape()),
-          .axes = list_of<Ints>(problem.axes()),
-          .pattern = problem.pattern(),
-          .sizes = list_of<std::map<std::string, Int>>(problem.sizes()),
-          .source_strides = list_of<Ints>(problem.source_strides()),
-          .destination_strides = list_of<Ints>(problem.destination_strides()),
-          .source_alignment = problem.source_alignment(),
-          .destination_alignment = problem.destination_alignment(),
-          .source_layout = problem.source_layout(),
-          .destination_layout = problem.destination_layout()};
-}
 
 v1::Recipe to_wire(const Recipe& recipe) {
   v1::Recipe message;
@@ -191,9 +200,24 @@ Recipe from_wire(const v1::Recipe& message) {
 v1::Launch to_wire(const Binding& binding) {
   v1::Launch launch;
   launch.set_blocks(binding.blocks);
-  launch.add_arguments()->set_pointer(v1::Launch::Argument::POINTER_SOURCE);
-  launch.add_arguments()->set_pointer(v1::Launch::Argument::POINTER_DESTINATION);
+  using Argument = v1::Launch::Argument;
+  for (const Argument::Pointer side : {Argument::POINTER_SOURCE, Argument::POINTER_DESTINATION}) {
+    Argument& argument = *launch.add_arguments();
+    argument.set_pointer(side);
+    if (binding.list_capacity == 0) continue;
+    argument.mutable_pointer_list()->set_side(side);
+    argument.mutable_pointer_list()->set_capacity(binding.list_capacity);
+  }
   launch.add_arguments()->set_value(binding.geometry.data(), binding.geometry.size());
+  if (binding.values) {
+    launch.add_arguments()->set_value(&*binding.values, sizeof(StageValues));
+    launch.add_arguments()->set_value(binding.lane_geometries.data(),
+                                      binding.lane_geometries.size());
+    for (const Argument::Pointer pointer :
+         {Argument::POINTER_SCALE, Argument::POINTER_BIAS, Argument::POINTER_SOURCE_PAGES,
+          Argument::POINTER_DESTINATION_PAGES})
+      launch.add_arguments()->set_pointer(pointer);
+  }
   for (const BoundMap& map : binding.maps) {
     v1::Launch::Argument::TensorMap& entry = *launch.add_arguments()->mutable_tensor_map();
     entry.set_base(&map == binding.maps.data() ? v1::Launch::Argument::POINTER_SOURCE
@@ -222,10 +246,10 @@ v1::TensorMapArguments to_wire(const TensorMapArguments& arguments) {
 TensorMapArguments from_wire(const v1::TensorMapArguments& message) {
   return {.data_type = message.data_type(),
           .address = as_pointer(message.address()),
-          .dims = list_of<Ints>(message.dims()),
-          .strides = list_of<Ints>(message.strides()),
-          .box = list_of<Ints>(message.box()),
-          .element_strides = list_of<Ints>(message.element_strides()),
+          .dims = list_of<std::vector<Int>>(message.dims()),
+          .strides = list_of<std::vector<Int>>(message.strides()),
+          .box = list_of<std::vector<Int>>(message.box()),
+          .element_strides = list_of<std::vector<Int>>(message.element_strides()),
           .interleave = message.interleave(),
           .swizzle = message.swizzle(),
           .l2_promotion = message.l2_promotion(),

@@ -25,6 +25,11 @@ TensorMapArguments from_wire(const v1::TensorMapArguments& message);
 internal::Fault to_wire(const Error& error);
 Error from_wire(const internal::Fault& fault);
 
+template <class List, class Field>
+List list_of(const Field& field) {
+  return List(field.begin(), field.end());
+}
+
 template <class Field, class List>
 void assign(Field* field, const List& list) {
   field->Assign(list.begin(), list.end());

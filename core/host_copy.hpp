@@ -10,7 +10,6 @@ namespace permuted {
 using ProgressSink = std::function<void(Int bytes)>;
 
 // Solves a Problem in host memory, in cache-sized tiles on all cores. Checks the addresses first.
-void host_copy(Problem problem, void* destination, const void* source,
-               const ProgressSink& progress = {});
+void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress = {});
 
 }  // namespace permuted

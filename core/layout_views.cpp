@@ -41,8 +41,8 @@ Overlap overlap_of(const ComposedLayout& layout) {
   const Overlap overlap = overlap_of(inner);
   const auto* outer = std::get_if<Layout>(&layout.outer());
   if (overlap != Overlap::kNo || outer == nullptr) return overlap;
-  if (layout.offset() == 0 && compose(modes_of(*outer), inner))
-    return overlap_of(modes_of(composition(*outer, layout.inner())));
+  if (const auto parts = compose(modes_of(*outer), inner); parts && layout.offset() == 0)
+    return overlap_of(joined(*parts));
   return overlap_of(outer_modes(*outer, layout)) == Overlap::kNo ? Overlap::kNo
                                                                  : Overlap::kUndecided;
 }
@@ -72,21 +72,27 @@ std::vector<RemapStage> stages_of(const ComposedLayout& layout) {
 }
 
 // Turns a stage into strides. Returns false, and changes nothing, if no split of the axes can.
-bool dissolve(const RemapStage& stage, View& view, View& other, PerAxis<Int>& shape) {
+bool dissolve(const RemapStage& stage, View& view, View& other, Problem& problem) {
+  PerAxis<Int>& shape = problem.shape;
   if (stage.offset != 0 || stage.modes.empty()) return false;
   Modes axes;
   for (std::size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], view.strides[i]});
   const std::optional<std::vector<Modes>> parts = compose(stage.modes, axes);
   if (!parts) return false;
   const PerAxis<Int> other_strides = std::exchange(other.strides, {});
+  const std::vector<Lanes> old_lanes = std::exchange(problem.lanes, {});
   shape.clear();
   view.strides.clear();
   for (std::size_t i = 0; i < parts->size(); ++i) {
-    Int other_stride = other_strides[i];
+    Int inside = 1;
     for (const auto& [extent, stride] : (*parts)[i]) {
       shape.push_back(extent);
       view.strides.push_back(stride);
-      other.strides.push_back(std::exchange(other_stride, other_stride * extent));
+      other.strides.push_back(other_strides[i] * inside);
+      if (!old_lanes.empty()) {
+        for (Int& lane : problem.lanes.emplace_back(old_lanes[i])) lane *= inside;
+      }
+      inside *= extent;
     }
   }
   return true;
@@ -160,13 +166,13 @@ void check_one_to_one(const ComposedLayout& layout) {
 void apply_layout(const ComposedLayout& layout, View Problem::*side, Problem& problem) {
   View& view = problem.*side;
   View& other = side == &Problem::source ? problem.destination : problem.source;
-  const Int bytes = problem.dtype.bytes;
+  const Int bytes = (side == &Problem::source ? problem.dtype : problem.destination_dtype).bytes;
   const OffsetRange range = range_of(layout);
   view.span = {range.lowest * bytes, (range.highest + 1) * bytes};
   for (const RemapStage& stage : stages_of(layout)) {
-    if (view.remap.empty() && dissolve(stage, view, other, problem.shape)) continue;
+    if (view.remap.empty() && dissolve(stage, view, other, problem)) continue;
     view.remap.stages.push_back(in_bytes(stage, bytes));
-    view.remap_reach = reach_of(layout) * bytes;
+    view.reach = reach_of(layout) * bytes;
   }
 }
 

@@ -76,6 +76,20 @@ std::vector<Term> terms_of(const PerAxis<Int>& shape, const View& view, Int unit
   return terms;
 }
 
+// Every byte of one side, in all of its pages.
+std::vector<Term> terms_of(const Problem& problem, Side side) {
+  const bool is_source = side == Side::kSource;
+  const Int bytes = (is_source ? problem.dtype : problem.destination_dtype).bytes;
+  const PageAxis& pages = problem.values.pages;
+  std::vector<Term> terms =
+      terms_of(problem.shape, is_source ? problem.source : problem.destination, bytes);
+  terms.push_back({1, bytes - 1});
+  terms.push_back(is_source
+                      ? Term{std::abs(pages.source_stride), pages.source_extent - 1}
+                      : Term{std::abs(pages.destination_stride), pages.destination_extent - 1});
+  return terms;
+}
+
 }  // namespace
 
 // Two indices collide if their difference d has sum(step * d) = 0. Each axis in turn is taken as
@@ -102,18 +116,16 @@ Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
 
 // A shared byte lies some way up from the source's lowest byte, and some way down from the
 // destination's highest. The two ways add up to the distance between those bytes.
-Overlap overlap_between(const Problem& problem, Int distance) {
-  const Span& source = problem.source.span;
+Overlap overlap_between(const Problem& problem, Int distance, Side other) {
+  const View& view = other == Side::kSource ? problem.source : problem.destination;
+  const Span& source = view.span;
   const Span& destination = problem.destination.span;
-  if (distance >= source.end - destination.begin || distance <= source.begin - destination.end) {
+  if (distance >= source.end - destination.begin || distance <= source.begin - destination.end)
     return Overlap::kNo;
-  }
-  if (!problem.source.remap.empty() || !problem.destination.remap.empty())
+  if (!view.remap.empty() || !problem.destination.remap.empty() || problem.stages.guards > 0)
     return Overlap::kUndecided;
-  const Int bytes = problem.dtype.bytes;
-  std::vector<Term> terms = terms_of(problem.shape, problem.source, bytes);
-  std::ranges::copy(terms_of(problem.shape, problem.destination, bytes), std::back_inserter(terms));
-  terms.push_back({1, 2 * (bytes - 1)});
+  std::vector<Term> terms = terms_of(problem, other);
+  std::ranges::copy(terms_of(problem, Side::kDestination), std::back_inserter(terms));
   Int steps_left = kSearchSteps;
   return SumSearch(std::move(terms), steps_left)
       .reaches(distance + destination.end - 1 - source.begin);

@@ -14,4 +14,7 @@ int usable_cores();
 // which keeps it safe in a process that forks.
 void parallel_for(Int count, int threads, const std::function<void(Int)>& task);
 
+// Calls task(begin, end) for consecutive parts of `count` items, on all cores if there are several.
+void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task);
+
 }  // namespace permuted

@@ -1,4 +1,4 @@
-// A Problem is two views of one logical shape: destination[i] = source[i] for every index i.
+// A Problem is two views of one logical shape: destination[i] = convert(source[i]) for every i.
 #pragma once
 
 #include <permuted/permutation.hpp>
@@ -7,6 +7,7 @@
 
 #include "core/dtype.hpp"
 #include "core/remap.hpp"
+#include "core/stages.hpp"
 
 namespace permuted {
 
@@ -26,19 +27,32 @@ struct View {
   Span span;
   Int alignment = kFullAlignment;  // Of the pointer, in bytes.
   Remap remap;                     // Applied after the strides. The span is that of its results.
-  Int remap_reach = 0;             // In bytes: no offset is larger at any of its stages.
+  Int reach = 0;  // In bytes, if offsets pass the span: within a Remap, or in padding.
 };
 
 // Only lower() makes one, so it is within the limits and its destination does not overlap itself.
 struct Problem {
   DType dtype;
-  PerAxis<Int> shape;  // Without axes of extent 1. An empty tensor has the shape (0).
-  View source;
+  DType destination_dtype;
+  // Of one page, padding included, and without axes of extent 1. An empty tensor has the shape (0).
+  PerAxis<Int> shape;
+  View source;  // The spans are those of all pages.
   View destination;
   PerAxis<Int> result_shape;  // The destination's shape as the user sees it.
 
-  [[nodiscard]] Int elements() const { return saturating_product(shape); }
-  [[nodiscard]] Int bytes() const { return elements() * dtype.bytes; }
+  Stages stages;
+  StageValues values;
+  Int tensors = 1;
+  std::vector<Lanes> lanes;  // For each axis, if any lane is in use.
+  Lanes byte_lanes{};        // The same for the bytes within an element.
+  Int scale_bytes = 0;       // What each spans, if it is a tensor.
+  Int bias_bytes = 0;
+
+  [[nodiscard]] Int elements() const {
+    return saturating_product(shape) * values.pages.count * tensors;
+  }
+  // Those that are written, or would be with no crop and no skipped page.
+  [[nodiscard]] Int bytes() const { return elements() * destination_dtype.bytes; }
 };
 
 // Checks a user's description and reduces it to a Problem.
@@ -46,13 +60,6 @@ Problem lower(const Permutation& permutation);
 
 // Row-major strides, in elements.
 PerAxis<Int> dense_strides(std::span<const Int> shape);
-
-// Checks two real addresses for null, alignment and overlap, and cheaply when they lie far apart.
-void check_addresses(const Problem& problem, std::uint64_t destination, std::uint64_t source);
-
-// Checks that a view whose pointer is `offset` bytes into a buffer stays inside that buffer.
-void check_within_buffer(std::string_view field, const Span& span, std::uint64_t offset,
-                         std::uint64_t buffer_bytes);
 
 inline Int alignment_of(std::uint64_t address) {
   return power_of_two_in(static_cast<Int>(address), kFullAlignment);

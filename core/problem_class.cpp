@@ -48,7 +48,7 @@ bool is_in_map_range(const Canonical& problem) {
 
 int destination_chain_of(const Canonical& problem) {
   int count = 0;
-  Int stride = problem.element_bytes;
+  Int stride = problem.destination_element_bytes;
   for (const Axis& axis : problem.axes) {
     if (axis.destination_stride != stride) break;
     stride *= axis.extent;
@@ -92,8 +92,20 @@ void bracket(AxisClass& facts, Int extent, Int factor, Int largest) {
   }
 }
 
+unsigned lanes_of(const Axis& axis) {
+  unsigned bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= axis.lanes[lane] == 0 ? 0 : 1U << lane;
+  return bits;
+}
+
+void make_exact(AxisClass& facts, Int extent) {
+  facts.min_extent = facts.max_extent = extent;
+  facts.extent_multiple = power_of_two_in(extent, kMaxExtentMultiple);
+}
+
 AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail& detail) {
-  AxisClass facts;
+  const Int narrowest = std::min(problem.element_bytes, problem.destination_element_bytes);
+  AxisClass facts{.lanes = lanes_of(axis)};
   facts.source_stride_multiple = power_of_two_in(axis.source_stride, detail.alignment);
   facts.destination_stride_multiple = power_of_two_in(axis.destination_stride, detail.alignment);
   bracket(facts, axis.extent, 4, detail.coarse_extent);
@@ -103,12 +115,11 @@ AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail
   if (axis.extent <= detail.exact_extent ||
       axis.extent * problem.element_bytes <= detail.exact_bytes ||
       closed_block_bytes(problem, axis) <= detail.exact_block_bytes) {
-    facts.min_extent = facts.max_extent = axis.extent;
-    facts.extent_multiple = power_of_two_in(axis.extent, kMaxExtentMultiple);
+    make_exact(facts, axis.extent);
     return facts;
   }
   bracket(facts, axis.extent, 2, detail.fine_extent);
-  facts.extent_multiple = power_of_two_in(axis.extent, detail.alignment / problem.element_bytes);
+  facts.extent_multiple = power_of_two_in(axis.extent, detail.alignment / narrowest);
   return facts;
 }
 
@@ -121,7 +132,7 @@ std::optional<Int> inner_source_step_of(const Canonical& problem) {
 bool contains(const AxisClass& facts, const Axis& axis) {
   const auto divides = [](Int power, Int value) { return (value & (power - 1)) == 0; };
   return axis.extent >= facts.min_extent && axis.extent <= facts.max_extent &&
-         divides(facts.extent_multiple, axis.extent) &&
+         (lanes_of(axis) & ~facts.lanes) == 0 && divides(facts.extent_multiple, axis.extent) &&
          divides(facts.source_stride_multiple, axis.source_stride) &&
          divides(facts.destination_stride_multiple, axis.destination_stride);
 }
@@ -143,14 +154,16 @@ std::string to_string(const AxisClass& axis) {
           : fmt::format("{}..{}%{}", axis.min_extent,
                         axis.max_extent == kMaxSpanBytes ? "" : std::to_string(axis.max_extent),
                         axis.extent_multiple);
-  return fmt::format("{}:%{}:%{}", extent, axis.source_stride_multiple,
-                     axis.destination_stride_multiple);
+  return fmt::format("{}:%{}:%{}{}", extent, axis.source_stride_multiple,
+                     axis.destination_stride_multiple,
+                     axis.lanes == 0 ? "" : fmt::format(":{:#b}", axis.lanes));
 }
 
 }  // namespace
 
 SizeClass size_class_of(const Canonical& problem) {
-  const Int bytes = problem.elements() * problem.element_bytes;
+  const Int bytes = problem.elements() * problem.pages() *
+                    (problem.element_bytes + problem.destination_element_bytes) / 2;
   if (bytes <= kSmallBytes) return SizeClass::kSmall;
   return bytes <= kMediumBytes ? SizeClass::kMedium : SizeClass::kLarge;
 }
@@ -159,12 +172,20 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   ProblemClass facts;
   facts.size = size;
   facts.element_bytes = problem.element_bytes;
+  facts.destination_element_bytes = problem.destination_element_bytes;
+  facts.stages = problem.stages;
   facts.index_bytes = index_bytes_for(problem);
   facts.source_remap = problem.source_remap;
   facts.destination_remap = problem.destination_remap;
+  const auto make_group_exact = [&] {
+    for (int i = 0; i < problem.stages.group_axes; ++i)
+      make_exact(facts.axes[i], problem.axes[i].extent);
+  };
   if (size == SizeClass::kSmall) {
-    facts.source_alignment = facts.destination_alignment = problem.element_bytes;
-    facts.axes.resize(problem.axes.size());
+    facts.source_alignment = problem.element_bytes;
+    facts.destination_alignment = problem.destination_element_bytes;
+    for (const Axis& axis : problem.axes) facts.axes.push_back({.lanes = lanes_of(axis)});
+    make_group_exact();
     return facts;
   }
   facts.destination_chain = destination_chain_of(problem);
@@ -178,11 +199,14 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
     if (!facts.source_chain.empty()) facts.source_step = step;
   }
   for (const Axis& axis : problem.axes) facts.axes.push_back(classify_axis(problem, axis, detail));
+  make_group_exact();
   return facts;
 }
 
 bool contains(const ProblemClass& problem_class, const Canonical& problem) {
   return problem_class.element_bytes == problem.element_bytes &&
+         problem_class.destination_element_bytes == problem.destination_element_bytes &&
+         problem_class.stages == problem.stages &&
          problem_class.index_bytes >= index_bytes_for(problem) &&
          problem_class.source_alignment <= problem.source_alignment &&
          problem_class.destination_alignment <= problem.destination_alignment &&
@@ -215,7 +239,8 @@ std::string to_string(const ProblemClass& problem_class) {
   constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
   std::vector<std::string> axes;
   for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));
-  std::string extras = problem_class.is_in_map_range ? " mappable" : "";
+  std::string extras =
+      (problem_class.is_in_map_range ? " mappable" : "") + to_string(problem_class.stages);
   if (!problem_class.source_remap.empty())
     extras += fmt::format(" source_remap=[{}]", to_string(problem_class.source_remap));
   if (!problem_class.destination_remap.empty())

@@ -24,6 +24,7 @@ struct AxisClass {
   Int extent_multiple = 1;
   Int source_stride_multiple = 1;
   Int destination_stride_multiple = 1;
+  unsigned lanes = 0;  // A bit for each that varies along this axis.
 
   [[nodiscard]] bool is_exact() const { return min_extent == max_extent; }
   bool operator==(const AxisClass&) const = default;
@@ -32,6 +33,7 @@ struct AxisClass {
 struct ProblemClass {
   SizeClass size = SizeClass::kSmall;
   Int element_bytes = 1;
+  Int destination_element_bytes = 1;
   Int index_bytes = 4;
   Int source_alignment = 1;
   Int destination_alignment = 1;
@@ -50,6 +52,7 @@ struct ProblemClass {
 
   Remap source_remap;
   Remap destination_remap;
+  Stages stages;
 
   bool operator==(const ProblemClass&) const = default;
 };

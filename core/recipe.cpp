@@ -19,38 +19,57 @@ Int extent_of(const Slot& slot, const Canonical& problem) {
   return std::min(slot.limit, ceil_div(product + slot.margin, slot.step));
 }
 
-// Word is the kernel's index type, and Wide has twice its bits.
-template <class Word, class Wide>
-Binding bind_words(const Recipe& recipe, const Canonical& problem) {
-  Binding binding;
-  binding.geometry.resize((kHeaderWords + kSlotWords * recipe.slots.size()) * sizeof(Word));
-  std::byte* next = binding.geometry.data();
+// Appends a geometry. Word is the kernel's index type, and Wide has twice its bits. With a lane,
+// the strides are those of it and the next.
+template <class Word, class Wide, class Bytes>
+void write_words(const Recipe& recipe, const Canonical& problem, std::optional<int> lane,
+                 Bytes& bytes) {
+  const std::size_t start = bytes.size();
+  bytes.resize(start + (kHeaderWords + kSlotWords * recipe.slots.size()) * sizeof(Word));
+  std::byte* next = bytes.data() + start;
   const auto append = [&next](auto... values) {
     for (const Word word : {static_cast<Word>(values)...}) {
       std::memcpy(next, &word, sizeof word);
       next += sizeof word;
     }
   };
-  append(problem.source_origin, problem.destination_origin, problem.source_span.begin,
-         problem.source_span.bytes());
-
-  Int blocks = 1;
-  for (Int i = 0; i < std::ssize(recipe.slots); ++i) {
-    const Int extent = extent_of(recipe.slots[i], problem);
-    if (i < recipe.grid_slots) blocks = saturating_product(blocks, extent);
+  const auto append_pair = [&](Int source, Int destination, const Lanes& lanes) {
+    lane ? append(lanes.at(*lane), lanes.at(*lane + 1)) : append(source, destination);
+  };
+  append_pair(problem.source_origin, problem.destination_origin, problem.lane_origins);
+  append(problem.source_span.begin, problem.source_span.bytes());
+  for (const Slot& slot : recipe.slots) {
+    const Int extent = extent_of(slot, problem);
     // Granlund and Montgomery: n / extent = (high half of n * magic + n) >> shift.
     const auto shift = std::bit_width(static_cast<Word>(extent - 1));
-    const Wide magic = (((Wide{1} << shift) - extent) << (8 * sizeof(Word))) / extent + 1;
-    const Axis& axis = problem.axes.at(recipe.slots[i].axes.at(0));
-    append(extent, magic, shift, axis.source_stride, axis.destination_stride);
+    append(extent, (((Wide{1} << shift) - extent) << (8 * sizeof(Word))) / extent + 1, shift);
+    const Axis& axis = problem.axes.at(slot.axes.at(0));
+    append_pair(axis.source_stride, axis.destination_stride, axis.lanes);
   }
-  blocks = (blocks - 1) / recipe.tiles_per_block + 1;
-  if (blocks > kMaxBlocks) {
-    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
-         blocks, kMaxBlocks);
-  }
-  binding.blocks = static_cast<std::uint32_t>(blocks);
-  return binding;
+}
+
+template <class Bytes>
+void write_geometry(const Recipe& recipe, const Canonical& problem, std::optional<int> lane,
+                    Bytes& bytes) {
+  recipe.problem_class.index_bytes == 4
+      ? write_words<std::uint32_t, std::uint64_t>(recipe, problem, lane, bytes)
+      : write_words<std::uint64_t, __uint128_t>(recipe, problem, lane, bytes);
+}
+
+Int blocks_per_page(const Recipe& recipe, const Canonical& problem) {
+  Int tiles = 1;
+  for (Int i = 0; i < recipe.grid_slots; ++i)
+    tiles = saturating_product(tiles, extent_of(recipe.slots.at(i), problem));
+  return (tiles - 1) / recipe.tiles_per_block + 1;
+}
+
+void bind_stages(const Recipe& recipe, const Canonical& problem, Binding& binding) {
+  binding.values = problem.values;
+  binding.values->tiles_per_page = blocks_per_page(recipe, problem);
+  binding.list_capacity = problem.stages.list_capacity;
+  for (const int lane : problem.stages.lane_pairs())
+    write_geometry(recipe, problem, lane, binding.lane_geometries);
+  if (binding.lane_geometries.empty()) binding.lane_geometries.resize(binding.geometry.size());
 }
 
 BoundMap bind_map(const MapRecipe& recipe, const Canonical& problem, bool is_source) {
@@ -80,9 +99,13 @@ Binding bind_problem(const Recipe& recipe, const Canonical& problem) {
     fail(Code::kFailedPrecondition, "the kernel is for the Class '{}', which does not hold '{}'",
          to_string(recipe.problem_class), to_string(classify(problem)));
   }
-  Binding binding = recipe.problem_class.index_bytes == 4
-                        ? bind_words<std::uint32_t, std::uint64_t>(recipe, problem)
-                        : bind_words<std::uint64_t, __uint128_t>(recipe, problem);
+  const Int blocks = saturating_product(blocks_per_page(recipe, problem), problem.pages());
+  if (blocks > kMaxBlocks)
+    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
+         blocks, kMaxBlocks);
+  Binding binding{.blocks = static_cast<std::uint32_t>(blocks)};
+  write_geometry(recipe, problem, std::nullopt, binding.geometry);
+  if (problem.stages.exist()) bind_stages(recipe, problem, binding);
   for (const MapRecipe& map : recipe.maps)
     binding.maps.push_back(bind_map(map, problem, binding.maps.empty()));
   return binding;

@@ -4,7 +4,10 @@
 // words as wide as the Class's index, which kernels_templates/geometry.cuh reads:
 //   source origin, destination origin, source begin, source bytes,
 //   then for each slot: extent, magic, shift, source stride, destination stride.
-// A TMA kernel then takes a tensor map of the source, and one of the destination.
+// A kernel with stages then takes StageValues; such a geometry for each pair of lanes, and at least
+// one; and pointers to the scale, the bias, and both sides' page indices. For a list, its first two
+// arguments are arrays of pointers.
+// A TMA kernel takes a tensor map of the source, and one of the destination.
 #pragma once
 
 #include <cstddef>
@@ -58,6 +61,9 @@ struct Binding {
   std::uint32_t blocks = 0;
   boost::container::small_vector<std::byte, 512> geometry;
   std::vector<BoundMap> maps;
+  std::optional<StageValues> values;
+  std::vector<std::byte> lane_geometries;
+  Int list_capacity = 0;
 };
 
 // Throws if the problem is outside the recipe's Class, so no kernel is ever used outside it.

@@ -22,14 +22,24 @@ PERMUTED_INLINE Bits<kElementBytes * kCount> pack(ElementAt element_at) {
 }
 
 // For a constant index.
-template <U32 kElementBytes>
-PERMUTED_INLINE Bits<kElementBytes> element_of(Chunk chunk, U32 index) {
+template <U32 kElementBytes, U32 kBytes>
+PERMUTED_INLINE Bits<kElementBytes> element_of(Bits<kBytes> packed, U32 index) {
   Bits<kElementBytes> element;
   const U32 byte = index * kElementBytes;
   PERMUTED_UNROLL
   for (U32 w = 0; w < ceil_div(kElementBytes, 4); ++w)
-    element.word[w] = chunk.word[byte / 4 + w] >> (byte % 4 * 8);
+    element.word[w] = packed.word[byte / 4 + w] >> (byte % 4 * 8);
   return element;
+}
+
+// Between up to 8 bytes and one integer.
+template <U32 kBytes>
+PERMUTED_INLINE U64 word_of(Bits<kBytes> bits) {
+  return bits.word[0] | (kBytes == 8 ? U64{bits.word[kBytes / 8]} << 32 : 0);
+}
+template <U32 kBytes>
+PERMUTED_INLINE Bits<kBytes> bits_of(U64 word) {
+  return element_of<kBytes>(Bits<8>{{static_cast<U32>(word), static_cast<U32>(word >> 32)}}, 0);
 }
 
 // Bytes `shift` to `shift + 15` of low:high, for a shift below 16 and a multiple of kElementBytes.

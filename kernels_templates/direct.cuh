@@ -5,8 +5,7 @@
 // neighbours in the source, which keeps reads long as well.
 #pragma once
 
-#include "chunks.cuh"
-#include "geometry.cuh"
+#include "stages.cuh"
 
 namespace permuted::device {
 
@@ -27,7 +26,7 @@ class Direct {
  public:
   PERMUTED_INLINE explicit Direct(const Tensors<Plan>& tensors)
       : tensors_(tensors),
-        corner_(Plan::Grid::corner(tensors.geometry)),
+        corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
         rows_(Rows::extent(tensors.geometry)),
         columns_(Columns::extent(tensors.geometry)) {}
 

@@ -2,42 +2,101 @@
 // destination order. It is also the quickest to start, so small tensors use it.
 #pragma once
 
-#include "chunks.cuh"
-#include "geometry.cuh"
+#include "stages.cuh"
 
 namespace permuted::device {
 
 template <class Plan>
-PERMUTED_INLINE void generic(const Tensors<Plan>& tensors) {
+class Generic {
   using Index = typename Plan::Index;
   using Elements = typename Plan::DestinationWindow;
-  constexpr U32 kElementBytes = Plan::kElementBytes;
-  constexpr U32 kVector = Plan::kElementsPerStore;
-  constexpr U32 kStores = Elements::kSize / kVector;
-  static_assert(kStores % Plan::kThreads == 0);
+  static constexpr U32 kThreads = Plan::kThreads;
+  static constexpr U32 kVector = Plan::kElementsPerStore;
+  static constexpr U32 kVectorBytes = kVector * Plan::kDestinationElementBytes;
+  static constexpr U32 kStores = Elements::kSize / kVector;
 
-  const auto& geometry = tensors.geometry;
-  const Corner<Index> corner = Plan::Grid::corner(geometry);
-  const U32 left = Elements::inside(geometry, corner.destination_start);
-  const Index source_step = Plan::kKnowsSourceStep
-                                ? static_cast<Index>(Plan::kSourceStepBytes)
-                                : geometry.slots[Elements::kInnerSlot].stride.source;
+ public:
+  PERMUTED_INLINE explicit Generic(const Tensors<Plan>& tensors)
+      : tensors_(tensors),
+        corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
+        left_(Elements::inside(tensors.geometry, corner_.destination_start)) {}
 
   // All loads go out before the first store waits for one.
-  Bits<kElementBytes * kVector> values[kStores / Plan::kThreads];
-  Index targets[kStores / Plan::kThreads];
-  for_each_item<kStores, Plan::kThreads>([&](U32 item, U32 round) {
-    const Offsets<Index> at =
-        corner.offsets + Elements::at(geometry, corner.destination_start + item * kVector);
-    targets[round] = at.destination;
-    if (item * kVector >= left) return;
-    values[round] = pack<kElementBytes, kVector>([&](U32 i) {
-      return load_global<kElementBytes>(tensors.source_at(at.source + i * source_step));
+  PERMUTED_INLINE void run() const {
+    Bits<kVectorBytes> values[ceil_div(kStores, kThreads)];
+    Place places[ceil_div(kStores, kThreads)];
+    for_each_item<kStores, kThreads>([&](U32 item, U32 round) {
+      places[round] = locate(item);
+      if (places[round].is_inside) values[round] = load(places[round]);
     });
-  });
-  for_each_item<kStores, Plan::kThreads>([&](U32 item, U32 round) {
-    if (item * kVector < left) store_global(tensors.destination_at(targets[round]), values[round]);
-  });
+    for_each_item<kStores, kThreads>([&](U32, U32 round) {
+      if (places[round].is_inside)
+        store_global(tensors_.destination_at(places[round].offsets.destination), values[round]);
+    });
+  }
+
+  // The block reads all of its elements before it overwrites any.
+  PERMUTED_INLINE void run_in_place() const {
+    for_each_item_rolled<kStores, kThreads>([&](U32 item) {
+      if (const Place place = locate(item); place.is_inside)
+        shared::store(item * kVectorBytes, load(place));
+    });
+    barrier();
+    for_each_item_rolled<kStores, kThreads>([&](U32 item) {
+      if (const Place place = locate(item); place.is_inside)
+        store_global(tensors_.destination_at(place.offsets.destination),
+                     shared::load<kVectorBytes>(item * kVectorBytes));
+    });
+  }
+
+ private:
+  struct Place {
+    Offsets<Index> offsets;
+    Lanes<Plan> lanes;
+    bool is_inside;
+  };
+
+  PERMUTED_INLINE Place locate(U32 item) const {
+    const auto offsets_in = [&](const auto& geometry) {
+      return geometry.origin + Elements::at(geometry, corner_.destination_start + item * kVector);
+    };
+    const auto lanes = Lanes<Plan>::of(tensors_, offsets_in);
+    return {offsets_in(tensors_.geometry), lanes,
+            item * kVector < left_ && (!Plan::kCrops || lanes.room(tensors_) > 0)};
+  }
+
+  PERMUTED_INLINE Bits<kVectorBytes> load(const Place& place) const {
+    const auto step_in = [](const auto& geometry) {
+      return geometry.slots[Elements::kInnerSlot].stride;
+    };
+    const Index step = Plan::kKnowsSourceStep ? static_cast<Index>(Plan::kSourceStepBytes)
+                                              : step_in(tensors_.geometry).source;
+    return convert_and_pack<kVector>(
+        tensors_,
+        [&](U32 i) {
+          return load_global<Plan::kElementBytes>(
+              tensors_.source_at(place.offsets.source + i * step));
+        },
+        [&](U32 i) {
+          return place.lanes + Lanes<Plan>::of(
+                                   tensors_,
+                                   [&](const auto& geometry) { return step_in(geometry) * i; },
+                                   Plan::kPairsInRow);
+        });
+  }
+
+  const Tensors<Plan>& tensors_;
+  const Corner<Index> corner_;
+  const U32 left_;
+};
+
+template <class Plan>
+PERMUTED_INLINE void generic(const Tensors<Plan>& tensors) {
+  if constexpr (Plan::kInPlace) {
+    Generic<Plan>(tensors).run_in_place();
+  } else {
+    Generic<Plan>(tensors).run();
+  }
 }
 
 }  // namespace permuted::device

@@ -7,6 +7,7 @@
 
 #include "memory.cuh"
 #include "remap.cuh"
+#include "stage_values.cuh"
 
 namespace permuted::device {
 
@@ -55,9 +56,16 @@ template <class Plan>
 struct Tensors {
   using Index = typename Plan::Index;
 
-  const Byte* __restrict__ source;
-  Byte* __restrict__ destination;
+  const Byte* source;
+  Byte* destination;
   const Geometry<Index, Plan::kSlots>& geometry;
+  U32 tile = static_cast<U32>(get_group_id(0));
+
+  // Only a Plan with stages has these.
+  const StageValues* values = nullptr;
+  const Geometry<Index, Plan::kSlots>* lanes = nullptr;
+  const Byte* scale = nullptr;
+  const Byte* bias = nullptr;
 
   PERMUTED_INLINE const Byte* source_at(Index offset) const {
     return source + to_signed(Plan::SourceRemap::at(offset));
@@ -169,13 +177,13 @@ struct Loop {
   }
 };
 
-// The digits of the block index, fastest first. They use the first slots.
+// The digits of the tile index, fastest first. They use the first slots.
 template <class... Loops>
 struct LoopNest {
   template <class Index, U32 kSlots>
-  static PERMUTED_INLINE Corner<Index> corner(const Geometry<Index, kSlots>& geometry) {
+  static PERMUTED_INLINE Corner<Index> corner(const Geometry<Index, kSlots>& geometry, U32 tile) {
     Corner<Index> corner = {geometry.origin, 0, 0};
-    auto block = static_cast<Index>(get_group_id(0));
+    Index block = tile;
     const Slot<Index>* slot = geometry.slots;
     const Slot<Index>* last = slot + sizeof...(Loops) - 1;
     ((Loops::advance(corner, *slot, slot == last ? block : slot->take_digit(block)), ++slot), ...);

@@ -7,12 +7,12 @@
 //   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
 //               lands a few bytes late; that shift is noted beside it.
 //   2. gather   Threads pick single elements and pack them into chunks of destination rows.
+//               On the way they pass the stages, if there are any: scale, cast and padding.
 //   3. store    Aligned rows go straight out. Others are realigned through a second buffer.
 //               Tiles then overlap a little, so that each sector is written by one block.
 #pragma once
 
-#include "chunks.cuh"
-#include "geometry.cuh"
+#include "stages.cuh"
 
 namespace permuted::device {
 
@@ -25,7 +25,8 @@ class Tiled {
   using DestinationRowAxes = typename Plan::DestinationRowAxes;
 
   static constexpr U32 kThreads = Plan::kThreads;
-  static constexpr U32 kElementBytes = Plan::kElementBytes;
+  static constexpr U32 kSourceBytes = Plan::kElementBytes;
+  static constexpr U32 kElementBytes = Plan::kDestinationElementBytes;
   static constexpr U32 kChunkElements = kChunkBytes / kElementBytes;
   static constexpr U32 kSegmentChunks = ceil_div(Plan::kSegmentElements, kChunkElements);
   static constexpr U32 kSourceRows =
@@ -37,7 +38,11 @@ class Tiled {
  public:
   PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
       : tensors_(tensors),
-        corner_(Plan::Grid::corner(tensors.geometry)),
+        corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
+        corner_lanes_(Lanes<Plan>::of(tensors,
+                                      [&](const auto& geometry) {
+                                        return Plan::Grid::corner(geometry, tensors.tile).offsets;
+                                      })),
         source_count_(SourceWindow::inside(tensors.geometry, corner_.source_start)),
         destination_count_(DestinationWindow::inside(tensors.geometry, corner_.destination_start)) {
   }
@@ -55,7 +60,7 @@ class Tiled {
       store_row_edges();
     } else {
       gather([&](U32 row, U32 byte, Chunk chunk) {
-        if (!has_destination_row(row) || byte >= destination_row_bytes()) return;
+        if (!has_destination_row(row) || byte >= destination_row_bytes(row)) return;
         store_global(tensors_.destination_at(destination_row(row) + byte), chunk);
       });
     }
@@ -72,8 +77,10 @@ class Tiled {
   PERMUTED_INLINE U32 source_row_bytes() const {
     return Plan::kSourceUnitBytes * (Plan::kSharedWindow ? destination_count_ : source_count_);
   }
-  PERMUTED_INLINE U32 destination_row_bytes() const {
-    return Plan::kDestinationUnitBytes * destination_count_;
+  PERMUTED_INLINE U32 destination_row_bytes(U32 row) const {
+    const U32 bytes = Plan::kDestinationUnitBytes * destination_count_;
+    if constexpr (!Plan::kCrops) return bytes;
+    return (lanes_of_row(row) + lanes_along_row(0, Lanes<Plan>::kAllPairs)).room(tensors_, bytes);
   }
 
   PERMUTED_INLINE Index source_row(U32 row) const {
@@ -87,6 +94,35 @@ class Tiled {
     return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
            DestinationRowAxes::at(tensors_.geometry, row).destination +
            SourceWindow::at(tensors_.geometry, across).destination;
+  }
+
+  // An element's lanes are the sum of a part for its destination row, and one for its position
+  // there.
+  PERMUTED_INLINE Lanes<Plan> lanes_of_row(U32 row) const {
+    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    return corner_lanes_ + Lanes<Plan>::of(tensors_, [&](const auto& geometry) {
+             return DestinationRowAxes::at(geometry, row) + SourceWindow::at(geometry, across);
+           });
+  }
+  PERMUTED_INLINE Lanes<Plan> lanes_along_row(U32 position, U32 pairs = Plan::kPairsInRow) const {
+    using UnitAxes = typename Plan::DestinationUnitAxes;
+    const Index along = corner_.destination_start + position / UnitAxes::kSize;
+    return Lanes<Plan>::of(
+        tensors_,
+        [&](const auto& geometry) {
+          return UnitAxes::at(geometry, position) + DestinationWindow::at(geometry, along);
+        },
+        pairs);
+  }
+  // Only a window of one axis has segments, so they are evenly spaced.
+  PERMUTED_INLINE Lanes<Plan> lanes_of_segment(U32 segment) const {
+    const U32 steps = segment / kDestinationRows *
+                      (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
+    return lanes_of_row(segment % kDestinationRows) +
+           Lanes<Plan>::of(
+               tensors_,
+               [&](const auto& geometry) { return DestinationWindow::at(geometry, Index{steps}); },
+               Plan::kSharedWindow ? Plan::kPairsInRow : 0);
   }
 
   // Places in shared memory. The planner chose the padding by counting bank conflicts.
@@ -151,10 +187,10 @@ class Tiled {
       const Fetch chunk = plan_fetch(item);
       if (!chunk.is_needed || tensors_.can_read(chunk.from, kChunkBytes)) return;
       PERMUTED_NO_UNROLL
-      for (U32 byte = 0; byte < kChunkBytes; byte += kElementBytes) {
-        if (!tensors_.can_read(chunk.from + byte, kElementBytes)) continue;
+      for (U32 byte = 0; byte < kChunkBytes; byte += kSourceBytes) {
+        if (!tensors_.can_read(chunk.from + byte, kSourceBytes)) continue;
         shared::store(chunk.to + byte,
-                      load_global<kElementBytes>(tensors_.source_at(chunk.from + byte)));
+                      load_global<kSourceBytes>(tensors_.source_at(chunk.from + byte)));
       }
     });
   }
@@ -163,7 +199,7 @@ class Tiled {
   // a part for its position in the segment and a part for the segment. So a thread works out the
   // first once, and takes the same chunk from several segments. Calls emit(row, byte, chunk).
   template <class Emit>
-  static PERMUTED_INLINE void gather(Emit emit) {
+  PERMUTED_INLINE void gather(Emit emit) const {
     constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
     constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
     constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
@@ -176,15 +212,21 @@ class Tiled {
       const U32 chunk = item % kAlong + item / (kAlong * kAcross) * kAlong;
       U32 places[kChunkElements];
       find_places(chunk, places);
+      Lanes<Plan> along[kChunkElements];
+      PERMUTED_UNROLL
+      for (U32 i = 0; i < kChunkElements; ++i)
+        along[i] = lanes_along_row(chunk * kChunkElements + i);
       PERMUTED_UNROLL
       for (U32 first = 0; first < kSegments; first += kAcross) {
         const U32 segment = first + item / kAlong % kAcross;
         if (first + kAcross > kSegments && segment >= kSegments) break;
         const U32 base = padded(Plan::ByteOfSegment::at(segment));
+        const Lanes<Plan> lanes = lanes_of_segment(segment);
         emit(segment % kDestinationRows,
              segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
-             pack<kElementBytes, kChunkElements>(
-                 [&](U32 i) { return shared::load<kElementBytes>(base + places[i]); }));
+             convert_and_pack<kChunkElements>(
+                 tensors_, [&](U32 i) { return shared::load<kSourceBytes>(base + places[i]); },
+                 [&](U32 i) { return lanes + along[i]; }));
       }
     });
   }
@@ -233,7 +275,7 @@ class Tiled {
     const U32 bits = tensors_.destination_bits(start);
     const U32 begin = corner_.destination_start == 0 ? 0 : (0U - bits) % Plan::kBoundaryBytes;
     const U32 end = smaller(kStepBytes + (0U - bits - kStepBytes) % Plan::kBoundaryBytes,
-                            destination_row_bytes());
+                            destination_row_bytes(row));
     return {start, smaller(begin, end), end};
   }
 
@@ -259,8 +301,9 @@ class Tiled {
   // growing ones up to the first whole chunk, and shrinking ones after the last.
   PERMUTED_INLINE void store_row_edges() const {
     const Index start = corner_.destination_start;
-    const bool is_inner = start != 0 && start + DestinationWindow::kSize <
-                                            DestinationWindow::extent(tensors_.geometry);
+    const bool is_inner =
+        !Plan::kCrops && start != 0 &&
+        start + DestinationWindow::kSize < DestinationWindow::extent(tensors_.geometry);
     if (kElementBytes == kChunkBytes || (Plan::kBoundaryBytes >= kChunkBytes && is_inner)) return;
     for_each_item_rolled<kDestinationRows, kThreads>([&](U32 row) {
       if (!has_destination_row(row)) return;
@@ -289,6 +332,7 @@ class Tiled {
 
   const Tensors<Plan>& tensors_;
   const Corner<Index> corner_;
+  const Lanes<Plan> corner_lanes_;
   const U32 source_count_;
   const U32 destination_count_;
 };

@@ -6,7 +6,7 @@
 
 #include <permuted/device/tma.cuh>
 
-#include "geometry.cuh"
+#include "stages.cuh"
 
 namespace permuted::device {
 

@@ -4,7 +4,6 @@
 // that it reads and writes shared memory in whole chunks only.
 #pragma once
 
-#include "chunks.cuh"
 #include "tma_tile.cuh"
 
 namespace permuted::device {

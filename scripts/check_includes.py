@@ -36,7 +36,9 @@ FORBIDDEN = {
 def faults_in(path: str, text: str) -> Iterator[str]:
     rank = next(i for i, layer in enumerate(LAYERS) if path.startswith(layer + "/"))
     banned = [*(layer + "/" for layer in LAYERS[rank + 1 :]), "tests/", "../"]
-    banned += [ban for folder, bans in FORBIDDEN.items() if path.startswith(folder) for ban in bans]
+    banned += [
+        ban for folder, bans in FORBIDDEN.items() if path.startswith(folder + "/") for ban in bans
+    ]
     for name in re.findall(r'^#\s*include\s*[<"]([^>"]+)', text, re.MULTILINE):
         if name.startswith(tuple(banned)):
             yield f"{path}: may not include {name}"

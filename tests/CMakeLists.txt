@@ -4,7 +4,8 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 include(GoogleTest)
 
 add_library(test_support STATIC support/system.cpp support/problems.cpp support/plans.cpp
-            support/layouts.cpp support/blocks.cpp support/tensor_maps.cpp support/intrinsics.cpp)
+            support/layouts.cpp support/blocks.cpp support/tensor_maps.cpp support/intrinsics.cpp
+            support/numbers.cpp support/staged.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
 target_compile_definitions(test_support PUBLIC PERMUTED_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            PERMUTED_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
@@ -82,7 +83,7 @@ set(PERMUTED_FRAMEWORKS_PYTHON python3 CACHE STRING "A Python that has PyTorch a
 file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
-  set(python $<IF:$<IN_LIST:${name},test_torch$<SEMICOLON>test_frameworks>,${PERMUTED_FRAMEWORKS_PYTHON},python3>)
+  set(python $<IF:$<IN_LIST:${name},test_torch$<SEMICOLON>test_frameworks$<SEMICOLON>test_recipes>,${PERMUTED_FRAMEWORKS_PYTHON},python3>)
   add_test(NAME python.${name} COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
            ${python} -B -m pytest -q -rs -p no:cacheprovider ${script})
 endforeach()

@@ -51,7 +51,7 @@ Layout coalesce(const Layout& layout) {
 }
 
 Layout composition(const Layout& a, const Layout& b) {
-  const std::optional<std::vector<Modes>> parts = compose(modes_of(a), modes_of(b));
+  const std::optional<std::vector<Modes>> parts = compose(modes_of(coalesce(a)), modes_of(b));
   if (!parts) {
     reject(
         "composition: {} o {} is refused: the steps of the second carry across the modes of the "

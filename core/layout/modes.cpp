@@ -120,6 +120,12 @@ OffsetRange range_of(const Modes& modes) {
   return range;
 }
 
+Modes joined(const std::vector<Modes>& parts) {
+  Modes all;
+  for (const Modes& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
 std::optional<std::vector<Modes>> compose(const Modes& outer, const Modes& inner) {
   const Modes digits = simplified(outer);
   Odometer odometer(digits);

@@ -44,6 +44,8 @@ struct OffsetRange {
 OffsetRange range_of(const Modes& modes);
 OffsetRange range_of(const ComposedLayout& layout);
 
+Modes joined(const std::vector<Modes>& parts);
+
 // For each mode of `inner`, the modes that stand for it in outer o inner. Nothing if their offsets
 // would not add up.
 std::optional<std::vector<Modes>> compose(const Modes& outer, const Modes& inner);

@@ -57,11 +57,8 @@ class PeakSearch {
 OffsetRange range_through(const Layout& outer, const ComposedLayout& layout) {
   const Modes outer_modes = modes_of(outer);
   const Modes inner_modes = modes_of(layout.inner());
-  if (const auto parts = compose(outer_modes, inner_modes); parts && layout.offset() == 0) {
-    Modes all;
-    for (const Modes& part : *parts) all.insert(all.end(), part.begin(), part.end());
-    return range_of(all);
-  }
+  if (const auto parts = compose(outer_modes, inner_modes); parts && layout.offset() == 0)
+    return range_of(joined(*parts));
   if (layout.size() > kSearchSteps) give_up(layout);
   const Modes inner = simplified(inner_modes);
   const Modes digits = simplified(outer_modes);

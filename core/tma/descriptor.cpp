@@ -95,12 +95,13 @@ bool check_block(const std::vector<Int>& block, Int element_bytes, Findings& fin
   bool is_positive = true;
   for (std::size_t i = 0; i < block.size(); ++i) {
     is_positive &= block[i] > 0;
+    const Int least = i + 1 == block.size() ? kAlignmentBytes / element_bytes : 1;
     const auto extent = static_cast<std::uint64_t>(std::clamp<Int>(block[i], 1, kMaxElements));
     if (block[i] > 0 && std::has_single_bit(extent)) continue;
     findings.add("block-power-of-two",
                  fmt::format("{}: {} must be a power of two", entry("block_shape", i), block[i]),
-                 block[i] < 1
-                     ? "use 1"
+                 static_cast<Int>(extent) <= least
+                     ? fmt::format("use {}", least)
                      : fmt::format("use {} or {}", std::bit_floor(extent), std::bit_ceil(extent)));
   }
   if (!is_positive) return false;

@@ -45,6 +45,67 @@ std::vector<ExtentRange> ranges_of(const json& value) {
   return ranges;
 }
 
+double number_of(std::string_view key, const json& value) {
+  if (!value.is_number()) reject("{}: {} must be a number", key, in_quotes(value.dump()));
+  return value;
+}
+
+bool flag_of(std::string_view key, const json& value) {
+  if (!value.is_boolean()) reject("{}: {} must be true or false", key, in_quotes(value.dump()));
+  return value;
+}
+
+Operand operand_of(const std::string& name, const json& value) {
+  if (!value.is_object()) return {.value = number_of(name, value)};
+  Operand operand;
+  for (const auto& [key, item] : value.items()) {
+    if (key == "dtype") {
+      operand.dtype = text_of(name, item);
+    } else if (key == "shape" || key == "strides") {
+      (key == "shape" ? operand.shape : operand.strides) = integers_of(name, item);
+    } else {
+      reject("{}: {} is not dtype, shape or strides", name, in_quotes(key));
+    }
+  }
+  return operand;
+}
+
+Pages pages_of(const json& value) {
+  Pages pages;
+  for (const auto& [key, item] : object_of("pages", value).items()) {
+    if (key == "axis" || key == "count") {
+      (key == "axis" ? pages.axis : pages.count) = integer_of(key, item);
+    } else if (key == "source_index_dtype" || key == "destination_index_dtype") {
+      (key.starts_with("source") ? pages.source_index_dtype : pages.destination_index_dtype) =
+          text_of(key, item);
+    } else if (key == "destination_extent") {
+      pages.destination_extent = integer_of(key, item);
+    } else {
+      reject("pages: {} is not one of its fields", in_quotes(key));
+    }
+  }
+  return pages;
+}
+
+// Returns false for any other field.
+bool read_stage(const std::string& key, const json& value, Permutation& permutation) {
+  const std::map<std::string_view, bool*> flags{{"conjugates", &permutation.conjugates},
+                                                {"saturates", &permutation.saturates},
+                                                {"in_place", &permutation.in_place}};
+  if (flags.contains(key)) {
+    *flags.at(key) = flag_of(key, value);
+  } else if (key == "scale" || key == "bias") {
+    (key == "scale" ? permutation.scale : permutation.bias) = operand_of(key, value);
+  } else if (key == "fill") {
+    permutation.fill = number_of(key, value);
+  } else if (key == "pages") {
+    permutation.pages = pages_of(value);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void read_field(const std::string& key, const json& value, Case& entry) {
   Permutation& permutation = entry.permutation;
   const std::map<std::string_view, std::string*> texts{
@@ -52,16 +113,19 @@ void read_field(const std::string& key, const json& value, Case& entry) {
       {"name", &entry.name},
       {"dtype", &permutation.dtype},
       {"pattern", &permutation.pattern},
+      {"destination_dtype", &permutation.destination_dtype},
       {"source_layout", &permutation.source_layout},
       {"destination_layout", &permutation.destination_layout}};
   const std::map<std::string_view, std::vector<Int>*> lists{
       {"shape", &permutation.shape},
       {"axes", &permutation.axes},
+      {"padded_shape", &permutation.padded_shape},
       {"perm", &permutation.axes},
       {"source_strides", &permutation.source_strides},
       {"strides", &permutation.source_strides},
       {"destination_strides", &permutation.destination_strides}};
   const std::map<std::string_view, Int*> numbers{
+      {"list_length", &permutation.list_length},
       {"source_alignment", &permutation.source_alignment},
       {"destination_alignment", &permutation.destination_alignment}};
   if (texts.contains(key)) {
@@ -75,7 +139,7 @@ void read_field(const std::string& key, const json& value, Case& entry) {
       permutation.sizes[item.key()] = integer_of(key, item.value());
   } else if (key == "ranges") {
     entry.ranges = ranges_of(value);
-  } else {
+  } else if (!read_stage(key, value, permutation)) {
     reject("{} is not a field of a case", in_quotes(key));
   }
 }

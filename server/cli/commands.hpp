@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "server/cli/stage_flags.hpp"
+
 namespace permuted {
 
 struct CommonOptions {
@@ -16,7 +18,8 @@ struct CommonOptions {
 struct RunOptions {
   std::string input;
   std::string output;
-  Permutation order;  // Only its axes, pattern, sizes and layouts.
+  Permutation order;  // All but its shape and strides.
+  StageFlags stages;
   std::string device;
 };
 void run_command(const CommonOptions& common, const RunOptions& options);
@@ -32,6 +35,7 @@ struct SourceOptions {
 
 struct KernelOptions {
   SourceOptions source;
+  StageFlags stages;
   Permutation permutation;
   std::string arch;
   std::string strategy;

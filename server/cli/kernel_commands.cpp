@@ -17,9 +17,11 @@ namespace {
 // Checking here first spares a bad request the start of a daemon.
 template <class Request>
 Request request_for(const KernelOptions& options) {
-  lower(options.permutation);
+  Permutation permutation = options.permutation;
+  const StageOperands operands(options.stages, permutation);
+  lower(permutation);
   Request request;
-  *request.mutable_problem() = to_wire(options.permutation);
+  *request.mutable_problem() = to_wire(permutation);
   request.set_strategy(options.strategy);
   return request;
 }

@@ -60,6 +60,30 @@ void add_order_flags(CLI::App& command, Permutation& permutation) {
                      "Likewise, of the result");
 }
 
+void add_stage_flags(CLI::App& app, Permutation& permutation, StageFlags& flags) {
+  CLI::App& command = *app.add_option_group("Casts, padding and pages");
+  const std::string tensor = "FILE.npy|DTYPE:SHAPE";
+  command.add_option("--to", permutation.destination_dtype, "Cast to this type")
+      ->type_name("DTYPE");
+  command.add_option("--scale", flags.scale, "Multiply by this")->type_name("NUMBER|" + tensor);
+  command.add_option("--bias", flags.bias, "Then add this")->type_name("NUMBER|" + tensor);
+  command.add_flag("--conjugate", permutation.conjugates, "Conjugate complex numbers");
+  command.add_flag_callback(
+      "--no-saturate", [&permutation] { permutation.saturates = false; },
+      "Let float8 overflow, and integers wrap");
+  add_integers(command, "--pad-to", permutation.padded_shape,
+               "First extend the source to this shape");
+  command.add_option("--fill", permutation.fill, "The value of padding (default 0)");
+  command.add_option("--pages", flags.source_pages, "Indices of the source's pages")
+      ->type_name(tensor);
+  command.add_option("--destination-pages", flags.destination_pages, "Likewise, of the result's")
+      ->type_name(tensor);
+  command.add_option("--page-axis", flags.page_axis, "Of the source (default 0)");
+  command.add_option("--destination-extent", flags.destination_extent,
+                     "The result's pages (default as many as the source's)");
+  command.add_flag("--in-place", permutation.in_place, "Permute each page within its own bytes");
+}
+
 void add_strategy_flag(CLI::App& command, std::string& strategy) {
   command.add_option("--strategy", strategy, "auto, tiled, direct, generic or tma");
 }
@@ -88,6 +112,8 @@ void add_problem_flags(CLI::App& command, KernelOptions& options) {
   command.add_option("--destination-alignment", permutation.destination_alignment,
                      "Of the destination pointer");
   add_strategy_flag(command, options.strategy);
+  command.add_option("--list", permutation.list_length, "One launch moves this many such tensors");
+  add_stage_flags(command, permutation, options.stages);
 }
 
 void add_source_flags(CLI::App& command, SourceOptions& source) {
@@ -171,6 +197,11 @@ class CommandLine {
     command.add_option("output", run_.output, "The .npy file to write, or - for standard output")
         ->required();
     add_order_flags(command, run_.order);
+    add_integers(command, "--shape", run_.order.shape,
+                 "For --layout blocked_scales: the shape before blocking");
+    command.add_option("--dtype", run_.order.dtype,
+                       "What the file's elements are, where NumPy has no name for it");
+    add_stage_flags(command, run_.order, run_.stages);
     command.add_option("--device", run_.device, "auto, cpu or cuda:N");
   }
 

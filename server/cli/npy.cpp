@@ -89,6 +89,19 @@ class DictionaryReader {
   std::string_view rest_;
 };
 
+constexpr std::array<std::pair<char, std::string_view>, 5> kKinds{
+    {{'b', "bool"}, {'i', "int"}, {'u', "uint"}, {'f', "float"}, {'c', "complex"}}};
+
+DType number_type(char kind, Int bytes, bool is_swapped) {
+  const auto* known = std::ranges::find(kKinds, kind, &std::pair<char, std::string_view>::first);
+  const bool is_number = kind == 'b'   ? bytes == 1
+                         : kind == 'c' ? bytes >= 8
+                                       : bytes <= 8 && (kind != 'f' || bytes > 1);
+  if (known == kKinds.end() || !is_number || is_swapped)
+    return parse_dtype(fmt::format("bits{}", 8 * bytes));
+  return parse_dtype(kind == 'b' ? "bool" : fmt::format("{}{}", known->second, 8 * bytes));
+}
+
 // A descr is a byte order, a kind, a width in bytes and, for times, a unit. NumPy has no kind for
 // bfloat16 and fp8, and writes them as "V2" and "V1" or "f1".
 DType dtype_of(std::string_view name, std::string_view descr) {
@@ -100,7 +113,7 @@ DType dtype_of(std::string_view name, std::string_view descr) {
           descr, [](unsigned char c) { return std::isgraph(c) != 0 && c != '\'' && c != '\\'; });
   for (const Int bytes : {1, 2, 4, 8, 16}) {
     if (is_plain && code.substr(1) == std::to_string(bytes))
-      return parse_dtype(bytes == 16 ? "complex128" : fmt::format("uint{}", 8 * bytes));
+      return number_type(code[0], bytes, descr.starts_with('>') && bytes > 1);
   }
   reject("{}: the dtype {} is not supported; it must be a number of 1, 2, 4, 8 or 16 bytes", name,
          in_quotes(descr));
@@ -159,6 +172,15 @@ NpyHeader parse_npy(std::string_view name, std::string_view file) {
            header.data_offset);
   }
   return header;
+}
+
+std::string npy_descr(const DType& dtype) {
+  const auto is_its = [&](const auto& kind) { return dtype.name.starts_with(kind.second); };
+  const auto* kind = std::ranges::find_if(kKinds, is_its);
+  const bool is_numpys =
+      kind != kKinds.end() && number_type(kind->first, dtype.bytes, false).name == dtype.name;
+  return fmt::format("{}{}{}", dtype.bytes == 1 ? '|' : '<', is_numpys ? kind->first : 'V',
+                     dtype.bytes);
 }
 
 std::string format_npy_header(std::string_view descr, std::span<const Int> shape) {

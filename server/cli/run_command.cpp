@@ -2,6 +2,7 @@
 
 #include "client/channel.hpp"
 #include "client/wire.hpp"
+#include "core/addresses.hpp"
 #include "core/error.hpp"
 #include "core/host_copy.hpp"
 #include "server/cli/commands.hpp"
@@ -22,31 +23,62 @@ struct Job {
   std::string_view source;  // Each is its view's span.
   std::span<char> destination;
 
-  [[nodiscard]] const char* from() const { return source.data() - problem.source.span.begin; }
-  [[nodiscard]] char* to() const { return destination.data() - problem.destination.span.begin; }
+  Pointers pointers;
 };
 
 // A source layout reads the file's elements as plain memory.
-Job job_for(const RunOptions& options, const NpyHeader& header, std::string_view file) {
+Permutation permutation_for(const RunOptions& options, const NpyHeader& header) {
   const Permutation array = header.as_source();
-  Job job{.permutation = options.order};
-  job.permutation.dtype = array.dtype;
-  if (options.order.source_layout.empty()) {
-    job.permutation.shape = array.shape;
-    job.permutation.source_strides = array.source_strides;
-  }
-  job.problem = lower(job.permutation);
-  const Int needed = job.problem.source.span.bytes() / header.dtype.bytes;
-  if (const Int held = saturating_product(header.shape); needed > held)
-    reject("--layout: it spans {} elements, but {} holds {}", needed, options.input, held);
-  job.source = file.substr(header.data_offset, job.problem.source.span.bytes());
-  return job;
+  Permutation permutation = options.order;
+  if (permutation.dtype.empty()) permutation.dtype = array.dtype;
+  if (parse_dtype(permutation.dtype).bytes != header.dtype.bytes ||
+      (!options.order.dtype.empty() && header.descr.starts_with('>')))
+    reject("--dtype: {} does not fit the file's {}", permutation.dtype, in_quotes(header.descr));
+  if (!permutation.source_layout.empty()) return permutation;
+  if (!permutation.shape.empty())
+    reject("--shape: it goes only with --layout; otherwise the file says it");
+  permutation.shape = array.shape;
+  permutation.source_strides = array.source_strides;
+  return permutation;
 }
 
-// A destination layout writes plain memory, with zeros in its gaps.
+void find_source(const RunOptions& options, const NpyHeader& header, std::string_view file,
+                 Job& job) {
+  const Span& span = job.problem.source.span;
+  if (const Int held = saturating_product(header.shape); span.bytes() / header.dtype.bytes > held)
+    reject("--layout: it spans {} elements, but {} holds {}", span.bytes() / header.dtype.bytes,
+           options.input, held);
+  check_same_span(job.problem);
+  for (const OperandFacts& operand : operands_of(job.problem)) {
+    if (operand.bytes > 0 && job.pointers.*operand.pointer == nullptr)
+      reject("{}: run needs its values, so give a .npy file", operand.name);
+  }
+  job.source = file.substr(header.data_offset, span.bytes());
+  job.pointers.source = job.source.data() - span.begin;
+}
+
+void find_destination(std::span<char> bytes, Job& job) {
+  job.destination = bytes;
+  job.pointers.destination = bytes.data() - job.problem.destination.span.begin;
+  if (!job.problem.stages.in_place) return;
+  std::ranges::copy(job.source, bytes.begin());
+  job.pointers.source = job.pointers.destination;
+}
+
+// A CuTe layout writes plain memory, with zeros in its gaps.
 PerAxis<Int> output_shape(const Job& job) {
-  if (job.permutation.destination_layout.empty()) return job.problem.result_shape;
-  return {job.problem.destination.span.bytes() / job.problem.dtype.bytes};
+  const std::string& layout = job.permutation.destination_layout;
+  if (layout.empty() || layout == kBlockedScales) return job.problem.result_shape;
+  return {job.problem.destination.span.bytes() / job.problem.destination_dtype.bytes};
+}
+
+// Bytes that are only moved keep the file's own type, byte order included.
+std::string output_descr(const NpyHeader& header, const Job& job) {
+  if (job.problem.stages.conversion.exists()) return npy_descr(job.problem.destination_dtype);
+  if (job.permutation.fill != 0 && job.problem.dtype.name.starts_with("bits"))
+    reject("--fill: the file's {} can be padded only with zeros; name its type with --dtype",
+           in_quotes(header.descr));
+  return header.descr;
 }
 
 struct Outcome {
@@ -60,8 +92,15 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const J
   v1::ExecuteRequest request;
   *request.mutable_problem() = to_wire(job.permutation);
   request.set_device(device);
-  request.mutable_inline_data()->set_source(job.source.data(), job.source.size());
-  request.mutable_inline_data()->set_source_offset(-job.problem.source.span.begin);
+  v1::ExecuteRequest::Inline& data = *request.mutable_inline_data();
+  data.set_source(job.source.data(), job.source.size());
+  data.set_source_offset(-job.problem.source.span.begin);
+  const std::array fields{data.mutable_scale(), data.mutable_bias(), data.mutable_source_pages(),
+                          data.mutable_destination_pages()};
+  const auto operands = operands_of(job.problem);
+  for (std::size_t i = 0; i < fields.size(); ++i)
+    fields.at(i)->assign(static_cast<const char*>(job.pointers.*operands.at(i).pointer),
+                         operands.at(i).bytes);
   const v1::ExecuteResponse response = channel.execute(request);
   if (response.destination().size() != job.destination.size()) {
     fail(Code::kInternal, "the daemon returned {} bytes, not {}", response.destination().size(),
@@ -73,7 +112,7 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const J
 
 Outcome run_on_cpu(const Job& job, std::string remark) {
   Progress progress("permuting", job.problem.bytes());
-  host_copy(job.problem, job.to(), job.from(), [&](Int bytes) { progress.advance(bytes); });
+  host_copy(job.problem, job.pointers, [&](Int bytes) { progress.advance(bytes); });
   return {"cpu", "", std::move(remark)};
 }
 
@@ -85,10 +124,9 @@ Outcome run_here(const ClientOptions& client, const std::string& device, const J
   try {
     const Progress progress("permuting on " + name_of(*gpu.device), 0);
     const Kernel kernel = Client(client).kernel(job.permutation);
-    copy_through_gpu(job.problem, job.to(), job.from(),
-                     [&](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
-                       kernel.launch(as_pointer(to), as_pointer(from), stream);
-                     });
+    copy_through_gpu(job.problem, job.pointers, [&](const Pointers& pointers, CUstream stream) {
+      kernel.launch(pointers, stream);
+    });
   } catch (const Error& error) {
     if (error.code() != Code::kResourceExhausted || !name.is_auto()) throw;
     return run_on_cpu(job, error.what());
@@ -105,14 +143,14 @@ void report(const CommonOptions& common, const RunOptions& options,
   if (common.json) {
     Json object{{"output", options.output},
                 {"shape", to_array(output_shape(job))},
-                {"bytes", job.problem.bytes()},
+                {"bytes", job.destination.size()},
                 {"device", outcome.device}};
     if (!outcome.cache.empty()) object["cache"] = outcome.cache;
     return fmt::print(to, "{}\n", to_line(object));
   }
   fmt::print(to, "{}: ({}) -> ({}), {}, on {}{}\n", options.output, fmt::join(input_shape, ", "),
-             fmt::join(output_shape(job), ", "), format_bytes(job.problem.bytes()), outcome.device,
-             outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
+             fmt::join(output_shape(job), ", "), format_bytes(std::ssize(job.destination)),
+             outcome.device, outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
 }
 
 }  // namespace
@@ -120,12 +158,17 @@ void report(const CommonOptions& common, const RunOptions& options,
 void run_command(const CommonOptions& common, const RunOptions& options) {
   const InputFile input(options.input);
   const NpyHeader header = parse_npy(options.input, input.contents());
-  Job job = job_for(options, header, input.contents());
+  Job job{.permutation = permutation_for(options, header)};
+  const StageOperands operands(options.stages, job.permutation);
+  job.problem = lower(job.permutation);
+  job.pointers = operands.pointers();
+  find_source(options, header, input.contents(), job);
   const Int bytes = job.problem.destination.span.bytes();
-  const std::string prefix = format_npy_header(header.descr, as_span(output_shape(job)));
+  const std::string prefix =
+      format_npy_header(output_descr(header, job), as_span(output_shape(job)));
   OutputFile output(options.output, std::ssize(prefix) + bytes);
   std::ranges::copy(prefix, output.contents().begin());
-  job.destination = output.contents().subspan(prefix.size());
+  find_destination(output.contents().subspan(prefix.size()), job);
 
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
   const Channel channel(common.client);

@@ -13,10 +13,8 @@ namespace {
 
 ProgramSource read(const SourceOptions& options) {
   ProgramSource source = read_program_source(options.path == "-" ? "/dev/stdin" : options.path);
-  if (options.path == "-") source.include_directories = {"."};
-  source.include_directories.insert(source.include_directories.end(),
-                                    options.include_directories.begin(),
-                                    options.include_directories.end());
+  if (options.path == "-") source.directory = ".";
+  source.include_directories = options.include_directories;
   source.name_expressions = options.name_expressions;
   source.options = options.options;
   for (const std::string& define : options.defines) {

@@ -57,6 +57,7 @@ void add_common(Members& members, const Plan& plan) {
   const ProblemClass& facts = plan.recipe.problem_class;
   members.alias("Index", facts.index_bytes == 4 ? "U32" : "U64");
   members.number("kElementBytes", facts.element_bytes);
+  members.number("kDestinationElementBytes", facts.destination_element_bytes);
   members.number("kThreads", plan.recipe.threads);
   members.number("kBlocksPerSm", plan.blocks_per_sm);
   members.number("kSlots", std::ssize(plan.recipe.slots));
@@ -95,6 +96,8 @@ void add_rows(Members& members, const Plan& plan) {
   whole_axes("SourceRowAxes", plan.source_row_slot, only_in(choice.destination, choice.source));
   whole_axes("DestinationRowAxes", plan.destination_row_slot,
              only_in(choice.source, choice.destination));
+  whole_axes("DestinationUnitAxes", plan.destination_unit_slot,
+             unit_axes(plan.recipe.problem_class, choice));
   members.flag("kPrefetches", choice.prefetches);
   members.flag("kSharedWindow", choice.shares_window);
   members.number("kSourceUnitBytes", plan.rows.source_unit_bytes);
@@ -139,6 +142,35 @@ void add_tma(Members& members, const Plan& plan) {
   image("DestinationImage", plan.tma.destination);
 }
 
+std::string constant_of(numbers::Format format) {
+  constexpr std::array kNames{"None", "Float64", "Float32", "Float16", "Bfloat16",
+                              "E4M3", "E5M2",    "Uint8",   "Int8",    "Int32"};
+  return fmt::format("Format::k{}", kNames.at(format));
+}
+
+void add_stages(Members& members, const Plan& plan) {
+  const Stages& stages = plan.recipe.problem_class.stages;
+  if (const Conversion& cast = stages.conversion; cast.exists()) {
+    const auto factor = [](const Factor& each) {
+      return fmt::format("Factor<{}, {}>", each.exists, constant_of(each.format));
+    };
+    members.alias("Conversion",
+                  fmt::format("Convert<{}, {}, {}, {}, {}, {}, {}, {}>",
+                              cast.works_in_double() ? "double" : "float", constant_of(cast.from),
+                              constant_of(cast.to), cast.parts, cast.conjugates, cast.saturates,
+                              factor(cast.scale), factor(cast.bias)));
+  }
+  members.number("kLanePairs", std::ssize(stages.lane_pairs()));
+  members.number("kFirstGuardPair", stages.conversion.has_tensors() ? 1 : 0);
+  members.number("kGuards", stages.guards);
+  members.number("kPairsInRow", pairs_in_row(plan.recipe.problem_class, plan.choice));
+  members.flag("kCrops", stages.crops);
+  members.flag("kInPlace", stages.in_place);
+  members.flag("kHasPages", stages.has_pages);
+  members.number("kSourceIndexBytes", stages.source_index_bytes);
+  members.number("kDestinationIndexBytes", stages.destination_index_bytes);
+}
+
 void add_strategy(Members& members, const Plan& plan) {
   const Strategy strategy = plan.choice.strategy;
   if (strategy == Strategy::kTma) return add_tma(members, plan);
@@ -154,34 +186,61 @@ constexpr std::string_view kSource = R"(#include "{function}.cuh"
 
 using namespace permuted::device;
 
-struct Plan {{
+struct Plan : Plain {{
 {members}}};
 
 extern "C" __global__ __launch_bounds__(Plan::kThreads, Plan::kBlocksPerSm) void
-{entry}(const Byte* __restrict__ source, Byte* __restrict__ destination,
-    const Geometry<Plan::Index, Plan::kSlots> geometry{map_parameters}) {{
-  {function}<Plan>({{source, destination, geometry}}{maps});
+{entry}({tensors},
+    const __grid_constant__ Geometry<Plan::Index, Plan::kSlots> geometry{rest}
 }}
 )";
 
-constexpr std::string_view kMapParameters = R"(,
+constexpr std::string_view kPlainRest = R"() {{
+  {}<Plan>({{source, destination, geometry}});)";
+
+constexpr std::string_view kTmaRest = R"(,
     const __grid_constant__ tma::TensorMap source_map,
-    const __grid_constant__ tma::TensorMap destination_map)";
+    const __grid_constant__ tma::TensorMap destination_map) {{
+  {}<Plan>({{source, destination, geometry}}, source_map, destination_map);)";
+
+constexpr std::string_view kStagedRest = R"(,
+    const __grid_constant__ permuted::StageValues values,
+    const __grid_constant__ LaneGeometries<Plan> lanes,
+    const Byte* __restrict__ scale, const Byte* __restrict__ bias,
+    const Byte* __restrict__ source_pages, const Byte* __restrict__ destination_pages) {{
+  Tensors<Plan> tensors = {{source{0}, destination{0}, geometry,
+      static_cast<U32>(get_group_id(0)), &values, lanes.pairs, scale, bias}};
+  if (turn_to_page(tensors, source_pages, destination_pages)) {1}<Plan>(tensors);)";
+
+std::string tensor_parameters(const Stages& stages) {
+  if (stages.list_capacity == 0)
+    return fmt::format("const Byte*{0} source, Byte*{0} destination",
+                       stages.in_place ? "" : " __restrict__");
+  return fmt::format(
+      "const __grid_constant__ PointerList<const Byte*, {0}> source,\n"
+      "    const __grid_constant__ PointerList<Byte*, {0}> destination",
+      stages.list_capacity);
+}
 
 }  // namespace
 
 std::string render_source(const Plan& plan) {
+  const Stages& stages = plan.recipe.problem_class.stages;
   Members members;
   add_common(members, plan);
   add_strategy(members, plan);
+  if (stages.exist()) add_stages(members, plan);
   const bool is_tma = plan.choice.strategy == Strategy::kTma;
   const std::string_view function = !is_tma               ? to_string(plan.choice.strategy)
                                     : plan.tma.transposes ? "tma_transpose"
                                                           : "tma_copy";
+  const std::string_view item = stages.list_capacity == 0 ? "" : ".items[tensor_of_block(values)]";
+  const std::string rest = is_tma           ? fmt::format(kTmaRest, function)
+                           : stages.exist() ? fmt::format(kStagedRest, item, function)
+                                            : fmt::format(kPlainRest, function);
   return fmt::format(kSource, fmt::arg("function", function), fmt::arg("members", members.text()),
                      fmt::arg("entry", plan.recipe.entry),
-                     fmt::arg("map_parameters", is_tma ? kMapParameters : ""),
-                     fmt::arg("maps", is_tma ? ", source_map, destination_map" : ""));
+                     fmt::arg("tensors", tensor_parameters(stages)), fmt::arg("rest", rest));
 }
 
 }  // namespace permuted

@@ -108,7 +108,7 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
   }
   Headers headers = checked_headers(request);
   if (!toolkit_headers.empty())
-    gather_headers(request.source(), {toolkit_headers, toolkit_headers + "/cccl"}, headers);
+    gather_headers(request.source(), "", {toolkit_headers, toolkit_headers + "/cccl"}, headers);
   for (auto& [name, text] : headers) {
     internal::Compilation::Header& header = *compilation.add_headers();
     header.set_name(name);

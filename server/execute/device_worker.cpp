@@ -1,9 +1,11 @@
 #include "server/execute/device_worker.hpp"
 
 #include <cstring>
+#include <list>
 
 #include "client/loaded_kernel.hpp"
 #include "client/wire.hpp"
+#include "core/addresses.hpp"
 #include "core/error.hpp"
 #include "server/compile/job_loop.hpp"
 #include "server/execute/device_name.hpp"
@@ -39,7 +41,7 @@ class IpcView {
     pointer_ = memory_->address() + buffer.offset();
   }
 
-  [[nodiscard]] CUdeviceptr pointer() const { return pointer_; }
+  [[nodiscard]] void* pointer() const { return as_pointer(pointer_); }
 
  private:
   std::optional<DeviceBuffer> memory_;
@@ -60,10 +62,20 @@ void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc,
                  const Launcher& launch) {
   const IpcView source("ipc.source", ipc.source(), problem.source.span);
   const IpcView destination("ipc.destination", ipc.destination(), problem.destination.span);
-  check_addresses(problem, destination.pointer(), source.pointer());
+  Pointers pointers{destination.pointer(), source.pointer()};
+  std::list<IpcView> others;
+  const auto operands = operands_of(problem);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const auto& [name, member, bytes, alignment] = operands.at(i);
+    if (bytes > 0)
+      pointers.*member =
+          others.emplace_back(fmt::format("ipc.{}", name), *operands_in(ipc).at(i), Span{0, bytes})
+              .pointer();
+  }
+  check_addresses(problem, pointers);
   const Owned<CUevent> ready = open_event(ipc.ready_event());
   if (ready) check(driver().cuStreamWaitEvent(nullptr, ready.get(), 0), "wait for the ready event");
-  launch(destination.pointer(), source.pointer(), nullptr);
+  launch(pointers, nullptr);
   check(driver().cuStreamSynchronize(nullptr), "run the kernel");
 }
 
@@ -71,19 +83,14 @@ void execute(const internal::Job::Execute& job, int device, internal::Result& re
   const v1::ExecuteRequest& request = job.request();
   const Problem problem = lower(from_wire(request.problem()));
   const LoadedKernel kernel(job.kernel(), device);
-  const Launcher launch = [&](CUdeviceptr destination, CUdeviceptr source, CUstream stream) {
+  const Launcher launch = [&](const Pointers& pointers, CUstream stream) {
     // The kernel was chosen before the real addresses were known.
     Problem placed = problem;
-    placed.source.alignment = std::min(placed.source.alignment, alignment_of(source));
-    placed.destination.alignment =
-        std::min(placed.destination.alignment, alignment_of(destination));
-    kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), destination, source, stream);
+    take_alignment(placed, pointers);
+    kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), pointers, stream);
   };
   if (request.has_ipc()) return execute_ipc(problem, request.ipc(), launch);
-  std::string& destination = *result.mutable_data();
-  destination.resize(problem.destination.span.bytes());
-  copy_through_gpu(problem, destination.data() - problem.destination.span.begin,
-                   request.inline_data().source().data() + request.inline_data().source_offset(),
+  copy_through_gpu(problem, inline_pointers(problem, request.inline_data(), *result.mutable_data()),
                    launch);
 }
 

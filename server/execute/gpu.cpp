@@ -24,10 +24,9 @@ Owned<CUevent> make_event(unsigned flags) {
 }
 
 Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem) {
-  return [kernel, binding = bind_problem(kernel.recipe(), problem)](
-             CUdeviceptr destination, CUdeviceptr source, CUstream stream) {
-    kernel.launch(binding, destination, source, stream);
-  };
+  return
+      [kernel, binding = bind_problem(kernel.recipe(), problem)](
+          const Pointers& pointers, CUstream stream) { kernel.launch(binding, pointers, stream); };
 }
 
 Owned<CUgraphExec> capture_graph(CUstream stream, const std::function<void()>& enqueue) {

@@ -19,7 +19,7 @@ Owned<CUstream> make_stream();
 Owned<CUevent> make_event(unsigned flags = CU_EVENT_DEFAULT);
 
 // Queues one permute.
-using Launcher = std::function<void(CUdeviceptr destination, CUdeviceptr source, CUstream)>;
+using Launcher = std::function<void(const Pointers&, CUstream)>;
 
 // For pointers that are as aligned as the problem says.
 Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem);

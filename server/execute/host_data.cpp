@@ -1,8 +1,10 @@
 #include "server/execute/host_data.hpp"
 
+#include <list>
+
 #include "client/wire.hpp"
+#include "core/addresses.hpp"
 #include "core/error.hpp"
-#include "core/host_copy.hpp"
 
 namespace permuted {
 namespace {
@@ -23,6 +25,12 @@ void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data
   check_offset("inline_data.source_offset", data.source_offset(), problem.dtype);
   check_within_buffer("inline_data.source", problem.source.span, data.source_offset(),
                       data.source().size());
+  check_same_span(problem);
+  const auto operands = operands_of(problem);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const std::string field = fmt::format("inline_data.{}", operands.at(i).name);
+    check_within_buffer(field, {0, operands.at(i).bytes}, 0, operands_in(data).at(i)->size());
+  }
   if (problem.destination.span.bytes() > kMaxInlineBytes) {
     fail(Code::kResourceExhausted,
          "the destination spans {} bytes, over the inline limit of {}; use CUDA IPC or GetKernel",
@@ -35,7 +43,13 @@ void check_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc) {
   check_handle("ipc.destination.handle", ipc.destination().handle());
   if (!ipc.ready_event().empty()) check_handle("ipc.ready_event", ipc.ready_event());
   check_offset("ipc.source.offset", ipc.source().offset(), problem.dtype);
-  check_offset("ipc.destination.offset", ipc.destination().offset(), problem.dtype);
+  check_offset("ipc.destination.offset", ipc.destination().offset(), problem.destination_dtype);
+  const auto operands = operands_of(problem);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (operands.at(i).bytes > 0)
+      check_handle(fmt::format("ipc.{}.handle", operands.at(i).name),
+                   operands_in(ipc).at(i)->handle());
+  }
 }
 
 }  // namespace
@@ -45,7 +59,10 @@ Problem prepare_execute(v1::ExecuteRequest& request) {
   message.clear_source_alignment();
   message.clear_destination_alignment();
   Problem problem = lower(from_wire(message));
-  if (problem.elements() == 0) return problem;
+  if (problem.stages.list_capacity > 0)
+    reject("list_length: Execute moves one tensor; GetKernel gives a kernel for a list");
+  if (problem.elements() == 0 && (request.has_ipc() || problem.destination.span.bytes() == 0))
+    return problem;
   if (request.has_ipc()) {
     check_ipc(problem, request.ipc());
     message.set_source_alignment(problem.source.alignment =
@@ -58,29 +75,54 @@ Problem prepare_execute(v1::ExecuteRequest& request) {
   return problem;
 }
 
-std::string execute_on_cpu(const Problem& problem, const v1::ExecuteRequest::Inline& data) {
-  std::string destination(problem.destination.span.bytes(), '\0');
-  host_copy(problem, destination.data() - problem.destination.span.begin,
-            data.source().data() + data.source_offset());
-  return destination;
+std::array<const std::string*, 4> operands_in(const v1::ExecuteRequest::Inline& data) {
+  return {&data.scale(), &data.bias(), &data.source_pages(), &data.destination_pages()};
 }
 
-void copy_through_gpu(const Problem& problem, void* destination, const void* source,
-                      const Launcher& launch) {
-  const Span& from = problem.source.span;
+std::array<const v1::ExecuteRequest::IpcBuffer*, 4> operands_in(
+    const v1::ExecuteRequest::Ipc& ipc) {
+  return {&ipc.scale(), &ipc.bias(), &ipc.source_pages(), &ipc.destination_pages()};
+}
+
+Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inline& data,
+                         std::string& destination) {
+  const Span& span = problem.destination.span;
+  const char* source = data.source().data() + data.source_offset();
+  problem.stages.in_place ? destination.assign(source + span.begin, span.bytes())
+                          : destination.assign(span.bytes(), '\0');
+  char* result = destination.data() - span.begin;
+  return {result,
+          problem.stages.in_place ? result : source,
+          data.scale().data(),
+          data.bias().data(),
+          data.source_pages().data(),
+          data.destination_pages().data()};
+}
+
+void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch) {
+  std::list<DeviceBuffer> buffers;
+  const auto place = [&](const void* pointer, const Span& span, bool is_read) {
+    const Int origin = round_up(-span.begin, kFullAlignment);
+    const DeviceBuffer& buffer = buffers.emplace_back(origin + span.end);
+    if (is_read && span.bytes() > 0)
+      buffer.upload(origin + span.begin,
+                    std::span(static_cast<const std::byte*>(pointer) + span.begin, span.bytes()));
+    return as_pointer(buffer.address() + origin);
+  };
   const Span& to = problem.destination.span;
-  const Int source_origin = round_up(-from.begin, kFullAlignment);
-  const Int destination_origin = round_up(-to.begin, kFullAlignment);
-  const DeviceBuffer input(source_origin + from.end);
-  const DeviceBuffer output(destination_origin + to.end);
-  input.upload(source_origin + from.begin,
-               std::span(static_cast<const std::byte*>(source) + from.begin, from.bytes()));
-  if (to.bytes() != problem.bytes())
-    check(driver().cuMemsetD8Async(output.address(), 0, output.bytes(), nullptr),
-          "clear the destination");
-  launch(output.address() + destination_origin, input.address() + source_origin, nullptr);
-  output.download(destination_origin + to.begin,
-                  std::span(static_cast<std::byte*>(destination) + to.begin, to.bytes()));
+  const bool keeps_bytes =
+      to.bytes() != problem.bytes() || problem.stages.has_pages || problem.stages.in_place;
+  Pointers device{place(host.destination, to, keeps_bytes)};
+  device.source =
+      problem.stages.in_place ? device.destination : place(host.source, problem.source.span, true);
+  for (const OperandFacts& operand : operands_of(problem)) {
+    if (operand.bytes > 0)
+      device.*operand.pointer = place(host.*operand.pointer, {0, operand.bytes}, true);
+  }
+  launch(device, nullptr);
+  buffers.front().download(
+      round_up(-to.begin, kFullAlignment) + to.begin,
+      std::span(static_cast<std::byte*>(host.destination) + to.begin, to.bytes()));
 }
 
 }  // namespace permuted

@@ -15,12 +15,16 @@ constexpr Int kMaxInlineBytes = kGiB;
 // on the device. For IPC, the bounds can be checked only once the handles are open.
 Problem prepare_execute(v1::ExecuteRequest& request);
 
-// Returns the destination of a prepared inline request, with zeros in its gaps.
-std::string execute_on_cpu(const Problem& problem, const v1::ExecuteRequest::Inline& data);
+// A request's four operands, in the order of operands_of().
+std::array<const std::string*, 4> operands_in(const v1::ExecuteRequest::Inline& data);
+std::array<const v1::ExecuteRequest::IpcBuffer*, 4> operands_in(const v1::ExecuteRequest::Ipc& ipc);
 
-// Uploads the source's span, launches, and downloads the destination's span with zeros in its gaps.
-// On the GPU both pointers are fully aligned.
-void copy_through_gpu(const Problem& problem, void* destination, const void* source,
-                      const Launcher& launch);
+// For a prepared inline request. `destination` becomes its span: zeros, or in place the source.
+Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inline& data,
+                         std::string& destination);
+
+// Uploads what `host` points to, launches, and downloads the destination's span. On the GPU all
+// pointers are fully aligned.
+void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch);
 
 }  // namespace permuted

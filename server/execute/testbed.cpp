@@ -4,8 +4,10 @@
 #include <cstring>
 #include <utility>
 
+#include "core/addresses.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "server/execute/expected.hpp"
 
 namespace permuted {
 namespace {
@@ -19,73 +21,16 @@ constexpr Int kMaxRotations = 128;
 constexpr Int kStagingBytes = 64 * kMiB;
 constexpr Int kTaskBytes = kMiB;
 
-// The source is a function of the offset, so the host needs no copy of it. This is SplitMix64.
-std::uint64_t noise_word(std::uint64_t index) {
-  std::uint64_t x = (index + 1) * 0x9E3779B97F4A7C15;
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
-
-void write_noise(std::byte* to, Int offset, Int bytes) {
-  std::uint64_t word = noise_word(offset / 8) >> (offset % 8 * 8);
-  for (Int i = 0; i < bytes; ++i, word >>= 8) {
-    if (i > 0 && (offset + i) % 8 == 0) word = noise_word((offset + i) / 8);
-    to[i] = static_cast<std::byte>(word);
-  }
-}
-
-// Calls task(begin, end) for consecutive parts of `count` items, on all cores.
-void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task) {
-  parallel_for(ceil_div(count, part), usable_cores(),
-               [&](Int i) { task(i * part, std::min(count, (i + 1) * part)); });
-}
-
-// The plain loop, over the flat indices from `begin` to `end` with the destination's innermost axis
-// fastest. It shares no index arithmetic with the kernels or the canonical form.
-void write_expected(const Problem& problem, std::byte* destination, Int source_origin, Int begin,
-                    Int end) {
-  struct Counter {
-    Int extent, source_step, destination_step, index;
-  };
-  const Int bytes = problem.dtype.bytes;
-  std::vector<Counter> counters;
-  for (std::size_t i = 0; i < problem.shape.size(); ++i) {
-    counters.push_back({problem.shape[i], problem.source.strides[i] * bytes,
-                        problem.destination.strides[i] * bytes, 0});
-  }
-  std::ranges::sort(counters, {},
-                    [](const Counter& counter) { return std::abs(counter.destination_step); });
-  Int from = 0;
-  Int to = 0;
-  Int rest = begin;
-  for (Counter& counter : counters) {
-    counter.index = rest % counter.extent;
-    rest /= counter.extent;
-    from += counter.index * counter.source_step;
-    to += counter.index * counter.destination_step;
-  }
-  for (Int flat = begin; flat < end; ++flat) {
-    write_noise(destination + problem.destination.remap(to),
-                source_origin + problem.source.remap(from), bytes);
-    for (Counter& counter : counters) {
-      const bool wraps = ++counter.index == counter.extent;
-      const Int steps = wraps ? 1 - counter.extent : 1;
-      from += steps * counter.source_step;
-      to += steps * counter.destination_step;
-      if (!wraps) break;
-      counter.index = 0;
-    }
-  }
-}
-
 }  // namespace
 
 Int copy_equivalent_bytes(const Problem& problem) {
-  Int read = problem.dtype.bytes;
+  Int read = problem.dtype.bytes * problem.values.pages.count;
   for (std::size_t i = 0; i < problem.shape.size(); ++i)
     read *= problem.source.strides[i] == 0 ? 1 : problem.shape[i];
-  return ceil_div(std::min(read, problem.source.span.bytes()) + problem.bytes(), 2);
+  // Padding is not read, and what is cropped is not written.
+  return ceil_div(std::min(read, problem.source.span.bytes()) +
+                      std::min(problem.bytes(), problem.destination.span.bytes()),
+                  2);
 }
 
 Testbed::Placement Testbed::place(const View& view) {
@@ -102,17 +47,27 @@ Int Testbed::rotations(const Problem& problem) {
 
 Int Testbed::bytes_needed(const Problem& problem) {
   const Int copied = round_up(copy_equivalent_bytes(problem), kGuardBytes);
-  return rotations(problem) *
-         (std::max(place(problem.source).pitch, copied) + place(problem.destination).pitch);
+  return rotations(problem) * (std::max(place(problem.source).pitch, copied) +
+                               std::max(place(problem.destination).pitch, copied));
 }
 
 void Testbed::load(const Problem& problem) {
+  if (problem.stages.list_capacity > 0)
+    reject("list_length: a list cannot be timed; time one of its tensors");
+  check_same_span(problem);
   problem_ = problem;
   has_expected_ = false;
   source_at_ = place(problem.source);
   destination_at_ = place(problem.destination);
   source_at_.pitch =
       std::max(source_at_.pitch, round_up(copy_equivalent_bytes(problem), kGuardBytes));
+  destination_at_.pitch =
+      std::max(destination_at_.pitch, round_up(copy_equivalent_bytes(problem), kGuardBytes));
+  const auto operands = make_operands(problem);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    operands_.at(i).emplace(operands.at(i).size());
+    if (!operands.at(i).empty()) operands_.at(i)->upload(0, operands.at(i));
+  }
   const Int source_bytes = rotations(problem) * source_at_.pitch;
   const Int destination_bytes = rotations(problem) * destination_at_.pitch;
   if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes))
@@ -124,9 +79,7 @@ void Testbed::fill_source(Int bytes) {
   source_.emplace(bytes);
   for (Int start = 0; start < bytes; start += kStagingBytes) {
     staging_.resize(std::min(kStagingBytes, bytes - start));
-    in_parts(std::ssize(staging_), kTaskBytes, [&](Int begin, Int end) {
-      write_noise(&staging_[begin], start + begin, end - begin);
-    });
+    write_noise(staging_, start);
     source_->upload(start, staging_);
   }
 }
@@ -135,18 +88,31 @@ void Testbed::compute_expected() {
   if (std::ssize(expected_) < destination_at_.pitch) expected_.resize(destination_at_.pitch);
   in_parts(destination_at_.pitch, kTaskBytes,
            [&](Int begin, Int end) { std::memset(&expected_[begin], kPoison, end - begin); });
-  in_parts(problem_.elements(), kTaskBytes, [&](Int begin, Int end) {
-    write_expected(problem_, &expected_[destination_at_.origin], source_at_.origin, begin, end);
-  });
+  write_expected(problem_, &expected_[destination_at_.origin], source_at_.origin);
   has_expected_ = true;
+}
+
+Pointers Testbed::pointers(Int rotation) const {
+  Pointers at{as_pointer(destination_->address() + rotation * destination_at_.pitch +
+                         destination_at_.origin),
+              as_pointer(source_->address() + rotation * source_at_.pitch + source_at_.origin)};
+  if (problem_.stages.in_place) at.source = at.destination;
+  for (std::size_t i = 0; i < operands_.size(); ++i)
+    at.*operands_of(problem_).at(i).pointer = as_pointer(operands_.at(i)->address());
+  return at;
 }
 
 std::string Testbed::fault_of(const Launcher& launch) {
   const Int bytes = destination_at_.pitch;
   check(driver().cuMemsetD8Async(destination_->address(), kPoison, bytes, stream_.get()),
         "fill the destination");
-  launch(destination_->address() + destination_at_.origin, source_->address() + source_at_.origin,
-         stream_.get());
+  if (const Span& span = problem_.source.span; problem_.stages.in_place) {
+    check(driver().cuMemcpyDtoDAsync(destination_->address() + destination_at_.origin + span.begin,
+                                     source_->address() + source_at_.origin + span.begin,
+                                     span.bytes(), stream_.get()),
+          "fill the destination");
+  }
+  launch(pointers(0), stream_.get());
   if (!has_expected_) compute_expected();
   check(driver().cuStreamSynchronize(stream_.get()), "run the kernel");
   staging_.resize(std::max(std::ssize(staging_), std::min(kStagingBytes, bytes)));
@@ -167,12 +133,7 @@ std::string Testbed::fault_of(const Launcher& launch) {
 }
 
 double Testbed::time(const Launcher& launch, int bursts) {
-  return time_rotating(
-      [&](Int rotation) {
-        launch(destination_->address() + rotation * destination_at_.pitch + destination_at_.origin,
-               source_->address() + rotation * source_at_.pitch + source_at_.origin, stream_.get());
-      },
-      bursts);
+  return time_rotating([&](Int rotation) { launch(pointers(rotation), stream_.get()); }, bursts);
 }
 
 double Testbed::time_copy(int bursts) {

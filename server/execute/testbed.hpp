@@ -26,7 +26,7 @@ class Testbed {
   void load(const Problem& problem);
 
   // Runs it once, and compares every byte of the destination, its gaps and guards around it with
-  // a plain loop on the host. Empty if all agree.
+  // what the host makes of it. Empty if all agree.
   std::string fault_of(const Launcher& launch);
 
   // Seconds for one launch: the median of `bursts` timings of several launches each.
@@ -43,6 +43,7 @@ class Testbed {
   static Placement place(const View& view);
   static Int rotations(const Problem& problem);
 
+  [[nodiscard]] Pointers pointers(Int rotation) const;
   void fill_source(Int bytes);
   void compute_expected();
   double time_rotating(const std::function<void(Int rotation)>& enqueue, int bursts);
@@ -53,6 +54,7 @@ class Testbed {
   Owned<CUstream> stream_ = make_stream();
   std::optional<DeviceBuffer> source_;
   std::optional<DeviceBuffer> destination_;
+  std::array<std::optional<DeviceBuffer>, 4> operands_;
   std::vector<std::byte> expected_;
   bool has_expected_ = false;
   std::vector<std::byte> staging_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <numeric>
 
 #include "server/plan/tile_rows.hpp"
 #include "server/plan/tma_tiles.hpp"
@@ -22,6 +23,15 @@ using Sizes = boost::container::small_vector<Int, 32>;
 // The threads that give each about `per_thread` of the chunks.
 Int threads_for(Int chunks, Int per_thread) {
   return std::clamp<Int>(round_up(ceil_div(chunks, per_thread), 64), 64, 1024);
+}
+
+Int widest_bytes(const ProblemClass& facts) {
+  return std::max(facts.element_bytes * facts.source_step, facts.destination_element_bytes);
+}
+
+// In place: those that one block must hold together.
+Int group_elements(const ProblemClass& facts) {
+  return whole_elements(facts, first_axes(facts.stages.group_axes));
 }
 
 // A window that is still taking axes from one side's chain.
@@ -53,7 +63,11 @@ void flatten(const ProblemClass& facts, const PerAxis<int>& whole, Growth a, Gro
 class TiledLister {
  public:
   TiledLister(const ProblemClass& facts, const ChoiceSink& sink)
-      : facts_(facts), sink_(sink), destination_chain_(first_axes(facts.destination_chain)) {}
+      : facts_(facts),
+        sink_(sink),
+        destination_chain_(first_axes(facts.destination_chain)),
+        max_bytes_(
+            std::max(kMaxTileBytes, std::min(group_elements(facts) * widest_bytes(facts), kMiB))) {}
 
   // Every pair of prefixes of the two chains may be the whole axes of a tile.
   void list() {
@@ -80,8 +94,8 @@ class TiledLister {
     }
     if (!std::ranges::all_of(whole_, [&](int axis) { return facts_.axes[axis].is_exact(); }))
       return false;
-    whole_bytes_ = whole_elements(facts_, whole_) * facts_.element_bytes * facts_.source_step;
-    return whole_bytes_ <= kMaxTileBytes;
+    whole_bytes_ = whole_elements(facts_, whole_) * widest_bytes(facts_);
+    return whole_bytes_ <= max_bytes_;
   }
 
   static int next_axis(const PerAxis<int>& chain, const TileSide& side) {
@@ -90,16 +104,20 @@ class TiledLister {
 
   [[nodiscard]] bool fits_whole(int axis) const {
     return axis >= 0 && facts_.axes[axis].is_exact() &&
-           whole_bytes_ * facts_.axes[axis].min_extent <= kMaxTileBytes;
+           whole_bytes_ * facts_.axes[axis].min_extent <= max_bytes_;
   }
 
   void list_windows() {
     const int across = next_axis(facts_.source_chain, base_.source);
     const int along = next_axis(destination_chain_, base_.destination);
+    const auto is_whole = [this](int axis) { return has_axis(whole_, axis); };
+    if (!std::ranges::all_of(first_axes(facts_.stages.group_axes), is_whole)) return;
     // A longer pair of prefixes describes the same tile better.
     if (has_axis(whole_, across) || has_axis(whole_, along)) return;
-    const Sizes source_sizes = window_sizes(facts_.source_chain, base_.source);
-    const Sizes destination_sizes = window_sizes(destination_chain_, base_.destination);
+    const Sizes source_sizes =
+        window_sizes(facts_.source_chain, base_.source, facts_.element_bytes);
+    const Sizes destination_sizes =
+        window_sizes(destination_chain_, base_.destination, facts_.destination_element_bytes);
     // The more axes a block must decode, the more it should move.
     const Int least_bytes = kMinTileBytes * std::clamp<Int>(std::ssize(facts_.axes) / 6, 1, 4);
     const bool can_take_more = fits_whole(across) || fits_whole(along);
@@ -107,7 +125,7 @@ class TiledLister {
       for (const Int width : source_sizes) {
         const Int bytes = whole_bytes_ * width * height;
         const bool is_twice = across == along && width > 1 && height > 1;
-        if (bytes > kMaxTileBytes || is_twice) continue;
+        if (bytes > max_bytes_ || is_twice) continue;
         const bool can_grow =
             across == along ? std::max(width, height) < source_sizes.back()
                             : width < source_sizes.back() || height < destination_sizes.back();
@@ -127,19 +145,20 @@ class TiledLister {
     Int reach = 1;
     for (std::size_t i = first;
          i < std::min(chain.size(), first + kMaxWindowAxes) && !has_axis(whole_, chain[i]); ++i) {
-      reach = std::min(saturating_product(reach, facts_.axes[chain[i]].max_extent), kMaxTileBytes);
+      reach = std::min(saturating_product(reach, facts_.axes[chain[i]].max_extent), max_bytes_);
     }
     return reach;
   }
 
   // Ascending, from 1, which means no window.
-  [[nodiscard]] Sizes window_sizes(const PerAxis<int>& chain, const TileSide& side) const {
+  [[nodiscard]] Sizes window_sizes(const PerAxis<int>& chain, const TileSide& side,
+                                   Int element_bytes) const {
     Sizes sizes{1};
     const int axis = next_axis(chain, side);
     if (axis < 0) return sizes;
     const Int reach = longest_window(chain, side.whole.size());
-    const Int most = std::min(kMaxTileBytes / whole_bytes_, 2 * reach - 1);
-    const Int unit_bytes = whole_elements(facts_, side.whole) * facts_.element_bytes;
+    const Int most = std::min(max_bytes_ / whole_bytes_, 2 * reach - 1);
+    const Int unit_bytes = whole_elements(facts_, side.whole) * element_bytes;
     // Rows of whole chunks may stay aligned. For long units that would make them far too long.
     const Int aligned = unit_bytes >= kSectorBytes ? 1 : units_in_whole_chunks(unit_bytes);
     const bool has_halves = facts_.size == SizeClass::kLarge &&
@@ -162,7 +181,9 @@ class TiledLister {
   // Offers the tile as it is, and overlapping its neighbour if that saves split sectors.
   void offer(const Choice& tile) {
     const TileRows rows = finish(tile);
-    if (!tile.destination.window.exists() || rows.destination_alignment >= kSectorBytes) return;
+    if (!tile.destination.window.exists() || rows.destination_alignment >= kSectorBytes ||
+        facts_.stages.in_place)
+      return;
     Choice overlapping = tile;
     overlapping.boundary_bytes = kSectorBytes;
     Window& window = overlapping.destination.window;
@@ -180,8 +201,9 @@ class TiledLister {
     }
     const TileRows rows = rows_of(facts_, choice);
     // Rows much shorter than a chunk would fill shared memory with padding.
-    if (rows.fetched_bytes() + rows.staged_bytes() > 5 * kMaxTileBytes / 2) return rows;
-    choice.threads = threads_for(rows.tile_bytes / kChunkBytes, facts_.element_bytes <= 2 ? 4 : 2);
+    if (rows.fetched_bytes() + rows.staged_bytes() > 5 * max_bytes_ / 2) return rows;
+    choice.threads =
+        threads_for(rows.tile_bytes / kChunkBytes, facts_.destination_element_bytes <= 2 ? 4 : 2);
     sink_(choice);
     return rows;
   }
@@ -189,6 +211,7 @@ class TiledLister {
   const ProblemClass& facts_;
   const ChoiceSink& sink_;
   PerAxis<int> destination_chain_;
+  Int max_bytes_;
   Choice base_{.strategy = Strategy::kTiled, .prefetches = facts_.size == SizeClass::kLarge};
   PerAxis<int> whole_;
   Int whole_bytes_ = 0;
@@ -227,9 +250,16 @@ void list_direct_tiles(const ProblemClass& facts, Choice choice, int row_axis,
 
 void list_generic(const ProblemClass& facts, const ChoiceSink& sink) {
   const Int vector = elements_per_store(facts);
+  if (facts.stages.in_place) {
+    const Int unit = std::lcm(group_elements(facts), vector);
+    const Int size = round_up(2 * kMinTileBytes / facts.destination_element_bytes, unit);
+    return sink({.strategy = Strategy::kGeneric,
+                 .threads = threads_for(size / vector, 2),
+                 .destination = {.window = {first_axes(facts.axes.size()), size, size}}});
+  }
   for (const Int stores_per_thread : {1, 2, 4}) {
     // A small tensor needs every SM at once, but blocks of fewer elements start too slowly.
-    const Int for_small = ceil_div(4, facts.element_bytes);
+    const Int for_small = ceil_div(4, facts.destination_element_bytes);
     if (facts.size == SizeClass::kSmall && stores_per_thread != for_small) continue;
     Choice choice{.strategy = Strategy::kGeneric, .threads = 128};
     const Int size = choice.threads * stores_per_thread * vector;
@@ -258,6 +288,8 @@ std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts,
     return "a layout splits aligned chunks of 16 bytes";
   }
   if (strategy == Strategy::kTiled) return std::nullopt;
+  if (facts.stages.changes_elements() || facts.stages.in_place)
+    return "it neither converts nor pads, nor works in place";
   if (!facts.source_remap.empty())
     return "it reads pairs of chunks, which the source's layout parts";
   if (facts.source_chain[0] != 0 || facts.source_step != 1) {
@@ -312,13 +344,16 @@ PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice) {
 }
 
 Int elements_per_store(const ProblemClass& facts) {
-  if (facts.destination_chain == 0 ||
+  if (facts.destination_chain == 0 || facts.stages.crops ||
       !keeps_chunks(facts.destination_remap, facts.destination_alignment))
     return 1;
-  Int bits = facts.destination_alignment | (facts.axes[0].extent_multiple * facts.element_bytes);
+  Int bits = facts.destination_alignment |
+             (facts.axes[0].extent_multiple * facts.destination_element_bytes);
   for (std::size_t i = 1; i < facts.axes.size(); ++i)
     bits |= facts.axes[i].destination_stride_multiple;
-  return power_of_two_in(bits, kChunkBytes) == kChunkBytes ? kChunkBytes / facts.element_bytes : 1;
+  return power_of_two_in(bits, kChunkBytes) == kChunkBytes
+             ? kChunkBytes / facts.destination_element_bytes
+             : 1;
 }
 
 }  // namespace permuted

@@ -1,5 +1,6 @@
 #include "server/plan/cost.hpp"
 
+#include <bit>
 #include <cmath>
 #include <functional>
 
@@ -80,8 +81,10 @@ class Appraisal {
         blocks_(std::max(real(blocks_per_sm), 0.5)),
         overlap_(real(choice.destination.window.size) / real(choice.destination.window.step)),
         fill_(tile_fill(facts, choice) / overlap_),
-        chunks_(real(rows.tile_bytes) * fill_ / kChunkBytes),
-        chunk_elements_(real(kChunkBytes / facts.element_bytes)) {}
+        written_(2 * real(facts.destination_element_bytes) /
+                 real(facts.element_bytes + facts.destination_element_bytes)),
+        chunks_(real(rows.tile_bytes) * fill_ / kChunkBytes / written_),
+        chunk_elements_(real(kChunkBytes / facts.destination_element_bytes)) {}
 
   Terms terms() {
     add_memory();
@@ -128,11 +131,11 @@ class Appraisal {
     return 0;
   }
 
-  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side,
+  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side, Int element_bytes,
                               Int pointer_alignment, Int AxisClass::*stride_multiple,
                               double scale = 1) const {
     // A run that ends at a gap has no neighbour at all.
-    Run run{.bytes = real(facts_.element_bytes),
+    Run run{.bytes = real(element_bytes),
             .distance = chain.size() < facts_.axes.size() ? 1e3 * kL2Reach : 0};
     PerAxis<int> inside;
     Int bits = pointer_alignment;
@@ -158,13 +161,14 @@ class Appraisal {
     const bool reads_nearby =
         choice_.strategy == Strategy::kGeneric && facts_.inner_source_step.value_or(1) != 1;
     if (reads_nearby) return {chunks_ * kChunkBytes * scale, kFullAlignment, 0};
-    return run_along(facts_.source_chain, choice_.source, facts_.source_alignment,
-                     &AxisClass::source_stride_multiple, scale);
+    return run_along(facts_.source_chain, choice_.source, facts_.element_bytes,
+                     facts_.source_alignment, &AxisClass::source_stride_multiple, scale);
   }
 
   [[nodiscard]] Run destination_run() const {
     return run_along(first_axes(facts_.destination_chain), choice_.destination,
-                     facts_.destination_alignment, &AxisClass::destination_stride_multiple);
+                     facts_.destination_element_bytes, facts_.destination_alignment,
+                     &AxisClass::destination_stride_multiple);
   }
 
   // The length of the stretches of a destination row that start and end at no boundary.
@@ -237,7 +241,7 @@ class Appraisal {
   }
 
   void add_edges() {
-    if (facts_.element_bytes == kChunkBytes) return;
+    if (facts_.destination_element_bytes == kChunkBytes) return;
     const double row_bytes = real(rows_.destination_unit_bytes * choice_.destination.window.step);
     const double blocks_with_edges =
         choice_.boundary_bytes > 1 ? std::min(1.0, 2 * row_bytes / unbroken_bytes()) : 1;
@@ -249,7 +253,7 @@ class Appraisal {
 
   void add_tiled() {
     const double fetches = turns(rows_.source_rows * rows_.fetch_chunks);
-    const double gathers = 1 / fill_ / std::sqrt(gather_.busy_share);
+    const double gathers = written_ / fill_ / std::sqrt(gather_.busy_share);
     const double stores =
         rows_.realigns_destination ? turns(rows_.destination_rows * rows_.store_chunks) : gathers;
     const double place_work = count(gather_.source_row_of_position) +
@@ -257,11 +261,12 @@ class Appraisal {
     terms_[kMemoryThroughShared] = 1;
     terms_[kSourceRowLines] = terms_[kPassesSourceLines] =
         extra_lines(rows_.source_row_bytes, rows_.source_alignment);
-    terms_[kSourceRefetch] = real(rows_.fetched_bytes()) / real(rows_.tile_bytes) * overlap_ - 1;
+    terms_[kSourceRefetch] =
+        real(rows_.fetched_bytes()) / (real(rows_.tile_bytes) * (2 / written_ - 1)) * overlap_ - 1;
     terms_[kIssueFetches] = terms_[kPassesFetch] = fetches;
     terms_[kIssueFetchAxes] = fetches * row_axes(choice_.destination, choice_.source);
     terms_[kIssueFetchRealigns] = rows_.realigns_source ? fetches : 0;
-    terms_[kIssueGathers] = gathers * chunk_elements_;
+    terms_[kIssueGathers] = gathers * chunk_elements_ * (facts_.stages.changes_elements() ? 2 : 1);
     terms_[kIssuePlaces] =
         gathers * chunk_elements_ * std::max(place_work, 0.0) / gather_.chunks_per_item;
     if (gather_.tabulates_places) {
@@ -271,8 +276,15 @@ class Appraisal {
       terms_[kIssuePlaces] = std::min(
           terms_[kIssuePlaces], entry_work * real(gather_.segment_elements) / chunks_ + gathers);
     }
-    terms_[kIssueStoreAxes] = stores * row_axes(choice_.source, choice_.destination);
-    terms_[kPassesGather] = std::max(chunk_elements_, 4.0) * gather_.conflict_ways / fill_;
+    // Lanes that vary along a row are found for each position, as places are.
+    const double lane_work =
+        std::popcount(pairs_in_row(facts_, choice_)) *
+        (count(choice_.destination.whole) + 2 * count(choice_.destination.window.axes));
+    terms_[kIssuePlaces] += gathers * chunk_elements_ * lane_work / gather_.chunks_per_item;
+    terms_[kIssueStoreAxes] = (1 + count(facts_.stages.lane_pairs())) * stores *
+                              row_axes(choice_.source, choice_.destination);
+    terms_[kPassesGather] =
+        std::max(chunk_elements_, 4.0) * gather_.conflict_ways * written_ / fill_;
     if (rows_.realigns_destination) {
       terms_[kIssueStoreRealigns] = terms_[kPassesStage] = stores;
       add_edges();
@@ -295,9 +307,11 @@ class Appraisal {
     const double warp_elements = kWarpThreads * vector;
     const double warp_run = source_run(warp_elements / real(choice_.destination.window.size)).bytes;
     const double lines = warp_elements * real(facts_.element_bytes) / std::min(warp_run, 128.0);
-    terms_[kIssueGenericAxes] = count(facts_.axes) * chunk_elements_ / vector;
-    terms_[kIssueGenericLoads] = chunk_elements_;
-    terms_[kPassesGeneric] = chunk_elements_ * std::clamp(lines, 1.0, real(kWarpThreads));
+    terms_[kIssueGenericAxes] = count(facts_.axes) * (1 + count(facts_.stages.lane_pairs())) *
+                                chunk_elements_ * written_ / vector;
+    terms_[kIssueGenericLoads] = chunk_elements_ * written_;
+    terms_[kPassesGeneric] =
+        chunk_elements_ * written_ * std::clamp(lines, 1.0, real(kWarpThreads));
   }
 
   void add_tma() {
@@ -312,7 +326,7 @@ class Appraisal {
   }
 
   [[nodiscard]] double in_flight() const {
-    return blocks_ * real(choice_.tiles_per_block) * chunks_ * kChunkBytes;
+    return blocks_ * real(choice_.tiles_per_block) * chunks_ * kChunkBytes * (2 - written_);
   }
 
   void add_latency() {
@@ -336,7 +350,8 @@ class Appraisal {
   double blocks_;
   double overlap_;
   double fill_;
-  double chunks_;  // Those that a typical block really moves.
+  double written_;  // Chunks stored for each that is moved. Only a cast makes it differ from 1.
+  double chunks_;   // Those that a typical block really moves.
   double chunk_elements_;
   Terms terms_{};
 };
@@ -351,7 +366,7 @@ Gather hoped_for_gather(const ProblemClass& facts, const Choice& choice, const T
   const double segments = real(rows.destination_rows * (size / steps));
   gather.chunks_per_item =
       std::clamp(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0, segments);
-  gather.segment_elements = rows.destination_unit_bytes * steps / facts.element_bytes;
+  gather.segment_elements = rows.destination_unit_bytes * steps / facts.destination_element_bytes;
   gather.threads_across = std::llround(segments / gather.chunks_per_item);
   gather.tabulates_places = should_tabulate(facts, rows, gather);
   return gather;

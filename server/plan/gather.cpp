@@ -45,7 +45,7 @@ class GatherPlanner {
       : facts_(facts),
         choice_(choice),
         rows_(rows),
-        chunk_elements_(kChunkBytes / facts.element_bytes) {}
+        chunk_elements_(kChunkBytes / facts.destination_element_bytes) {}
 
   Gather plan() {
     for (const Int steps : segment_lengths()) {
@@ -88,7 +88,8 @@ class GatherPlanner {
              facts_.source_step;
     };
     Gather gather;
-    gather.segment_elements = rows_.destination_unit_bytes / facts_.element_bytes * steps;
+    gather.segment_elements =
+        rows_.destination_unit_bytes / facts_.destination_element_bytes * steps;
     for (const int axis : choice_.destination.whole) {
       const Int extent = facts_.axes[axis].min_extent;
       append(gather.source_row_of_position, {extent, stride_among(facts_, row_axes, axis)});
@@ -249,8 +250,8 @@ class GatherPlanner {
 // Places are dear where elements are narrow, and many rows each have a shift of their own.
 bool should_tabulate(const ProblemClass& facts, const TileRows& rows, const Gather& gather) {
   const std::size_t modes = gather.source_row_of_position.size() + gather.byte_of_position.size();
-  const bool are_dear =
-      facts.element_bytes <= 2 && rows.realigns_source && (rows.source_rows > 4 || modes > 2);
+  const bool are_dear = facts.destination_element_bytes <= 2 && rows.realigns_source &&
+                        (rows.source_rows > 4 || modes > 2);
   return facts.size == SizeClass::kLarge && are_dear && gather.threads_across >= 3 &&
          gather.segment_elements * kPlaceBytes * 3 <= rows.tile_bytes;
 }

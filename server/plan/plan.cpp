@@ -10,6 +10,9 @@ constexpr Int kMaxBlocksPerSm = 16;
 // What each template needs to compile with no spills, as measured with NVRTC 13.
 Int registers_needed(const ProblemClass& facts, const Choice& choice) {
   const Int wide = facts.index_bytes == 8 ? 8 : 0;
+  if (const Stages& stages = facts.stages; stages.changes_elements())
+    return (stages.conversion.works_in_double() || pairs_in_row(facts, choice) != 0 ? 56 : 40) +
+           wide;
   if (choice.strategy == Strategy::kDirect) return 56 + wide;
   // A thread holds a square of elements that is one chunk wide.
   if (choice.strategy == Strategy::kTma) return 40 + 80 / facts.element_bytes / 8 * 8 + wide;
@@ -37,6 +40,7 @@ void assign_slots(Plan& plan) {
   plan.destination_window_slot = add_slots(recipe, choice.destination.window.axes);
   plan.source_row_slot = add_slots(recipe, only_in(choice.destination, choice.source));
   plan.destination_row_slot = add_slots(recipe, only_in(choice.source, choice.destination));
+  plan.destination_unit_slot = add_slots(recipe, unit_axes(recipe.problem_class, choice));
 }
 
 void add_tma_tile(Plan& plan) {
@@ -47,6 +51,27 @@ void add_tma_tile(Plan& plan) {
 }
 
 }  // namespace
+
+PerAxis<int> unit_axes(const ProblemClass& facts, const Choice& choice) {
+  return facts.stages.lane_pairs().empty() ? PerAxis<int>() : choice.destination.whole;
+}
+
+unsigned pairs_in_row(const ProblemClass& facts, const Choice& choice) {
+  unsigned lanes = facts.axes[0].lanes;
+  if (choice.strategy == Strategy::kTiled) {
+    for (const PerAxis<int>* axes : {&choice.destination.whole, &choice.destination.window.axes}) {
+      for (const int axis : *axes) lanes |= facts.axes[axis].lanes;
+    }
+  }
+  unsigned pairs = 0;
+  unsigned bit = 1;
+  for (const int lane : facts.stages.lane_pairs()) {
+    // A crop's guards only end rows.
+    if ((lanes >> lane & 3) != 0 && (lane == kScaleLane || !facts.stages.crops)) pairs |= bit;
+    bit *= 2;
+  }
+  return pairs;
+}
 
 Int resident_blocks(const ProblemClass& facts, const Architecture& architecture,
                     const Choice& choice, Int shared_bytes) {
@@ -68,6 +93,8 @@ Plan elaborate(const ProblemClass& facts, const Architecture& architecture, cons
   plan.recipe.threads = choice.threads;
   plan.recipe.shared_bytes = plan.gather.shared_bytes;
   if (choice.strategy == Strategy::kTma) add_tma_tile(plan);
+  if (choice.strategy == Strategy::kGeneric && facts.stages.in_place)
+    plan.recipe.shared_bytes = plan.rows.tile_bytes;
   plan.blocks_per_sm = resident_blocks(facts, architecture, choice, plan.recipe.shared_bytes);
   assign_slots(plan);
   return plan;

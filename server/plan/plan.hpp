@@ -22,12 +22,19 @@ struct Plan {
   Int destination_window_slot = 0;
   Int source_row_slot = 0;
   Int destination_row_slot = 0;
+  Int destination_unit_slot = 0;
 
   double cost = 0;  // The predicted time, as a multiple of a plain copy's.
 };
 
 // Works out the details of a Choice, all but its cost.
 Plan elaborate(const ProblemClass& facts, const Architecture& architecture, const Choice& choice);
+
+// The destination's whole axes, if lanes must be found along them.
+PerAxis<int> unit_axes(const ProblemClass& facts, const Choice& choice);
+
+// A bit for each pair of lanes that varies within the vectors that a kernel stores.
+unsigned pairs_in_row(const ProblemClass& facts, const Choice& choice);
 
 // How many blocks an SM can run at once. Zero if one does not fit.
 Int resident_blocks(const ProblemClass& facts, const Architecture& architecture,

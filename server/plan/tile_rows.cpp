@@ -54,7 +54,8 @@ TileRows rows_of(const ProblemClass& facts, const Choice& choice) {
   TileRows rows;
   rows.source_unit_bytes =
       whole_elements(facts, source.whole) * facts.element_bytes * facts.source_step;
-  rows.destination_unit_bytes = whole_elements(facts, destination.whole) * facts.element_bytes;
+  rows.destination_unit_bytes =
+      whole_elements(facts, destination.whole) * facts.destination_element_bytes;
   rows.source_row_bytes = rows.source_unit_bytes * along_source.size;
   rows.destination_row_bytes = rows.destination_unit_bytes * destination.window.size;
   rows.source_rows = whole_elements(facts, only_in(destination, source)) *
@@ -68,9 +69,13 @@ TileRows rows_of(const ProblemClass& facts, const Choice& choice) {
       row_alignment(facts, destination.whole, destination.window, rows.destination_unit_bytes,
                     facts.destination_alignment, &AxisClass::destination_stride_multiple);
 
-  // A stepped row ends in a gap, which may lie outside the tensor. Only realigning checks for that.
-  rows.realigns_source = rows.source_alignment < kChunkBytes || facts.source_step > 1;
-  rows.realigns_destination = rows.destination_alignment < kChunkBytes || choice.boundary_bytes > 1;
+  // A stepped or padded row may end outside the tensor, and a cropped one inside a chunk. Only
+  // realigning checks for those.
+  const Stages& stages = facts.stages;
+  rows.realigns_source = rows.source_alignment < kChunkBytes || facts.source_step > 1 ||
+                         (stages.guards > 0 && !stages.crops);
+  rows.realigns_destination =
+      rows.destination_alignment < kChunkBytes || choice.boundary_bytes > 1 || stages.crops;
   const Int largest_shift = kChunkBytes - std::min(rows.source_alignment, kChunkBytes);
   rows.fetch_chunks = ceil_div(rows.source_row_bytes + largest_shift, kChunkBytes);
   const Int largest_lag = kSectorBytes - std::min(rows.destination_alignment, kSectorBytes);

@@ -145,6 +145,7 @@ std::optional<std::string> why_not_tma(const ProblemClass& facts,
     return fmt::format("TMA needs sm_90 or later, not {}", architecture.name);
   if (!facts.source_remap.empty() || !facts.destination_remap.empty())
     return "a tensor map has only strides, but a side needs a swizzle or more";
+  if (facts.stages.exist()) return "TMA only moves whole tensors, with no cast, padding or pages";
   if (facts.source_step != 1) return "no axis of the source is contiguous";
   if (std::ssize(facts.axes) > tma::kMaxRank)
     return fmt::format("a tensor map has at most 5 axes, but this needs {}", facts.axes.size());

@@ -14,8 +14,13 @@ std::string describe(const Canonical& problem) {
         fmt::format("{}:({},{})", axis.extent, axis.source_stride, axis.destination_stride));
   }
   return fmt::format(
-      "{}-byte elements; axes from 0 as extent:(source,destination) byte strides: {}",
-      problem.element_bytes, fmt::join(axes, " "));
+      "{}-byte elements{}{}; axes from 0 as extent:(source,destination) byte strides: {}",
+      problem.element_bytes,
+      problem.destination_element_bytes == problem.element_bytes
+          ? ""
+          : fmt::format(" to {}-byte ones", problem.destination_element_bytes),
+      problem.pages() == 1 ? "" : fmt::format(", in each of {} pages", problem.pages()),
+      fmt::join(axes, " "));
 }
 
 std::vector<std::string> describe_tiled(const Plan& plan) {

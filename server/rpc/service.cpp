@@ -5,6 +5,7 @@
 
 #include "client/wire.hpp"
 #include "core/error.hpp"
+#include "core/host_copy.hpp"
 #include "server/execute/host_data.hpp"
 #include "server/rpc/explanation.hpp"
 #include "server/rpc/programs.hpp"
@@ -118,12 +119,20 @@ Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, Caller c
   assign(response.mutable_result_shape(), problem.result_shape);
   response.set_device(device ? name_of(*device) : "cpu");
   if (!request.has_ipc()) response.set_destination_offset(-problem.destination.span.begin);
-  if (problem.elements() == 0) co_return response;
+  if (problem.elements() == 0) {
+    // With no page to move, a pool of them is still there.
+    if (!request.has_ipc() && problem.destination.span.bytes() > 0)
+      inline_pointers(problem, request.inline_data(), *response.mutable_destination());
+    co_return response;
+  }
   if (device) {
     co_await execute_on_gpu(problem, *device, request, response);
   } else {
-    const auto copy = [&] { return execute_on_cpu(problem, request.inline_data()); };
-    response.set_destination(co_await offload(bulk_threads_, copy));
+    const std::function<void()> copy = [&] {
+      host_copy(problem,
+                inline_pointers(problem, request.inline_data(), *response.mutable_destination()));
+    };
+    co_await run_on(bulk_threads_, copy);
   }
   co_return response;
 }

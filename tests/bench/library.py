@@ -36,6 +36,16 @@ class Permutation(ctypes.Structure):
         ("destination_alignment", c_int64),
         ("source_layout", c_char_p),
         ("destination_layout", c_char_p),
+        ("destination_dtype", c_char_p),
+        ("scale", c_void_p),
+        ("bias", c_void_p),
+        ("conjugates", ctypes.c_int),
+        ("overflows", ctypes.c_int),
+        ("padded_shape", POINTER(c_int64)),
+        ("fill", ctypes.c_double),
+        ("pages", c_void_p),
+        ("list_length", c_int64),
+        ("in_place", ctypes.c_int),
     )
 
 

@@ -144,6 +144,40 @@ TEST_F(ClientTest, TheExamplesCompileTheirKernelsAndCheckTheResult) {
   EXPECT_EQ(daemon_.compiles(), 3);
 }
 
+TEST_F(ClientTest, StagesComeThroughTheWireAndFromC) {
+  const std::array<std::int64_t, 2> shape{3, 2};
+  const double bias = 0.5;
+  const permuted_operand scale_operand{.dtype = "float32", .rank = 1, .shape = &shape[1]};
+  const permuted_operand bias_operand{.value = &bias};
+  const permuted_pages pages{.count = 1, .source_index_dtype = "int32"};
+  const permuted_permutation permutation{.struct_size = sizeof permutation,
+                                         .dtype = "uint8",
+                                         .rank = 2,
+                                         .shape = shape.data(),
+                                         .destination_dtype = "float32",
+                                         .scale = &scale_operand,
+                                         .bias = &bias_operand,
+                                         .pages = &pages};
+  const std::array<std::uint8_t, 6> source{1, 2, 3, 4, 5, 6};
+  const std::array<float, 2> scale{10, 100};
+  const int page = 2;
+  std::array<float, 2> result{};
+  const permuted_pointers pointers{.struct_size = sizeof pointers,
+                                   .destination = result.data(),
+                                   .source = source.data(),
+                                   .scale = scale.data(),
+                                   .source_pages = &page};
+  EXPECT_EQ(permuted_permute_on_host_with(&permutation, &pointers), 0) << permuted_last_error();
+  EXPECT_THAT(result, testing::ElementsAre(50.5, 600.5));
+
+  permuted_client* client = nullptr;
+  ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
+  EXPECT_EQ(permuted_client_launch_with(client, &permutation, &pointers, nullptr), 0)
+      << permuted_last_error();
+  permuted_client_destroy(client);
+  EXPECT_EQ(new_launches(), 1);
+}
+
 TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
   Permutation keys{.dtype = "float16", .shape = {8, 1, 32, 128}, .axes = {0, 2, 3, 1}};
   client_.prepare(keys, {{.axis = 1, .first = 1, .last = 4096}});

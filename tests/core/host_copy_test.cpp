@@ -15,7 +15,7 @@ TEST(HostCopy, MatchesThePlainLoop) {
         test::random_permutation(random, round % 40 == 0 ? 5 * kMiB : random.pick({100, 200'000}));
     test::Buffers buffers(permutation);
     std::atomic<Int> reported = 0;
-    host_copy(lower(permutation), buffers.destination(), buffers.source(),
+    host_copy(lower(permutation), {buffers.destination(), buffers.source()},
               [&](Int bytes) { reported += bytes; });
     ASSERT_EQ(buffers.mismatch(), "") << test::describe(permutation);
     ASSERT_EQ(reported, lower(permutation).bytes());
@@ -26,7 +26,7 @@ TEST(HostCopy, RefusesATransposeOntoItself) {
   std::vector<float> matrix{1, 2, 3, 4};
   EXPECT_THAT(
       [&] {
-        host_copy(lower({.dtype = "float32", .shape = {2, 2}}), matrix.data(), matrix.data());
+        host_copy(lower({.dtype = "float32", .shape = {2, 2}}), {matrix.data(), matrix.data()});
       },
       test::is_refused("overlaps"));
   EXPECT_THAT(matrix, testing::ElementsAre(1, 2, 3, 4));
@@ -36,7 +36,7 @@ TEST(HostCopy, CopiesBetweenInterleavedSlices) {
   std::vector<int> pairs{1, 0, 2, 0, 3, 0};
   host_copy(
       lower({.dtype = "int32", .shape = {3}, .source_strides = {2}, .destination_strides = {-2}}),
-      &pairs[5], pairs.data());
+      {&pairs[5], pairs.data()});
   EXPECT_THAT(pairs, testing::ElementsAre(1, 3, 2, 2, 3, 1));
 }
 

@@ -87,7 +87,8 @@ TEST(Algebra, CompositionIsRightOrRefused) {
   EXPECT_GT(count_accepted([](const Layout& a, const Layout& b) {
               const Layout result = composition(a, b);
               ASSERT_EQ(result.size(), b.size());
-              for (Int i = 0; i < b.size(); ++i) ASSERT_EQ(result(i), a(b(i))) << i;
+              for (Int i = 0; i < b.size(); ++i)
+                ASSERT_EQ(result(i), (b(i) < a.size() ? a : coalesce(a))(b(i))) << i;
               for (std::size_t i = 0; b.shape().is_tuple() && i < b.rank(); ++i)
                 EXPECT_EQ(result[i].size(), b[i].size());
             }),
@@ -129,13 +130,14 @@ TEST(Algebra, InversesUndoALayout) {
 }
 
 TEST(Algebra, ADivisionIsATileAndTheRest) {
+  EXPECT_EQ(logical_divide(plain("(6,1):(1,1)"), plain("4:1")), plain("(4,2):(1,4)"));
   EXPECT_EQ(logical_divide(plain("(4,2,3):(2,1,8)"), plain("4:2")),
             plain("((2,2),(2,3)):((4,1),(2,8))"));
   EXPECT_GT(count_accepted([](const Layout& a, const Layout& tile) {
               const Layout result = logical_divide(a, tile);
               const Layout rest = complement(tile, a.size());
               for (Int i = 0; i < result.size(); ++i)
-                ASSERT_EQ(result(i), a(tile(i % tile.size()) + rest(i / tile.size())));
+                ASSERT_EQ(result(i), coalesce(a)(tile(i % tile.size()) + rest(i / tile.size())));
             }),
             300);
 }

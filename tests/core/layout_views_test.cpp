@@ -29,7 +29,7 @@ TEST(LayoutViews, TheHostCopyMatchesPlainEvaluation) {
     test::Buffers buffers(permutation);
     const Problem problem = lower(permutation);
     ASSERT_EQ(problem.destination.span.bytes(), std::ssize(buffers.destination_view()));
-    host_copy(problem, buffers.destination(), buffers.source());
+    host_copy(problem, {buffers.destination(), buffers.source()});
     ASSERT_EQ(buffers.mismatch(), "") << test::describe(permutation);
   }
 }
@@ -39,7 +39,7 @@ TEST(LayoutViews, ModesThatDoNotLineUpAreStillRight) {
   EXPECT_FALSE(problem.source.remap.empty());
   const std::array<short, 6> source{0, 1, 2, 3, 4, 5};
   std::array<short, 6> destination{};
-  host_copy(problem, destination.data(), source.data());
+  host_copy(problem, {destination.data(), source.data()});
   EXPECT_THAT(destination, ElementsAre(0, 4, 3, 2, 1, 5));
 }
 
@@ -51,7 +51,7 @@ TEST(LayoutViews, APatternMayLeadIntoALayout) {
                    .shape = {2, 4},
                    .pattern = "a b -> (b a)",
                    .destination_layout = "SW_1_0_1 o 0 o 8:1"}),
-            destination.data(), source.data());
+            {destination.data(), source.data()});
   EXPECT_THAT(destination, ElementsAre(0, 4, 5, 1, 2, 6, 7, 3));
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/addresses.hpp"
 #include "core/canonical.hpp"
 #include "core/overlap.hpp"
 #include "tests/support/errors.hpp"
@@ -19,6 +20,10 @@ constexpr Int kLargest = std::numeric_limits<Int>::max();
 auto lowering(Permutation permutation) {
   if (permutation.dtype.empty()) permutation.dtype = "float32";
   return [permutation] { return lower(permutation); };
+}
+
+void check_at(const Problem& problem, std::uint64_t destination, std::uint64_t source) {
+  check_addresses(problem, {as_pointer(destination), as_pointer(source)});
 }
 
 TEST(DType, HasTheSpellingsThatPeopleUse) {
@@ -125,7 +130,7 @@ TEST(Lower, AnEmptyTensorIsAnEmptyDenseResult) {
   const Problem problem = lowering({.shape = {1, 0, 2, 100, 100}, .axes = {0, 1, 3, 4, 2}})();
   EXPECT_EQ(problem.elements(), 0);
   EXPECT_THAT(problem.result_shape, ElementsAre(1, 0, 100, 100, 2));
-  EXPECT_NO_THROW(check_addresses(problem, 0, 0));
+  EXPECT_NO_THROW(check_at(problem, 0, 0));
 }
 
 TEST(Lower, AnAxisOfExtentOneHasNoStride) {
@@ -158,12 +163,12 @@ TEST(Overlap, IsRefusedButDisjointSlicesWork) {
   EXPECT_THAT(lowering({.shape = {4, 4}, .destination_strides = {0, 1}}),
               is_refused("overlaps itself"));
   const Problem in_place = lowering({.shape = {80000, 5, 5}, .axes = {0, 2, 1}})();
-  EXPECT_THAT([&] { check_addresses(in_place, kBase, kBase); }, is_refused("overlaps the source"));
-  EXPECT_THAT([&] { check_addresses(in_place, kBase + 7'999'996, kBase); },
+  EXPECT_THAT([&] { check_at(in_place, kBase, kBase); }, is_refused("overlaps the source"));
+  EXPECT_THAT([&] { check_at(in_place, kBase + 7'999'996, kBase); },
               is_refused("overlaps the source"));
-  EXPECT_NO_THROW(check_addresses(in_place, kBase + 8'000'000, kBase));
-  EXPECT_THAT([&] { check_addresses(in_place, 0, kBase); }, is_refused("destination", "null"));
-  EXPECT_THAT([&] { check_addresses(in_place, kBase << 8, kBase + 2); },
+  EXPECT_NO_THROW(check_at(in_place, kBase + 8'000'000, kBase));
+  EXPECT_THAT([&] { check_at(in_place, 0, kBase); }, is_refused("destination", "null"));
+  EXPECT_THAT([&] { check_at(in_place, kBase << 8, kBase + 2); },
               is_refused("source", "multiple of 4"));
 
   // K and V of a (pages, 2, 16, 8, 128) cache, with the heads moved outwards on the way.
@@ -171,9 +176,8 @@ TEST(Overlap, IsRefusedButDisjointSlicesWork) {
                                    .axes = {0, 2, 1, 3},
                                    .source_strides = {32768, 1024, 128, 1},
                                    .destination_strides = {32768, 2048, 128, 1}})();
-  EXPECT_NO_THROW(check_addresses(k_to_v, kBase + 65536, kBase));
-  EXPECT_THAT([&] { check_addresses(k_to_v, kBase + 65532, kBase); },
-              is_refused("overlaps the source"));
+  EXPECT_NO_THROW(check_at(k_to_v, kBase + 65536, kBase));
+  EXPECT_THAT([&] { check_at(k_to_v, kBase + 65532, kBase); }, is_refused("overlaps the source"));
 }
 
 std::vector<Int> offsets_of(const PerAxis<Int>& shape, const PerAxis<Int>& strides, Int unit) {

@@ -152,7 +152,7 @@ TEST(Emulator, IndicesAreWideEnoughAroundEveryPowerOfTwo) {
       last_column(row) = static_cast<std::byte>(row % 251 + 1);
     const Outcome outcome = emulate(
         entries[i], cases[i],
-        {source.bytes().data(), destination.bytes().data(), source.bytes(), destination.bytes()},
+        {{destination.bytes().data(), source.bytes().data()}, source.bytes(), destination.bytes()},
         80);
     EXPECT_EQ(outcome.fault, std::nullopt);
     for (Int row = rows - 100; row < rows; ++row)

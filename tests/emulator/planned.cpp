@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "core/arguments.hpp"
 #include "server/codegen/render.hpp"
 #include "tests/emulator/tma.hpp"
 
@@ -28,20 +29,22 @@ std::vector<KernelEntry> build(const std::vector<PlannedCase>& cases,
   return build(sources, mutation);
 }
 
-Outcome emulate(KernelEntry entry, const PlannedCase& each, Memory memory, Int last_blocks) {
+Outcome emulate(KernelEntry entry, const PlannedCase& each, const Memory& memory, Int last_blocks) {
   const Recipe& recipe = each.plan.recipe;
   Binding binding = bind_problem(recipe, canonicalize(lower(each.permutation)));
+  Arguments all(binding, memory.pointers);
   std::array<TensorMap, 2> maps{};
   for (std::size_t i = 0; i < binding.maps.size(); ++i) {
     auto& [arguments, offset] = binding.maps[i];
-    arguments.address = (i == 0 ? memory.source : memory.destination) + offset;
-    maps.at(i) = encode(arguments);
+    arguments.address = static_cast<const std::byte*>(i == 0 ? memory.pointers.source
+                                                             : memory.pointers.destination) +
+                        offset;
+    all.add(&(maps.at(i) = encode(arguments)));
   }
   std::vector<unsigned> sample;
   for (Int i = last_blocks; i > 0; --i) sample.push_back(binding.blocks - i);
   return run({.entry = entry,
-              .arguments = {&memory.source, &memory.destination, binding.geometry.data(),
-                            maps.data(), &maps[1]},
+              .arguments = {all.list().begin(), all.list().end()},
               .grid = {binding.blocks, 1, 1},
               .block = {static_cast<unsigned>(recipe.threads), 1, 1},
               .sample = sample,
@@ -53,9 +56,10 @@ Outcome emulate(KernelEntry entry, const PlannedCase& each, Memory memory, Int l
 
 std::string fault_in(KernelEntry entry, const PlannedCase& each) {
   test::Buffers buffers(each.permutation);
-  const Outcome outcome = emulate(
-      entry, each,
-      {buffers.source(), buffers.destination(), buffers.source_view(), buffers.destination_view()});
+  const Outcome outcome = emulate(entry, each,
+                                  {{buffers.destination(), buffers.source()},
+                                   buffers.source_view(),
+                                   buffers.destination_view()});
   if (outcome.fault) return *outcome.fault;
   if (std::string mismatch = buffers.mismatch(); !mismatch.empty()) return mismatch;
   return static_cast<Int>(outcome.bytes_written) == lower(each.permutation).bytes()

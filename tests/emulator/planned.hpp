@@ -16,14 +16,13 @@ std::vector<KernelEntry> build(const std::vector<test::PlannedCase>& cases,
                                const std::optional<Mutation>& mutation = std::nullopt);
 
 struct Memory {
-  std::byte* source;
-  std::byte* destination;
+  Pointers pointers;
   std::span<const std::byte> readable;
   std::span<std::byte> writable;
 };
 
 // Runs all blocks, or only so many of the last.
-Outcome emulate(KernelEntry entry, const test::PlannedCase& each, Memory memory,
+Outcome emulate(KernelEntry entry, const test::PlannedCase& each, const Memory& memory,
                 Int last_blocks = 0);
 
 // Empty if every byte is right, is written once, and nothing else is touched.

@@ -11,6 +11,12 @@
 namespace permuted {
 
 std::string fault_on_gpu(const Permutation& permutation, const Launcher& launch) {
+  return fault_on_gpu(permutation, [&](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
+    launch({as_pointer(to), as_pointer(from)}, stream);
+  });
+}
+
+std::string fault_on_gpu(const Permutation& permutation, const AddressLauncher& launch) {
   test::Buffers buffers(permutation);
   const DeviceBuffer source(buffers.source_memory().size());
   const DeviceBuffer destination(buffers.destination_memory().size());
@@ -22,10 +28,27 @@ std::string fault_on_gpu(const Permutation& permutation, const Launcher& launch)
   return buffers.mismatch();
 }
 
+void share(const void* pointer, v1::ExecuteRequest::IpcBuffer& buffer) {
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  CUdeviceptr base = 0;
+  std::size_t bytes = 0;
+  CUipcMemHandle handle;
+  check(driver().cuMemGetAddressRange(&base, &bytes, address), "find the allocation");
+  check(driver().cuIpcGetMemHandle(&handle, base), "export memory");
+  buffer.set_handle(&handle, sizeof handle);
+  buffer.set_offset(address - base);
+}
+
+v1::ExecuteRequest ipc_request(const Permutation& permutation, const Pointers& pointers) {
+  v1::ExecuteRequest request;
+  *request.mutable_problem() = to_wire(permutation);
+  share(pointers.source, *request.mutable_ipc()->mutable_source());
+  share(pointers.destination, *request.mutable_ipc()->mutable_destination());
+  return request;
+}
+
 Launcher launcher_of(const Kernel& kernel) {
-  return [kernel](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
-    kernel.launch(as_pointer(to), as_pointer(from), stream);
-  };
+  return [kernel](const Pointers& pointers, CUstream stream) { kernel.launch(pointers, stream); };
 }
 
 void Gpu::SetUp() {
@@ -55,10 +78,17 @@ void Gpu::expect_random_plans_exact(int count, CaseMaker make) {
   test::Random random(1000 * GTEST_FLAG_GET(random_seed));
   std::vector<test::PlannedCase> cases(count);
   std::ranges::generate(cases, [&] { return make(random, architecture); });
+  expect_plans_exact(cases, fault_on_gpu);
+}
+
+void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder fault_of,
+                        const std::string& prelude) {
+  const Architecture architecture = parse_architecture(architecture_of(0));
+  const Int count = std::ssize(cases);
   const Nvrtc nvrtc;
   std::vector<v1::Kernel> kernels(count);
   parallel_for(count, usable_cores(), [&](Int i) {
-    kernels[i].set_key(render_source(cases[i].plan));
+    kernels[i].set_key(prelude + render_source(cases[i].plan));
     kernels[i].set_cubin(
         nvrtc.compile(generated_compilation(kernels[i].key(), architecture.name)).cubin());
     *kernels[i].mutable_recipe() = to_wire(cases[i].plan.recipe);
@@ -67,8 +97,8 @@ void Gpu::expect_random_plans_exact(int count, CaseMaker make) {
     const auto& [permutation, plan] = cases[i];
     const Launcher launch =
         make_launcher(LoadedKernel(kernels[i], 0), canonicalize(lower(permutation)));
-    EXPECT_EQ(fault_on_gpu(permutation, launch), "") << test::describe(permutation) << "\n"
-                                                     << to_string(plan.choice);
+    EXPECT_EQ(fault_of(permutation, launch), "") << test::describe(permutation) << "\n"
+                                                 << to_string(plan.choice);
   }
 }
 

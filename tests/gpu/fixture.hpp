@@ -11,6 +11,18 @@ namespace permuted {
 // Runs on a copy of the buffers, guards and all, and compares with the plain loop.
 std::string fault_on_gpu(const Permutation& permutation, const Launcher& launch);
 
+using AddressLauncher = std::function<void(CUdeviceptr destination, CUdeviceptr source, CUstream)>;
+std::string fault_on_gpu(const Permutation& permutation, const AddressLauncher& launch);
+
+using FaultFinder = std::string (*)(const Permutation&, const Launcher&);
+
+// Compiles each Plan as it is, after `prelude`.
+void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder fault_of,
+                        const std::string& prelude = "");
+
+void share(const void* pointer, v1::ExecuteRequest::IpcBuffer& buffer);
+v1::ExecuteRequest ipc_request(const Permutation& permutation, const Pointers& pointers);
+
 Launcher launcher_of(const Kernel& kernel);
 
 class Gpu : public testing::Test {

@@ -123,37 +123,19 @@ TEST_F(Gpu, ExecuteWithBytes) {
   }
 }
 
-void share(CUdeviceptr pointer, v1::ExecuteRequest::IpcBuffer& buffer) {
-  CUdeviceptr base = 0;
-  std::size_t bytes = 0;
-  CUipcMemHandle handle;
-  check(driver().cuMemGetAddressRange(&base, &bytes, pointer), "find the allocation");
-  check(driver().cuIpcGetMemHandle(&handle, base), "export memory");
-  buffer.set_handle(&handle, sizeof handle);
-  buffer.set_offset(pointer - base);
-}
-
-v1::ExecuteRequest ipc_request(const Permutation& permutation, CUdeviceptr destination,
-                               CUdeviceptr source) {
-  v1::ExecuteRequest request;
-  *request.mutable_problem() = to_wire(permutation);
-  share(source, *request.mutable_ipc()->mutable_source());
-  share(destination, *request.mutable_ipc()->mutable_destination());
-  return request;
-}
-
 TEST_F(Gpu, ExecuteByIpcFromASecondProcess) {
   test::Random random(51);
   for (int round = 0; round < 8; ++round) {
     const Permutation permutation = test::random_permutation(random, 3 * kMiB);
-    EXPECT_EQ(
-        fault_on_gpu(permutation,
-                     [&](CUdeviceptr to, CUdeviceptr from, CUstream) {
-                       EXPECT_EQ(
-                           daemon_->channel().execute(ipc_request(permutation, to, from)).device(),
-                           "cuda:0");
-                     }),
-        "")
+    EXPECT_EQ(fault_on_gpu(permutation,
+                           [&](CUdeviceptr to, CUdeviceptr from, CUstream) {
+                             EXPECT_EQ(daemon_->channel()
+                                           .execute(ipc_request(permutation,
+                                                                {as_pointer(to), as_pointer(from)}))
+                                           .device(),
+                                       "cuda:0");
+                           }),
+              "")
         << test::describe(permutation);
   }
 }
@@ -162,8 +144,9 @@ TEST_F(Gpu, IpcViewsMustFitTheirAllocationAndNotOverlap) {
   const DeviceBuffer memory(8 * kMiB);
   const auto executing = [&](Int offset) {
     return [&, offset] {
-      return daemon_->channel().execute(ipc_request({.dtype = "float32", .shape = {1024, 1024}},
-                                                    memory.address() + offset, memory.address()));
+      return daemon_->channel().execute(
+          ipc_request({.dtype = "float32", .shape = {1024, 1024}},
+                      {as_pointer(memory.address() + offset), as_pointer(memory.address())}));
     };
   };
   EXPECT_NO_THROW(executing(4 * kMiB)());
@@ -179,7 +162,8 @@ TEST_F(Gpu, IpcWaitsForALateProducer) {
   EXPECT_EQ(fault_on_gpu(
                 permutation,
                 [&](CUdeviceptr to, CUdeviceptr from, CUstream stream) {
-                  v1::ExecuteRequest request = ipc_request(permutation, to, late.address());
+                  v1::ExecuteRequest request =
+                      ipc_request(permutation, {as_pointer(to), as_pointer(late.address())});
                   // This call warms the daemon up, so that without the event the next would come
                   // far too early.
                   std::ignore = daemon_->channel().execute(request);

@@ -62,18 +62,19 @@ TEST_F(TmaGpu, OneKernelServesNewPointersGraphsAndThreadsWithNoContext) {
   const DeviceBuffer elsewhere(8 * kMiB);
   const Owned<CUstream> stream = make_stream();
   EXPECT_EQ(fault_on_gpu(permutation,
-                         [&](CUdeviceptr to, CUdeviceptr from, CUstream) {
+                         [&](const Pointers& pointers, CUstream) {
                            const Owned<CUgraphExec> graph =
-                               capture_graph(stream.get(), [&] { launch(to, from, stream.get()); });
+                               capture_graph(stream.get(), [&] { launch(pointers, stream.get()); });
                            // The graph must keep its own maps.
-                           launch(elsewhere.address(), elsewhere.address() + 4 * kMiB,
+                           launch({as_pointer(elsewhere.address()),
+                                   as_pointer(elsewhere.address() + 4 * kMiB)},
                                   stream.get());
                            check(driver().cuGraphLaunch(graph.get(), stream.get()), "replay");
                          }),
             "");
   EXPECT_EQ(fault_on_gpu(permutation,
-                         [&](CUdeviceptr to, CUdeviceptr from, CUstream) {
-                           std::thread(launch, to, from, stream.get()).join();
+                         [&](const Pointers& pointers, CUstream) {
+                           std::thread(launch, pointers, stream.get()).join();
                          }),
             "");
 }

@@ -104,6 +104,35 @@ def test_odd_inputs():
     ]
 
 
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float32"])
+def test_every_float16_is_cast_as_ml_dtypes_does(name):
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        expected = x.astype(np.float32).astype(name).astype(np.float32)
+    result = permuted.contiguous(x, dtype=np.dtype(name), saturate=False)
+    assert np.array_equal(result.astype(np.float32), expected, equal_nan=True)
+
+
+def test_options_and_axes_of_the_same_name():
+    x = np.arange(4, dtype=np.uint8)
+    assert permuted.rearrange(x, "(scale a) -> a scale", scale=2, bias=1).tolist() == [
+        [1, 3],
+        [2, 4],
+    ]
+    assert permuted.copy(np.empty((2, 4), np.float16), x[None, None]).tolist() == [[0, 1, 2, 3]] * 2
+    pool = np.zeros((2, 5), np.uint8)
+    permuted.permute(x.reshape(2, 2), (1, 0), out=pool, out_pages=np.array([4, 1]))
+    assert pool.tolist() == [[0, 2, 0, 0, 0], [0, 3, 0, 0, 1]]
+
+
+def test_pack_and_unpack_by_a_layout():
+    x = random_array(np.random.default_rng(4), (8, 64), "float32")
+    atom = permuted.layout.parse("SW_3_3_3 o 0 o (8,64):(64,1)")
+    packed = permuted.pack(x, atom, dtype="float16")
+    assert all(packed[atom(row, column)] == x[row, column] for row, column in np.ndindex(x.shape))
+    assert np.array_equal(permuted.unpack(packed, atom), x)
+
+
 class OnlyDlpack:
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
@@ -111,6 +140,7 @@ class OnlyDlpack:
 
 def test_any_dlpack_array_with_negative_strides():
     x = np.arange(12.0).reshape(3, 4)[:, ::-1]
+    x.flags.writeable = False
     out = np.empty((4, 3))
     permuted.transpose(OnlyDlpack(x), OnlyDlpack(out))
     assert np.array_equal(out, x.T)
@@ -136,6 +166,18 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4, np.float32), (3, 
         (ValueError, "overlaps itself", lambda: permuted.transpose(MATRIX, SELF_OVERLAPPING)),
         (ValueError, "read-only", lambda: permuted.copy(np.broadcast_to(MATRIX, (2, 3)), MATRIX)),
         (ValueError, "does not broadcast", lambda: permuted.copy(MATRIX.copy(), MATRIX.T)),
+        (
+            TypeError,
+            "cannot be converted",
+            lambda: permuted.copy(np.zeros(1, ">i4"), np.ones(1, ">f4")),
+        ),
+        (TypeError, "cannot be converted", lambda: permuted.contiguous(MATRIX, dtype="int64")),
+        (ValueError, "does not broadcast", lambda: permuted.contiguous(MATRIX, scale=MATRIX.T)),
+        (TypeError, "not an option", lambda: permuted.contiguous(MATRIX, scales=2)),
+        (ValueError, "one shape", lambda: permuted.contiguous([MATRIX, MATRIX.T])),
+        (ValueError, "leaves gaps", lambda: permuted.pack(MATRIX, "(2,3):(4,1)")),
+        (ValueError, "needs 7", lambda: permuted.unpack(MATRIX, "(2,3):(4,1)")),
+        (ValueError, "one box", lambda: permuted.tma.create_1d_tma_descriptor(0, 4096, 512, 2)),
         (TypeError, "Python objects", lambda: permuted.contiguous(np.array([None]))),
         (TypeError, "3 bytes", lambda: permuted.contiguous(np.array([b"abc"]))),
         (TypeError, "mask", lambda: permuted.contiguous(np.ma.array([1]))),

@@ -72,6 +72,45 @@ def test_gradients(device):
         permuted.permute(x, (0, 0, 1))
 
 
+def test_gradients_of_a_scale_and_a_bias(device):
+    def normalise(x, scale, bias):
+        return permuted.rearrange(x, "a (b c) d -> d a b c", c=2, scale=scale, bias=bias)
+
+    inputs = [
+        torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True)
+        for shape in ((2, 6, 3), (3,), (6, 1))
+    ]
+    assert torch.autograd.gradcheck(normalise, inputs)
+    assert torch.autograd.gradcheck(lambda x: normalise(x, 3, 1), inputs[0])
+    compiled = torch.compile(normalise, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert torch.equal(compiled(*inputs), normalise(*(each.detach() for each in inputs)))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sizes"),
+    [
+        ("h w -> w h", {"h": 3, "w": 2}),
+        ("1 w -> w", {"w": 6}),
+        ("h w -> w h", {"z": 3}),
+        ("h w -> w", {}),
+    ],
+)
+def test_compile_refuses_what_eager_mode_does(pattern, sizes):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda x: permuted.rearrange(x, pattern, **sizes), dynamic=True, backend="eager"
+    )
+    with pytest.raises(ValueError, match=r"^(pattern|sizes|shape)"):
+        compiled(torch.zeros(2, 3))
+
+
+def test_a_refused_call_leaves_the_version_alone():
+    out = torch.zeros(2, 2)
+    with pytest.raises(TypeError, match="cannot be converted"):
+        permuted.copy(out, torch.zeros(2, 2, dtype=torch.int64))
+    assert out._version == 0
+
+
 def test_patterns_mean_the_same_with_gradients():
     rng = np.random.default_rng(0)
     for turn in range(300):
@@ -113,7 +152,9 @@ def test_compile_may_be_the_first_use(script):
 def test_the_operator_passes_opcheck(device):
     permuted.transpose(torch.zeros(2, 2, requires_grad=True))
     x = torch.randn(3, 4, 5, device=device, requires_grad=True)
-    results = torch.library.opcheck(torch.ops.permuted.permute.default, (x, [2, 0, 1]))
+    results = torch.library.opcheck(
+        torch.ops.permuted.permute.default, (x, [2, 0, 1], x.dtype, None, None, 2.0, None, True)
+    )
     assert set(results.values()) == {"SUCCESS"}
     assert permuted.transpose(torch.empty(2, 3, device="meta")).shape == (3, 2)
 
@@ -167,6 +208,20 @@ def test_a_graph_captures_a_first_call_and_replays():
         x.normal_()
         graph.replay()
         assert torch.equal(result, x.T)
+
+
+@needs_gpu
+def test_one_graph_serves_changing_pages_and_scales():
+    pool, scale = torch.randn(9, 16, 64, device="cuda"), torch.ones((), device="cuda")
+    chosen, out = torch.zeros(3, dtype=torch.int32, device="cuda"), pool.new_zeros(3, 64, 16)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        permuted.permute(pool, (0, 2, 1), pages=chosen, scale=scale, out=out)
+    chosen.copy_(torch.tensor([8, -1, 9]))
+    scale.fill_(2)
+    graph.replay()
+    assert torch.equal(out[0], 2 * pool[8].T)
+    assert not out[1:].any()
 
 
 @needs_gpu

@@ -98,6 +98,18 @@ TEST(Compile, AHeaderOnDiskIsPartOfTheKeyOrRefused) {
   EXPECT_THAT(compiling(daemon, {.text = "#include \"inner.h\"\n" + source.text,
                                  .include_directories = {folder}}),
               is_refused("means both"));
+  test::write_file(folder + "/angled.h", "#include <inner.h>");
+  EXPECT_THAT(compiling(daemon, {.text = source.text + "\n#include <angled.h>",
+                                 .include_directories = {folder}}),
+              is_refused("means both"));
+  test::write_file(folder + "/outer.h", "#include \"inner.h\"");
+  test::write_file(folder + "/deep/twin.h", "#include \"outer.h\"");
+  EXPECT_THAT(compiling(daemon, {.text = "#include <outer.h>\n#include <deep/twin.h>",
+                                 .include_directories = {folder}}),
+              is_refused("'inner.h' means both"));
+  EXPECT_NO_THROW(compile(daemon, {.text = "#include <inner.h>\nint x = kValue;",
+                                   .directory = folder,
+                                   .include_directories = {folder + "/deep"}}));
 }
 
 TEST(Compile, FindsTheToolkitsHeaders) {
@@ -191,6 +203,7 @@ TEST(Compile, AWrongTypeFailsWithAShortMessageThatNamesTheIntrinsic) {
            {"PERMUTED_SHARED_ARRAY(float, 0)",
             "PERMUTED_SHARED_ARRAY takes one or more extents above zero"},
            {"tile(1) = 0", "a shared array takes one index for each of its dimensions"},
+           {"tile[n] = 0", "a shared array takes one index for each of its dimensions"},
            {"view(x, 2, 2)(1, 1, 1) = 0", "a view takes one index for each of its dimensions"},
            {"atomic::add(tile, 1, 1.0F)",
             "atomic::add takes an integer index for one dimension, or a tuple"},

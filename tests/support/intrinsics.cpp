@@ -59,7 +59,7 @@ Cases barriers() {
                     256, [](Int i) { return 255 - (i + 100) % 256; }),
           by_thread("wave_barrier", R"(
       auto& slots = PERMUTED_SHARED_ARRAY(I64, 64);
-      slots(me) = me + 1;
+      slots[me] = me + 1;
       wavebarrier();
       out[me] = slots(me ^ 31);)",
                     64, [](Int i) { return (i ^ 31) + 1; }),

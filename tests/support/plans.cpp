@@ -15,6 +15,8 @@ std::vector<Int> pitched_strides(Random& random, const std::vector<Int>& shape, 
   return strides;
 }
 
+}  // namespace
+
 PlannedCase with_any_plan(Random& random, const Permutation& permutation,
                           const Architecture& architecture) {
   const SizeClass size = random.one_in(10)  ? SizeClass::kSmall
@@ -31,8 +33,6 @@ PlannedCase with_any_plan(Random& random, const Permutation& permutation,
   const Int group = random.pick({1, 1, 2});
   return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
 }
-
-}  // namespace
 
 PlannedCase random_planned_case(Random& random, const Architecture& architecture) {
   return with_any_plan(random,

@@ -10,6 +10,9 @@ struct PlannedCase {
   Plan plan;
 };
 
+PlannedCase with_any_plan(Random& random, const Permutation& permutation,
+                          const Architecture& architecture);
+
 // A small random problem with any Plan that tuning might pick, not only the planner's favourite.
 // Most are planned as if they were large, which is right at any size.
 PlannedCase random_planned_case(Random& random, const Architecture& architecture);

@@ -27,6 +27,23 @@ typedef struct permuted_size {
   int64_t extent;
 } permuted_size;
 
+/* A number if `value` is not null, or else a tensor. */
+typedef struct permuted_operand {
+  const double* value;
+  const char* dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* Null for dense. */
+} permuted_operand;
+
+typedef struct permuted_pages {
+  int64_t axis;
+  int64_t count;
+  const char* source_index_dtype; /* Null for a side with no indices. */
+  const char* destination_index_dtype;
+  const int64_t* destination_extent; /* Null for as many as the source has. */
+} permuted_pages;
+
 /* Set struct_size to sizeof(permuted_permutation), and leave what you do not use as zero. */
 typedef struct permuted_permutation {
   size_t struct_size;
@@ -43,7 +60,31 @@ typedef struct permuted_permutation {
   int64_t destination_alignment;
   const char* source_layout; /* In place of strides. With one, `rank` may be 0. */
   const char* destination_layout;
+  const char* destination_dtype;
+  const permuted_operand* scale;
+  const permuted_operand* bias;
+  int conjugates;
+  int overflows;               /* Non-zero if float8 and integers should not saturate. */
+  const int64_t* padded_shape; /* `rank` entries, or null. */
+  double fill;
+  const permuted_pages* pages;
+  int64_t list_length;
+  int in_place;
 } permuted_permutation;
+
+/* For the functions that end in _with. Leave null what the permutation does not have. */
+typedef struct permuted_pointers {
+  size_t struct_size;
+  void* destination;
+  const void* source;
+  const void* scale;
+  const void* bias;
+  const void* source_pages;
+  const void* destination_pages;
+  size_t list_length;
+  void* const* destinations;
+  const void* const* sources;
+} permuted_pointers;
 
 typedef struct permuted_extent_range {
   int64_t axis;
@@ -140,6 +181,14 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t shape
                           size_t* rank);
 int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
                              const void* source);
+
+int permuted_client_launch_with(const permuted_client* client,
+                                const permuted_permutation* permutation,
+                                const permuted_pointers* pointers, struct CUstream_st* stream);
+int permuted_kernel_launch_with(const permuted_kernel* kernel, const permuted_pointers* pointers,
+                                struct CUstream_st* stream);
+int permuted_permute_on_host_with(const permuted_permutation* permutation,
+                                  const permuted_pointers* pointers);
 
 /* The elements that a buffer with this layout needs. */
 int permuted_layout_cosize(const char* layout, int64_t* cosize);

@@ -15,11 +15,15 @@ namespace permuted {
 class PERMUTED_EXPORT Kernel {
  public:
   /// Queues the permute on `stream`. It does not synchronise or allocate device memory, and may be
-  /// captured in a CUDA graph. The two views must share no byte.
+  /// captured in a CUDA graph. A destination may share no byte with another tensor, unless it is
+  /// in place.
   ///
   /// Pointers that are less aligned than the Permutation said are still right: they get a kernel
   /// of their own, which the first such launch must fetch from the daemon.
-  void launch(void* destination, const void* source, Stream stream = nullptr) const;
+  void launch(const Pointers& pointers, Stream stream = nullptr) const;
+  void launch(void* destination, const void* source, Stream stream = nullptr) const {
+    launch(Pointers{destination, source}, stream);
+  }
 
  private:
   friend class Client;
@@ -67,9 +71,13 @@ class PERMUTED_EXPORT Client {
   /// Waits for the daemon, and perhaps a compile, only if no kept kernel fits.
   [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
 
-  /// The same as kernel(permutation).launch(destination, source, stream).
-  void launch(const Permutation& permutation, void* destination, const void* source,
+  /// The same as kernel(permutation).launch(pointers, stream).
+  void launch(const Permutation& permutation, const Pointers& pointers,
               Stream stream = nullptr) const;
+  void launch(const Permutation& permutation, void* destination, const void* source,
+              Stream stream = nullptr) const {
+    launch(permutation, Pointers{destination, source}, stream);
+  }
 
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait.
@@ -90,13 +98,14 @@ class PERMUTED_EXPORT Client {
 /// Checks a Permutation, and returns the shape of its result.
 PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
-/// Whether the two views share a byte, or may: such a launch is refused.
-PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const void* destination,
-                                 const void* source);
+/// Whether a destination shares a byte with another tensor, or may: such a launch is refused.
+PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
 
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, void* destination,
-                                     const void* source);
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
+inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
+  permute_on_host(permutation, Pointers{destination, source});
+}
 
 /// A CUtensorMap. Pass it by value to a kernel that takes a `const __grid_constant__` one.
 struct alignas(128) TensorMap {

@@ -24,6 +24,8 @@ struct ProgramSource {
   std::string text{};
   /// For the log.
   std::string file_name = "kernel.cu";
+  /// Where the text's own #include "name" looks first. Empty if it is not from a file.
+  std::string directory{};
   /// By the name that #include gives.
   std::map<std::string, std::string> headers{};
   /// Files that are included from here are read at each compile, and sent along as headers.
@@ -37,7 +39,7 @@ struct ProgramSource {
   std::string arch{};
 };
 
-/// A file's text and name, with its folder as the first include directory.
+/// A file's text, name and directory.
 ProgramSource read_program_source(const std::string& path);
 
 struct Dim3 {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "bindings.hpp"
 
 namespace permuted::python {
@@ -9,6 +11,37 @@ using Ints = std::vector<std::int64_t>;
 void check_signals() {
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// The pool is the one axis of the result that follows destination_extent.
+void take_pool_from(Permutation& permutation, const Ints& shape) {
+  std::optional<std::int64_t>& extent = permutation.pages.value().destination_extent;
+  extent = 0;
+  const Ints without = result_shape(permutation);
+  extent = 1;
+  const auto axis = static_cast<std::size_t>(
+      std::ranges::mismatch(without, result_shape(permutation)).in1 - without.begin());
+  if (axis < shape.size()) extent = shape[axis];
+}
+
+void bind_parts(nb::module_& module) {
+  nb::class_<Operand>(module, "Operand")
+      .def(nb::init<std::optional<double>, std::string, Ints, Ints>(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg());
+  nb::class_<Pages>(module, "Pages")
+      .def(nb::init<std::int64_t, std::int64_t, std::string, std::string>());
+  nb::class_<Pointers>(module, "Pointers")
+      .def("__init__", [](Pointers* self, const std::vector<Address>& destinations,
+                          const std::vector<Address>& sources,
+                          const std::array<Address, 4>& operands, bool is_list) {
+        new (self) Pointers{pointer_at(destinations.at(0)), pointer_at(sources.at(0)),
+                            pointer_at(operands[0]),        pointer_at(operands[1]),
+                            pointer_at(operands[2]),        pointer_at(operands[3])};
+        if (!is_list) return;
+        std::ranges::transform(destinations, std::back_inserter(self->destinations),
+                               pointer_at<void>);
+        std::ranges::transform(sources, std::back_inserter(self->sources), pointer_at<void>);
+      });
 }
 
 void bind_permutation(nb::module_& module) {
@@ -27,21 +60,27 @@ void bind_permutation(nb::module_& module) {
       .def_rw("source_layout", &Permutation::source_layout)
       .def_rw("destination_layout", &Permutation::destination_layout)
       .def("result_shape", &result_shape)
-      .def("may_overlap",
-           [](const Permutation& self, Address destination, Address source) {
-             return may_overlap(self, pointer_at(destination), pointer_at(source));
-           })
-      .def(
-          "run_on_host",
-          [](const Permutation& self, Address destination, Address source) {
-            permute_on_host(self, pointer_at(destination), pointer_at(source));
-          },
-          ReleasesGil());
+      .def_rw("source_strides", &Permutation::source_strides)
+      .def_rw("destination_dtype", &Permutation::destination_dtype)
+      .def_rw("scale", &Permutation::scale)
+      .def_rw("bias", &Permutation::bias)
+      .def_rw("conjugates", &Permutation::conjugates)
+      .def_rw("saturates", &Permutation::saturates)
+      .def_rw("padded_shape", &Permutation::padded_shape)
+      .def_rw("fill", &Permutation::fill)
+      .def_rw("pages", &Permutation::pages)
+      .def_rw("list_length", &Permutation::list_length)
+      .def_rw("in_place", &Permutation::in_place)
+      .def("take_pool_from", take_pool_from)
+      .def("may_overlap", may_overlap)
+      .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permute_on_host),
+           ReleasesGil());
 }
 
 }  // namespace
 
 void bind_permutes(nb::module_& module) {
+  bind_parts(module);
   bind_permutation(module);
   nb::class_<Explanation>(module, "Explanation")
       .def_ro("strategy", &Explanation::strategy)
@@ -65,10 +104,9 @@ void bind_permutes(nb::module_& module) {
           nb::arg().none(), nb::arg())
       .def(
           "launch",
-          [](const Client& self, const Permutation& permutation, Address destination,
-             Address source, Address stream) {
-            self.launch(permutation, pointer_at(destination), pointer_at(source),
-                        pointer_at<CUstream_st>(stream));
+          [](const Client& self, const Permutation& permutation, const Pointers& pointers,
+             Address stream) {
+            self.launch(permutation, pointers, pointer_at<CUstream_st>(stream));
           },
           ReleasesGil())
       .def(

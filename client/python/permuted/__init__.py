@@ -9,6 +9,7 @@ PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
 from permuted._native import Error
 from permuted._native import version as __version__
+from permuted._packing import pack, unpack
 from permuted._permutes import contiguous, copy, permute, rearrange, repeat, transpose
 from permuted._plans import Explanation, explain, prepare
 from permuted._programs import Function, Program, compile
@@ -24,10 +25,12 @@ __all__ = [
     "copy",
     "explain",
     "layout",
+    "pack",
     "permute",
     "prepare",
     "rearrange",
     "repeat",
     "tma",
     "transpose",
+    "unpack",
 ]

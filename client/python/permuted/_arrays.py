@@ -1,7 +1,7 @@
 """Any framework's array as plain numbers."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,15 +27,21 @@ class Array:
     owner: Any = None  # Keeps borrowed memory alive.
     # Its framework cannot be told of our stream, so the host must wait for the work.
     is_unordered: bool = False
+    is_conjugated: bool = False
+    note_write: Callable[[], None] | None = None  # Tells its framework that it has changed.
 
 
 def dtype_name(name: str, itemsize: int) -> str:
-    """A type that the library has no name for is moved as opaque bytes."""
+    """A type that the library has no name for is moved as opaque bits, but keeps its own name."""
     if name in _NAMED_TYPES:
         return name
     if itemsize not in (1, 2, 4, 8, 16):
         raise TypeError(f"dtype: {name} has {itemsize} bytes, but elements have 1, 2, 4, 8 or 16")
-    return f"bits{8 * itemsize}"
+    return f"bits{8 * itemsize}:{name}"
+
+
+def native_dtype(name: str) -> str:
+    return name.partition(":")[0]
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:

@@ -1,88 +1,142 @@
-"""Runs a Permutation between two arrays, on the host or on their device."""
+"""Runs a Permutation between arrays, on the host or on their device."""
 
-import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from permuted import _patterns
-from permuted._arrays import HOST, Array, joined, place_of
+from permuted import _options
+from permuted._arrays import HOST, Array, dense_strides, joined, native_dtype, place_of
 from permuted._clients import client_for
-from permuted._frameworks import Framework, framework_of
-from permuted._native import Permutation
+from permuted._frameworks import framework_of
+from permuted._native import Pointers
+from permuted._orders import Order, permutation_of
 
 
-class Pattern(NamedTuple):
-    text: str
-    sizes: tuple[tuple[str, int], ...]
-    may_repeat: bool = True
-
-    def check(self) -> None:
-        if not isinstance(self.text, str):
-            raise TypeError(f"pattern: {self.text!r} must be a string; permute takes axes")
-        if not self.text:
-            raise ValueError("pattern: it is empty")
-        if not self.may_repeat and (new := _patterns.new_axes(self.text)):
-            raise ValueError(f"pattern: '{new[0]}' is not in the source; only repeat adds axes")
+def _describe_alike(name: str, arrays: Sequence[Any], writes: bool) -> list[Array]:
+    described = [framework_of(each).describe(each, writes) for each in arrays]
+    kinds = {
+        (tuple(each.shape), tuple(each.strides), each.dtype, each.is_conjugated)
+        for each in described
+    }
+    if len(kinds) != 1:
+        raise ValueError(f"{name}: a list needs one or more arrays of one shape, strides and type")
+    return described
 
 
-Order = Pattern | Sequence[int]
+def is_dense(array: Array) -> bool:
+    axes = zip(array.shape, array.strides, dense_strides(array.shape), strict=True)
+    return all(extent == 1 or stride == dense for extent, stride, dense in axes)
 
 
-def permutation_of(source: Array, order: Order) -> Permutation:
-    permutation = Permutation(source.dtype, source.shape, source.strides)
-    if isinstance(order, Pattern):
-        order.check()
-        permutation.pattern = order.text
-        permutation.sizes = {name: operator.index(size) for name, size in order.sizes}
-    elif not order and source.shape:
-        raise ValueError(f"axes: none are given, but the shape {tuple(source.shape)} needs them")
-    else:
+class Job:
+    """One launch: from an array, or from a list of them."""
+
+    def __init__(
+        self, x: Any, order: Order | None, options: _options.Options, seen_as: Array | None = None
+    ) -> None:
+        self._is_list = isinstance(x, list | tuple)
+        self._inputs = list(x) if self._is_list else [x]
+        self._sources = (
+            [seen_as]
+            if seen_as
+            else _describe_alike("x", self._inputs, bool(options.get("in_place")))
+        )
+        self._options = options
+        self.source = self._sources[0]
+        self.permutation = permutation_of(self.source, order)
+        self.permutation.list_length = len(self._inputs) if self._is_list else 0
+        self._operands = _options.apply(options, self.permutation) if options else [None] * 4
+
+    def run(self, out: Any, shape: Sequence[int] | None = None) -> Any:
+        """`shape` is that of plain memory, for a destination that is a layout."""
+        if out is not None:
+            return self._into(out, shape)
+        if self._options.get("out_pages") is not None:
+            raise ValueError("out_pages: they choose pages of out=, which is missing")
+        shape = self.permutation.result_shape() if shape is None else shape
+        if self.permutation.in_place:
+            return self._into(self._same_memory(shape), None)
+        dtype = self.permutation.destination_dtype or None
+        fresh = [framework_of(each).empty(each, shape, dtype) for each in self._inputs]
+        self._launch([pointer for _, pointer in fresh], ())
+        return [result for result, _ in fresh] if self._is_list else fresh[0][0]
+
+    def _same_memory(self, shape: Sequence[int]) -> Any:
+        if not is_dense(self.source) or self.permutation.destination_dtype:
+            raise ValueError(
+                "in_place: for a cast, or an array with gaps, pass a view of it as out="
+            )
+        views = [each.reshape(tuple(shape)) for each in self._inputs]
+        return views if self._is_list else views[0]
+
+    def _pointers(self, destinations: Sequence[int]) -> Pointers:
+        operands = [array.pointer if array else 0 for array in self._operands]
+        return Pointers(
+            destinations, [each.pointer for each in self._sources], operands, self._is_list
+        )
+
+    def _launch(self, pointers: Sequence[int], destinations: Sequence[Array]) -> None:
+        arrays = [*self._sources, *destinations, *filter(None, self._operands)]
+        device, stream = self.source.device, self.source.stream
+        for array in arrays:
+            if array.device != device:
+                here, there = place_of(device), place_of(array.device)
+                raise ValueError(f"the source is on {here}, but another array is on {there}")
+        if device == HOST:
+            self.permutation.run_on_host(self._pointers(pointers))
+        else:
+            with joined(arrays, device, stream):
+                client_for(device).launch(self.permutation, self._pointers(pointers), stream)
+        for array in destinations:
+            if array.note_write:
+                array.note_write()
+
+    def _take_type(self, destination: Array) -> None:
+        asked = self.permutation.destination_dtype
+        if asked and asked != destination.dtype:
+            raise TypeError(f"dtype: it is {asked}, but the destination is {destination.dtype}")
+        if destination.dtype != self.source.dtype and ":" in destination.dtype + self.source.dtype:
+            raise TypeError(
+                f"dtype: {self.source.dtype} cannot be converted to {destination.dtype}"
+            )
+        self.permutation.destination_dtype = native_dtype(destination.dtype)
+        self.permutation.conjugates ^= destination.is_conjugated
+
+    def _take_shape(self, destination: Array, shape: Sequence[int] | None) -> None:
+        if self._options.get("out_pages") is not None:
+            self.permutation.take_pool_from(destination.shape)
+        needed = tuple(self.permutation.result_shape() if shape is None else shape)
+        if tuple(destination.shape) != needed:
+            raise ValueError(
+                f"the destination has the shape {tuple(destination.shape)}, but needs {needed}"
+            )
+        if shape is None:
+            self.permutation.destination_strides = destination.strides
+        elif not is_dense(destination):
+            raise ValueError("the destination of a layout must be contiguous")
+
+    def _into(self, out: Any, shape: Sequence[int] | None) -> Any:
+        if self._is_list != isinstance(out, list | tuple):
+            raise TypeError("out: it must be a list if the source is one, and only then")
+        destinations = _describe_alike("out", out if self._is_list else [out], True)
+        self._take_type(destinations[0])
+        self._take_shape(destinations[0], shape)
+        pointers = [each.pointer for each in destinations]
+        # A temporary would bring along what it holds where nothing is written.
+        writes_all = shape is None and not self.permutation.pages and not self._is_list
+        if writes_all and self.permutation.may_overlap(self._pointers(pointers)):
+            self._through_temporary(out, destinations[0])
+        else:
+            self._launch(pointers, destinations)
+        return out
+
+    def _through_temporary(self, out: Any, destination: Array) -> None:
         try:
-            permutation.axes = order
+            temporary, pointer = framework_of(out).empty(out, destination.shape, None)
         except TypeError:
-            raise TypeError(f"axes: {order!r} must be a sequence of integers") from None
-    return permutation
-
-
-def _launch(permutation: Permutation, pointer: int, source: Array, others: Sequence[Array]) -> None:
-    if source.device == HOST:
-        return permutation.run_on_host(pointer, source.pointer)
-    client = client_for(source.device)
-    if not others and not source.is_unordered:
-        return client.launch(permutation, pointer, source.pointer, source.stream)
-    with joined([source, *others], source.device, source.stream):
-        client.launch(permutation, pointer, source.pointer, source.stream)
-
-
-def into_fresh(framework: Framework, x: Any, source: Array, permutation: Permutation) -> Any:
-    result, pointer = framework.empty(x, permutation.result_shape())
-    _launch(permutation, pointer, source, ())
-    return result
-
-
-def _check_destination(destination: Array, source: Array, shape: Sequence[int]) -> None:
-    if tuple(destination.shape) != tuple(shape):
-        raise ValueError(
-            f"the destination has the shape {tuple(destination.shape)}, but needs {tuple(shape)}"
-        )
-    if destination.dtype != source.dtype:
-        raise TypeError(f"the destination is {destination.dtype}, but the source {source.dtype}")
-    if destination.device != source.device:
-        raise ValueError(
-            f"the destination is on {place_of(destination.device)}, "
-            f"but the source on {place_of(source.device)}"
-        )
-
-
-def into(out: Any, source: Array, permutation: Permutation) -> None:
-    framework = framework_of(out)
-    destination = framework.describe(out, True)
-    _check_destination(destination, source, permutation.result_shape())
-    permutation.destination_strides = destination.strides
-    if not permutation.may_overlap(destination.pointer, source.pointer):
-        return _launch(permutation, destination.pointer, source, (destination,))
-    permutation.destination_strides = ()
-    temporary, pointer = framework.empty(out, destination.shape)
-    _launch(permutation, pointer, source, (destination,))
-    staged = framework.describe(temporary, False)
-    into(out, staged, permutation_of(staged, range(len(staged.shape))))
+            raise ValueError(
+                f"the arrays overlap, and a {type(out).__name__} gives no temporary"
+            ) from None
+        self.permutation.destination_strides = ()
+        self.permutation.conjugates ^= destination.is_conjugated
+        self._launch([pointer], (destination,))
+        Job(temporary, range(len(destination.shape)), {}).run(out)

@@ -13,18 +13,48 @@ class Borrowed:
     bits: int
     def __init__(self, capsule: object, /) -> None: ...
 
+class Operand:
+    def __init__(
+        self, value: float | None, dtype: str, shape: Sequence[int], strides: Sequence[int], /
+    ) -> None: ...
+
+class Pages:
+    def __init__(self, axis: int, count: int, *index_dtypes: str) -> None: ...
+
+class Pointers:
+    def __init__(
+        self,
+        destinations: Sequence[int],
+        sources: Sequence[int],
+        operands: Sequence[int],
+        is_list: bool,
+        /,
+    ) -> None: ...
+
 class Permutation:
     axes: Sequence[int]
     pattern: str
     sizes: Mapping[str, int]
+    source_strides: Sequence[int]
     destination_strides: Sequence[int]
     source_alignment: int
     source_layout: str
     destination_layout: str
+    destination_dtype: str
+    scale: Operand
+    bias: Operand
+    conjugates: bool
+    saturates: bool
+    padded_shape: Sequence[int]
+    fill: float
+    pages: Pages | None
+    list_length: int
+    in_place: bool
     def __init__(self, dtype: str, shape: Sequence[int], strides: Sequence[int], /) -> None: ...
     def result_shape(self) -> list[int]: ...
-    def may_overlap(self, destination: int, source: int, /) -> bool: ...
-    def run_on_host(self, destination: int, source: int, /) -> None: ...
+    def take_pool_from(self, shape: Sequence[int], /) -> None: ...
+    def may_overlap(self, pointers: Pointers, /) -> bool: ...
+    def run_on_host(self, pointers: Pointers, /) -> None: ...
 
 class Explanation:
     strategy: str
@@ -37,9 +67,7 @@ class Kernel:
 class Client:
     def kernel(self, permutation: Permutation, /) -> Kernel: ...
     def __init__(self, device: int | None, nvrtc: str, /) -> None: ...
-    def launch(
-        self, permutation: Permutation, destination: int, source: int, stream: int, /
-    ) -> None: ...
+    def launch(self, permutation: Permutation, pointers: Pointers, stream: int, /) -> None: ...
     def prepare(self, permutation: Permutation, ranges: Sequence[Sequence[int]], /) -> None: ...
     def explain(self, permutation: Permutation, arch: str, /) -> Explanation: ...
     def compile(self, source: ProgramSource, /) -> Program: ...

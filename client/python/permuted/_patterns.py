@@ -29,6 +29,16 @@ def _sides(pattern: str, rank: int) -> tuple[Side, Side]:
     return _side(left, ellipsis), _side(right, ellipsis)
 
 
+def has_axis(pattern: object, name: str) -> bool:
+    return name in str(pattern).replace("(", " ").replace(")", " ").replace("->", " ").split()
+
+
+def check_broadcast(name: str, shape: Sequence[int], target: Sequence[int]) -> None:
+    wanted = ([1] * len(shape) + list(target))[len(target) :]
+    if any(shape[i] != 1 and shape[i] != wanted[i] for i in range(len(shape))):
+        raise ValueError(f"{name}: {tuple(shape)} does not broadcast to {tuple(target)}")
+
+
 def new_axes(pattern: str) -> list[str]:
     """Those that only the result has."""
     left, right = _sides(pattern, 0)
@@ -52,16 +62,42 @@ def _product(extents: Sequence[int]) -> int:
     return product
 
 
+def steps_by_axes(axes: Sequence[int], shape: Sequence[int]) -> Steps:
+    order = [axis + len(shape) if axis < 0 else axis for axis in axes]
+    if sorted(order) != list(range(len(shape))):
+        raise ValueError(f"axes: {tuple(axes)} must name each of {len(shape)} axes once")
+    return Steps(list(shape), list(shape), order, [shape[axis] for axis in order])
+
+
+def _check_names(pattern: str, left: Side, right: Side, sizes: Mapping[str, int]) -> None:
+    given = [name for group in left for name in group]
+    wanted = [name for group in right for name in group if not name.isdigit()]
+    is_sound = (
+        len(set(given)) == len(given)
+        and len(set(wanted)) == len(wanted)
+        and all(name in wanted for name in given)
+        and all(name in given or name in sizes for name in wanted)
+        and all(name in wanted and size >= 0 for name, size in sizes.items())
+        and all(len([name for name in group if name not in sizes]) <= 1 for group in left)
+    )
+    if not is_sound:
+        raise ValueError(f"pattern: '{pattern}' does not go with the sizes {list(sizes)}")
+
+
 def steps_of(pattern: str, shape: Sequence[int], sizes: Mapping[str, int]) -> Steps:
     left, right = _sides(pattern, len(shape))
     if len(left) != len(shape):
         raise ValueError(f"pattern: '{pattern}' does not fit an array of rank {len(shape)}")
+    _check_names(pattern, left, right, sizes)
     names: list[str] = []
     split: list[int] = []
     for group, extent in zip(left, shape):  # noqa: B905 (torch.compile cannot trace strict=)
         rest = extent // _product([sizes[name] for name in group if name in sizes])
         names += group
-        split += [sizes.get(name, rest) for name in group]
+        parts = [sizes.get(name, rest) for name in group]
+        if _product(parts) != extent:
+            raise ValueError(f"sizes: they do not fit an axis of '{pattern}'")
+        split += parts
     expanded = list(split)
     axes: list[int] = []
     result: list[int] = []

@@ -1,26 +1,26 @@
 """The calls that move data."""
 
+from __future__ import annotations
+
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from permuted import _execute
-from permuted._frameworks import framework_of, is_instance
+from permuted import _options, _patterns
+from permuted._execute import Job
+from permuted._frameworks import framework_of, needs_operator
+from permuted._orders import Order, Pattern
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 ArrayT = TypeVar("ArrayT")
 
 
-def _needs_operator(x: object) -> bool:
-    if not is_instance(x, "torch", "Tensor"):
-        return False
-    import permuted._frameworks.torch as for_torch
-
-    return for_torch.needs_operator(x)
-
-
 @functools.cache
-def _shortcut() -> Callable[[Any, _execute.Order], Any]:
+def _shortcut() -> Callable[[Any, Order], Any]:
     """An import statement would cost each call a microsecond."""
     from permuted._torch_shortcut import run
 
@@ -28,66 +28,78 @@ def _shortcut() -> Callable[[Any, _execute.Order], Any]:
 
 
 def _rank(x: Any) -> int:
+    x = x[0] if isinstance(x, list | tuple) and x else x
     return len(x.shape if hasattr(x, "shape") else framework_of(x).describe(x, False).shape)
 
 
-def _run(x: Any, order: _execute.Order, out: Any) -> Any:
+def _run(x: Any, order: Order, out: Any, options: Any) -> Any:
     torch = sys.modules.get("torch")
     if (
         out is None
+        and not options
         and torch is not None
         and isinstance(x, torch.Tensor)
         and not torch.compiler.is_compiling()
         and (result := _shortcut()(x, order)) is not None
     ):
         return result
-    if _needs_operator(x) or _needs_operator(out):
+    if needs_operator(x, out, options.get("scale"), options.get("bias")):
         import permuted._torch_ops as torch_ops
 
-        return torch_ops.run(x, order, out)
-    framework = framework_of(x)
-    source = framework.describe(x, False)
-    permutation = _execute.permutation_of(source, order)
-    if out is None:
-        return _execute.into_fresh(framework, x, source, permutation)
-    _execute.into(out, source, permutation)
-    return out
+        return torch_ops.run(x, order, out, options)
+    return Job(x, order, options).run(out)
 
 
-def _run_pattern(x: Any, pattern: str, sizes: dict[str, int], out: Any, may_repeat: bool) -> Any:
-    # No array is an integer, so this is the size of an axis that is named "out".
-    if isinstance(out, int):
-        sizes, out = {**sizes, "out": out}, None
-    return _run(x, _execute.Pattern(pattern, tuple(sizes.items()), may_repeat), out)
+def split_keywords(
+    pattern: str, keywords: dict[str, Any], may_repeat: bool = True
+) -> tuple[Pattern, dict[str, Any]]:
+    """A name that the pattern has is an axis, even if there is such an option."""
+    options = {}
+    for name in list(keywords):
+        if (name == "out" or name in _options.NAMES) and not _patterns.has_axis(pattern, name):
+            options[name] = keywords.pop(name)
+    return Pattern(pattern, tuple(keywords.items()), may_repeat), options
 
 
-def permute(x: ArrayT, axes: Sequence[int], *, out: ArrayT | None = None) -> ArrayT:
+def permute(
+    x: ArrayT,
+    axes: Sequence[int],
+    *,
+    out: ArrayT | None = None,
+    **options: Unpack[_options.Options],
+) -> ArrayT:
     """`numpy.transpose(x, axes)` as a fresh, dense array of the same kind, or written into `out`.
 
     The work runs on the array's device and its framework's current stream. `out` may have any
-    strides, and may overlap `x`.
+    strides, and may overlap `x`. A list of equally shaped arrays gives a list, in one launch.
+
+    In the same pass: `dtype`, `scale`, `bias`, `saturate` and `conjugate` convert each element;
+    `pad_to` and `fill` extend the source; `pages`, `out_pages` and `page_axis` choose pages; and
+    `in_place` needs no second buffer.
     """
     if isinstance(axes, str):
         raise TypeError(f"axes: {axes!r} must be a sequence of integers; rearrange takes a pattern")
-    result: ArrayT = _run(x, tuple(axes), out)
+    result: ArrayT = _run(x, tuple(axes), out, options)
     return result
 
 
-def rearrange(x: ArrayT, pattern: str, /, *, out: ArrayT | None = None, **sizes: int) -> ArrayT:
-    """`einops.rearrange`, with a result like that of `permute`."""
-    result: ArrayT = _run_pattern(x, pattern, sizes, out, False)
+def rearrange(x: ArrayT, pattern: str, /, **sizes_and_options: Any) -> ArrayT:
+    """`einops.rearrange`, with the result, `out` and options of `permute`."""
+    order, options = split_keywords(pattern, sizes_and_options, False)
+    result: ArrayT = _run(x, order, options.pop("out", None), options)
     return result
 
 
-def repeat(x: ArrayT, pattern: str, /, *, out: ArrayT | None = None, **sizes: int) -> ArrayT:
-    """`einops.repeat`, with a result like that of `permute`."""
-    result: ArrayT = _run_pattern(x, pattern, sizes, out, True)
+def repeat(x: ArrayT, pattern: str, /, **sizes_and_options: Any) -> ArrayT:
+    """`einops.repeat`, with the result, `out` and options of `permute`."""
+    order, options = split_keywords(pattern, sizes_and_options)
+    result: ArrayT = _run(x, order, options.pop("out", None), options)
     return result
 
 
-def contiguous(x: ArrayT) -> ArrayT:
+def contiguous(x: ArrayT, **options: Unpack[_options.Options]) -> ArrayT:
     """A fresh, dense copy of any view."""
-    return permute(x, range(_rank(x)))
+    return permute(x, range(_rank(x)), **options)
 
 
 def transpose(a: ArrayT, b: ArrayT | None = None) -> ArrayT:
@@ -98,20 +110,21 @@ def transpose(a: ArrayT, b: ArrayT | None = None) -> ArrayT:
 
 
 def copy(dst: ArrayT, src: Any) -> ArrayT:
-    """`dst[...] = src` for any two views, which may overlap. `src` is broadcast. Returns `dst`."""
-    if _needs_operator(src) or _needs_operator(dst):
+    """`dst[...] = src` for any two views, which may overlap. Returns `dst`.
+
+    `src` is broadcast, and cast if the types differ.
+    """
+    if needs_operator(src, dst):
         import permuted._torch_ops as torch_ops
 
         torch_ops.copy(dst, src)
         return dst
     source = framework_of(src).describe(src, False)
     shape = framework_of(dst).describe(dst, False).shape
-    extra = len(shape) - len(source.shape)
-    extents = [1] * extra + list(source.shape)
-    if extra < 0 or any(have not in (1, want) for have, want in zip(extents, shape, strict=True)):
-        raise ValueError(f"src: {tuple(source.shape)} does not broadcast to {tuple(shape)}")
-    strides = [0] * extra + list(source.strides)
-    source.strides = [0 if have == 1 else step for have, step in zip(extents, strides, strict=True)]
-    source.shape = shape
-    _execute.into(dst, source, _execute.permutation_of(source, range(len(shape))))
+    _patterns.check_broadcast("src", source.shape, shape)
+    steps = [0 if n == 1 else step for n, step in zip(source.shape, source.strides, strict=True)]
+    strides = ([0] * len(shape) + steps)[len(steps) :]
+    Job(src, range(len(shape)), {}, dataclasses.replace(source, shape=shape, strides=strides)).run(
+        dst
+    )
     return dst

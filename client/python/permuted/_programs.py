@@ -163,6 +163,10 @@ def compile(
 
     A compile error is a ValueError that holds NVRTC's log.
     """
+    if not isinstance(source, str | os.PathLike) or not all(
+        isinstance(text, str) for text in (headers or {}).values()
+    ):
+        raise TypeError("source must be a str or a path, and each header a str")
     if isinstance(source, str):
         request = _native.ProgramSource()
         request.text = source

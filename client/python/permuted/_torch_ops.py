@@ -9,79 +9,141 @@ from typing import Any
 
 import torch
 
-from permuted import _execute, _patterns
+from permuted import _options, _patterns
 from permuted._arrays import HOST, Array
-from permuted._frameworks import torch as for_torch
+from permuted._execute import Job
+from permuted._orders import Order, Pattern, permutation_of
 
 _NAME = "permuted::permute"
+# A scale or a bias is a tensor of the source's shape, or a number.
+_SCHEMA = (
+    "(Tensor x, int[] axes, ScalarType dtype, Tensor? scale, Tensor? bias, float? scale_number, "
+    "float? bias_number, bool saturate) -> Tensor"
+)
+_TRACED_OPTIONS = ("dtype", "scale", "bias", "saturate", "conjugate")
 
 
-def _permute(x: Any, axes: Sequence[int]) -> Any:
-    x = x.resolve_conj().resolve_neg()
-    source = for_torch.describe(x, False)
-    return _execute.into_fresh(for_torch, x, source, _execute.permutation_of(source, axes))
+def _either(tensor: Any, number: float | None) -> Any:
+    return number if tensor is None else tensor
 
 
-def _fake(x: Any, axes: Sequence[int]) -> Any:
-    return x.new_empty([x.shape[axis] for axis in axes])
+def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
+    scale, bias, scale_number, bias_number, saturate = rest
+    options = _options.Options(
+        scale=_either(scale, scale_number), bias=_either(bias, bias_number), saturate=saturate
+    )
+    if dtype != x.dtype:
+        options["dtype"] = dtype
+    return Job(x, axes, options).run(None)
 
 
-def _inverse(axes: Sequence[int]) -> list[int]:
-    return sorted(range(len(axes)), key=axes.__getitem__)
+def _fake(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
+    return x.new_empty([x.shape[axis] for axis in axes], dtype=dtype)
 
 
-def _keep_axes(ctx: Any, inputs: tuple[Any, Sequence[int]], output: Any) -> None:
-    ctx.axes = inputs[1]
+def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    x, ctx.axes, _, scale, bias, ctx.scale_number, _, _ = inputs
+    ctx.dtypes = [None if each is None else each.dtype for each in (x, scale, bias)]
+    ctx.save_for_backward(x if ctx.needs_input_grad[3] else None, scale)
 
 
-def _backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
-    return torch.ops.permuted.permute(gradient, _inverse(ctx.axes)), None
+def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+    """As for a cast in PyTorch, rounding and saturation count as the identity."""
+    x, scale = ctx.saved_tensors
+    inverse = sorted(range(len(ctx.axes)), key=ctx.axes.__getitem__)
+    wants_x, _, _, wants_scale, wants_bias, *_ = ctx.needs_input_grad
+    if scale is None and not wants_bias:
+        return _dense(gradient, inverse, ctx.dtypes[0], ctx.scale_number, None, False), *[None] * 7
+    wide = torch.float64 if torch.float64 in (gradient.dtype, *ctx.dtypes) else torch.float32
+    back = _dense(gradient, inverse, wide)
+    factor = _either(None if scale is None else scale.to(wide), ctx.scale_number)
+    for_x = (back if factor is None else back * factor).to(ctx.dtypes[0]) if wants_x else None
+    for_scale = (back * x.to(wide)).to(ctx.dtypes[1]) if wants_scale else None
+    return for_x, None, None, for_scale, back.to(ctx.dtypes[2]) if wants_bias else None, *[None] * 3
 
 
-torch.library.define(_NAME, "(Tensor x, int[] axes) -> Tensor", tags=torch.Tag.pt2_compliant_tag)
+torch.library.define(_NAME, _SCHEMA, tags=torch.Tag.pt2_compliant_tag)
 torch.library.impl(_NAME, ("cpu", "cuda"), _permute)
 torch.library.register_fake(_NAME, _fake)
-torch.library.register_autograd(_NAME, _backward, setup_context=_keep_axes)
+torch.library.register_autograd(_NAME, _backward, setup_context=_keep_inputs)
 
 
-def _dense(x: Any, axes: Sequence[int]) -> Any:
+def _dense(
+    x: Any,
+    axes: Sequence[int],
+    dtype: Any,
+    scale: Any = None,
+    bias: Any = None,
+    saturate: bool = True,
+) -> Any:
     # An operator's autograd formula serves neither forward mode nor torch.func.
     if not torch.compiler.is_compiling() and (
         torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
     ):
+        if dtype != x.dtype or scale is not None or bias is not None:
+            raise TypeError("forward mode and torch.func take no cast, scale or bias")
         return x.permute(axes).clone(memory_format=torch.contiguous_format)
-    return torch.ops.permuted.permute(x, axes)
+    tensors = [each if isinstance(each, torch.Tensor) else None for each in (scale, bias)]
+    numbers = [
+        None if each is None or isinstance(each, torch.Tensor) else float(each)
+        for each in (scale, bias)
+    ]
+    return torch.ops.permuted.permute(x, axes, dtype, *tensors, *numbers, saturate)
 
 
-def _require_tensors(*arrays: object) -> None:
-    if not all(isinstance(each, torch.Tensor) for each in arrays):
-        raise TypeError("a tensor that needs gradients or is traced goes only with other tensors")
+def _require_tensors(*arrays: Any) -> None:
+    if not all(isinstance(each, torch.Tensor) and each.layout is torch.strided for each in arrays):
+        raise TypeError(
+            "what needs gradients or is traced must be a strided tensor, and go only with such"
+        )
 
 
-def _write(out: Any, result: Any) -> Any:
-    if out.shape != result.shape:
+def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
+    _options.check_names(options)
+    for name in options:
+        if name not in _TRACED_OPTIONS:
+            raise TypeError(f"{name} cannot be differentiated or traced; detach the tensor")
+    dtype = options.get("dtype") or (x if out is None else out).dtype
+    dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+    if out is not None and out.dtype != dtype:
+        raise TypeError(f"dtype: it is {dtype}, but the destination is {out.dtype}")
+    return dtype
+
+
+def _spread(name: str, x: Any, shape: Sequence[int], steps: _patterns.Steps) -> Any:
+    """As a view over the elementary axes."""
+    if not isinstance(x, torch.Tensor):
+        return x
+    _patterns.check_broadcast(name, x.shape, shape)
+    return x.expand(shape).reshape(steps.split).expand(steps.expanded)
+
+
+def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
+    _require_tensors(x, x if out is None else out)
+    dtype = _result_dtype(x, out, options)
+    # The library's messages are the better ones, but it takes no symbolic sizes.
+    if not torch.compiler.is_compiling() and all(isinstance(extent, int) for extent in x.shape):
+        permutation_of(Array(0, x.shape, (), "uint8", HOST), order).result_shape()
+    if isinstance(order, Pattern):
+        order.check()
+        steps = _patterns.steps_of(order.text, x.shape, dict(order.sizes))
+    else:
+        steps = _patterns.steps_by_axes(order, x.shape)
+    source = _spread("x", x.conj() if options.get("conjugate") else x, x.shape, steps)
+    scale = _spread("scale", options.get("scale"), x.shape, steps)
+    bias = _spread("bias", options.get("bias"), x.shape, steps)
+    result = _dense(source, steps.axes, dtype, scale, bias, options.get("saturate", True))
+    if isinstance(order, Pattern):
+        result = result.view(steps.result)
+    if out is not None and out.shape != result.shape:
         raise ValueError(
             f"the destination has the shape {tuple(out.shape)}, but needs {tuple(result.shape)}"
         )
-    if out.dtype != result.dtype:
-        raise TypeError(f"the destination is {out.dtype}, but the source {result.dtype}")
-    return out.copy_(result)
-
-
-def run(x: Any, order: _execute.Order, out: Any) -> Any:
-    _require_tensors(x, x if out is None else out)
-    if not torch.compiler.is_compiling() and all(isinstance(extent, int) for extent in x.shape):
-        _execute.permutation_of(Array(0, x.shape, (), "uint8", HOST), order).result_shape()
-    if isinstance(order, _execute.Pattern):
-        order.check()
-        steps = _patterns.steps_of(order.text, x.shape, dict(order.sizes))
-        result = _dense(x.reshape(steps.split).expand(steps.expanded), steps.axes)
-        result = result.view(steps.result)
-    else:
-        result = _dense(x, [axis + x.ndim if axis < 0 else axis for axis in order])
-    return result if out is None else _write(out, result)
+    return result if out is None else out.copy_(result)
 
 
 def copy(dst: Any, src: Any) -> None:
     _require_tensors(dst, src)
-    _write(dst, _dense(src.expand(dst.shape), list(range(dst.ndim))))
+    _patterns.check_broadcast("src", src.shape, dst.shape)
+    source = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :]).expand(dst.shape)
+    run(source, list(range(dst.ndim)), dst, {})

@@ -8,25 +8,31 @@ from typing import Any
 
 import torch
 
-from permuted import _execute
 from permuted._arrays import Array
 from permuted._clients import client_for
 from permuted._frameworks.torch import current_stream, name_of, needs_operator
 from permuted._native import Kernel
+from permuted._orders import Order, permutation_of
 
 
 @functools.lru_cache(maxsize=4096)
 def _prepared(
-    order: _execute.Order, shape: Any, strides: Any, dtype: Any, device: int, misalignment: int
+    order: Order, shape: Any, strides: Any, dtype: Any, device: int, misalignment: int
 ) -> tuple[Kernel, tuple[int, ...]]:
-    permutation = _execute.permutation_of(Array(0, shape, strides, name_of(dtype), device), order)
+    permutation = permutation_of(Array(0, shape, strides, name_of(dtype), device), order)
     permutation.source_alignment = misalignment & -misalignment
     return client_for(device).kernel(permutation), tuple(permutation.result_shape())
 
 
-def run(x: Any, order: _execute.Order) -> Any:
+def run(x: Any, order: Order) -> Any:
     """None for any other call."""
-    if not x.is_cuda or x.layout is not torch.strided or x.is_nested or needs_operator(x):
+    if (
+        not x.is_cuda
+        or x.layout is not torch.strided
+        or x.is_nested
+        or x.is_conj()
+        or needs_operator(x)
+    ):
         return None
     device, pointer = x.get_device(), x.data_ptr()
     kernel, shape = _prepared(order, x.shape, x.stride(), x.dtype, device, pointer % 256)

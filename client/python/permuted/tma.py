@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 from permuted import _native
+from permuted._arrays import native_dtype
 from permuted._frameworks import framework_of
 from permuted.layout import ComposedLayout, Layout
 from permuted.layout._layouts import from_native
@@ -21,6 +22,8 @@ __all__ = [
     "create_1d_tma_descriptor",
     "create_2d_tma_descriptor",
 ]
+
+_LONGEST_BOX = 256
 
 
 class BrokenRule(NamedTuple):
@@ -114,7 +117,9 @@ def _native_descriptor(
 ) -> _native.TensorDescriptor:
     array = framework_of(base).describe(base, False)
     lists = (_integers(shape), _integers(strides), _integers(block_shape))
-    return _native.TensorDescriptor(array.pointer, *lists, array.dtype, padding, swizzle_bytes)
+    return _native.TensorDescriptor(
+        array.pointer, *lists, native_dtype(array.dtype), padding, swizzle_bytes
+    )
 
 
 def check(
@@ -176,9 +181,13 @@ def _dense_map(pointer: int, shape: list[int], block: list[int], element_size: i
     if element_size not in (1, 2, 4, 8):
         raise ValueError(f"element_size: {element_size} must be 1, 2, 4 or 8")
     dtype = f"uint{8 * element_size}"
-    return TensorMap(
-        _native.TensorDescriptor(pointer, shape, [], block, dtype, "zero", None).encode()
-    )
+    descriptor = _native.TensorDescriptor(pointer, shape, [], block, dtype, "zero", None)
+    # Kernels for Triton's helpers expect wide rows to be split, and nothing else.
+    if block[0] > _LONGEST_BOX:
+        raise ValueError(
+            f"block: {block[0]} is over the {_LONGEST_BOX} of one box; TensorDescriptor splits it"
+        )
+    return TensorMap(descriptor.encode())
 
 
 def create_1d_tma_descriptor(ptr: int, dim: int, block_dim: int, element_size: int) -> TensorMap:

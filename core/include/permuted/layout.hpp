@@ -134,7 +134,7 @@ Layout make_layout(const std::vector<Layout>& modes);
 /// result(i) == layout(i), with the fewest modes and no nesting.
 Layout coalesce(const Layout& layout);
 
-/// result(c) == a(b(c)), for each coordinate of b.
+/// result(c) == a(b(c)), for each coordinate of b. Past its end, a goes on as coalesce(a) does.
 Layout composition(const Layout& a, const Layout& b);
 
 /// Rises, and meets the layout only at zero. Side by side, the two reach at least `extent`.

@@ -49,6 +49,8 @@ struct SharedArray {
     return (*this)[tuple(indices...)];
   }
 
+  PERMUTED_INLINE T& operator[](I64 index) { return (*this)(index); }
+
   template <U32 kGiven>
   PERMUTED_INLINE T& operator[](Tuple<kGiven> index) {
     static_assert(kGiven == kRank, "a shared array takes one index for each of its dimensions");
@@ -71,6 +73,8 @@ struct ArrayView {
   PERMUTED_INLINE T& operator()(Indices... indices) const {
     return (*this)[tuple(indices...)];
   }
+
+  PERMUTED_INLINE T& operator[](I64 index) const { return (*this)(index); }
 
   template <U32 kGiven>
   PERMUTED_INLINE T& operator[](Tuple<kGiven> index) const {

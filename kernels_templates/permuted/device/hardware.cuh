@@ -174,6 +174,54 @@ PERMUTED_INLINE unsigned funnel_shift_right(unsigned low, unsigned high, unsigne
   return __funnelshift_r(low, high, bits);
 }
 
+// The Machine of numbers.cuh.
+struct Math {
+  static constexpr bool kHasHalves = true;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  static constexpr bool kHasFloat8 = true;
+#else
+  static constexpr bool kHasFloat8 = false;
+#endif
+
+  static PERMUTED_INLINE float fused_multiply_add(float a, float b, float c) {
+    return __fmaf_rn(a, b, c);
+  }
+  static PERMUTED_INLINE double fused_multiply_add(double a, double b, double c) {
+    return __fma_rn(a, b, c);
+  }
+  static PERMUTED_INLINE float nearest_integer(float value) { return rintf(value); }
+  static PERMUTED_INLINE double nearest_integer(double value) { return rint(value); }
+
+  static PERMUTED_INLINE float from_float16(unsigned short code) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(code));
+    return value;
+  }
+
+  template <bool kIsBfloat16>
+  static PERMUTED_INLINE unsigned to_half(float value) {
+    unsigned short code;
+    if constexpr (kIsBfloat16) {
+      asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(value));
+    } else {
+      asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
+    }
+    return code;
+  }
+
+  // The instruction always saturates, and makes a pair.
+  template <bool kIsE5M2>
+  static PERMUTED_INLINE unsigned to_float8(float value) {
+    unsigned short pair;
+    if constexpr (kIsE5M2) {
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+    } else {
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+    }
+    return pair;
+  }
+};
+
 PERMUTED_INLINE unsigned highest_bit(unsigned bits) { return 31 - __clz(bits); }
 
 }  // namespace permuted::device::hardware

@@ -11,14 +11,26 @@ class Framework(Protocol):
     def describe(self, x: Any, writes: bool, /) -> Array:
         """Raises if `writes` is set and the array may not be changed."""
 
-    def empty(self, like: Any, shape: Sequence[int], /) -> tuple[Any, int]:
-        """A dense array of the same type and device, and its pointer."""
+    def empty(self, like: Any, shape: Sequence[int], dtype: str | None, /) -> tuple[Any, int]:
+        """A dense array on the same device, and its pointer. By default it has the same type."""
 
 
 def is_instance(x: object, module: str, name: str) -> bool:
     """If its module was never imported, nothing is an instance of it."""
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(x, kind)
+
+
+def needs_operator(*arrays: Any) -> bool:
+    """Whether PyTorch itself must see what is done to any of these, or to a list's members."""
+    for x in arrays:
+        for each in x if isinstance(x, list | tuple) else (x,):
+            if is_instance(each, "torch", "Tensor"):
+                import permuted._frameworks.torch as for_torch
+
+                if for_torch.needs_operator(each):
+                    return True
+    return False
 
 
 def framework_of(x: object) -> Framework:

@@ -13,7 +13,7 @@ def describe(x: Any, writes: bool) -> Array:
     return Array(x.data.ptr, x.shape, strides, dtype_name(x.dtype.name, x.itemsize), device, stream)
 
 
-def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
     with like.device:
-        result = cupy.empty(tuple(shape), like.dtype)
+        result = cupy.empty(tuple(shape), dtype or like.dtype)
     return result, result.data.ptr

@@ -29,6 +29,6 @@ def describe(x: Any, writes: bool) -> Array:
     return Array(x.__array_interface__["data"][0], x.shape, strides, name, HOST, owner=x)
 
 
-def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
-    result = np.empty(shape, like.dtype)
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
+    result = np.empty(shape, dtype or like.dtype)
     return result, result.__array_interface__["data"][0]

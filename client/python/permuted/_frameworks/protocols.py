@@ -41,7 +41,17 @@ def from_cuda_array_interface(x: Any, writes: bool) -> Array:
     )
 
 
-def borrow(x: Any, dtype: str | None = None) -> Array:
+def _capsule(x: Any, request: dict[str, int], writes: bool) -> object:
+    """Only the newer form of capsule can hold a read-only array."""
+    try:
+        return x.__dlpack__(**request)
+    except BufferError as error:
+        if writes:
+            raise ValueError(f"the destination cannot be written: {error}") from None
+        return x.__dlpack__(**request, max_version=(1, 0))
+
+
+def borrow(x: Any, writes: bool, dtype: str | None = None) -> Array:
     """By DLPack. The producer orders its work before the legacy default stream."""
     kind, ordinal = x.__dlpack_device__()
     if kind not in _HOST_DEVICES + _CUDA_DEVICES:
@@ -49,9 +59,11 @@ def borrow(x: Any, dtype: str | None = None) -> Array:
             f"the array is on a device of DLPack type {kind}, neither CUDA nor the host"
         )
     on_host = kind in _HOST_DEVICES
-    view = Borrowed(x.__dlpack__() if on_host else x.__dlpack__(stream=_LEGACY_STREAM))
+    view = Borrowed(_capsule(x, {} if on_host else {"stream": _LEGACY_STREAM}, writes))
     code = view.type_code
-    dtype = dtype or _FLOAT8_CODES.get(code) or _name(_TYPE_CODES.get(code, "opaque"), view.bits)
+    dtype = (
+        dtype or _FLOAT8_CODES.get(code) or _name(_TYPE_CODES.get(code, f"code{code}_"), view.bits)
+    )
     device = HOST if on_host else ordinal
     return Array(view.pointer, view.shape, view.strides, dtype, device, 0, view, is_unordered=True)
 
@@ -60,14 +72,16 @@ def describe(x: Any, writes: bool) -> Array:
     if hasattr(x, "__cuda_array_interface__"):
         return from_cuda_array_interface(x, writes)
     if hasattr(x, "__dlpack__"):
-        return borrow(x)
+        return borrow(x, writes)
     raise TypeError(
         f"{type(x).__name__} is not an array: it has neither DLPack nor the CUDA array interface"
     )
 
 
-def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
     if not hasattr(like, "__array_namespace__"):
         raise TypeError(f"a {type(like).__name__} cannot be allocated here; pass out=")
-    result = like.__array_namespace__().empty(tuple(shape), dtype=like.dtype, device=like.device)
+    namespace = like.__array_namespace__()
+    kind = getattr(namespace, dtype) if dtype else like.dtype
+    result = namespace.empty(tuple(shape), dtype=kind, device=like.device)
     return result, describe(result, True).pointer

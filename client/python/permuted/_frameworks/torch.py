@@ -25,7 +25,6 @@ def needs_operator(x: Any) -> bool:
         torch.compiler.is_compiling()
         or type(x) not in _PLAIN_TYPES
         or (x.requires_grad and torch.is_grad_enabled())
-        or x.is_conj()
         or x.is_neg()
         or x.is_meta
         or torch.autograd.forward_ad._current_level >= 0
@@ -46,8 +45,6 @@ def name_of(dtype: Any) -> str:
 def describe(x: Any, writes: bool) -> Array:
     if x.layout is not torch.strided or x.is_nested:
         raise TypeError(f"the tensor must be strided and not nested, but is {x.layout}")
-    if writes:
-        torch.autograd.graph.increment_version(x)
     if x.is_cuda:
         device = x.get_device()
         stream = current_stream(device)
@@ -55,9 +52,18 @@ def describe(x: Any, writes: bool) -> Array:
         device, stream = HOST, 0
     else:
         raise TypeError(f"the tensor is on {x.device}, which is neither CUDA nor the host")
-    return Array(x.data_ptr(), x.shape, x.stride(), name_of(x.dtype), device, stream)
+    return Array(
+        x.data_ptr(),
+        x.shape,
+        x.stride(),
+        name_of(x.dtype),
+        device,
+        stream,
+        is_conjugated=x.is_conj(),
+        note_write=functools.partial(torch.autograd.graph.increment_version, x) if writes else None,
+    )
 
 
-def empty(like: Any, shape: Sequence[int]) -> tuple[Any, int]:
-    result = like.new_empty(shape)
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
+    result = like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
     return result, result.data_ptr()

@@ -110,6 +110,9 @@ class Swizzle(LayoutBase):
     def __init__(self, bits: int, base: int, shift: int) -> None:
         self.bits, self.base, self.shift = bits, base, shift
         self._plain()
+        # The field that is read, and the one that is changed.
+        self.yyy_msk = ((1 << bits) - 1) << (base + max(shift, 0))
+        self.zzz_msk = shiftr(self.yyy_msk, shift)
 
     def _plain(self) -> _native.Swizzle:
         return _native.Swizzle(self.bits, self.base, self.shift)
@@ -127,8 +130,7 @@ class Swizzle(LayoutBase):
         return Swizzle(*self._plain().bytes_to_elements(element_bits).fields)
 
     def __call__(self, offset: int) -> int:
-        field = ((1 << self.bits) - 1) << (self.base + max(self.shift, 0))
-        return offset ^ shiftr(offset & field, self.shift)
+        return offset ^ shiftr(offset & self.yyy_msk, self.shift)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Swizzle) and vars(self) == vars(other)

@@ -104,6 +104,16 @@ inline unsigned long long multiply_high(unsigned long long a, unsigned long long
 inline unsigned funnel_shift_right(unsigned low, unsigned high, unsigned bits) {
   return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (bits % 32));
 }
+// With no instructions for casts, it runs the code that sm_80 does for float8.
+struct Math {
+  static constexpr bool kHasHalves = false;
+  static constexpr bool kHasFloat8 = false;
+  static float fused_multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+  static double fused_multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+  static float nearest_integer(float value) { return __builtin_rintf(value); }
+  static double nearest_integer(double value) { return __builtin_rint(value); }
+};
+
 inline unsigned highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
 
 }  // namespace permuted::device::hardware

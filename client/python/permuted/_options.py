@@ -1,0 +1,85 @@
+"""What a call may do beside moving elements. docs/recipes.md shows each."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from permuted._arrays import Array, native_dtype
+from permuted._frameworks import framework_of
+from permuted._native import Operand, Pages, Permutation
+
+
+class Options(TypedDict, total=False):
+    dtype: Any  # The result's, as the framework spells it or by name.
+    scale: Any  # A number, or an array that broadcasts against the source.
+    bias: Any
+    saturate: bool
+    conjugate: bool
+    pad_to: Sequence[int]
+    fill: float
+    pages: Any  # Indices into the source,
+    out_pages: Any  # and into `out`,
+    page_axis: int  # along this axis of the source.
+    in_place: bool
+
+
+NAMES = tuple(Options.__annotations__)
+
+
+def check_names(options: Options) -> None:
+    for name in options:
+        if name not in NAMES:
+            raise TypeError(f"{name} is not an option; they are out, {', '.join(NAMES)}")
+
+
+def name_of_dtype(dtype: Any) -> str:
+    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    import numpy
+
+    return str(numpy.dtype(dtype).name)
+
+
+def _operand(value: Any) -> tuple[Operand, Array | None]:
+    if value is None or isinstance(value, numbers.Real):
+        return Operand(None if value is None else float(value), "", (), ()), None
+    array = framework_of(value).describe(value, False)
+    return Operand(None, native_dtype(array.dtype), array.shape, array.strides), array
+
+
+def _indices(name: str, value: Any) -> Array | None:
+    if value is None:
+        return None
+    array = framework_of(value).describe(value, False)
+    if len(array.shape) != 1 or (array.shape[0] > 1 and array.strides[0] != 1):
+        raise ValueError(f"{name}: the indices must be a contiguous vector")
+    return array
+
+
+def _pages(options: Options, source: Array | None, destination: Array | None) -> Pages | None:
+    counts = {array.shape[0] for array in (source, destination) if array}
+    if len(counts) > 1:
+        raise ValueError(f"pages and out_pages must be equally long, but have {sorted(counts)}")
+    if not counts:
+        return None
+    types = (native_dtype(array.dtype) if array else "" for array in (source, destination))
+    return Pages(operator.index(options.get("page_axis", 0)), counts.pop(), *types)
+
+
+def apply(options: Options, permutation: Permutation) -> list[Array | None]:
+    """Returns the scale, the bias and both sides' indices, where they are arrays."""
+    check_names(options)
+    permutation.scale, scale = _operand(options.get("scale"))
+    permutation.bias, bias = _operand(options.get("bias"))
+    indices = [_indices(name, options.get(name)) for name in ("pages", "out_pages")]
+    if pages := _pages(options, *indices):
+        permutation.pages = pages
+    permutation.saturates = bool(options.get("saturate", True))
+    permutation.conjugates ^= bool(options.get("conjugate"))
+    permutation.padded_shape = [operator.index(extent) for extent in options.get("pad_to") or ()]
+    permutation.fill = float(options.get("fill", 0))
+    permutation.in_place = bool(options.get("in_place"))
+    if options.get("dtype") is not None:
+        permutation.destination_dtype = name_of_dtype(options["dtype"])
+    return [scale, bias, *indices]

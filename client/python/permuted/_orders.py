@@ -1,0 +1,47 @@
+"""The new order of an array's axes, in either of its forms."""
+
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from permuted import _patterns
+from permuted._arrays import Array, native_dtype
+from permuted._native import Permutation
+
+
+class Pattern(NamedTuple):
+    text: str
+    sizes: tuple[tuple[str, int], ...]
+    may_repeat: bool = True
+
+    def check(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"pattern: {self.text!r} must be a string; permute takes axes")
+        if not self.text:
+            raise ValueError("pattern: it is empty")
+        if not self.may_repeat and (new := _patterns.new_axes(self.text)):
+            raise ValueError(f"pattern: '{new[0]}' is not in the source; only repeat adds axes")
+
+
+Order = Pattern | Sequence[int]
+
+
+def permutation_of(source: Array, order: Order | None) -> Permutation:
+    """With no order, a layout is to give it."""
+    permutation = Permutation(native_dtype(source.dtype), source.shape, source.strides)
+    permutation.conjugates = source.is_conjugated
+    if isinstance(order, Pattern):
+        order.check()
+        permutation.pattern = order.text
+        try:
+            permutation.sizes = {name: operator.index(size) for name, size in order.sizes}
+        except TypeError:
+            raise TypeError(f"sizes: {dict(order.sizes)} must be 64-bit integers") from None
+    elif order is not None:
+        if not order and source.shape:
+            raise ValueError(f"axes: none are given, but the shape is {tuple(source.shape)}")
+        try:
+            permutation.axes = order
+        except TypeError:
+            raise TypeError(f"axes: {order!r} must be a sequence of integers") from None
+    return permutation

@@ -1,0 +1,143 @@
+#include <numeric>
+
+#include "core/addresses.hpp"
+#include "core/host_copy.hpp"
+#include "core/problem_class.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/staged.hpp"
+
+namespace permuted {
+namespace {
+
+using test::is_refused;
+using testing::ElementsAre;
+
+void expect_exact_on_host(const Permutation& permutation) {
+  test::Arena arena(permutation);
+  host_copy(lower(permutation), arena.pointers());
+  EXPECT_EQ(arena.mismatch(), "") << test::describe(permutation);
+}
+
+auto lowering(const Permutation& permutation) {
+  return [=] { return lower(permutation); };
+}
+
+TEST(Stages, TheHostCastsEveryNarrowValueAndEveryTie) {
+  for (const Permutation& cast : test::every_cast()) expect_exact_on_host(cast);
+}
+
+TEST(Stages, TheHostMatchesThePlainLoop) {
+  test::Random random(12 + 1000 * GTEST_FLAG_GET(random_seed));
+  for (int round = 0; round < 500 && !HasFailure(); ++round)
+    expect_exact_on_host(test::random_staged_permutation(random, 3000));
+}
+
+TEST(Stages, RoundOnceAndSaturate) {
+  const std::array<double, 6> values{1.0625 + 0x1p-40, 464, 465, -INFINITY, NAN, 2.5};
+  const auto cast = [&](const char* to, bool saturates) {
+    std::array<std::uint8_t, 6> codes{};
+    host_copy(
+        lower({.dtype = "float64", .shape = {6}, .destination_dtype = to, .saturates = saturates}),
+        {codes.data(), values.data()});
+    return codes;
+  };
+  EXPECT_THAT(cast("float8_e4m3fn", true), ElementsAre(0x39, 0x7E, 0x7E, 0xFE, 0x7F, 0x42));
+  EXPECT_THAT(cast("float8_e4m3fn", false), ElementsAre(0x39, 0x7E, 0x7F, 0xFF, 0x7F, 0x42));
+  EXPECT_THAT(cast("uint8", true), ElementsAre(1, 255, 255, 0, 0, 2));
+  EXPECT_THAT(cast("uint8", false), ElementsAre(1, 208, 209, 0, 0, 2));
+}
+
+TEST(Stages, BlockedScalesLieWhereTensorCoresLook) {
+  std::vector<std::uint8_t> scales(200 * 7);
+  scales[1 * 7] = 1;
+  scales[32 * 7] = 2;
+  scales[4] = 3;
+  scales[199 * 7 + 6] = 4;
+  const Problem problem =
+      lower({.dtype = "uint8", .shape = {200, 7}, .destination_layout = kBlockedScales});
+  ASSERT_THAT(problem.result_shape, ElementsAre(2048));
+  std::vector<std::uint8_t> blocked(2048, 9);
+  host_copy(problem, {blocked.data(), scales.data()});
+  EXPECT_THAT((std::array{blocked[16], blocked[4], blocked[512], blocked[1658]}),
+              ElementsAre(1, 2, 3, 4));
+  EXPECT_EQ(std::accumulate(blocked.begin(), blocked.end(), 0), 10);
+}
+
+TEST(Stages, AnEmptySourceIsAllPadding) {
+  std::array<float, 2> result{};
+  host_copy(lower({.dtype = "int8",
+                   .shape = {0},
+                   .destination_dtype = "float32",
+                   .padded_shape = {2},
+                   .fill = 1.5}),
+            {result.data()});
+  EXPECT_THAT(result, ElementsAre(1.5, 1.5));
+}
+
+TEST(Stages, ValuesAndPageCountsAreNotInTheClass) {
+  const auto class_of = [](double scale, Int count) {
+    return classify(
+        canonicalize(lower({.dtype = "bfloat16",
+                            .shape = {8192, 16, 8, 128},
+                            .axes = {0, 2, 1, 3},
+                            .scale = {scale},
+                            .pages = Pages{.count = count, .source_index_dtype = "int32"}})));
+  };
+  EXPECT_EQ(class_of(0.5, 1000), class_of(3, 2047));
+}
+
+TEST(Stages, AreChecked) {
+  EXPECT_THAT(lowering({.dtype = "int64", .shape = {4}, .destination_dtype = "float32"}),
+              is_refused("int64 cannot be converted to float32"));
+  EXPECT_THAT(lowering({.dtype = "complex64", .shape = {4}, .destination_dtype = "float32"}),
+              is_refused("cannot be converted"));
+  EXPECT_THAT(
+      lowering({.dtype = "float32", .shape = {4, 3}, .scale = {.dtype = "float32", .shape = {4}}}),
+      is_refused("scale", "(4) does not broadcast", "(4, 3)"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .bias = {.dtype = "int32"}}),
+              is_refused("bias.dtype", "floating"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .padded_shape = {3}}),
+              is_refused("padded_shape", "at least"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .padded_shape = {5}, .fill = 128}),
+              is_refused("fill", "int8"));
+  EXPECT_THAT(lowering({.dtype = "int8",
+                        .shape = {1, 1, 1, 1, 1},
+                        .axes = {0, 1, 2, 3, 4},
+                        .padded_shape = {2, 2, 2, 2, 2}}),
+              is_refused("at most 4"));
+  EXPECT_THAT(lowering({.dtype = "int8",
+                        .shape = {4},
+                        .pages = Pages{.count = 2, .source_index_dtype = "int16"}}),
+              is_refused("int32 or int64"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .list_length = 1025}),
+              is_refused("list_length", "1024"));
+  EXPECT_THAT(lowering({.dtype = "int8",
+                        .shape = {4, 4},
+                        .pages = Pages{.count = 2, .source_index_dtype = "int32"},
+                        .in_place = true}),
+              is_refused("in_place", "its own bytes"));
+}
+
+TEST(Stages, OtherOverlapIsStillRefused) {
+  const auto at = [](Int offset) { return as_pointer(kGiB + offset); };
+  const auto checking = [](const Permutation& permutation, const Pointers& pointers) {
+    return [=] { check_addresses(lower(permutation), pointers); };
+  };
+  const Permutation in_place{.dtype = "int8", .shape = {4, 4}, .in_place = true};
+  EXPECT_NO_THROW(checking(in_place, {at(0), at(0)})());
+  EXPECT_THAT(checking(in_place, {at(1), at(0)}), is_refused("must be the source's"));
+  const Permutation gather{
+      .dtype = "int8", .shape = {8, 4}, .pages = Pages{.count = 2, .source_index_dtype = "int32"}};
+  EXPECT_THAT(checking(gather, {.destination = at(28), .source = at(0), .source_pages = at(64)}),
+              is_refused("overlaps the source"));
+  EXPECT_THAT(checking(gather, {.destination = at(60), .source = at(0), .source_pages = at(64)}),
+              is_refused("overlaps source_pages"));
+  EXPECT_THAT(checking(gather, {at(64), at(0)}), is_refused("source_pages", "null"));
+  const Permutation list{.dtype = "int8", .shape = {4, 4}, .list_length = 2};
+  EXPECT_THAT(checking(list, {.destinations = {at(64), at(79)}, .sources = {at(0), at(0)}}),
+              is_refused("another destination"));
+  EXPECT_THAT(checking(list, {at(64), at(0)}), is_refused("list_length"));
+}
+
+}  // namespace
+}  // namespace permuted
