@@ -106,7 +106,7 @@ frameworks_python() {
 install_test_tools() {
   find_boost
   install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl
-  install_python_packages numpy einops pytest ml_dtypes nanobind==2.9.2
+  install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0
   install_python_headers
   install_frameworks
 }

@@ -65,8 +65,8 @@ TEST(Http, BadRequestsGetClearErrorsAndTheDaemonStaysUp) {
               is_error(400, "invalid_argument", "repeated"));
   EXPECT_THAT(call("GetKernel", "\x0a\x7f", binary),
               is_error(400, "invalid_argument", "not a binary"));
-  EXPECT_THAT(call("GetKernel", "\x0a\x02\x78\x01", binary),
-              is_error(400, "invalid_argument", "field number 15 of permuted.v1.Problem"));
+  EXPECT_THAT(call("GetKernel", "\x0a\x03\xf8\x7f\x01", binary),
+              is_error(400, "invalid_argument", "field number 2047 of permuted.v1.Problem"));
   EXPECT_THAT(call("GetKernel", kMatrix, {{"Content-Type", "text/plain"}}),
               is_error(415, "invalid_argument", "Content-Type"));
   EXPECT_THAT(call("Transmogrify", "{}"), is_error(501, "unimplemented", "Transmogrify"));
