@@ -45,7 +45,7 @@ ComposedLayout random_side(Random& random, const std::vector<Int>& shape, Int el
 
 Layout random_layout(Random& random) {
   while (true) {
-    const Layout layout = random_tree(random, 2);
+    Layout layout = random_tree(random, 2);
     if (layout.size() <= 300) return layout;
   }
 }
