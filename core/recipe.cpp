@@ -63,9 +63,9 @@ Int blocks_per_page(const Recipe& recipe, const Canonical& problem) {
   return (tiles - 1) / recipe.tiles_per_block + 1;
 }
 
-void bind_stages(const Recipe& recipe, const Canonical& problem, Binding& binding) {
+void bind_stages(const Recipe& recipe, const Canonical& problem, Int per_page, Binding& binding) {
   binding.values = problem.values;
-  binding.values->tiles_per_page = blocks_per_page(recipe, problem);
+  binding.values->tiles_per_page = per_page;
   binding.list_capacity = problem.stages.list_capacity;
   for (const int lane : problem.stages.lane_pairs())
     write_geometry(recipe, problem, lane, binding.lane_geometries);
@@ -99,13 +99,14 @@ Binding bind_problem(const Recipe& recipe, const Canonical& problem) {
     fail(Code::kFailedPrecondition, "the kernel is for the Class '{}', which does not hold '{}'",
          to_string(recipe.problem_class), to_string(classify(problem)));
   }
-  const Int blocks = saturating_product(blocks_per_page(recipe, problem), problem.pages());
+  const Int per_page = blocks_per_page(recipe, problem);
+  const Int blocks = saturating_product(per_page, problem.pages());
   if (blocks > kMaxBlocks)
     fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
          blocks, kMaxBlocks);
   Binding binding{.blocks = static_cast<std::uint32_t>(blocks)};
   write_geometry(recipe, problem, std::nullopt, binding.geometry);
-  if (problem.stages.exist()) bind_stages(recipe, problem, binding);
+  if (problem.stages.exist()) bind_stages(recipe, problem, per_page, binding);
   for (const MapRecipe& map : recipe.maps)
     binding.maps.push_back(bind_map(map, problem, binding.maps.empty()));
   return binding;

@@ -96,8 +96,9 @@ void write_by_host_copy(const Problem& problem, std::byte* destination, Int sour
   write_noise({lowest, static_cast<std::size_t>(span.bytes())}, source_origin + span.begin);
   Pointers pointers{destination, lowest - span.begin};
   const auto operands = make_operands(problem);
+  const auto facts = operands_of(problem);
   for (std::size_t i = 0; i < operands.size(); ++i)
-    pointers.*operands_of(problem).at(i).pointer = operands.at(i).data();
+    pointers.*facts.at(i).pointer = operands.at(i).data();
   host_copy(problem, pointers);
 }
 

@@ -29,11 +29,6 @@ Int widest_bytes(const ProblemClass& facts) {
   return std::max(facts.element_bytes * facts.source_step, facts.destination_element_bytes);
 }
 
-// In place: those that one block must hold together.
-Int group_elements(const ProblemClass& facts) {
-  return whole_elements(facts, first_axes(facts.stages.group_axes));
-}
-
 // A window that is still taking axes from one side's chain.
 struct Growth {
   Window& window;
@@ -274,6 +269,10 @@ bool keeps_chunks(const Remap& remap, Int alignment) {
 }
 
 }  // namespace
+
+Int group_elements(const ProblemClass& facts) {
+  return whole_elements(facts, first_axes(facts.stages.group_axes));
+}
 
 std::optional<std::string> why_not(Strategy strategy, const ProblemClass& facts,
                                    const Architecture& architecture) {

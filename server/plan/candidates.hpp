@@ -26,4 +26,7 @@ PerAxis<Int> thread_counts(const ProblemClass& facts, const Choice& choice);
 // How many elements the generic kernel packs into one store.
 Int elements_per_store(const ProblemClass& facts);
 
+// In place: the elements that one block must hold together.
+Int group_elements(const ProblemClass& facts);
+
 }  // namespace permuted

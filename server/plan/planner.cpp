@@ -110,9 +110,8 @@ Plan choose_plan(const ProblemClass& facts, const Architecture& architecture,
   if (best) return *best;
   if (facts.stages.in_place && !forced) {
     reject("in_place: {} bytes are permuted among themselves, but shared memory on {} holds {}",
-           whole_elements(facts, first_axes(facts.stages.group_axes)) *
-               facts.destination_element_bytes,
-           architecture.name, architecture.shared_bytes_per_block);
+           group_elements(facts) * facts.destination_element_bytes, architecture.name,
+           architecture.shared_bytes_per_block);
   }
   const Strategy strategy = forced.value_or(Strategy::kGeneric);
   reject("strategy: {} cannot be used here: {}", to_string(strategy),

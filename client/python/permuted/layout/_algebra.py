@@ -91,22 +91,22 @@ def left_inverse(layout: Layout | int | None) -> Any:
     return None if layout is None else plain_from_native(_native.left_inverse(_plain(layout)))
 
 
+def _by_tiler(native: Callable[[Any, Any], Any], layout: Layout, tiler: Tiler) -> Layout:
+    if tiler is None:
+        return layout
+    if is_tuple(tiler):
+        return _with_the_rest(lambda mode, part: _by_tiler(native, mode, part), layout, tiler)
+    return plain_from_native(native(_plain(layout), _plain(tiler)))
+
+
 def logical_divide(layoutA: Layout, layoutB: Tiler) -> Layout:
     """(one tile, which tile)"""
-    if layoutB is None:
-        return layoutA
-    if is_tuple(layoutB):
-        return _with_the_rest(logical_divide, layoutA, layoutB)
-    return plain_from_native(_native.logical_divide(_plain(layoutA), _plain(layoutB)))
+    return _by_tiler(_native.logical_divide, layoutA, layoutB)
 
 
 def logical_product(layoutA: Layout, layoutB: Tiler) -> Layout:
     """(layoutA, which copy of it)"""
-    if layoutB is None:
-        return layoutA
-    if is_tuple(layoutB):
-        return _with_the_rest(logical_product, layoutA, layoutB)
-    return plain_from_native(_native.logical_product(_plain(layoutA), _plain(layoutB)))
+    return _by_tiler(_native.logical_product, layoutA, layoutB)
 
 
 def hier_unzip(splitter: Operation, layoutA: Layout, layoutB: Tiler) -> Layout:
