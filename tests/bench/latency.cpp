@@ -13,23 +13,12 @@
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/gpu.hpp"
 #include "server/plan/planner.hpp"
+#include "tests/bench/timing.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/problems.hpp"
 
 namespace permuted {
 namespace {
-
-double microseconds(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 void compare(std::string_view what, const std::vector<double>& ours, std::string_view floor_name,
              const std::vector<double>& floor) {

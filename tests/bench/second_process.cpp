@@ -3,30 +3,17 @@
 //   second_process KERNEL.cu NAME
 #include <fmt/core.h>
 
-#include <chrono>
-
 #include "client/program.hpp"
 #include "server/compile/compilation.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/gpu.hpp"
+#include "tests/bench/timing.hpp"
 #include "tests/support/daemon.hpp"
 
 namespace permuted {
 namespace {
 
 constexpr int kRuns = 9;
-
-double milliseconds(const std::function<void()>& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 // CUDA's own start is not counted: a process pays it either way.
 void fetch(const ProgramSource& source) {
