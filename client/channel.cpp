@@ -8,15 +8,25 @@
 #include "client/private_daemon.hpp"
 #include "client/wire.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace permuted {
 namespace {
 
 using namespace std::chrono_literals;
 
+using Clock = std::chrono::steady_clock;
+
 constexpr int kAttempts = 3;
-// A daemon that is draining holds its lock for up to 25 s.
-constexpr auto kStartPatience = 30s;
+// A daemon that is draining holds its socket for up to 25 s.
+constexpr auto kDrainPatience = 30s;
+
+// The default is long enough for a service manager to start a new daemon.
+std::chrono::milliseconds connect_patience() {
+  constexpr const char* kName = "PERMUTED_CONNECT_TIMEOUT";
+  const std::string text = environment(kName);
+  return text.empty() ? 2s : parse_seconds(kName, text);
+}
 
 [[noreturn]] void throw_refusal(const HttpResponse& response) {
   internal::Fault fault;
@@ -50,26 +60,39 @@ bool Channel::is_listening() const {
 // Starting fails while another daemon holds the lock but does not listen: it is starting or
 // exiting.
 Descriptor Channel::connect_or_start(const Address& address) const {
-  const auto deadline = std::chrono::steady_clock::now() + kStartPatience;
+  const auto deadline = Clock::now() + kDrainPatience;
   std::string why;
-  for (auto pause = 2ms;; pause = std::min(2 * pause, 100ms)) {
+  for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
     if (Descriptor socket = connect_to(address, why)) return socket;
     const std::optional<std::string> refusal = start_private_daemon(address, options_.nvrtc);
     const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
-    if ((refusal && !lost_race) || std::chrono::steady_clock::now() > deadline) {
+    if ((refusal && !lost_race) || Clock::now() > deadline) {
       fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
            refusal.value_or(why));
     }
-    if (options_.while_waiting) options_.while_waiting();
-    if (lost_race) std::this_thread::sleep_for(pause);
+    pause(lost_race ? time : 0ms);
   }
+}
+
+Descriptor Channel::connect_or_wait(const Address& address) const {
+  const auto deadline = Clock::now() + connect_patience();
+  std::string why;
+  for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
+    if (Descriptor socket = connect_to(address, why)) return socket;
+    if (Clock::now() > deadline)
+      fail(Code::kUnavailable, "no daemon answers at {}: {}", to_string(address), why);
+    pause(time);
+  }
+}
+
+void Channel::pause(std::chrono::milliseconds time) const {
+  if (options_.while_waiting) options_.while_waiting();
+  std::this_thread::sleep_for(time);
 }
 
 Connection Channel::connect() const {
   const Address where = address();
-  std::string why;
-  Descriptor socket = named_ ? connect_to(where, why) : connect_or_start(where);
-  if (!socket) fail(Code::kUnavailable, "no daemon answers at {}: {}", to_string(where), why);
+  Descriptor socket = named_ ? connect_or_wait(where) : connect_or_start(where);
   // What it sends will run on our GPU. A named daemon is the user's choice; this one must be
   // theirs.
   if (!named_ && peer_user(socket.get()) != geteuid()) {
@@ -80,34 +103,42 @@ Connection Channel::connect() const {
           options_.while_waiting};
 }
 
-std::string Channel::post(std::string_view method, const std::string& body) const {
+HttpRequest Channel::request_for(std::string_view method, std::string_view body) const {
   HttpRequest request{
       .target = std::string(kServicePath).append(method),
       .headers = {{"Content-Type", "application/proto"}, {"Connect-Protocol-Version", "1"}},
       .body = body};
   if (named_ && !named_->is_unix() && !options_.token.empty())
     request.headers.emplace_back("Authorization", "Bearer " + options_.token);
-  HttpResponse response = connect().exchange(request);
-  if (response.status != 200 || response.content_type != "application/proto")
-    throw_refusal(response);
-  return std::move(response.body);
+  return request;
+}
+
+// Attempts are few, since the call itself may be what kills a worker. One that a stopping daemon
+// turned away is not counted.
+std::string Channel::post(const HttpRequest& request, bool may_repeat) const {
+  const auto drain_deadline = Clock::now() + kDrainPatience;
+  for (int attempts = 0;; pause(20ms)) {
+    Connection connection = connect();
+    try {
+      HttpResponse response = connection.exchange(request);
+      if (response.status == 200 && response.content_type == "application/proto")
+        return std::move(response.body);
+      if (!may_repeat || !response.has_retry_after || Clock::now() > drain_deadline)
+        throw_refusal(response);
+    } catch (const Error& error) {
+      if (!may_repeat || error.code() != Code::kUnavailable || ++attempts == kAttempts) throw;
+    }
+  }
 }
 
 template <class Response>
 Response Channel::call(std::string_view method, const google::protobuf::Message& request,
                        bool may_repeat) const {
   const std::string body = request.SerializeAsString();
-  for (int attempt = 1;; ++attempt) {
-    try {
-      Response response;
-      if (!response.ParseFromString(post(method, body)))
-        fail(Code::kInternal, "the reply to {} is malformed", method);
-      return response;
-    } catch (const Error& error) {
-      if (!may_repeat || error.code() != Code::kUnavailable || attempt == kAttempts) throw;
-      std::this_thread::sleep_for(attempt * 20ms);
-    }
-  }
+  Response response;
+  if (!response.ParseFromString(post(request_for(method, body), may_repeat)))
+    fail(Code::kInternal, "the reply to {} is malformed", method);
+  return response;
 }
 
 v1::GetKernelResponse Channel::get_kernel(const v1::GetKernelRequest& request) const {
@@ -138,6 +169,11 @@ v1::GetStatusResponse Channel::get_status() const {
   return call<v1::GetStatusResponse>("GetStatus", v1::GetStatusRequest());
 }
 
-void Channel::stop() const { call<v1::StopResponse>("Stop", v1::StopRequest(), false); }
+void Channel::stop() const {
+  call<v1::StopResponse>("Stop", v1::StopRequest(), false);
+  // One that still listens after this is a new one.
+  const auto deadline = Clock::now() + kDrainPatience;
+  while (is_listening() && Clock::now() < deadline) pause(5ms);
+}
 
 }  // namespace permuted

@@ -19,7 +19,7 @@ class Channel {
   explicit Channel(const ClientOptions& options = {});
 
   // These start the private daemon if no other is named. All but an IPC Execute are tried again
-  // if the daemon goes away in mid-call.
+  // if the daemon or its worker goes away in mid-call, and wait for one that is being replaced.
   [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const;
   [[nodiscard]] v1::LookupKernelResponse lookup_kernel(
       const v1::LookupKernelRequest& request) const;
@@ -28,6 +28,7 @@ class Channel {
   [[nodiscard]] v1::TuneResponse tune(const v1::TuneRequest& request) const;
   [[nodiscard]] v1::CompileResponse compile(const v1::CompileRequest& request) const;
   [[nodiscard]] v1::GetStatusResponse get_status() const;
+  // Returns once the daemon has gone.
   void stop() const;
 
   [[nodiscard]] const ClientOptions& options() const { return options_; }
@@ -41,9 +42,12 @@ class Channel {
   template <class Response>
   Response call(std::string_view method, const google::protobuf::Message& request,
                 bool may_repeat = true) const;
-  [[nodiscard]] std::string post(std::string_view method, const std::string& body) const;
+  [[nodiscard]] HttpRequest request_for(std::string_view method, std::string_view body) const;
+  [[nodiscard]] std::string post(const HttpRequest& request, bool may_repeat) const;
 
   [[nodiscard]] Descriptor connect_or_start(const Address& address) const;
+  [[nodiscard]] Descriptor connect_or_wait(const Address& address) const;
+  void pause(std::chrono::milliseconds time) const;
 
   ClientOptions options_;  // With the environment's defaults filled in.
   std::optional<Address> named_;

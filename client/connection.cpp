@@ -86,6 +86,10 @@ class TimedStream {
 
 }  // namespace
 
+Connection::~Connection() {
+  if (socket_) shutdown(socket_.get(), SHUT_RDWR);
+}
+
 HttpResponse Connection::exchange(const HttpRequest& request, std::chrono::milliseconds patience) {
   http::request<http::span_body<const char>> message;
   message.method_string({request.method.data(), request.method.size()});
@@ -111,7 +115,8 @@ HttpResponse Connection::exchange(const HttpRequest& request, std::chrono::milli
   if (error) fail(Code::kUnavailable, "the connection to the daemon broke: {}", error.message());
   http::response<http::string_body>& response = parser.get();
   return {response.result_int(), std::string(response[http::field::content_type]),
-          std::move(response.body())};
+          std::move(response.body()), std::string(response["X-Request-Id"]),
+          response.count(http::field::retry_after) > 0};
 }
 
 }  // namespace permuted

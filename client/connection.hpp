@@ -19,6 +19,8 @@ struct HttpResponse {
   unsigned status = 0;
   std::string content_type;
   std::string body;
+  std::string request_id;
+  bool has_retry_after = false;  // The daemon is stopping, and has not run the call.
 };
 
 // One HTTP/1.1 connection, for one thread at a time.
@@ -29,6 +31,9 @@ class Connection {
       : socket_(std::move(socket)),
         host_(std::move(host)),
         while_waiting_(std::move(while_waiting)) {}
+  // Ends the connection, even if a forked child has a copy of its descriptor.
+  ~Connection();
+  Connection(Connection&&) = default;
 
   // Blocks. Throws kUnavailable if the connection breaks, and kDeadlineExceeded after `patience`.
   HttpResponse exchange(const HttpRequest& request,

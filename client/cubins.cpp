@@ -1,8 +1,8 @@
 #include "client/cubins.hpp"
 
-#include <mutex>
 #include <unordered_map>
 
+#include "client/locks.hpp"
 #include "core/error.hpp"
 
 namespace permuted {
@@ -23,21 +23,22 @@ class RelaxedCapture {
 
 void check_load(CUresult result) {
   if (result == CUDA_SUCCESS) return;
-  const int version = driver().version;
-  check(result, fmt::format("load a kernel (the driver supports CUDA {}.{}; the daemon's NVRTC may "
+  check(result, fmt::format("load a kernel (the driver supports CUDA {}; the daemon's NVRTC may "
                             "not be of a later major version)",
-                            version / 1000, version % 1000 / 10));
+                            cuda_version_text(driver().version)));
 }
 
-std::mutex mutex;
-std::unordered_map<std::string, CUlibrary> libraries;  // By key. Guarded by the mutex.
+// By key. Written under both locks, so either is enough to read it.
+std::unordered_map<std::string, CUlibrary> libraries;
 
 CUlibrary library_of(const std::string& key, const std::string& cubin) {
-  const std::lock_guard lock(mutex);
+  const Driver& cuda = driver();
+  const std::lock_guard loading(loading_lock());
   if (const auto found = libraries.find(key); found != libraries.end()) return found->second;
   CUlibrary library = nullptr;
   check_load(
-      driver().cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+      cuda.cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  const std::lock_guard inserting(table_lock());
   return libraries[key] = library;
 }
 
@@ -64,7 +65,7 @@ CUkernel load_kernel(const std::string& key, const std::string& cubin, const std
 int allow_shared_bytes(CUkernel kernel, int device, int bytes) {
   constexpr CUfunction_attribute kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
   const RelaxedCapture relaxed;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(loading_lock());
   int limit = 0;
   check(driver().cuKernelGetAttribute(&limit, kLimit, kernel, device), "query a kernel");
   if (bytes <= limit) return limit;

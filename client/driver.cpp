@@ -1,7 +1,9 @@
 #include "client/driver.hpp"
 
 #include <array>
+#include <atomic>
 
+#include "client/locks.hpp"
 #include "client/symbols.hpp"
 
 namespace permuted {
@@ -17,6 +19,20 @@ std::string describe_result(const Driver& functions, CUresult result) {
   return fmt::format("{} ({})", text, name);
 }
 
+std::string_view advice_for(CUresult failure_to_start) {
+  switch (failure_to_start) {
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+      return ". Its library and its kernel module are of different versions, as after an upgrade: "
+             "reboot, or reload the module";
+    case CUDA_ERROR_STUB_LIBRARY:
+      return ". This libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH";
+    case CUDA_ERROR_NO_DEVICE:
+      return ". Check CUDA_VISIBLE_DEVICES, and in a container that it was given a GPU";
+    default:
+      return "";
+  }
+}
+
 Driver load_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr)
@@ -28,8 +44,8 @@ Driver load_driver() {
   PERMUTED_DRIVER_FUNCTIONS(PERMUTED_LOAD)
 #undef PERMUTED_LOAD
   if (const CUresult result = functions.cuInit(0); result != CUDA_SUCCESS) {
-    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}",
-         describe_result(functions, result));
+    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}{}",
+         describe_result(functions, result), advice_for(result));
   }
   functions.get_parameter_info = reinterpret_cast<decltype(functions.get_parameter_info)>(
       dlsym(library, "cuKernelGetParamInfo"));
@@ -48,9 +64,20 @@ std::string format_uuid(const CUuuid& uuid) {
 
 }  // namespace
 
+// A function's static would do, but a child forked during cuInit would wait on its guard for good.
 const Driver& driver() {
-  static const Driver kDriver = load_driver();
-  return kDriver;
+  constinit static Driver functions;
+  constinit static std::atomic<bool> is_loaded = false;
+  if (!is_loaded) {
+    const std::lock_guard lock(loading_lock());
+    if (!is_loaded) functions = load_driver();
+    is_loaded = true;
+  }
+  return functions;
+}
+
+std::string cuda_version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
 void check(CUresult result, std::string_view action) {

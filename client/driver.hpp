@@ -47,6 +47,9 @@ struct Driver {
 // Opens and initialises the driver on first use. Throws kFailedPrecondition if there is no GPU.
 const Driver& driver();
 
+// "13.0" for 13000.
+std::string cuda_version_text(int version);
+
 // Throws unless `result` is success. `action` completes "cannot ...".
 void check(CUresult result, std::string_view action);
 

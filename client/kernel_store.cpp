@@ -1,7 +1,6 @@
 #include "client/kernel_store.hpp"
 
-#include <mutex>
-
+#include "client/locks.hpp"
 #include "client/wire.hpp"
 #include "core/extent_ranges.hpp"
 #include "core/parallel.hpp"
@@ -41,14 +40,14 @@ KernelStore::Key KernelStore::key_of(const Canonical& problem, int device) const
 }
 
 const LoadedKernel* KernelStore::find(const Key& key) {
-  const std::shared_lock lock(mutex_);
+  const std::shared_lock lock(table_lock());
   const auto found = kernels_.find(key);
   return found == kernels_.end() ? nullptr : &found->second;
 }
 
 const LoadedKernel& KernelStore::keep(const Key& key, const v1::Kernel& kernel) {
   LoadedKernel loaded(kernel, key.first);
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(table_lock());
   return kernels_.try_emplace(key, std::move(loaded)).first->second;
 }
 

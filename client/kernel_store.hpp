@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/container_hash/hash.hpp>
-#include <shared_mutex>
 #include <unordered_map>
 
 #include "client/channel.hpp"
@@ -41,8 +40,7 @@ class KernelStore {
 
   Channel channel_;
   bool forces_strategy_;
-  std::shared_mutex mutex_;
-  std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by mutex_.
+  std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by table_lock().
 };
 
 // How many requests a client keeps in flight when it has many kernels to get.

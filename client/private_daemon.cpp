@@ -1,12 +1,14 @@
 #include "client/private_daemon.hpp"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <boost/crc.hpp>
 #include <filesystem>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/integers.hpp"
@@ -54,6 +56,26 @@ std::string daemon_program() {
   return "permuted";
 }
 
+// The PERMUTED_ variables that a daemon may read, in order. A socket's name is no secret, so it
+// shows only that there is a key or a password.
+std::string settings_in_environment() {
+  const std::set<std::string_view> others{"SERVER", "TOKEN", "CONNECT_TIMEOUT", "CACHE_DIR",
+                                          "NVRTC"};
+  constexpr std::string_view kPrefix = "PERMUTED_";
+  std::set<std::string> settings;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (!text.starts_with(kPrefix) || equals >= text.size() - 1) continue;
+    const std::string_view name = text.substr(kPrefix.size(), equals - kPrefix.size());
+    std::string_view value = text.substr(equals + 1);
+    if (name == "REMOTE_CACHE") value.remove_prefix(value.rfind('@') + 1);
+    if (name == "REMOTE_KEY" || name == "REMOTE_PASSWORD") value = "";
+    if (!others.contains(name)) settings.insert(fmt::format("{}={}", name, value));
+  }
+  return fmt::to_string(fmt::join(settings, "\n"));
+}
+
 }  // namespace
 
 std::string default_cache_directory() {
@@ -72,11 +94,11 @@ std::string nvrtc_setting(const std::string& named) {
 
 Address private_address(const std::string& nvrtc) {
   std::string settings = default_cache_directory();
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PERMUTED_PROGRAM"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
     // An empty mask hides every device, so it differs from none.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
-  settings += nvrtc;
+  settings += nvrtc + "\n" + settings_in_environment();
   boost::crc_32_type digest;
   digest.process_bytes(settings.data(), settings.size());
   return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
@@ -86,10 +108,10 @@ Address private_address(const std::string& nvrtc) {
 std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc) {
   // Unlike a pipe, a file cannot keep us waiting if another thread forks while it is open.
   const Descriptor errors(memfd_create("permuted-errors", MFD_CLOEXEC));
-  const pid_t starter = spawn(daemon_program(),
-                              {"permuted", "serve", "--detach", "--idle-exit", "600", "--nvrtc",
-                               nvrtc, "--listen", to_string(address)},
-                              {-1, -1, errors.get()});
+  std::vector<std::string> command{"permuted", "serve", "--private", "--listen",
+                                   to_string(address)};
+  if (!nvrtc.empty()) command.insert(command.end(), {"--nvrtc", nvrtc});
+  const pid_t starter = spawn(daemon_program(), command, {-1, -1, errors.get()});
   if (wait_for_exit(starter) == 0) return std::nullopt;
   return read_whole(errors.get(), kMiB).value_or("");
 }

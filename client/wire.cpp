@@ -1,6 +1,7 @@
 #include "client/wire.hpp"
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "core/tma/limits.hpp"
 
 namespace permuted {
@@ -259,7 +260,7 @@ TensorMapArguments from_wire(const v1::TensorMapArguments& message) {
 internal::Fault to_wire(const Error& error) {
   internal::Fault fault;
   fault.set_code(std::string(code_name(error.code())));
-  fault.set_message(error.what());
+  fault.set_message(as_utf8(error.what()));
   return fault;
 }
 

@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include <boost/locale/utf.hpp>
+#include <charconv>
+#include <cmath>
 #include <iterator>
+
+#include "core/error.hpp"
 
 namespace permuted {
 
@@ -20,6 +24,19 @@ std::string as_utf8(std::string_view bytes) {
     copied = at = start + 1;
   }
   return text.append(copied, bytes.end());
+}
+
+std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view text) {
+  constexpr double kYear = 365 * 24 * 3600;
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc() || end != text.end() || !(seconds >= 0 && seconds <= kYear))
+    reject("{}: {} is not a number of seconds, such as 30 or 0.25", field, in_quotes(text));
+  return std::chrono::milliseconds(std::llround(seconds * 1000));
+}
+
+std::string format_seconds(std::chrono::milliseconds time) {
+  return fmt::format("{:g} s", std::chrono::duration<double>(time).count());
 }
 
 std::string field_line(std::string_view name, std::string_view value) {

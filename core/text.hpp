@@ -1,6 +1,7 @@
 // Text on its way into generated source, a message or a report.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,12 @@ constexpr bool is_identifier(std::string_view text) {
 
 // Protobuf's strings must be UTF-8. A byte that is not valid there is taken as Latin-1.
 std::string as_utf8(std::string_view bytes);
+
+// Such as "30" or "0.25", up to a year. `field` names it in errors.
+std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view text);
+
+// Such as "0.25 s".
+std::string format_seconds(std::chrono::milliseconds time);
 
 // One line of a report for people, or nothing for an empty value. With no name it continues the
 // line before.

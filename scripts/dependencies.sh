@@ -76,7 +76,8 @@ cuda_root() { toolkit_root || echo "$venv"/lib/python3*/site-packages/nvidia/cu1
 install_build_tools() {
   find_boost
   install_system_packages g++ cmake ninja-build ccache mold git "libboost$boost-dev" libprotobuf-dev \
-    protobuf-compiler libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libssl-dev libseccomp-dev
+    protobuf-compiler libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libssl-dev libseccomp-dev \
+    libhiredis-dev prometheus-cpp-dev zlib1g-dev
   toolkit_root >/dev/null || install_python_packages nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
 }
 
@@ -103,12 +104,28 @@ frameworks_python() {
   if [[ -e $frameworks/stamp ]]; then echo "$frameworks/bin/python"; else echo "$tools/python"; fi
 }
 
+# Debian's docker-compose and kubectl are too old for the files in deploy/, so without micromamba their
+# tests skip. Its Redis serves as well as Valkey.
+programs=$root/.deps/programs
+install_programs() {
+  if ! command -v micromamba >/dev/null; then
+    command -v valkey-server >/dev/null || install_system_packages redis-server
+  elif [[ ! -e $programs/stamp ]]; then
+    echo "dev: installing Valkey, docker-compose and kubectl into $programs" >&2
+    micromamba create --quiet --yes --prefix "$programs" --channel conda-forge valkey-server \
+      docker-compose kubernetes-client >&2
+    touch "$programs/stamp"
+  fi
+}
+
 install_test_tools() {
   find_boost
-  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl
-  install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0
+  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl systemd
+  install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0 protobuf prometheus-client \
+    connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0
   install_python_headers
   install_frameworks
+  install_programs
 }
 
 # clang-format's output changes between versions, so it is pinned.

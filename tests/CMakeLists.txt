@@ -11,15 +11,21 @@ target_compile_definitions(test_support PUBLIC PERMUTED_SOURCE_DIR="${PROJECT_SO
                            PERMUTED_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 target_link_libraries(test_support PUBLIC Boost::headers fmt::fmt)
 
-# A second build of core, so that its arithmetic on hostile input runs under the sanitizers.
-get_target_property(core_sources permuted_core SOURCES)
-add_library(sanitized_core STATIC ${core_sources})
+# Second builds, so that what handles hostile input runs under the sanitizers.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_compile_options(sanitized_core PRIVATE ${sanitizers} -O1 -g1)
-target_link_options(sanitized_core PUBLIC ${sanitizers})
+function(add_sanitized_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_compile_options(${name} PRIVATE ${sanitizers} -O1 -g1)
+  target_link_options(${name} PUBLIC ${sanitizers})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+get_target_property(core_sources permuted_core SOURCES)
+add_sanitized_library(sanitized_core ${core_sources})
 target_include_directories(sanitized_core PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
 target_link_libraries(sanitized_core PUBLIC Boost::headers fmt::fmt Threads::Threads)
-set_target_properties(sanitized_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_subdirectory(fuzz)
 
 function(add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LIBRARIES")
@@ -28,7 +34,8 @@ function(add_test_program name)
   add_executable(${name} ${sources})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE test_support ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 600 LABELS ${name})
 endfunction()
 
 add_test_program(unit_tests FOLDERS core plan emulator
@@ -70,12 +77,16 @@ add_test_program(daemon_tests FOLDERS cache rpc client LIBRARIES daemon_support)
 add_dependencies(daemon_tests mock_cuda nvrtc_old nvrtc_new)
 add_test_program(gpu_tests FOLDERS gpu LIBRARIES daemon_support)
 
-# The command line is tested against NumPy and einops, so from Python.
-file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+# The command line is tested against NumPy and einops, and the daemon by a client that shares no code
+# with it, so both from Python.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py fleet/test_*.py)
 foreach(script IN LISTS scripts)
-  get_filename_component(name ${script} NAME_WE)
-  add_test(NAME cli.${name} COMMAND ${CMAKE_COMMAND} -E env PERMUTED_BUILD=${PROJECT_BINARY_DIR}
-           python3 -B -m pytest -q -p no:cacheprovider ${script})
+  string(REGEX REPLACE "(.*)/(.*).py" "\\1.\\2" name ${script})
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env PERMUTED_BUILD=${PROJECT_BINARY_DIR}
+           python3 -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  if(script MATCHES "^fleet/")
+    set_tests_properties(${name} PROPERTIES LABELS daemon_tests TIMEOUT 900)
+  endif()
 endforeach()
 
 # Those that need PyTorch or JAX run where dev has put them, and skip if it could not.
@@ -88,10 +99,14 @@ foreach(script IN LISTS scripts)
            ${python} -B -m pytest -q -rs -p no:cacheprovider ${script})
 endforeach()
 
-foreach(benchmark calibrate latency second_process)
+foreach(benchmark calibrate latency second_process soak)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE daemon_support)
 endforeach()
+
+add_dependencies(soak mock_cuda)
+add_test(NAME soak COMMAND soak 32 20000)
+set_tests_properties(soak PROPERTIES LABELS daemon_tests TIMEOUT 900)
 
 # Built only so that they are checked.
 add_library(checked_templates OBJECT emulator/host/templates.cpp)

@@ -7,14 +7,14 @@
 
 #include "core/error.hpp"
 #include "server/cache/atomic_file.hpp"
-#include "server/cache/entry.hpp"
 
 namespace permuted {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Int kMaxEntryBytes = 256 * kMiB;
+constexpr Int kMaxPayloadBytes = 256 * kMiB;
+constexpr Int kMaxEntryBytes = kMaxPayloadBytes + kKiB;
 constexpr Int kBlockBytes = 4 * kKiB;
 constexpr std::string_view kLockName = "lock";
 constexpr mode_t kFolderMode = 0755;
@@ -25,32 +25,11 @@ bool is_trusted(const struct stat& status) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-struct StoredFile {
-  fs::path path;
-  fs::file_time_type used;
-  Int bytes;
-};
-
 // The user may have named a directory that holds other things too. Those are not ours to remove.
 bool is_ours(const fs::path& path) {
   const std::string name = path.filename();
   return name.starts_with(AtomicFile::kTemporaryPrefix) ||
          (Key::is_valid(name) && path.parent_path().filename() == name.substr(0, 2));
-}
-
-// Files that vanish meanwhile are passed over.
-std::vector<StoredFile> list_files(const fs::path& directory) {
-  std::vector<StoredFile> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator at(directory, error), end; !error && at != end;
-       at.increment(error)) {
-    std::error_code gone;
-    if (at.depth() != 1 || !is_ours(at->path()) || !at->is_regular_file(gone)) continue;
-    const auto bytes = static_cast<Int>(at->file_size(gone));
-    if (!gone)
-      files.push_back({at->path(), at->last_write_time(gone), round_up(bytes, kBlockBytes)});
-  }
-  return files;
 }
 
 }  // namespace
@@ -65,12 +44,14 @@ std::string prepare_cache_directory(const fs::path& directory) {
     return fmt::format("cannot make {}: {}", directory.string(), system_message(errno));
   }
   if (S_ISDIR(status.st_mode) && is_trusted(status)) return "";
-  return fmt::format("{} must be a directory of yours that nobody else can write (chmod go-w)",
-                     directory.string());
+  return fmt::format(
+      "{} must be a directory of yours or root's that nobody else can write (chmod go-w)",
+      directory.string());
 }
 
-DiskStore::DiskStore(fs::path directory, Int max_bytes)
-    : directory_(std::move(directory)), max_bytes_(max_bytes) {}
+DiskStore::DiskStore(const fs::path& cache_directory, EntryKind kind, Int max_bytes)
+    : directory_(cache_directory.empty() ? cache_directory : cache_directory / folder_name(kind)),
+      max_bytes_(max_bytes) {}
 
 fs::path DiskStore::path_of(const Key& key) const {
   return directory_ / key.text().substr(0, 2) / key.text();
@@ -84,24 +65,48 @@ bool DiskStore::make_folder(const fs::path& folder) const {
                              });
 }
 
-std::optional<std::string> DiskStore::read(const Key& key) {
-  if (directory_.empty()) return std::nullopt;
+DiskStore::Inspected DiskStore::inspect(const Key& key) const {
+  if (directory_.empty()) return {};
   const Descriptor file(open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
-  std::optional<std::string> entry =
-      is_trusted(status) ? read_whole(file.get(), kMaxEntryBytes) : std::nullopt;
-  if (entry) entry = decode_entry(key, *entry);
-  if (entry) {
-    futimens(file.get(), nullptr);
-  } else {
-    spdlog::warn("ignoring the damaged or untrusted cache entry {}", path_of(key).string());
+  if (!file && (errno == ENOENT || errno == ENOTDIR)) return {};
+  if (!file || fstat(file.get(), &status) != 0)
+    return {.fault = "it cannot be read: " + system_message(errno)};
+  if (!is_trusted(status)) return {.fault = "it is another user's, or others can write it"};
+  const std::optional<std::string> entry = read_whole(file.get(), kMaxEntryBytes);
+  std::optional<std::string> payload = entry ? decode_entry(key, *entry) : std::nullopt;
+  if (!payload) return {.fault = "it is damaged, or of a later format"};
+  return {.payload = std::move(payload)};
+}
+
+std::optional<std::string> DiskStore::read(const Key& key) {
+  Inspected entry = inspect(key);
+  if (entry.payload) utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  if (!entry.fault.empty() && rejected_++ == 0) {
+    spdlog::warn("ignoring {}, since {}; 'permuted cache verify' lists all such entries",
+                 path_of(key).string(), entry.fault);
   }
-  return entry;
+  return std::move(entry.payload);
+}
+
+// Files that vanish meanwhile are passed over.
+std::vector<DiskStore::File> DiskStore::files() const {
+  std::vector<File> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator at(directory_, error), end; !error && at != end;
+       at.increment(error)) {
+    std::error_code gone;
+    if (at.depth() != 1 || !is_ours(at->path()) || !at->is_regular_file(gone)) continue;
+    const auto bytes = static_cast<Int>(at->file_size(gone));
+    if (!gone) files.push_back({at->path(), at->last_write_time(gone), bytes});
+  }
+  if (error && error != std::errc::no_such_file_or_directory)
+    throw fs::filesystem_error("cannot list the cache", directory_, error);
+  return files;
 }
 
 bool DiskStore::write(const Key& key, std::string_view payload) {
-  if (directory_.empty()) return false;
+  if (directory_.empty() || std::ssize(payload) >= kMaxPayloadBytes) return false;
   const fs::path path = path_of(key);
   const std::string entry = encode_entry(key, payload);
   try {
@@ -127,14 +132,19 @@ void DiskStore::trim() {
   const std::lock_guard lock(trimming_);
   const Int before = bytes_until_trim_;
   if (before >= 0) return;
-  std::vector<StoredFile> files = list_files(directory_);
+  std::vector<File> stored;
+  try {
+    stored = files();
+  } catch (const fs::filesystem_error& error) {
+    note_fault(error.what());
+  }
   Int bytes = 0;
-  for (const StoredFile& file : files) bytes += file.bytes;
+  for (const File& file : stored) bytes += round_up(file.bytes, kBlockBytes);
   if (bytes > max_bytes_) {
-    std::ranges::sort(files, {}, &StoredFile::used);
-    for (auto file = files.begin(); bytes > max_bytes_ - max_bytes_ / 8; ++file) {
+    std::ranges::sort(stored, {}, &File::used);
+    for (auto file = stored.begin(); bytes > max_bytes_ - max_bytes_ / 8; ++file) {
       unlink(file->path.c_str());
-      bytes -= file->bytes;
+      bytes -= round_up(file->bytes, kBlockBytes);
     }
   }
   bytes_until_trim_ += std::min(max_bytes_ - bytes, max_bytes_ / 16) - before;

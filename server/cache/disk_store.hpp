@@ -6,7 +6,7 @@
 
 #include "client/posix.hpp"
 #include "core/integers.hpp"
-#include "server/cache/key.hpp"
+#include "server/cache/entry.hpp"
 
 namespace permuted {
 
@@ -18,11 +18,30 @@ namespace permuted {
 // Safe from any thread. Calls block. A fault of the disk is a miss and one warning, never an error.
 class DiskStore {
  public:
+  struct File {
+    std::filesystem::path path;  // Its name is a key, unless a write was cut short.
+    std::filesystem::file_time_type used;
+    Int bytes;
+  };
+  struct Inspected {
+    std::optional<std::string> payload;
+    std::string fault;  // Why there is no payload, if there is a file.
+  };
+
   // An empty directory makes a store that holds nothing.
-  DiskStore(std::filesystem::path directory, Int max_bytes);
+  DiskStore(const std::filesystem::path& cache_directory, EntryKind kind, Int max_bytes);
 
   [[nodiscard]] std::optional<std::string> read(const Key& key);
   bool write(const Key& key, std::string_view payload);
+
+  // Unlike a read, it does not count as a use.
+  [[nodiscard]] Inspected inspect(const Key& key) const;
+  // Only those that a store made. The directory may hold other things too. Throws if it cannot be
+  // listed.
+  [[nodiscard]] std::vector<File> files() const;
+
+  // Reads that met a damaged or untrusted entry.
+  [[nodiscard]] std::uint64_t rejected() const { return rejected_; }
 
   // Why the last write failed. Empty if it did not.
   [[nodiscard]] std::string fault() const;
@@ -42,6 +61,7 @@ class DiskStore {
   std::filesystem::path directory_;
   Int max_bytes_;
   std::atomic<Int> bytes_until_trim_ = 0;
+  std::atomic<std::uint64_t> rejected_ = 0;
   mutable std::mutex fault_mutex_;
   std::string fault_;  // Guarded by fault_mutex_.
   std::mutex trimming_;

@@ -1,5 +1,7 @@
 #include "server/cache/entry.hpp"
 
+#include <openssl/crypto.h>
+
 namespace permuted {
 namespace {
 
@@ -13,6 +15,10 @@ std::string header_for(const Key& key, std::string_view payload) {
 
 }  // namespace
 
+std::string_view folder_name(EntryKind kind) {
+  return kind == EntryKind::kKernel ? "kernels" : "tuning";
+}
+
 std::string encode_entry(const Key& key, std::string_view payload) {
   return header_for(key, payload).append(payload);
 }
@@ -22,6 +28,22 @@ std::optional<std::string> decode_entry(const Key& key, std::string_view entry) 
   const std::string_view payload = entry.substr(kHeaderBytes);
   if (!entry.starts_with(header_for(key, payload))) return std::nullopt;
   return std::string(payload);
+}
+
+std::string encode_signed_entry(const Key& key, std::string_view payload, std::string_view secret) {
+  std::string entry = encode_entry(key, payload);
+  const Digest signature = sign(secret, entry);
+  entry.append(signature.begin(), signature.end());
+  return entry;
+}
+
+std::optional<std::string> decode_signed_entry(const Key& key, std::string_view entry,
+                                               std::string_view secret) {
+  if (entry.size() < sizeof(Digest)) return std::nullopt;
+  const std::string_view body = entry.substr(0, entry.size() - sizeof(Digest));
+  if (CRYPTO_memcmp(sign(secret, body).data(), &entry[body.size()], sizeof(Digest)) != 0)
+    return std::nullopt;
+  return decode_entry(key, body);
 }
 
 }  // namespace permuted

@@ -6,19 +6,22 @@ namespace permuted {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
-// Longer than a compile may take. A daemon that holds its claim past this is stuck.
-constexpr auto kClaimPatience = 70s;
+// A daemon that holds its claim this much longer than a compile may take is stuck.
+constexpr auto kClaimGrace = 10s;
 
 }  // namespace
 
 KernelCache::KernelCache(asio::io_context& io, asio::thread_pool& disk_threads, Compiler& compiler,
-                         const std::filesystem::path& directory, Int memory_bytes, Int disk_bytes)
+                         RemoteStore& remote, const std::filesystem::path& cache_directory,
+                         Int memory_bytes, Int disk_bytes)
     : io_(io),
       disk_threads_(disk_threads),
       compiler_(compiler),
+      remote_(remote),
       memory_(memory_bytes),
-      disk_(directory, disk_bytes) {}
+      disk_(cache_directory, EntryKind::kKernel, disk_bytes) {}
 
 Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
   Found found{memory_.find(key.text()), "memory"};
@@ -31,9 +34,15 @@ Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
     const std::optional<std::string> payload = disk_.read(key);
     return payload && compiled.ParseFromString(*payload);
   };
-  if (!co_await offload(disk_threads_, read)) co_return found;
-  ++counts_.disk_hits;
-  co_return remember(key, std::move(compiled), "disk");
+  if (co_await offload(disk_threads_, read)) {
+    ++counts_.disk_hits;
+    co_return remember(key, std::move(compiled), "disk");
+  }
+  const std::optional<std::string> shared = co_await remote_.read(EntryKind::kKernel, key);
+  if (!shared || !compiled.ParseFromString(*shared)) co_return found;
+  co_await keep_on_disk(key, *shared);
+  ++counts_.remote_hits;
+  co_return remember(key, std::move(compiled), "remote");
 }
 
 Task<KernelCache::Found> KernelCache::get(const Key& key,
@@ -63,33 +72,71 @@ Task<KernelCache::Found> KernelCache::get(const Key& key,
   co_return found;
 }
 
+// A key is claimed only once a worker is free for it. So daemons that are all asked for the same
+// kernels share the work, and none holds others up with its queue.
 Task<KernelCache::Found> KernelCache::produce(const Key& key,
                                               const internal::Compilation& compilation) {
-  Found found = co_await lookup(key);
-  if (found.compiled) co_return found;
-  const std::optional<Descriptor> held = co_await claim(key);
-  // Whoever had the claim before may have made the entry.
-  found = co_await lookup(key);
-  if (found.compiled) co_return found;
-
-  Compiler::Output output = co_await compiler_.compile(compilation);
-  ++counts_.compiles;
-  const auto name = [&] { return std::optional(kernel_key(compilation, output.library_identity)); };
-  const Key true_key = *co_await offload(disk_threads_, name);
-  const auto write = [&] { return disk_.write(true_key, output.compiled.SerializeAsString()); };
-  if (co_await offload(disk_threads_, write)) asio::post(disk_threads_, [this] { disk_.trim(); });
-  const Found compiled = remember(true_key, std::move(output.compiled), "miss");
-  co_return true_key == key ? compiled : found;
+  std::optional<Clock::time_point> patience_ends;
+  for (auto pause = 5ms;; pause = std::min(2 * pause, 100ms)) {
+    Found found = co_await lookup(key);
+    if (found.compiled) co_return found;
+    WorkerPool::Turn turn = co_await compiler_.wait_for_turn(compilation);
+    const std::optional<Claim> claim = co_await try_claim(key);
+    if (!patience_ends) patience_ends = Clock::now() + compiler_.time_limit() + kClaimGrace;
+    if (claim || Clock::now() > *patience_ends) {
+      // Whoever had the claim before may have made the entry.
+      found = co_await lookup(key);
+      if (!found.compiled) found = co_await compile(std::move(turn), key, compilation);
+      co_return found;
+    }
+    turn.reset();
+    co_await sleep_for(pause);
+  }
 }
 
-Task<std::optional<Descriptor>> KernelCache::claim(const Key& key) {
-  const auto deadline = std::chrono::steady_clock::now() + kClaimPatience;
+Task<std::optional<KernelCache::Claim>> KernelCache::try_claim(const Key& key) {
+  std::optional<Claim> claim;
   const auto attempt = [&] { return disk_.try_claim(key); };
-  while (true) {
-    std::optional<Descriptor> held = co_await offload(disk_threads_, attempt);
-    if (held || std::chrono::steady_clock::now() > deadline) co_return held;
-    co_await sleep_for(10ms);
-  }
+  std::optional<Descriptor> on_disk = co_await offload(disk_threads_, attempt);
+  if (!on_disk) co_return claim;
+  std::optional<RemoteStore::Lease> lease = co_await remote_.try_lease(key);
+  if (lease) claim = Claim{std::move(*on_disk), std::move(*lease)};
+  co_return claim;
+}
+
+Task<KernelCache::Found> KernelCache::compile(WorkerPool::Turn turn, const Key& key,
+                                              const internal::Compilation& compilation) {
+  const Clock::time_point start = Clock::now();
+  Compiler::Output output = co_await compiler_.compile(std::move(turn), compilation);
+  ++counts_.compiles;
+  counts_.compile_seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  const auto name = [&] { return kernel_key(compilation, output.library_identity); };
+  const Key true_key = co_await offload(disk_threads_, name);
+  co_await store(true_key, output.compiled);
+  Found found = remember(true_key, std::move(output.compiled), "miss");
+  if (true_key != key) found = {};
+  co_return found;
+}
+
+Task<void> KernelCache::store(const Key& key, const internal::Compiled& compiled) {
+  const auto encode = [&] { return compiled.SerializeAsString(); };
+  const std::string payload = co_await offload(disk_threads_, encode);
+  co_await keep_on_disk(key, payload);
+  co_await remote_.write(EntryKind::kKernel, key, payload);
+}
+
+Task<void> KernelCache::keep_on_disk(const Key& key, const std::string& payload) {
+  const auto write = [&] { return !disk_.inspect(key).payload && disk_.write(key, payload); };
+  if (co_await offload(disk_threads_, write)) asio::post(disk_threads_, [this] { disk_.trim(); });
+}
+
+KernelCache::Figures KernelCache::figures() const {
+  Figures figures = counts_;
+  figures.memory_entries = memory_.size();
+  figures.memory_bytes = memory_.bytes();
+  figures.disk_rejected = disk_.rejected();
+  figures.disk_fault = disk_.fault();
+  return figures;
 }
 
 KernelCache::Found KernelCache::remember(const Key& key, internal::Compiled compiled,

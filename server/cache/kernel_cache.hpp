@@ -4,26 +4,34 @@
 
 #include "server/cache/disk_store.hpp"
 #include "server/cache/lru.hpp"
+#include "server/cache/remote_store.hpp"
 #include "server/compile/compiler.hpp"
 
 namespace permuted {
 
-// Cubins from memory, from disk or from the compiler, with one compile for each key however many
-// requests or daemons ask. For the I/O thread.
+// Cubins from memory, from disk, from the remote cache or from the compiler, with one compile for
+// each key however many requests, daemons or hosts ask. For the I/O thread.
 class KernelCache {
  public:
   struct Found {
     std::shared_ptr<const internal::Compiled> compiled;  // Null if there is none.
-    std::string_view tier;  // "memory", "disk", or "miss" if it was compiled.
+    std::string_view tier;  // "memory", "disk", "remote", or "miss" if it was compiled.
   };
-  struct Counts {
+  struct Figures {
     std::uint64_t memory_hits = 0;
     std::uint64_t disk_hits = 0;
+    std::uint64_t remote_hits = 0;
     std::uint64_t compiles = 0;
+    double compile_seconds = 0;
+    Int memory_entries = 0;
+    Int memory_bytes = 0;
+    std::uint64_t disk_rejected = 0;
+    std::string disk_fault;
   };
 
   KernelCache(asio::io_context& io, asio::thread_pool& disk_threads, Compiler& compiler,
-              const std::filesystem::path& directory, Int memory_bytes, Int disk_bytes);
+              RemoteStore& remote, const std::filesystem::path& cache_directory, Int memory_bytes,
+              Int disk_bytes);
 
   // Never compiles.
   Task<Found> lookup(const Key& key);
@@ -33,9 +41,10 @@ class KernelCache {
   // hit.
   Task<Found> get(const Key& key, const internal::Compilation& compilation);
 
-  [[nodiscard]] std::string disk_fault() const { return disk_.fault(); }
-  [[nodiscard]] const Counts& counts() const { return counts_; }
-  [[nodiscard]] const Lru<internal::Compiled>& memory() const { return memory_; }
+  // Puts it on the disk, unless that has it, and in the remote cache.
+  Task<void> store(const Key& key, const internal::Compiled& compiled);
+
+  [[nodiscard]] Figures figures() const;
 
  private:
   // One caller's work on a key, which later ones wait for.
@@ -46,17 +55,27 @@ class KernelCache {
     std::exception_ptr failure;
   };
 
+  // The right to compile a key, among the daemons on this directory and among all hosts.
+  struct Claim {
+    Descriptor on_disk;
+    RemoteStore::Lease lease;
+  };
+
   Task<Found> produce(const Key& key, const internal::Compilation& compilation);
-  Task<std::optional<Descriptor>> claim(const Key& key);
+  Task<std::optional<Claim>> try_claim(const Key& key);
+  Task<Found> compile(WorkerPool::Turn turn, const Key& key,
+                      const internal::Compilation& compilation);
+  Task<void> keep_on_disk(const Key& key, const std::string& payload);
   Found remember(const Key& key, internal::Compiled compiled, std::string_view tier);
 
   asio::io_context& io_;
   asio::thread_pool& disk_threads_;
   Compiler& compiler_;
+  RemoteStore& remote_;
   Lru<internal::Compiled> memory_;
   DiskStore disk_;
   std::map<std::string, std::shared_ptr<Flight>> flights_;
-  Counts counts_;
+  Figures counts_;
 };
 
 }  // namespace permuted

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include <boost/endian/buffers.hpp>
 #include <memory>
@@ -24,6 +25,15 @@ Digest hash_fields(std::span<const std::string_view> fields) {
   if (!ok || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1)
     fail(Code::kInternal, "OpenSSL cannot compute SHA-256");
   return digest;
+}
+
+Digest sign(std::string_view secret, std::string_view bytes) {
+  Digest signature{};
+  if (HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
+           reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), signature.data(),
+           nullptr) == nullptr)
+    fail(Code::kInternal, "OpenSSL cannot compute an HMAC");
+  return signature;
 }
 
 Key::Key(const Digest& digest) : text_(fmt::format("{:02x}", fmt::join(digest, ""))) {}

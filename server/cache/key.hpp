@@ -14,6 +14,9 @@ using Digest = std::array<unsigned char, 32>;
 // SHA-256 over the fields, each with its length in front, so that no two lists hash alike.
 Digest hash_fields(std::span<const std::string_view> fields);
 
+// HMAC-SHA-256.
+Digest sign(std::string_view secret, std::string_view bytes);
+
 // The name of a cache entry. Its text is always 64 hex digits, so it is safe in a path.
 class Key {
  public:

@@ -1,7 +1,5 @@
 #include "server/cache/tuning_store.hpp"
 
-#include "client/wire.hpp"
-
 namespace permuted {
 namespace {
 
@@ -10,85 +8,66 @@ using Record = internal::TuningRecord;
 // Records are tiny and took GPU time to make, so the limit is only against runaway use.
 constexpr Int kMaxBytes = kGiB;
 
-Key key_of(const ProblemClass& facts, const std::string& gpu_model) {
-  return Key(hash_fields(std::array<std::string_view, 3>{"tuning", to_string(facts), gpu_model}));
+std::optional<Record> parse(const std::optional<std::string>& payload) {
+  Record record;
+  return payload && record.ParseFromString(*payload) ? std::optional(record) : std::nullopt;
 }
 
-void save(const TileSide& side, Record::TileSide& record) {
-  assign(record.mutable_whole_axes(), side.whole);
-  assign(record.mutable_window_axes(), side.window.axes);
-  record.set_window_size(side.window.size);
-  record.set_window_step(side.window.step);
-}
-
-TileSide load(const Record::TileSide& record) {
-  return {.whole = {record.whole_axes().begin(), record.whole_axes().end()},
-          .window = {.axes = {record.window_axes().begin(), record.window_axes().end()},
-                     .size = record.window_size(),
-                     .step = record.window_step()}};
-}
-
-// Nothing if a later version wrote it with something that this one does not know.
-std::optional<Choice> load(const Record& record) {
-  const auto* strategy = std::ranges::find(kStrategies, record.strategy(),
-                                           [](Strategy each) { return to_string(each); });
-  const bool is_known = strategy != kStrategies.end() &&
-                        record.order() <= static_cast<int>(Order::kBalanced) &&
-                        Record::GetReflection()->GetUnknownFields(record).empty();
-  if (!is_known) return std::nullopt;
-  return Choice{.strategy = *strategy,
-                .threads = record.threads(),
-                .source = load(record.source()),
-                .destination = load(record.destination()),
-                .shares_window = record.shares_window(),
-                .boundary_bytes = record.boundary_bytes(),
-                .order = static_cast<Order>(record.order()),
-                .group = record.group(),
-                .prefetches = record.prefetches(),
-                .box = {record.box().begin(), record.box().end()},
-                .tiles_per_block = record.tiles_per_block()};
+bool is_later(const std::optional<Record>& a, const std::optional<Record>& b) {
+  return a && (!b || a->tuned_at() > b->tuned_at());
 }
 
 }  // namespace
 
-TuningStore::TuningStore(const std::filesystem::path& directory) : disk_(directory, kMaxBytes) {}
+TuningStore::TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
+                         const std::filesystem::path& cache_directory)
+    : disk_threads_(disk_threads),
+      remote_(remote),
+      disk_(cache_directory, EntryKind::kTuning, kMaxBytes) {}
 
-std::optional<Choice> TuningStore::find(const ProblemClass& facts, const std::string& gpu_model) {
-  const Key key = key_of(facts, gpu_model);
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = unsaved_.find(key.text()); found != unsaved_.end()) return found->second;
+Task<std::optional<Choice>> TuningStore::find(const ProblemClass& facts,
+                                              const std::string& gpu_model) {
+  const Key key = tuning_key(facts, gpu_model);
+  const std::optional<std::string> shared = co_await remote_.read(EntryKind::kTuning, key);
+  const std::optional<std::string> local = co_await read_local(key);
+  const std::optional<Record> theirs = parse(shared);
+  const std::optional<Record> ours = parse(local);
+  // One that only a later version can use does not displace ours.
+  if (is_later(theirs, ours) && choice_in(*theirs)) {
+    co_await write_local(key, *shared);
+    co_return choice_in(*theirs);
   }
-  Record record;
-  const std::optional<std::string> payload = disk_.read(key);
-  return payload && record.ParseFromString(*payload) ? load(record) : std::nullopt;
+  if (is_later(ours, theirs)) co_await remote_.write(EntryKind::kTuning, key, *local);
+  co_return ours ? choice_in(*ours) : std::nullopt;
 }
 
-bool TuningStore::store(const ProblemClass& facts, const std::string& gpu_model,
-                        const Choice& choice, double share) {
-  Record record;
-  record.set_problem_class(to_string(facts));
-  record.set_gpu_model(gpu_model);
-  record.set_share(share);
-  record.set_strategy(std::string(to_string(choice.strategy)));
-  record.set_threads(choice.threads);
-  save(choice.source, *record.mutable_source());
-  save(choice.destination, *record.mutable_destination());
-  record.set_shares_window(choice.shares_window);
-  record.set_boundary_bytes(choice.boundary_bytes);
-  record.set_order(static_cast<int>(choice.order));
-  record.set_group(choice.group);
-  record.set_prefetches(choice.prefetches);
-  assign(record.mutable_box(), choice.box);
-  record.set_tiles_per_block(choice.tiles_per_block);
+Task<bool> TuningStore::store(const ProblemClass& facts, const std::string& gpu_model,
+                              const Choice& choice, double share) {
+  const Key key = tuning_key(facts, gpu_model);
+  const std::string payload =
+      make_tuning_record(facts, gpu_model, choice, share).SerializeAsString();
+  const bool is_on_disk = co_await write_local(key, payload);
+  const bool is_shared = co_await remote_.write(EntryKind::kTuning, key, payload);
+  co_return is_on_disk || is_shared;
+}
 
-  const Key key = key_of(facts, gpu_model);
-  const bool is_saved = disk_.write(key, record.SerializeAsString());
-  disk_.trim();
-  const std::lock_guard lock(mutex_);
+Task<std::optional<std::string>> TuningStore::read_local(const Key& key) {
+  if (const auto found = unsaved_.find(key.text()); found != unsaved_.end())
+    co_return found->second;
+  const auto read = [&] { return disk_.read(key); };
+  co_return co_await offload(disk_threads_, read);
+}
+
+Task<bool> TuningStore::write_local(const Key& key, const std::string& payload) {
+  const auto write = [&] {
+    const bool is_written = disk_.write(key, payload);
+    disk_.trim();
+    return is_written;
+  };
+  const bool is_written = co_await offload(disk_threads_, write);
   unsaved_.erase(key.text());
-  if (!is_saved) unsaved_[key.text()] = choice;
-  return is_saved;
+  if (!is_written) unsaved_[key.text()] = payload;
+  co_return is_written;
 }
 
 }  // namespace permuted

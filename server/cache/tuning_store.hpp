@@ -3,27 +3,32 @@
 #include <map>
 
 #include "server/cache/disk_store.hpp"
-#include "server/plan/choice.hpp"
+#include "server/cache/remote_store.hpp"
+#include "server/cache/tuning_record.hpp"
 
 namespace permuted {
 
-// The winners of Tune, by Class and GPU model. Safe from any thread. Calls block on the disk.
-//
-// Records hold the Choice and not its cubin, so they stay useful when templates or NVRTC change.
+// The winners of Tune, by Class and GPU model, on the disk and in the remote cache. Where the two
+// differ, the later counts and replaces the other. For the I/O thread.
 class TuningStore {
  public:
-  explicit TuningStore(const std::filesystem::path& directory);
+  TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
+              const std::filesystem::path& cache_directory);
 
-  [[nodiscard]] std::optional<Choice> find(const ProblemClass& facts, const std::string& gpu_model);
+  Task<std::optional<Choice>> find(const ProblemClass& facts, const std::string& gpu_model);
 
-  // Returns whether it reached the disk. If not, it is kept until the daemon ends.
-  bool store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice,
-             double share);
+  // Returns whether the disk or the remote cache took it. If not, it lasts until the daemon ends.
+  Task<bool> store(const ProblemClass& facts, const std::string& gpu_model, const Choice& choice,
+                   double share);
 
  private:
+  Task<std::optional<std::string>> read_local(const Key& key);
+  Task<bool> write_local(const Key& key, const std::string& payload);
+
+  asio::thread_pool& disk_threads_;
+  RemoteStore& remote_;
   DiskStore disk_;
-  std::mutex mutex_;
-  std::map<std::string, Choice> unsaved_;  // By key. Guarded by mutex_.
+  std::map<std::string, std::string> unsaved_;  // What the disk refused, by key.
 };
 
 }  // namespace permuted

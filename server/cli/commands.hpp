@@ -81,6 +81,15 @@ struct WarmOptions {
 };
 void warm_command(const CommonOptions& common, const WarmOptions& options);
 
+struct CacheOptions {
+  std::string directory;  // Empty means the default.
+  bool removes_bad = false;
+  bool clears_tuning = false;
+};
+void list_cache_command(const CommonOptions& common, const CacheOptions& options);
+void verify_cache_command(const CommonOptions& common, const CacheOptions& options);
+void clear_cache_command(const CommonOptions& common, const CacheOptions& options);
+
 void status_command(const CommonOptions& common);
 void stop_command(const CommonOptions& common);
 

@@ -1,19 +1,47 @@
 // status and stop. Neither starts a daemon.
 #include <fmt/format.h>
 
-#include <thread>
-
 #include "client/channel.hpp"
 #include "core/error.hpp"
 #include "server/cli/commands.hpp"
 #include "server/cli/output.hpp"
 #include "server/cli/progress.hpp"
 #include "server/cli/text.hpp"
+#include "server/compile/nvrtc.hpp"
+#include "server/execute/inventory.hpp"
 
 namespace permuted {
 namespace {
 
-Json to_object(const v1::GetStatusResponse& status) {
+using Status = v1::GetStatusResponse;
+
+// What keeps it from doing all of its job. To have no GPU is not among them.
+std::vector<std::string> problems_of(const Status& status) {
+  std::vector<std::string> problems(status.mismatches().begin(), status.mismatches().end());
+  const Status::Cache& cache = status.cache();
+  if (!status.nvrtc_fault().empty())
+    problems.push_back("no kernel can be served: " + status.nvrtc_fault());
+  if (!cache.disk_fault().empty() && !cache.is_read_only())
+    problems.push_back("nothing reaches the disk: " + cache.disk_fault());
+  if (!cache.remote_fault().empty())
+    problems.push_back("the remote cache is failing: " + cache.remote_fault());
+  if (status.version() != PERMUTED_VERSION) {
+    problems.push_back(fmt::format("the daemon has version {}, and this command has {}",
+                                   status.version(), PERMUTED_VERSION));
+  }
+  return problems;
+}
+
+Json to_object(const Status::Cache& cache) {
+  return {{"directory", cache.directory()},       {"is_read_only", cache.is_read_only()},
+          {"disk_fault", cache.disk_fault()},     {"remote", cache.remote()},
+          {"remote_fault", cache.remote_fault()}, {"memory_entries", cache.memory_entries()},
+          {"memory_bytes", cache.memory_bytes()}, {"memory_hits", cache.memory_hits()},
+          {"disk_hits", cache.disk_hits()},       {"remote_hits", cache.remote_hits()},
+          {"compiles", cache.compiles()}};
+}
+
+Json to_object(const Status& status) {
   Json devices = Json::array();
   for (const auto& device : status.devices()) {
     devices.push_back({{"name", device.name()},
@@ -22,54 +50,95 @@ Json to_object(const v1::GetStatusResponse& status) {
                        {"arch", device.arch()},
                        {"memory_bytes", device.memory_bytes()}});
   }
+  Json object{{"running", status.pid() != 0},
+              {"version", status.version()},
+              {"addresses", to_array(status.addresses())},
+              {"driver", status.driver()},
+              {"devices", devices},
+              {"device_fault", status.device_fault()},
+              {"nvrtc", status.nvrtc()},
+              {"nvrtc_fault", status.nvrtc_fault()},
+              {"problems", problems_of(status)}};
+  if (status.pid() == 0) return object;
   Json workers = Json::array();
   for (const auto& worker : status.workers())
     workers.push_back({{"role", worker.role()}, {"pid", worker.pid()}});
-  const v1::GetStatusResponse::Cache& cache = status.cache();
-  return {{"running", true},
-          {"version", status.version()},
-          {"pid", status.pid()},
-          {"addresses", to_array(status.addresses())},
-          {"devices", devices},
-          {"device_fault", status.device_fault()},
-          {"nvrtc", status.nvrtc()},
-          {"nvrtc_fault", status.nvrtc_fault()},
-          {"workers", workers},
-          {"requests", status.requests()},
-          {"cache",
-           {{"directory", cache.directory()},
-            {"disk_fault", cache.disk_fault()},
-            {"memory_entries", cache.memory_entries()},
-            {"memory_bytes", cache.memory_bytes()},
-            {"memory_hits", cache.memory_hits()},
-            {"disk_hits", cache.disk_hits()},
-            {"compiles", cache.compiles()}}}};
+  object.update({{"pid", status.pid()},
+                 {"uptime_seconds", status.uptime_seconds()},
+                 {"requests", status.requests()},
+                 {"workers", workers},
+                 {"worker_restarts", status.worker_restarts()},
+                 {"cache", to_object(status.cache())}});
+  return object;
 }
 
-void print_status(const v1::GetStatusResponse& status) {
-  fmt::print("daemon   permuted {}, pid {}, {} requests\n", status.version(), status.pid(),
-             status.requests());
-  for (const std::string& address : status.addresses()) fmt::print("listens  {}\n", address);
-  for (const auto& device : status.devices()) {
-    fmt::print("{:<8} {}, {}, {}, {}\n", device.name(), device.model(), device.arch(),
-               format_bytes(static_cast<Int>(device.memory_bytes())), device.uuid());
+std::string format_uptime(std::uint64_t seconds) {
+  for (const auto& [name, unit] : {std::pair{"days", 86400U}, {"hours", 3600U}, {"minutes", 60U}}) {
+    if (seconds >= 2 * unit) return fmt::format("{} {}", seconds / unit, name);
   }
-  if (status.devices().empty())
-    fmt::print("GPU      none, so Execute uses the CPU: {}\n", status.device_fault());
-  fmt::print("NVRTC    {}\n",
-             status.nvrtc().empty() ? "none: " + status.nvrtc_fault() : status.nvrtc());
+  return fmt::format("{} s", seconds);
+}
+
+void print_machine(const Status& status) {
+  print_field("driver", status.driver().empty() ? "" : "for CUDA " + status.driver());
+  for (const auto& device : status.devices()) {
+    print_field(device.name(),
+                fmt::format("{}, {}, {}, {}", device.model(), device.arch(),
+                            format_bytes(static_cast<Int>(device.memory_bytes())), device.uuid()));
+  }
+  if (status.devices().empty()) {
+    print_field("GPU", "none, so data moves on the CPU, and compiling needs --arch");
+    print_field("", status.device_fault());
+  }
+  print_field("NVRTC", status.nvrtc().empty() ? "none" : status.nvrtc());
+}
+
+void print_work(const Status& status) {
   std::vector<std::string> workers;
   for (const auto& worker : status.workers())
     workers.push_back(fmt::format("{} (pid {})", worker.role(), worker.pid()));
-  if (!workers.empty()) fmt::print("workers  {}\n", fmt::join(workers, ", "));
-  const v1::GetStatusResponse::Cache& cache = status.cache();
-  fmt::print("cache    {}; {} kernels ({}) in memory\n",
-             cache.directory().empty() ? "no disk" : cache.directory(), cache.memory_entries(),
-             format_bytes(static_cast<Int>(cache.memory_bytes())));
-  fmt::print("         {} memory hits, {} disk hits, {} compiles\n", cache.memory_hits(),
-             cache.disk_hits(), cache.compiles());
-  if (!cache.disk_fault().empty())
-    fmt::print("         nothing reaches the disk: {}\n", cache.disk_fault());
+  print_field("workers", fmt::to_string(fmt::join(workers, ", ")));
+  if (status.worker_restarts() > 0)
+    print_field("restarts", fmt::format("{}; the log says why", status.worker_restarts()));
+  const Status::Cache& cache = status.cache();
+  print_field("memory",
+              fmt::format("{} hits; {} kept, in {}", cache.memory_hits(), cache.memory_entries(),
+                          format_bytes(static_cast<Int>(cache.memory_bytes()))));
+  print_field("disk", cache.directory().empty()
+                          ? "none"
+                          : fmt::format("{} hits; {}{}", cache.disk_hits(), cache.directory(),
+                                        cache.is_read_only() ? " (read-only)" : ""));
+  if (!cache.remote().empty())
+    print_field("remote", fmt::format("{} hits; {}", cache.remote_hits(), cache.remote()));
+  print_field("compiles", std::to_string(cache.compiles()));
+}
+
+void print_status(const Status& status) {
+  const bool is_running = status.pid() != 0;
+  print_field("daemon", is_running
+                            ? fmt::format("permuted {}, pid {}, up {}, {} requests",
+                                          status.version(), status.pid(),
+                                          format_uptime(status.uptime_seconds()), status.requests())
+                            : "none is running; one starts when it is needed");
+  for (const std::string& address : status.addresses()) print_field("address", address);
+  print_machine(status);
+  if (is_running) print_work(status);
+  for (const std::string& problem : problems_of(status)) print_field("PROBLEM", problem);
+}
+
+// What a daemon would find if it started now.
+Status status_without_daemon(const Channel& channel) {
+  Status status;
+  status.set_version(PERMUTED_VERSION);
+  status.add_addresses(to_string(channel.address()));
+  std::optional<Nvrtc> nvrtc;
+  try {
+    nvrtc.emplace();
+  } catch (const Error& error) {
+    status.set_nvrtc_fault(error.what());
+  }
+  write_health(take_inventory(), nvrtc ? &nvrtc->library() : nullptr, status);
+  return status;
 }
 
 // A named daemon that does not answer is an error instead.
@@ -79,27 +148,16 @@ bool is_resting(const Channel& channel) { return channel.is_private() && !channe
 
 void status_command(const CommonOptions& common) {
   const Channel channel(common.client);
-  if (is_resting(channel)) {
-    const std::string address = to_string(channel.address());
-    if (common.json)
-      return fmt::print("{}\n", to_line({{"running", false}, {"addresses", {address}}}));
-    return fmt::print("No daemon is running. One starts when it is needed, at {}\n", address);
-  }
-  const v1::GetStatusResponse status = channel.get_status();
+  const Status status = is_resting(channel) ? status_without_daemon(channel) : channel.get_status();
   common.json ? fmt::print("{}\n", to_line(to_object(status))) : print_status(status);
 }
 
 void stop_command(const CommonOptions& common) {
-  using namespace std::chrono_literals;
   const Channel channel(common.client);
   const bool was_running = !is_resting(channel);
   if (was_running) {
     const Progress progress("waiting for requests in flight", 0);
     channel.stop();
-    // The daemon gives up on them after 25 s. One still listening then is a new one.
-    const auto deadline = std::chrono::steady_clock::now() + 30s;
-    while (channel.is_listening() && std::chrono::steady_clock::now() < deadline)
-      std::this_thread::sleep_for(5ms);
   }
   fmt::print("{}\n", common.json   ? to_line({{"stopped", was_running}})
                      : was_running ? "Stopped."

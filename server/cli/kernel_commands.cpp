@@ -113,8 +113,7 @@ void tune_command(const CommonOptions& common, const KernelOptions& options) {
   progress.print(fmt::format(
       "{:.3f} of copy speed (untuned {:.3f}) on {}, timed at ({}); {}", winner.share(),
       response.untuned_share(), response.gpu_model(), fmt::join(response.timed_shape(), ", "),
-      response.stored() ? "stored"
-                        : "the disk cache cannot store it, so it lasts until the daemon stops"));
+      response.stored() ? "stored" : "no cache can store it, so it lasts until the daemon stops"));
 }
 
 }  // namespace permuted

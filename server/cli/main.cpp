@@ -3,26 +3,18 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <filesystem>
 
-#include "client/private_daemon.hpp"
 #include "core/error.hpp"
-#include "core/parallel.hpp"
 #include "core/problem.hpp"
 #include "server/cli/commands.hpp"
+#include "server/cli/serve_command.hpp"
 #include "server/cli/text.hpp"
-#include "server/compile/job_loop.hpp"
-#include "server/execute/device_worker.hpp"
-#include "server/rpc/daemon.hpp"
 
 namespace permuted {
 namespace {
 
 constexpr int kExitFailed = 1;
 constexpr int kExitBadInput = 2;
-
-// Each compile worker holds about 80 MiB.
-constexpr int kMaxDefaultWorkers = 16;
 
 using Strings = std::vector<std::string>;
 
@@ -32,14 +24,6 @@ CLI::Option* add_integers(CLI::App& command, const std::string& flag, std::vecto
     values = parse_integers(flag, text);
   };
   return command.add_option_function<std::string>(flag, read, help)->type_name("LIST");
-}
-
-void add_bytes(CLI::App& command, const std::string& flag, Int& bytes, const std::string& help) {
-  const auto read = [flag, &bytes](const std::string& text) { bytes = parse_bytes(flag, text); };
-  command
-      .add_option_function<std::string>(flag, read,
-                                        fmt::format("{} (default {})", help, format_bytes(bytes)))
-      ->type_name("SIZE");
 }
 
 // An option that may be repeated, and takes one value each time.
@@ -159,8 +143,8 @@ class CommandLine {
                    [this] { status_command(common_); });
     client_command("stop", "Stop the daemon, once it has answered what is in flight",
                    [this] { stop_command(common_); });
-    add_serve();
-    add_worker();
+    add_cache();
+    add_serve_commands(app_);
   }
 
   int run(int argc, char** argv) {
@@ -178,6 +162,10 @@ class CommandLine {
     command.add_option(
         "--server", common_.client.server,
         "unix:PATH or http://HOST:PORT (default $PERMUTED_SERVER, or a private daemon)");
+    add_json_flag(command);
+  }
+
+  void add_json_flag(CLI::App& command) {
     command.add_flag_callback(
         "--json", [this] { common_.json = true; }, "Print one JSON object a result");
   }
@@ -301,69 +289,27 @@ class CommandLine {
                  });
   }
 
-  void add_serve() {
-    CLI::App& command =
-        *app_.add_subcommand("serve", "Run the daemon")->callback([this] { serve(); });
-    daemon_.compile_limits.workers = std::min(usable_cores(), kMaxDefaultWorkers);
-    add_repeated(command, "--listen", "ADDRESS",
-                 "unix:PATH, or HOST:PORT with $PERMUTED_TOKEN (default your private socket)",
-                 [this](const Strings& addresses) {
-                   for (const std::string& address : addresses)
-                     daemon_.addresses.push_back(parse_address("--listen", address));
-                 });
-    command.add_flag("--share-with-group", daemon_.shares_with_group,
-                     "Let the group of a Unix socket use it");
-    command
-        .add_option("--cache-dir", daemon_.cache_directory,
-                    "(default $PERMUTED_CACHE_DIR, or ~/.cache/permuted)")
-        ->type_name("DIR");
-    add_bytes(command, "--cache-size", daemon_.disk_cache_bytes, "Of the kernels on disk");
-    add_bytes(command, "--memory-cache-size", daemon_.memory_cache_bytes,
-              "Of the kernels in memory");
-    command
-        .add_option("--compile-workers", daemon_.compile_limits.workers,
-                    "At most this many compiles at once")
-        ->check(CLI::Range(1, 1024))
-        ->capture_default_str();
-    command.add_option("--compile-timeout", compile_seconds_, "Kill a compile after this long")
-        ->type_name("SECONDS")
-        ->check(CLI::Range(1, 86400))
-        ->capture_default_str();
-    add_bytes(command, "--compile-memory", daemon_.compile_limits.memory_bytes,
-              "The most that one compile may take");
-    command
-        .add_option("--idle-exit", idle_seconds_,
-                    "Exit after this long with no call (default never)")
-        ->type_name("SECONDS");
-    command.add_option("--nvrtc", nvrtc_, "The library (default $PERMUTED_NVRTC, or a search)")
-        ->type_name("FILE");
-    command.add_flag("--detach", daemon_.detaches, "Return once it listens; it logs to SOCKET.log");
-  }
-
-  void serve() {
-    const std::string nvrtc = nvrtc_setting(nvrtc_);
-    // Workers inherit it.
-    setenv("PERMUTED_NVRTC", nvrtc.c_str(), 1);
-    if (daemon_.addresses.empty()) daemon_.addresses.push_back(private_address(nvrtc));
-    daemon_.cache_directory = daemon_.cache_directory.empty()
-                                  ? default_cache_directory()
-                                  : std::filesystem::absolute(daemon_.cache_directory).string();
-    daemon_.token = environment("PERMUTED_TOKEN");
-    daemon_.idle_exit = std::chrono::seconds(idle_seconds_);
-    daemon_.compile_limits.time = std::chrono::seconds(compile_seconds_);
-    run_daemon(daemon_);
-  }
-
-  // Started by the daemon, and so not listed in the help.
-  void add_worker() {
-    CLI::App& command = *app_.add_subcommand("worker")->group("")->require_subcommand(1);
-    Int& memory_bytes = daemon_.compile_limits.memory_bytes;
-    command.add_subcommand("compile")
-        ->callback([&memory_bytes] { run_compile_worker(memory_bytes); })
-        ->add_option("memory", memory_bytes);
-    command.add_subcommand("device")
-        ->callback([this] { run_device_worker(worker_uuid_); })
-        ->add_option("uuid", worker_uuid_);
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "List, verify or clear a cache directory");
+    cache.require_subcommand(1);
+    const auto add_flags = [this](CLI::App& command) {
+      command
+          .add_option("--cache-dir", cache_.directory,
+                      "(default $PERMUTED_CACHE_DIR, or ~/.cache/permuted)")
+          ->type_name("DIR");
+      add_json_flag(command);
+    };
+    const auto add = [&](const char* name, const char* help, auto action) -> CLI::App& {
+      CLI::App& command = *cache.add_subcommand(name, help);
+      add_flags(*command.callback([this, action] { action(common_, cache_); }));
+      return command;
+    };
+    add_flags(cache);
+    add("list", "Show each kernel and tuning record", list_cache_command);
+    add("verify", "Check every entry; fails if one is bad", verify_cache_command)
+        .add_flag("--remove", cache_.removes_bad, "Remove the bad ones");
+    add("clear", "Remove the kernels", clear_cache_command)
+        .add_flag("--tuning", cache_.clears_tuning, "Remove the tuning records too");
   }
 
   CLI::App app_{"Changes the memory layout of GPU tensors at the speed of a plain copy.",
@@ -375,11 +321,7 @@ class CommandLine {
   TmaOptions tma_;
   BenchOptions bench_;
   WarmOptions warm_;
-  DaemonSettings daemon_;
-  std::uint32_t idle_seconds_ = 0;
-  Int compile_seconds_ = CompileLimits().time.count();
-  std::string nvrtc_;
-  std::string worker_uuid_;
+  CacheOptions cache_;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "server/cli/progress.hpp"
 #include "server/cli/text.hpp"
 #include "server/execute/host_data.hpp"
+#include "server/execute/round_trip.hpp"
 
 namespace permuted {
 namespace {

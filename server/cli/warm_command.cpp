@@ -54,6 +54,7 @@ std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options, const C
     target.set_arch(arch);
     target.set_gpu_model(model);
     target.set_omit_cubin(true);
+    target.set_store(true);
   }
   return targets;
 }
@@ -114,10 +115,11 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
     });
   }
   report(common, work.tallies);
-  if (const std::string fault = channel.get_status().cache().disk_fault(); !fault.empty()) {
-    fail(Code::kFailedPrecondition, "the kernels are only in memory, and end with the daemon: {}",
-         fault);
-  }
+  const v1::GetStatusResponse::Cache cache = channel.get_status().cache();
+  if (!cache.disk_fault().empty())
+    fail(Code::kFailedPrecondition, "the kernels are not on the disk: {}", cache.disk_fault());
+  if (!cache.remote_fault().empty())
+    fail(Code::kFailedPrecondition, "the kernels are not shared: {}", cache.remote_fault());
 }
 
 }  // namespace permuted

@@ -30,4 +30,18 @@ Task<void> Condition::wait() {
   co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
 }
 
+Task<Semaphore::Permit> Semaphore::acquire() {
+  if (free_ > 0) {
+    --free_;
+  } else {
+    const Counted waiter(waiting_);
+    co_await handed_over_.wait();
+  }
+  co_return Permit(this);
+}
+
+void Semaphore::Release::operator()(Semaphore* semaphore) const {
+  if (!semaphore->handed_over_.notify_one()) ++semaphore->free_;
+}
+
 }  // namespace permuted

@@ -1,4 +1,4 @@
-// The front's concurrency, in three tools.
+// The front's concurrency.
 //
 // All of the front's state belongs to its one I/O thread, so none of it has a lock. Work that takes
 // time or may block is handed to a pool with offload(), and touches nothing shared while it is
@@ -21,6 +21,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <functional>
+#include <memory>
 #include <optional>
 
 namespace permuted {
@@ -48,17 +49,60 @@ void start_detached(asio::io_context& io, Task<void> task);
 
 Task<void> sleep_for(std::chrono::steady_clock::duration time);
 
+// Nothing if the time passes first. The task then goes on unheard, so it must own what it uses.
+template <class T>
+Task<std::optional<T>> within(std::chrono::steady_clock::duration time, Task<T> task) {
+  struct Race {
+    asio::steady_timer timer;
+    std::optional<T> result;
+    std::exception_ptr failure;
+  };
+  const auto executor = co_await asio::this_coro::executor;
+  const auto race = std::make_shared<Race>(Race{asio::steady_timer(executor, time), {}, {}});
+  asio::co_spawn(executor, std::move(task), [race](std::exception_ptr failure, T result) {
+    race->failure = std::move(failure);
+    race->result = std::move(result);
+    race->timer.cancel();
+  });
+  boost::system::error_code cancelled;
+  if (!race->result)
+    co_await race->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+  if (race->failure) std::rethrow_exception(race->failure);
+  co_return std::move(race->result);
+}
+
 // A condition variable for coroutines. Waiters wake in the order in which they came.
 class Condition {
  public:
   explicit Condition(asio::io_context& io) : timer_(io, asio::steady_timer::time_point::max()) {}
 
   Task<void> wait();
-  void notify_one() { timer_.cancel_one(); }
+  // Returns whether anybody was waiting.
+  bool notify_one() { return timer_.cancel_one() > 0; }
   void notify_all() { timer_.cancel(); }
 
  private:
   asio::steady_timer timer_;
+};
+
+// Lets a number of tasks in at once, strictly in the order in which they came.
+class Semaphore {
+ public:
+  struct Release {
+    void operator()(Semaphore* semaphore) const;
+  };
+  using Permit = std::unique_ptr<Semaphore, Release>;
+
+  Semaphore(asio::io_context& io, int permits) : handed_over_(io), free_(permits) {}
+
+  Task<Permit> acquire();
+  [[nodiscard]] int free() const { return free_; }
+  [[nodiscard]] int waiting() const { return waiting_; }
+
+ private:
+  Condition handed_over_;
+  int free_;
+  int waiting_ = 0;
 };
 
 // Counts one for as long as it lives.

@@ -95,6 +95,7 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
   compilation.set_is_users(true);
   if (!request.file_name().empty())
     compilation.set_file_name(checked_line("file_name", request.file_name()));
+  compilation.set_label(compilation.file_name());
   for (const std::string& name : request.name_expressions())
     compilation.add_name_expressions(checked_line("name_expressions", name));
   for (const std::string& option : request.options())

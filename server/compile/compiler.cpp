@@ -3,19 +3,14 @@
 #include <spdlog/spdlog.h>
 
 namespace permuted {
-
 namespace {
-
-constexpr const char* kRole = "compile";
-constexpr const char* kUsersRole = "user compile";
 
 WorkerPool::Settings pool_settings(std::string role, const CompileLimits& limits,
                                    std::string crash_cause) {
   return {.role = std::move(role),
           .arguments = {"compile", std::to_string(limits.memory_bytes)},
-          .max_workers = limits.workers,
-          .max_waiting = 4096,
-          .time_limit = limits.time,
+          .limits = limits.pool,
+          .waiting_flag = "--max-waiting-compiles",
           .time_flag = "--compile-timeout",
           .crash_cause = std::move(crash_cause)};
 }
@@ -23,18 +18,16 @@ WorkerPool::Settings pool_settings(std::string role, const CompileLimits& limits
 }  // namespace
 
 Compiler::Compiler(asio::io_context& io, asio::thread_pool& background, const CompileLimits& limits)
-    : pool_(io, background, pool_settings(kRole, limits, "")),
+    : time_limit_(limits.pool.time),
+      pool_(io, background, pool_settings("compile", limits, "")),
       users_pool_(
           io, background,
-          pool_settings(kUsersRole, limits,
+          pool_settings("user compile", limits,
                         "the source most likely needs more memory than --compile-memory allows")),
       answered_(io) {}
 
-std::vector<std::pair<std::string, pid_t>> Compiler::workers() const {
-  std::vector<std::pair<std::string, pid_t>> all;
-  for (const pid_t pid : pool_.pids()) all.emplace_back(kRole, pid);
-  for (const pid_t pid : users_pool_.pids()) all.emplace_back(kUsersRole, pid);
-  return all;
+std::vector<WorkerPool::Figures> Compiler::figures() {
+  return {pool_.figures(), users_pool_.figures()};
 }
 
 Task<const Compiler::Library*> Compiler::library() {
@@ -45,7 +38,8 @@ Task<const Compiler::Library*> Compiler::library() {
     is_asking_ = true;
     std::exception_ptr failure;
     try {
-      co_await run(std::move(job));
+      const internal::Result result = co_await pool_.run(std::move(job));
+      note_library(result.compiler());
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
@@ -56,24 +50,31 @@ Task<const Compiler::Library*> Compiler::library() {
   co_return &*library_;
 }
 
-Task<Compiler::Output> Compiler::compile(const internal::Compilation& compilation) {
+WorkerPool& Compiler::pool_for(const internal::Compilation& compilation) {
+  return compilation.is_users() ? users_pool_ : pool_;
+}
+
+Task<WorkerPool::Turn> Compiler::wait_for_turn(const internal::Compilation& compilation) {
+  return pool_for(compilation).wait_for_turn();
+}
+
+Task<Compiler::Output> Compiler::compile(WorkerPool::Turn turn,
+                                         const internal::Compilation& compilation) {
   internal::Job job;
   *job.mutable_compile() = compilation;
-  internal::Result result = co_await run(std::move(job));
-  Output output{std::move(*result.mutable_compiled()), result.compiler_identity()};
+  internal::Result result = co_await pool_for(compilation).run(std::move(turn), std::move(job));
+  note_library(result.compiler());
+  Output output{std::move(*result.mutable_compiled()), result.compiler().identity()};
   co_return output;
 }
 
-Task<internal::Result> Compiler::run(internal::Job job) {
-  WorkerPool& pool = job.compile().is_users() ? users_pool_ : pool_;
-  internal::Result result = co_await pool.run(std::move(job));
-  if (library_ && library_->identity != result.compiler_identity()) {
-    spdlog::info("NVRTC was replaced by {}", result.compiler_description());
+void Compiler::note_library(const Library& library) {
+  if (library_ && library_->identity() != library.identity()) {
+    spdlog::info("NVRTC was replaced by {}", library.description());
     pool_.dismiss_idle();
     users_pool_.dismiss_idle();
   }
-  library_ = {result.compiler_identity(), result.compiler_description(), result.toolkit_headers()};
-  co_return result;
+  library_ = library;
 }
 
 }  // namespace permuted

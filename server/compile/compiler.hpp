@@ -8,11 +8,7 @@ namespace permuted {
 // NVRTC as the front sees it: pools of compile workers. For the I/O thread.
 class Compiler {
  public:
-  struct Library {
-    std::string identity;
-    std::string description;
-    std::string toolkit_headers;
-  };
+  using Library = internal::CompilerLibrary;
   struct Output {
     internal::Compiled compiled;
     std::string library_identity;  // Of the worker that made it.
@@ -23,14 +19,18 @@ class Compiler {
   // The library that workers have loaded. The first call starts one to ask it.
   Task<const Library*> library();
 
-  Task<Output> compile(const internal::Compilation& compilation);
+  // Waits until a worker is free for it.
+  Task<WorkerPool::Turn> wait_for_turn(const internal::Compilation& compilation);
+  Task<Output> compile(WorkerPool::Turn turn, const internal::Compilation& compilation);
 
-  // Each with its role.
-  [[nodiscard]] std::vector<std::pair<std::string, pid_t>> workers() const;
+  [[nodiscard]] std::chrono::milliseconds time_limit() const { return time_limit_; }
+  [[nodiscard]] std::vector<WorkerPool::Figures> figures();
 
  private:
-  Task<internal::Result> run(internal::Job job);
+  WorkerPool& pool_for(const internal::Compilation& compilation);
+  void note_library(const Library& library);
 
+  std::chrono::milliseconds time_limit_;
   WorkerPool pool_;
   WorkerPool users_pool_;  // A user's source may take its whole time limit.
   std::optional<Library> library_;

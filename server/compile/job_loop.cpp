@@ -56,9 +56,7 @@ void run_compile_worker([[maybe_unused]] std::uint64_t memory_bytes) {
   bool is_jailed = false;
   serve_jobs([&](const internal::Job& job, internal::Result& result) {
     if (!nvrtc) nvrtc.emplace();
-    result.set_compiler_identity(nvrtc->identity());
-    result.set_compiler_description(nvrtc->description());
-    result.set_toolkit_headers(nvrtc->toolkit_headers());
+    *result.mutable_compiler() = nvrtc->library();
     if (!job.has_compile()) return;
     if (job.compile().is_users() && !is_jailed) {
       hide_all_files();

@@ -6,9 +6,16 @@
 
 namespace permuted {
 
+// Of a pool of workers.
+struct PoolLimits {
+  int workers = 1;
+  int waiting = 1;                   // Jobs.
+  std::chrono::milliseconds time{};  // For one job.
+};
+
 struct CompileLimits {
-  int workers = 1;  // For permute kernels, and as many again for users' sources.
-  std::chrono::seconds time{60};
+  // For permute kernels, and as much again for users' sources.
+  PoolLimits pool{.waiting = 4096, .time = std::chrono::seconds(60)};
   Int memory_bytes = 2 * kGiB;
 };
 

@@ -113,6 +113,19 @@ std::string headers_beside(const fs::path& library) {
   return "";
 }
 
+// Only `permuted status` wants them, so a library that does not say is no error.
+std::vector<int> architectures_of(void* library) {
+  const auto count_all = reinterpret_cast<decltype(&nvrtcGetNumSupportedArchs)>(
+      dlsym(library, "nvrtcGetNumSupportedArchs"));
+  const auto list_all =
+      reinterpret_cast<decltype(&nvrtcGetSupportedArchs)>(dlsym(library, "nvrtcGetSupportedArchs"));
+  int count = 0;
+  if (count_all == nullptr || list_all == nullptr || count_all(&count) != NVRTC_SUCCESS) return {};
+  std::vector<int> numbers(count);
+  if (list_all(numbers.data()) != NVRTC_SUCCESS) return {};
+  return numbers;
+}
+
 }  // namespace
 
 // One nvrtcProgram.
@@ -198,9 +211,13 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
       fs::path(map->l_name)
           .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
   dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
-  identity_ = fmt::format("{}.{} {}", major, minor, build_id(*map));
-  description_ = fmt::format("{}.{} ({})", major, minor, map->l_name);
-  toolkit_headers_ = headers_beside(map->l_name);
+  version_ = fmt::format("{}.{}", major, minor);
+  library_.set_identity(fmt::format("{} {}", version_, build_id(*map)));
+  library_.set_description(fmt::format("{} ({})", version_, as_utf8(map->l_name)));
+  library_.set_major_version(major);
+  library_.set_toolkit_headers(headers_beside(map->l_name));
+  for (const int number : architectures_of(library))
+    library_.add_architectures(fmt::format("sm_{}", number));
 }
 
 Nvrtc::~Nvrtc() = default;
@@ -225,7 +242,7 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   }
   if (result != NVRTC_SUCCESS) {
     fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
-         "NVRTC {} cannot compile for {}: {}\n{}", description_, compilation.arch(),
+         "NVRTC {} cannot compile for {}: {}\n{}", library_.description(), compilation.arch(),
          functions_->nvrtcGetErrorString(result), log);
   }
   internal::Compiled compiled;
@@ -233,6 +250,9 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   for (const std::string& name : compilation.name_expressions())
     compiled.add_lowered_names(run.lowered(name));
   compiled.set_log(log);
+  compiled.set_label(compilation.label());
+  compiled.set_arch(compilation.arch());
+  compiled.set_nvrtc_version(version_);
   return compiled;
 }
 

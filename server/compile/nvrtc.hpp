@@ -18,12 +18,7 @@ class Nvrtc {
   Nvrtc(const Nvrtc&) = delete;
   Nvrtc& operator=(const Nvrtc&) = delete;
 
-  // Differs between any two builds of the library, even of one version.
-  [[nodiscard]] const std::string& identity() const { return identity_; }
-  [[nodiscard]] const std::string& description() const { return description_; }
-
-  // The folder of the CUDA headers that go with it. Empty if there is none.
-  [[nodiscard]] const std::string& toolkit_headers() const { return toolkit_headers_; }
+  [[nodiscard]] const internal::CompilerLibrary& library() const { return library_; }
 
   // Safe from any thread.
   [[nodiscard]] internal::Compiled compile(const internal::Compilation& compilation) const;
@@ -34,9 +29,8 @@ class Nvrtc {
 
   std::unique_ptr<Functions> functions_;
   bool has_own_cache_ = false;
-  std::string identity_;
-  std::string description_;
-  std::string toolkit_headers_;
+  std::string version_;
+  internal::CompilerLibrary library_;
 };
 
 }  // namespace permuted

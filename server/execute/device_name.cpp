@@ -1,7 +1,5 @@
 #include "server/execute/device_name.hpp"
 
-#include <algorithm>
-
 #include "core/error.hpp"
 
 namespace permuted {
@@ -18,28 +16,19 @@ DeviceName::DeviceName(std::string_view text)
   }
 }
 
-std::optional<DeviceInfo> DeviceName::pick(std::span<const DeviceInfo> devices,
-                                           std::string_view why_none) const {
+std::optional<DeviceInfo> DeviceName::pick(const internal::Inventory& inventory) const {
+  const auto& devices = inventory.devices();
   if (is_cpu() || (is_auto() && devices.empty())) return std::nullopt;
-  const auto device = std::ranges::find_if(devices, [&](const DeviceInfo& each) {
-    return is_auto() || text_ == each.uuid || text_ == name_of(each);
-  });
-  if (device != devices.end()) return *device;
+  for (int ordinal = 0; ordinal < devices.size(); ++ordinal) {
+    const v1::GetStatusResponse::Device& each = devices[ordinal];
+    if (is_auto() || text_ == each.uuid() || text_ == each.name())
+      return DeviceInfo{ordinal, each.model(), each.uuid(), each.arch(), each.memory_bytes()};
+  }
   fail(Code::kFailedPrecondition, "device: there is no {}: {}", in_quotes(text_),
-       devices.empty() ? std::string(why_none)
-                       : fmt::format("the GPUs are cuda:0 to {}", name_of(devices.back())));
+       devices.empty() ? inventory.why_none()
+                       : "the GPUs are cuda:0 to " + devices.rbegin()->name());
 }
 
 std::string name_of(const DeviceInfo& device) { return fmt::format("cuda:{}", device.ordinal); }
-
-v1::GetStatusResponse::Device to_wire(const DeviceInfo& device) {
-  v1::GetStatusResponse::Device message;
-  message.set_name(name_of(device));
-  message.set_model(device.model);
-  message.set_uuid(device.uuid);
-  message.set_arch(device.arch);
-  message.set_memory_bytes(device.memory_bytes);
-  return message;
-}
 
 }  // namespace permuted

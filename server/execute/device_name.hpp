@@ -1,9 +1,8 @@
 #pragma once
 
-#include <permuted/v1/kernel_service.pb.h>
+#include <permuted/internal/messages.pb.h>
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,10 +18,8 @@ class DeviceName {
   [[nodiscard]] bool is_cpu() const { return text_ == "cpu"; }
   [[nodiscard]] bool is_auto() const { return text_ == "auto"; }
 
-  // The GPU meant, or nothing for the CPU, which "auto" means if there is no GPU. `why_none`
-  // explains an empty list.
-  [[nodiscard]] std::optional<DeviceInfo> pick(std::span<const DeviceInfo> devices,
-                                               std::string_view why_none) const;
+  // The GPU meant, or nothing for the CPU, which "auto" means if there is no GPU.
+  [[nodiscard]] std::optional<DeviceInfo> pick(const internal::Inventory& inventory) const;
 
  private:
   std::string text_;
@@ -30,7 +27,5 @@ class DeviceName {
 
 // "cuda:N"
 std::string name_of(const DeviceInfo& device);
-
-v1::GetStatusResponse::Device to_wire(const DeviceInfo& device);
 
 }  // namespace permuted

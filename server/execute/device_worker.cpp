@@ -10,14 +10,12 @@
 #include "server/compile/job_loop.hpp"
 #include "server/execute/device_name.hpp"
 #include "server/execute/host_data.hpp"
+#include "server/execute/inventory.hpp"
+#include "server/execute/round_trip.hpp"
 #include "server/execute/timing_job.hpp"
 
 namespace permuted {
 namespace {
-
-void report_devices(internal::Result& result) {
-  for (const DeviceInfo& device : list_devices()) *result.add_devices() = to_wire(device);
-}
 
 // The front has checked the size.
 template <class Handle>
@@ -99,10 +97,13 @@ void execute(const internal::Job::Execute& job, int device, internal::Result& re
 void run_device_worker(const std::string& uuid) {
   std::optional<int> device;
   serve_jobs([&](const internal::Job& job, internal::Result& result) {
-    if (job.has_list_devices()) return report_devices(result);
+    if (job.has_list_devices()) {
+      *result.mutable_inventory() = take_inventory();
+      return;
+    }
     try {
       if (!device) {
-        const int ordinal = DeviceName(uuid).pick(list_devices(), "it has gone").value().ordinal;
+        const int ordinal = DeviceName(uuid).pick(take_inventory()).value().ordinal;
         use_device(ordinal);
         device = ordinal;
       }

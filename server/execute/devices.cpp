@@ -1,7 +1,5 @@
 #include "server/execute/devices.hpp"
 
-#include <permuted/error.hpp>
-
 namespace permuted {
 namespace {
 
@@ -11,58 +9,56 @@ constexpr auto kRetryProbeAfter = 30s;
 
 }  // namespace
 
-Devices::Devices(asio::io_context& io, asio::thread_pool& background)
+Devices::Devices(asio::io_context& io, asio::thread_pool& background, const PoolLimits& limits)
     : io_(io),
       background_(background),
+      limits_(limits),
+      probing_(io, 1),
       prober_(io, background,
-              {.role = "device", .arguments = {"device"}, .max_waiting = 4096, .time_limit = 60s}) {
+              {.role = "device",
+               .arguments = {"device"},
+               .limits = {.time = limits.time},
+               .time_flag = "--device-timeout"}) {}
+
+bool Devices::is_inventory_current() const {
+  return !inventory_.devices().empty() || std::chrono::steady_clock::now() < probe_again_;
 }
 
-Task<Devices::Inventory> Devices::inventory() {
-  if (!inventory_.devices.empty() || std::chrono::steady_clock::now() < probe_again_)
-    co_return inventory_;
+// A worker that dies fails the call: only the driver's own word may send "auto" to the CPU.
+Task<internal::Inventory> Devices::inventory() {
+  if (is_inventory_current()) co_return inventory_;
+  const Semaphore::Permit only_one = co_await probing_.acquire();
+  if (is_inventory_current()) co_return inventory_;
   internal::Job job;
   job.mutable_list_devices();
-  Inventory found;
-  try {
-    const internal::Result result = co_await prober_.run(std::move(job));
-    for (const v1::GetStatusResponse::Device& device : result.devices()) {
-      found.devices.push_back({static_cast<int>(found.devices.size()), device.model(),
-                               device.uuid(), device.arch(), device.memory_bytes()});
-    }
-    if (found.devices.empty()) found.why_none = "the driver shows no GPU";
-  } catch (const Error& error) {
-    // Only the driver's own word may send "auto" to the CPU, not a worker that was killed.
-    if (error.code() != Code::kFailedPrecondition) throw;
-    found.why_none = error.what();
-  }
+  const internal::Result result = co_await prober_.run(std::move(job));
   prober_.dismiss_idle();
   probe_again_ = std::chrono::steady_clock::now() + kRetryProbeAfter;
-  inventory_ = found;
-  co_return found;
+  inventory_ = result.inventory();
+  co_return inventory_;
 }
 
 Task<std::optional<DeviceInfo>> Devices::pick(DeviceName name) {
   if (name.is_cpu()) co_return std::nullopt;
-  const Inventory found = co_await inventory();
-  co_return name.pick(found.devices, found.why_none);
+  const internal::Inventory found = co_await inventory();
+  co_return name.pick(found);
 }
 
 Task<internal::Result> Devices::run(const DeviceInfo& device, internal::Job job) {
   const WorkerPool::Settings settings{.role = name_of(device),
                                       .arguments = {"device", device.uuid},
-                                      .max_waiting = 256,
-                                      .time_limit = 300s};
+                                      .limits = limits_,
+                                      .waiting_flag = "--max-waiting-executes",
+                                      .time_flag = "--device-timeout"};
   return pools_.try_emplace(settings.role, io_, background_, settings)
       .first->second.run(std::move(job));
 }
 
-std::vector<std::pair<std::string, pid_t>> Devices::workers() const {
-  std::vector<std::pair<std::string, pid_t>> found;
-  for (const auto& [name, pool] : pools_) {
-    for (const pid_t pid : pool.pids()) found.emplace_back(name, pid);
-  }
-  return found;
+std::vector<WorkerPool::Figures> Devices::figures() {
+  std::vector<WorkerPool::Figures> all;
+  all.reserve(pools_.size());
+  for (auto& [name, pool] : pools_) all.push_back(pool.figures());
+  return all;
 }
 
 }  // namespace permuted

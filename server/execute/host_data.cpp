@@ -1,6 +1,6 @@
 #include "server/execute/host_data.hpp"
 
-#include <list>
+#include <cuda.h>
 
 #include "client/wire.hpp"
 #include "core/addresses.hpp"
@@ -21,7 +21,14 @@ void check_handle(std::string_view field, const std::string& handle) {
            CU_IPC_HANDLE_SIZE);
 }
 
-void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data) {
+void check_inline_size(std::string_view what, Int bytes, Int max_bytes) {
+  if (bytes <= max_bytes) return;
+  fail(Code::kResourceExhausted,
+       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel", what,
+       bytes, max_bytes);
+}
+
+void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data, Int max_bytes) {
   check_offset("inline_data.source_offset", data.source_offset(), problem.dtype);
   check_within_buffer("inline_data.source", problem.source.span, data.source_offset(),
                       data.source().size());
@@ -31,11 +38,8 @@ void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data
     const std::string field = fmt::format("inline_data.{}", operands.at(i).name);
     check_within_buffer(field, {0, operands.at(i).bytes}, 0, operands_in(data).at(i)->size());
   }
-  if (problem.destination.span.bytes() > kMaxInlineBytes) {
-    fail(Code::kResourceExhausted,
-         "the destination spans {} bytes, over the inline limit of {}; use CUDA IPC or GetKernel",
-         problem.destination.span.bytes(), kMaxInlineBytes);
-  }
+  check_inline_size("inline_data.source: it has", std::ssize(data.source()), max_bytes);
+  check_inline_size("the destination spans", problem.destination.span.bytes(), max_bytes);
 }
 
 void check_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc) {
@@ -54,7 +58,7 @@ void check_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc) {
 
 }  // namespace
 
-Problem prepare_execute(v1::ExecuteRequest& request) {
+Problem prepare_execute(v1::ExecuteRequest& request, Int max_inline_bytes) {
   v1::Problem& message = *request.mutable_problem();
   message.clear_source_alignment();
   message.clear_destination_alignment();
@@ -70,7 +74,7 @@ Problem prepare_execute(v1::ExecuteRequest& request) {
     message.set_destination_alignment(problem.destination.alignment =
                                           alignment_of(request.ipc().destination().offset()));
   } else {
-    check_inline(problem, request.inline_data());
+    check_inline(problem, request.inline_data(), max_inline_bytes);
   }
   return problem;
 }
@@ -97,32 +101,6 @@ Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inlin
           data.bias().data(),
           data.source_pages().data(),
           data.destination_pages().data()};
-}
-
-void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch) {
-  std::list<DeviceBuffer> buffers;
-  const auto place = [&](const void* pointer, const Span& span, bool is_read) {
-    const Int origin = round_up(-span.begin, kFullAlignment);
-    const DeviceBuffer& buffer = buffers.emplace_back(origin + span.end);
-    if (is_read && span.bytes() > 0)
-      buffer.upload(origin + span.begin,
-                    std::span(static_cast<const std::byte*>(pointer) + span.begin, span.bytes()));
-    return as_pointer(buffer.address() + origin);
-  };
-  const Span& to = problem.destination.span;
-  const bool keeps_bytes =
-      to.bytes() != problem.bytes() || problem.stages.has_pages || problem.stages.in_place;
-  Pointers device{place(host.destination, to, keeps_bytes)};
-  device.source =
-      problem.stages.in_place ? device.destination : place(host.source, problem.source.span, true);
-  for (const OperandFacts& operand : operands_of(problem)) {
-    if (operand.bytes > 0)
-      device.*operand.pointer = place(host.*operand.pointer, {0, operand.bytes}, true);
-  }
-  launch(device, nullptr);
-  buffers.front().download(
-      round_up(-to.begin, kFullAlignment) + to.begin,
-      std::span(static_cast<std::byte*>(host.destination) + to.begin, to.bytes()));
 }
 
 }  // namespace permuted

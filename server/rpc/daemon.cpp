@@ -1,16 +1,15 @@
 #include "server/rpc/daemon.hpp"
 
 #include <fcntl.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <boost/asio/signal_set.hpp>
 
 #include "client/private_daemon.hpp"
 #include "core/error.hpp"
+#include "server/rpc/host.hpp"
 #include "server/rpc/http_server.hpp"
 
 namespace permuted {
@@ -18,8 +17,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-
-constexpr auto kDrainTime = 25s;
 
 // One lock, held for life, decides who serves a path and who may unlink it. The lock's file is
 // never removed, or two daemons could each hold a lock of that name.
@@ -47,7 +44,7 @@ struct Listener {
 
 std::vector<Listener> open_listeners(DaemonSettings& settings) {
   if (settings.token.empty() && !std::ranges::all_of(settings.addresses, &Address::is_unix)) {
-    reject("--listen: TCP needs a token, on loopback too; set PERMUTED_TOKEN");
+    reject("--listen: TCP needs a token, on loopback too; set PERMUTED_TOKEN or --token-file");
   }
   std::vector<Listener> listeners;
   for (Address& address : settings.addresses) {
@@ -60,17 +57,19 @@ std::vector<Listener> open_listeners(DaemonSettings& settings) {
 }
 
 // Returns true in the child. It logs beside its first Unix socket.
-bool detach(const DaemonSettings& settings) {
+bool detach(DaemonSettings& settings) {
   const pid_t child = fork();
   if (child < 0) fail(Code::kResourceExhausted, "cannot detach: {}", system_message(errno));
   if (child > 0) return false;
   setsid();
   const auto unix_socket = std::ranges::find_if(settings.addresses, &Address::is_unix);
   const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
-  const Descriptor log(unix_socket == settings.addresses.end()
-                           ? -1
-                           : open((unix_socket->path + ".log").c_str(),
-                                  O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+  const std::string path =
+      unix_socket == settings.addresses.end() ? "" : unix_socket->path + ".log";
+  // Workers and crashes write there too, through standard error.
+  const Descriptor log(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (log) settings.log.path = path;
   dup2(nothing.get(), STDIN_FILENO);
   dup2(nothing.get(), STDOUT_FILENO);
   dup2(log ? log.get() : nothing.get(), STDERR_FILENO);
@@ -79,15 +78,17 @@ bool detach(const DaemonSettings& settings) {
   return true;
 }
 
-void prepare_process() {
+void prepare_process(DaemonSettings& settings) {
   std::signal(SIGPIPE, SIG_IGN);
   // A cache over the file size limit must be a failed write, not our end.
   std::signal(SIGXFSZ, SIG_IGN);
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("permuted"));
+  start_logging(settings.log);
+  // Connections must leave descriptors for workers and the cache.
+  const Int room = raise_descriptor_limit() * 3 / 4 / std::ssize(settings.addresses);
+  if (room < settings.traffic.connections) {
+    spdlog::warn("the limit on open files leaves room for only {} connections (ulimit -n)", room);
+    settings.traffic.connections = static_cast<int>(room);
+  }
 }
 
 class Daemon {
@@ -95,8 +96,8 @@ class Daemon {
   explicit Daemon(const DaemonSettings& settings)
       : settings_(settings),
         service_(io_, settings, [this] { stop("asked to"); }),
-        router_(io_, service_, settings),
-        http_(io_, router_),
+        router_(service_, traffic_, settings),
+        http_(io_, router_, traffic_, settings.traffic),
         signals_(io_, SIGTERM, SIGINT) {}
 
   // The process ends in here, so that no unfinished request is unwound.
@@ -106,10 +107,12 @@ class Daemon {
     if (settings_.idle_exit > 0s) start_detached(io_, stop_when_idle());
     for (const Address& address : settings_.addresses)
       spdlog::info("listening on {}", to_string(address));
+    notify_service_manager("READY=1");
     io_.run();
     for (const Address& address : settings_.addresses) {
       if (address.is_unix()) unlink(address.path.c_str());
     }
+    finish_logging();
     std::quick_exit(EXIT_SUCCESS);
   }
 
@@ -117,13 +120,15 @@ class Daemon {
   void stop(std::string_view why) {
     if (std::exchange(is_stopping_, true)) return;
     spdlog::info("stopping: {}", why);
+    notify_service_manager("STOPPING=1");
     router_.start_draining();
     start_detached(io_, drain());
   }
 
   Task<void> drain() {
-    const Clock::time_point deadline = Clock::now() + kDrainTime;
+    const Clock::time_point deadline = Clock::now() + settings_.drain_time;
     while (http_.is_busy() && Clock::now() < deadline) co_await sleep_for(2ms);
+    if (http_.is_busy()) spdlog::warn("leaving calls unanswered (--drain-timeout)");
     io_.stop();
   }
 
@@ -138,6 +143,7 @@ class Daemon {
 
   const DaemonSettings& settings_;
   asio::io_context io_{1};
+  Traffic traffic_;
   Service service_;
   Router router_;
   HttpServer http_;
@@ -150,7 +156,7 @@ class Daemon {
 void run_daemon(DaemonSettings settings) {
   std::vector<Listener> listeners = open_listeners(settings);
   if (settings.detaches && !detach(settings)) return;
-  prepare_process();
+  prepare_process(settings);
   Daemon(settings).run(listeners);
 }
 

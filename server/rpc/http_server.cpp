@@ -9,8 +9,11 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <random>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
+#include "server/rpc/watchdog.hpp"
 
 namespace permuted {
 namespace {
@@ -23,92 +26,111 @@ using Socket = asio::basic_stream_socket<Protocol, asio::io_context::executor_ty
 using Parser = http::request_parser<http::string_body>;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kKeepAlive = 120s;
-constexpr auto kHeadTime = 10s;
 constexpr auto kLingerTime = 2s;
+// Connections over the limit are held only to be told so. Any beyond these wait in the kernel.
+constexpr int kMaxSurplus = 64;
+constexpr auto kSurplusHeadTime = 1s;
+constexpr std::size_t kMaxIdBytes = 128;
 // Beast reads no more at once than its buffer has room for.
 constexpr std::size_t kHeadReadBytes = 2 * kKiB;
 constexpr std::size_t kBodyReadBytes = 64 * kKiB;
-
-Clock::duration transfer_time(std::uint64_t bytes) {
-  return 30s + std::chrono::seconds(bytes / kMiB);
-}
+// Beast would otherwise gather a chunk's size line or a trailer of any length.
+constexpr std::size_t kMaxBufferBytes = 2 * kBodyReadBytes;
 
 template <class Text>
 std::string_view as_view(const Text& text) {
   return {text.data(), text.size()};
 }
 
-std::string head_of(const Reply& reply, bool keeps_alive) {
+std::string head_of(const Reply& reply, std::string_view id, bool keeps_alive) {
   return fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}Connection: {}\r\n\r\n",
+      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nX-Request-Id: {}\r\n{}"
+      "Connection: {}\r\n\r\n",
       reply.status, as_view(http::obsolete_reason(http::int_to_status(reply.status))),
-      reply.content_type, reply.body.size(),
-      reply.status == 405   ? "Allow: POST\r\n"
-      : reply.status == 401 ? "WWW-Authenticate: Bearer\r\n"
-                            : "",
+      reply.content_type, reply.body.size(), id, reply.extra_header,
       keeps_alive ? "keep-alive" : "close");
 }
 
-Reply unreadable(error_code error, Int max_body_bytes) {
-  if (error != http::error::body_limit)
-    return error_reply({Code::kInvalidArgument, "HTTP: " + error.message()});
-  return error_reply(
-      {Code::kResourceExhausted,
-       fmt::format("body: it is over this method's limit of {} bytes", max_body_bytes)});
+std::string host_at_other_end(const Socket& socket) {
+  error_code error;
+  const Protocol::endpoint end = socket.remote_endpoint(error);
+  std::array<char, NI_MAXHOST> host{};
+  if (!error)
+    getnameinfo(end.data(), end.size(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
 }
 
 }  // namespace
 
 // One connection: its requests, one after another.
-class HttpServer::Session : public std::enable_shared_from_this<Session> {
+class HttpServer::Session {
  public:
-  Session(HttpServer& server, Socket socket, bool is_unix)
+  // It adds itself to `count`.
+  Session(HttpServer& server, Socket socket, bool is_unix, bool is_surplus, int& count)
       : server_(server),
         socket_(std::move(socket)),
-        watchdog_(server.io_),
+        watchdog_(server.io_, [this] { give_up(); }),
+        in_listener_(count),
+        in_traffic_(server.traffic_.connections),
         is_unix_(is_unix),
-        peer_user_(is_unix ? peer_user(socket_.native_handle()) : std::nullopt) {}
+        is_surplus_(is_surplus),
+        peer_user_(is_unix ? peer_user(socket_.native_handle()) : std::nullopt),
+        peer_(peer_user_ ? fmt::format("uid:{}", *peer_user_) : host_at_other_end(socket_)) {}
 
-  static Task<void> run(std::shared_ptr<Session> self) {
+  static Task<void> run(std::unique_ptr<Session> self) {
     try {
-      while (co_await self->serve_one()) {
-      }
+      // A connection that has not yet sent anything is not one that is kept alive.
+      for (auto patience = self->head_time(); co_await self->serve_one(patience);)
+        patience = self->server_.limits_.keep_alive;
       co_await self->linger();
-    } catch (const std::exception& exception) {
-      spdlog::debug("a connection ended: {}", exception.what());
+    } catch (const std::exception&) {
+      // This is how most connections end: the peer has closed it, or was too slow.
     }
   }
 
  private:
+  struct Request {
+    std::string id;
+    std::string_view method;
+    Clock::time_point start;
+  };
+
   // Returns whether the connection can take another request.
-  Task<bool> serve_one() {
+  Task<bool> serve_one(std::chrono::milliseconds patience) {
     if (buffer_.size() == 0) {
-      allow(kKeepAlive);
+      allow(patience, Socket::shutdown_both);
       buffer_.commit(
           co_await socket_.async_read_some(buffer_.prepare(kHeadReadBytes), asio::use_awaitable));
     }
     Parser parser;
     parser.body_limit(std::numeric_limits<std::uint64_t>::max());
-    allow(kHeadTime);
+    allow(head_time(), Socket::shutdown_receive);
     error_code error;
     co_await http::async_read_header(socket_, buffer_, parser,
                                      asio::redirect_error(asio::use_awaitable, error));
-    if (error) co_return co_await send(unreadable(error, 0), false);
+    const RequestHead head = head_of_request(parser.get());
+    const Request request{server_.request_id(as_view(parser.get()["X-Request-Id"])),
+                          Router::method_at(head.path), Clock::now()};
+    if (error) {
+      Reply reply = unreadable(error, "head", head_time(), "--header-timeout");
+      co_return co_await send(request, std::move(reply), false);
+    }
 
-    std::variant<Router::Call, Reply> verdict =
-        server_.router_.admit(head_of_request(parser.get()));
+    std::variant<Router::Call, Reply> verdict = server_.router_.admit(head);
     if (auto* reply = std::get_if<Reply>(&verdict))
-      co_return co_await send(std::move(*reply), parser.is_done() && parser.keep_alive());
-    const Router::Call call = std::get<Router::Call>(verdict);
+      co_return co_await send(request, std::move(*reply), parser.is_done() && parser.keep_alive());
+    const Router::Call& call = std::get<Router::Call>(verdict);
     const Counted counted(server_.calls_);
-    if (!parser.is_done()) error = co_await read_body(parser, call.max_body_bytes);
-    if (error) co_return co_await send(unreadable(error, call.max_body_bytes), false);
+    std::optional<Reply> refusal;
+    if (!parser.is_done()) refusal = co_await read_body(parser, call);
+    if (refusal) co_return co_await send(request, std::move(*refusal), false);
 
-    watchdog_.cancel();
-    Reply reply = co_await server_.router_.answer(call, std::move(parser.get().body()));
+    watchdog_.rest();
+    Task<Reply> answering = server_.router_.answer(call, std::move(parser.get().body()));
+    Reply reply = co_await std::move(answering);
+    call.caller.buffers->cover(std::ssize(reply.body));
     server_.last_call_ = Clock::now();
-    co_return co_await send(std::move(reply), parser.keep_alive());
+    co_return co_await send(request, std::move(reply), parser.keep_alive());
   }
 
   [[nodiscard]] RequestHead head_of_request(const Parser::value_type& request) const {
@@ -121,35 +143,61 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
             .timeout_ms = as_view(request["Connect-Timeout-Ms"]),
             .has_origin = request.count(http::field::origin) > 0,
             .is_unix = is_unix_,
-            .peer_user = peer_user_};
+            .peer_user = peer_user_,
+            .is_surplus = is_surplus_};
   }
 
-  Task<error_code> read_body(Parser& parser, std::uint64_t max_bytes) {
-    if (parser.content_length().value_or(0) > max_bytes) co_return http::error::body_limit;
-    const std::uint64_t bytes = parser.content_length().value_or(max_bytes);
-    parser.body_limit(max_bytes);
-    allow(transfer_time(bytes));
-    if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
-      const std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
-      co_await asio::async_write(socket_, asio::buffer(go_on), asio::use_awaitable);
-    }
+  // Returns the refusal, if there is one.
+  Task<std::optional<Reply>> read_body(Parser& parser, const Router::Call& call) {
+    const std::uint64_t stated = parser.content_length().value_or(0);
+    const auto time = transfer_time(parser.chunked() ? call.max_body_bytes : stated);
     error_code error;
-    // A small body has usually come with its head.
-    parser.eager(true);
-    if (buffer_.size() > 0) buffer_.consume(parser.put(buffer_.data(), error));
-    if (error == http::error::need_more) error = {};
-    if (error || parser.is_done()) co_return error;
-    buffer_.reserve(std::min<std::uint64_t>(bytes, kBodyReadBytes));
-    co_await http::async_read(socket_, buffer_, parser,
-                              asio::redirect_error(asio::use_awaitable, error));
-    co_return error;
+    try {
+      call.make_room_for(stated);
+      parser.body_limit(call.max_body_bytes);
+      allow(time, Socket::shutdown_receive);
+      if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
+        allow(time, Socket::shutdown_both);
+        const std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
+        co_await asio::async_write(socket_, asio::buffer(go_on), asio::use_awaitable);
+        allow(time, Socket::shutdown_receive);
+      }
+      // A small body has usually come with its head.
+      parser.eager(true);
+      if (buffer_.size() > 0) buffer_.consume(parser.put(buffer_.data(), error));
+      if (error == http::error::need_more) error = {};
+      while (!error && !parser.is_done()) {
+        buffer_.reserve(parser.chunked() ? kBodyReadBytes : std::min(stated, kBodyReadBytes));
+        co_await http::async_read_some(socket_, buffer_, parser,
+                                       asio::redirect_error(asio::use_awaitable, error));
+        call.make_room_for(parser.get().body().size());
+      }
+      if (error == http::error::body_limit) call.make_room_for(call.max_body_bytes + 1);
+    } catch (const Error& refusal) {
+      co_return error_reply(refusal);
+    }
+    if (error) co_return unreadable(error, "body", time, "--body-timeout");
+    co_return std::nullopt;
   }
 
-  // Returns `keeps_alive`.
-  Task<bool> send(Reply reply, bool keeps_alive) {
-    const std::string head = head_of(reply, keeps_alive);
+  [[nodiscard]] Reply unreadable(error_code error, std::string_view part,
+                                 std::chrono::milliseconds time, std::string_view flag) const {
+    if (!is_late_) return error_reply({Code::kInvalidArgument, "HTTP: " + error.message()});
+    return error_reply({Code::kDeadlineExceeded, fmt::format("{}: it did not arrive within {} ({})",
+                                                             part, format_seconds(time), flag)},
+                       408);
+  }
+
+  // Returns whether the connection stays open.
+  Task<bool> send(const Request& request, Reply reply, bool may_keep_alive) {
+    if (!reply.is_page) {
+      server_.router_.record({request.id, request.method, peer_, Clock::now() - request.start,
+                              reply.error ? &*reply.error : nullptr, reply.cache, reply.key});
+    }
+    const bool keeps_alive = may_keep_alive && !is_surplus_ && !server_.router_.is_draining();
+    const std::string head = head_of(reply, request.id, keeps_alive);
     const std::array<asio::const_buffer, 2> buffers{asio::buffer(head), asio::buffer(reply.body)};
-    allow(transfer_time(reply.body.size()));
+    allow(transfer_time(reply.body.size()), Socket::shutdown_both);
     co_await asio::async_write(socket_, buffers, asio::use_awaitable);
     co_return keeps_alive;
   }
@@ -157,26 +205,65 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
   // To close with a refused body unread would reset the connection, and could destroy our answer.
   Task<void> linger() {
     socket_.shutdown(Socket::shutdown_send);
-    allow(kLingerTime);
+    allow(kLingerTime, Socket::shutdown_both);
     while (true)
       co_await socket_.async_read_some(buffer_.prepare(kBodyReadBytes), asio::use_awaitable);
   }
 
-  // Closes the connection unless this is called again, or the watchdog is cancelled, in time.
-  void allow(Clock::duration time) {
-    watchdog_.expires_after(time);
-    watchdog_.async_wait([weak = weak_from_this()](error_code error) {
-      if (const auto self = weak.lock(); self && !error) self->socket_.close(error);
-    });
+  [[nodiscard]] std::chrono::milliseconds head_time() const {
+    return is_surplus_
+               ? std::min<std::chrono::milliseconds>(kSurplusHeadTime, server_.limits_.head_time)
+               : server_.limits_.head_time;
+  }
+
+  [[nodiscard]] std::chrono::milliseconds transfer_time(std::uint64_t bytes) const {
+    return server_.limits_.body_time + std::chrono::seconds(bytes / kMiB);
+  }
+
+  // When the time is up, reads end as if the peer had closed. With `shutdown_receive` we can still
+  // say why.
+  void allow(Clock::duration time, Socket::shutdown_type then) {
+    when_late_ = then;
+    watchdog_.allow(time);
+  }
+
+  void give_up() {
+    is_late_ = true;
+    error_code ignored;
+    if (when_late_ == Socket::shutdown_both) return void(socket_.close(ignored));
+    socket_.shutdown(when_late_, ignored);
+    // Over TCP a peer can go on sending all the same.
+    allow(kLingerTime, Socket::shutdown_both);
   }
 
   HttpServer& server_;
   Socket socket_;
-  asio::steady_timer watchdog_;
-  boost::beast::flat_buffer buffer_;
+  Watchdog watchdog_;
+  boost::beast::flat_buffer buffer_{kMaxBufferBytes};
+  Counted in_listener_;
+  Counted in_traffic_;
   bool is_unix_;
+  bool is_surplus_;
   std::optional<uid_t> peer_user_;
+  std::string peer_;
+  Socket::shutdown_type when_late_ = Socket::shutdown_both;
+  bool is_late_ = false;
 };
+
+HttpServer::HttpServer(asio::io_context& io, Router& router, Traffic& traffic,
+                       const TrafficLimits& limits)
+    : io_(io),
+      router_(router),
+      traffic_(traffic),
+      limits_(limits),
+      next_id_(std::uint64_t{std::random_device()()} << 32) {}
+
+std::string HttpServer::request_id(std::string_view offered) {
+  const auto is_plain = [](char c) { return c > ' ' && c <= '~'; };
+  if (!offered.empty() && offered.size() <= kMaxIdBytes && std::ranges::all_of(offered, is_plain))
+    return std::string(offered);
+  return fmt::format("{:016x}", next_id_++);
+}
 
 void HttpServer::serve(Descriptor listener, bool is_unix) {
   start_detached(io_, accept_all(std::move(listener), is_unix));
@@ -186,18 +273,25 @@ Task<void> HttpServer::accept_all(Descriptor listener, bool is_unix) {
   // The protocol only labels sockets that are already open.
   asio::basic_socket_acceptor<Protocol, asio::io_context::executor_type> acceptor(
       io_, Protocol(AF_UNSPEC, 0), listener.release());
+  int served = 0;
+  int surplus = 0;
+  bool was_failing = false;
   while (true) {
+    while (served >= limits_.connections && surplus >= kMaxSurplus) co_await sleep_for(2ms);
     error_code error;
     Socket socket =
         co_await acceptor.async_accept(asio::redirect_error(asio::use_awaitable, error));
-    if (!error) {
-      start_detached(io_,
-                     Session::run(std::make_shared<Session>(*this, std::move(socket), is_unix)));
+    if (!std::exchange(was_failing, error.failed()) && error)
+      spdlog::warn("cannot accept a connection: {}", error.message());
+    if (error) {
+      // Most likely there are no descriptors left, and it takes time for some to be freed.
+      co_await sleep_for(250ms);
       continue;
     }
-    // Most likely there are no descriptors left, and it takes time for some to be freed.
-    spdlog::warn("cannot accept a connection: {}", error.message());
-    co_await sleep_for(250ms);
+    const bool is_surplus = served >= limits_.connections;
+    start_detached(
+        io_, Session::run(std::make_unique<Session>(*this, std::move(socket), is_unix, is_surplus,
+                                                    is_surplus ? surplus : served)));
   }
 }
 

@@ -10,6 +10,8 @@
 namespace permuted {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // A few thousand Classes.
 constexpr Int kBlueprintBytes = 12 * kMiB;
 
@@ -18,14 +20,32 @@ Int size_of(const KernelProvider::Blueprint& blueprint) {
                           blueprint.recipe.slots.capacity() * sizeof(Slot));
 }
 
+Task<KernelProvider::Chosen> as_chosen(const Plan& plan) {
+  KernelProvider::Chosen chosen{plan, false};
+  co_return chosen;
+}
+
+// A stored winner is used only if it is one of the choices that this version would list.
+KernelProvider::Chosen pick(const ProblemClass& facts, const Target& target,
+                            const std::optional<Choice>& winner) {
+  if (winner && target.strategy.value_or(winner->strategy) == winner->strategy &&
+      is_listed(facts, target.architecture, *winner)) {
+    Plan plan = elaborate(facts, target.architecture, *winner);
+    plan.cost = CostModel(facts, target.architecture).cost(plan);
+    if (plan.blocks_per_sm > 0) return {plan, true};
+  }
+  return {choose_plan(facts, target.architecture, target.strategy), false};
+}
+
 }  // namespace
 
 KernelProvider::KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
-                               const std::filesystem::path& tuning_directory)
+                               TuningStore& tuning, std::chrono::milliseconds tuning_refresh)
     : threads_(threads),
       compiler_(compiler),
       cache_(cache),
-      tuning_(tuning_directory),
+      tuning_(tuning),
+      tuning_refresh_(tuning_refresh),
       blueprints_(kBlueprintBytes) {}
 
 Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& facts,
@@ -39,27 +59,23 @@ Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& facts
 
 Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const Target& target) {
   const std::string no_memo;
-  const Draw draw = [&] { return Chosen{plan, false}; };
+  const Draw draw = [&] { return as_chosen(plan); };
   co_return co_await obtain(no_memo, target, draw);
 }
 
 Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_key,
                                                       const Target& target, const Draw& draw) {
   Provided provided{blueprints_.find(memo_key), {}};
+  if (provided.blueprint && Clock::now() > provided.blueprint->expires)
+    provided.blueprint = nullptr;
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!provided.found.compiled) {
     const Compiler::Library* library = co_await compiler_.library();
-    if (!provided.blueprint || provided.blueprint->nvrtc_identity != library->identity) {
-      const auto make = [&, identity = library->identity] {
-        const auto [plan, is_tuned] = draw();
-        const internal::Compilation compilation =
-            generated_compilation(render_source(plan), target.architecture.name);
-        return std::make_shared<const Blueprint>(Blueprint{plan.recipe, compilation,
-                                                           plan.choice.strategy, is_tuned, identity,
-                                                           kernel_key(compilation, identity)});
-      };
+    if (!provided.blueprint || provided.blueprint->nvrtc_identity != library->identity()) {
       const int epoch = tuning_epoch_;
-      provided.blueprint = co_await offload(threads_, make);
+      Task<std::shared_ptr<const Blueprint>> making =
+          make_blueprint(target, draw, library->identity());
+      provided.blueprint = co_await std::move(making);
       if (!memo_key.empty() && epoch == tuning_epoch_)
         blueprints_.insert(memo_key, provided.blueprint, size_of(*provided.blueprint));
     }
@@ -69,24 +85,35 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
   co_return provided;
 }
 
-KernelProvider::Chosen KernelProvider::choose(const ProblemClass& facts, const Target& target) {
-  const std::optional<Choice> winner =
-      target.gpu_model.empty() ? std::nullopt : tuning_.find(facts, target.gpu_model);
-  if (winner && target.strategy.value_or(winner->strategy) == winner->strategy &&
-      is_listed(facts, target.architecture, *winner)) {
-    Plan plan = elaborate(facts, target.architecture, *winner);
-    plan.cost = CostModel(facts, target.architecture).cost(plan);
-    if (plan.blocks_per_sm > 0) return {plan, true};
-  }
-  return {choose_plan(facts, target.architecture, target.strategy), false};
+Task<std::shared_ptr<const KernelProvider::Blueprint>> KernelProvider::make_blueprint(
+    const Target& target, const Draw& draw, std::string nvrtc_identity) {
+  const Clock::time_point expires =
+      target.gpu_model.empty() ? Clock::time_point::max() : Clock::now() + tuning_refresh_;
+  const Chosen chosen = co_await draw();
+  const auto make = [&] {
+    const Plan& plan = chosen.plan;
+    internal::Compilation compilation =
+        generated_compilation(render_source(plan), target.architecture.name);
+    compilation.set_label(plan.recipe.entry);
+    return std::make_shared<const Blueprint>(
+        Blueprint{plan.recipe, compilation, plan.choice.strategy, chosen.is_tuned, nvrtc_identity,
+                  kernel_key(compilation, nvrtc_identity), expires});
+  };
+  co_return co_await offload(threads_, make);
+}
+
+Task<KernelProvider::Chosen> KernelProvider::choose(const ProblemClass& facts,
+                                                    const Target& target) {
+  std::optional<Choice> winner;
+  if (!target.gpu_model.empty()) winner = co_await tuning_.find(facts, target.gpu_model);
+  const auto plan = [&] { return pick(facts, target, winner); };
+  co_return co_await offload(threads_, plan);
 }
 
 Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu_model,
                                         double share) {
-  const auto store = [&] {
-    return tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share);
-  };
-  const bool is_saved = co_await offload(threads_, store);
+  const bool is_saved =
+      co_await tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share);
   ++tuning_epoch_;
   blueprints_.clear();
   co_return is_saved;

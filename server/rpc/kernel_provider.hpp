@@ -26,6 +26,7 @@ class KernelProvider {
     bool is_tuned;
     std::string nvrtc_identity;
     Key key;
+    std::chrono::steady_clock::time_point expires;  // Another daemon may have tuned it by then.
   };
   struct Provided {
     std::shared_ptr<const Blueprint> blueprint;
@@ -37,28 +38,31 @@ class KernelProvider {
   };
 
   KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
-                 const std::filesystem::path& tuning_directory);
+                 TuningStore& tuning, std::chrono::milliseconds tuning_refresh);
 
   Task<Provided> provide(const ProblemClass& facts, const Target& target);
   // For a Plan that the caller made.
   Task<Provided> provide(const Plan& plan, const Target& target);
 
-  // The stored winner if there is one, or else the planner's pick. Blocks; safe from any thread.
-  Chosen choose(const ProblemClass& facts, const Target& target);
+  // The stored winner if there is one, or else the planner's pick.
+  Task<Chosen> choose(const ProblemClass& facts, const Target& target);
 
-  // Returns whether the record reached the disk.
+  // Returns whether a cache took the record.
   Task<bool> store_winner(const Plan& plan, const std::string& gpu_model, double share);
 
  private:
-  using Draw = std::function<Chosen()>;
+  using Draw = std::function<Task<Chosen>()>;
 
   // `memo_key` is empty for a Plan that should not be remembered.
   Task<Provided> obtain(const std::string& memo_key, const Target& target, const Draw& draw);
+  Task<std::shared_ptr<const Blueprint>> make_blueprint(const Target& target, const Draw& draw,
+                                                        std::string nvrtc_identity);
 
   asio::thread_pool& threads_;
   Compiler& compiler_;
   KernelCache& cache_;
-  TuningStore tuning_;
+  TuningStore& tuning_;
+  std::chrono::milliseconds tuning_refresh_;
   Lru<Blueprint> blueprints_;
   int tuning_epoch_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "server/rpc/codec.hpp"
+#include "server/rpc/metrics.hpp"
 #include "server/rpc/service.hpp"
 
 namespace permuted {
@@ -21,15 +22,24 @@ struct RequestHead {
   bool has_origin = false;
   bool is_unix = false;
   std::optional<uid_t> peer_user;
+  bool is_surplus = false;  // Its connection is one too many.
 };
 
 struct Reply {
   unsigned status = 200;
   std::string_view content_type;
   std::string body;
+  std::string_view extra_header;  // A whole line, with its end.
+
+  // For the log and the metrics, which leave pages out.
+  bool is_page = false;
+  std::optional<Error> error;
+  std::string cache;
+  std::string key;
 };
 
-Reply error_reply(const Error& error);
+// The status is the code's own, unless one is given.
+Reply error_reply(const Error& error, std::optional<unsigned> status = std::nullopt);
 
 // For the I/O thread.
 class Router {
@@ -40,34 +50,45 @@ class Router {
   struct Call {
     const Method* method;
     Encoding encoding;
+    bool is_gzip;
     Caller caller;
     std::optional<std::chrono::milliseconds> timeout;
     Int max_body_bytes;
+    std::string_view body_flags;  // They set that limit.
+
+    // Throws unless the body may be this long, and holds buffers for it.
+    void make_room_for(std::uint64_t body_bytes) const;
   };
 
-  Router(asio::io_context& io, Service& service, const DaemonSettings& settings);
+  Router(Service& service, Traffic& traffic, const DaemonSettings& settings);
 
   // Decides on the head alone, so that a stranger cannot make the daemon hold a body.
-  [[nodiscard]] std::variant<Call, Reply> admit(const RequestHead& head) const;
+  [[nodiscard]] std::variant<Call, Reply> admit(const RequestHead& head);
 
   // Never throws. Past the call's timeout it answers, and lets the work finish unheard.
   Task<Reply> answer(Call call, std::string body);
 
-  // From now on /readyz fails.
+  // The name of the method at a path, or "unknown".
+  [[nodiscard]] static std::string_view method_at(std::string_view path);
+  // Logs and counts a request.
+  void record(const CallRecord& call);
+
+  // From now on /readyz and new calls fail.
   void start_draining() { is_draining_ = true; }
-  // Calls whose work goes on, answered or not.
-  [[nodiscard]] int running() const { return running_; }
+  [[nodiscard]] bool is_draining() const { return is_draining_; }
 
  private:
-  [[nodiscard]] Caller authenticate(const RequestHead& head) const;
+  [[nodiscard]] bool authenticate(const RequestHead& head) const;
+  [[nodiscard]] std::optional<Reply> page(const RequestHead& head);
   [[nodiscard]] std::variant<Call, Reply> route(const RequestHead& head) const;
   Task<Reply> invoke(Call call, std::string body);
+  Task<Reply> invoke_with_timeout(Call call, std::string body);
 
-  asio::io_context& io_;
   Service& service_;
+  Traffic& traffic_;
   const DaemonSettings& settings_;
+  Metrics metrics_;
   bool is_draining_ = false;
-  int running_ = 0;
 };
 
 }  // namespace permuted

@@ -6,7 +6,9 @@
 #include "client/wire.hpp"
 #include "core/error.hpp"
 #include "core/host_copy.hpp"
+#include "core/text.hpp"
 #include "server/execute/host_data.hpp"
+#include "server/execute/inventory.hpp"
 #include "server/rpc/explanation.hpp"
 #include "server/rpc/programs.hpp"
 #include "server/rpc/tensor_maps.hpp"
@@ -19,13 +21,32 @@ constexpr std::size_t kQuickThreads = 4;
 constexpr std::size_t kBulkThreads = 2;
 constexpr std::size_t kMaxModelBytes = 256;
 
-std::filesystem::path folder_in(const std::filesystem::path& directory, std::string_view name) {
-  return directory.empty() ? directory : directory / name;
-}
-
-void require_owner(Caller caller, std::string_view what) {
+void require_owner(const Caller& caller, std::string_view what) {
   if (!caller.is_owner)
     fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
+}
+
+void write_figures(const Service::Figures& figures, v1::GetStatusResponse& status) {
+  const auto uptime = std::chrono::system_clock::now() - figures.started;
+  status.set_uptime_seconds(std::max<Int>(0, uptime / std::chrono::seconds(1)));
+  for (const WorkerPool::Figures& pool : figures.pools) {
+    status.set_worker_restarts(status.worker_restarts() + pool.restarts);
+    for (const pid_t pid : pool.pids) {
+      v1::GetStatusResponse::Worker& worker = *status.add_workers();
+      worker.set_role(pool.role);
+      worker.set_pid(pid);
+    }
+  }
+  v1::GetStatusResponse::Cache& cache = *status.mutable_cache();
+  cache.set_disk_fault(as_utf8(figures.cache.disk_fault));
+  cache.set_memory_entries(figures.cache.memory_entries);
+  cache.set_memory_bytes(figures.cache.memory_bytes);
+  cache.set_memory_hits(figures.cache.memory_hits);
+  cache.set_disk_hits(figures.cache.disk_hits);
+  cache.set_remote_hits(figures.cache.remote_hits);
+  cache.set_compiles(figures.cache.compiles);
+  cache.set_remote(figures.remote.address);
+  cache.set_remote_fault(figures.remote.fault);
 }
 
 }  // namespace
@@ -40,11 +61,16 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
       quick_threads_(kQuickThreads),
       bulk_threads_(kBulkThreads),
       compiler_(io, quick_threads_, settings.compile_limits),
-      cache_(io, quick_threads_, compiler_, folder_in(cache_directory_, "kernels"),
-             settings.memory_cache_bytes, settings.disk_cache_bytes),
-      provider_(quick_threads_, compiler_, cache_, folder_in(cache_directory_, "tuning")),
-      devices_(io, bulk_threads_) {
-  if (!directory_fault_.empty()) spdlog::warn("caching in memory only: {}", directory_fault_);
+      remote_(io, quick_threads_, settings.remote),
+      cache_(io, quick_threads_, compiler_, remote_, cache_directory_, settings.memory_cache_bytes,
+             settings.disk_cache_bytes),
+      tuning_(quick_threads_, remote_, cache_directory_),
+      provider_(quick_threads_, compiler_, cache_, tuning_, settings.tuning_refresh),
+      devices_(io, bulk_threads_, settings.device_limits) {
+  if (!directory_fault_.empty())
+    spdlog::warn("going on without a disk cache: {}", directory_fault_);
+  // So that a wrong address or password shows in the log at once.
+  start_detached(io, remote_.ping());
 }
 
 Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_model,
@@ -56,20 +82,21 @@ Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_
     target.architecture = parse_architecture(arch);
     co_return target;
   }
-  const Devices::Inventory inventory = co_await devices_.inventory();
-  if (!inventory.devices.empty()) {
-    target.architecture = parse_architecture(inventory.devices[0].arch);
-    if (gpu_model.empty()) target.gpu_model = inventory.devices[0].model;
+  const internal::Inventory inventory = co_await devices_.inventory();
+  if (!inventory.devices().empty()) {
+    target.architecture = parse_architecture(inventory.devices(0).arch());
+    if (gpu_model.empty()) target.gpu_model = inventory.devices(0).model();
   } else if (!fallback.empty()) {
     target.architecture = parse_architecture(fallback);
   } else {
     reject("arch: name one, such as sm_90, since the daemon has no GPU to take it from ({})",
-           inventory.why_none);
+           inventory.why_none());
   }
   co_return target;
 }
 
-Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, Caller /*caller*/) {
+Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
+                                                const Caller& /*caller*/) {
   if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
     fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
          request.recipe_version(), kRecipeVersion);
@@ -87,6 +114,8 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, C
   const ProblemClass facts = classify(canonical, target.strategy.has_value());
   const KernelProvider::Provided provided = co_await provider_.provide(facts, target);
   const KernelProvider::Blueprint& blueprint = *provided.blueprint;
+  if (request.store() && provided.found.tier != "miss")
+    co_await cache_.store(blueprint.key, *provided.found.compiled);
   write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
   *response.mutable_launch() = to_wire(bind_problem(blueprint.recipe, canonical));
   response.set_cache(std::string(provided.found.tier));
@@ -97,7 +126,7 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request, C
 }
 
 Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request,
-                                                      Caller /*caller*/) {
+                                                      const Caller& /*caller*/) {
   const Key key = Key::parse(request.key());
   const KernelCache::Found found = co_await cache_.lookup(key);
   if (!found.compiled) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
@@ -107,9 +136,11 @@ Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& r
   co_return response;
 }
 
-Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, Caller caller) {
+Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Caller& caller) {
   if (request.has_ipc()) require_owner(caller, "Execute by CUDA IPC");
-  const Problem problem = prepare_execute(request);
+  const Problem problem = prepare_execute(request, settings_.traffic.inline_bytes);
+  if (!request.has_ipc())
+    caller.buffers->raise_to(caller.buffers->bytes() + problem.destination.span.bytes());
   const DeviceName name(request.device());
   const std::optional<DeviceInfo> device = co_await devices_.pick(name);
   if (request.has_ipc() && !device)
@@ -150,37 +181,38 @@ Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& dev
   response.set_cache(std::string(provided.found.tier));
 }
 
-Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, Caller /*caller*/) {
+Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
   const Problem problem = lower(from_wire(request.problem()));
   const Target target =
       co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
-  const auto describe = [&] {
-    v1::ExplainResponse response;
-    assign(response.mutable_result_shape(), problem.result_shape);
-    response.set_arch(target.architecture.name);
-    if (problem.elements() == 0) {
-      response.set_strategy("none");
-      response.add_plan("the tensor is empty, so nothing is launched");
-      return response;
-    }
-    const Canonical canonical = canonicalize(problem);
-    const ProblemClass facts = classify(canonical, target.strategy.has_value());
-    write_explanation(canonical, provider_.choose(facts, target), target, response);
-    return response;
+  v1::ExplainResponse response;
+  assign(response.mutable_result_shape(), problem.result_shape);
+  response.set_arch(target.architecture.name);
+  if (problem.elements() == 0) {
+    response.set_strategy("none");
+    response.add_plan("the tensor is empty, so nothing is launched");
+    co_return response;
+  }
+  const Canonical canonical = canonicalize(problem);
+  const ProblemClass facts = classify(canonical, target.strategy.has_value());
+  const KernelProvider::Chosen chosen = co_await provider_.choose(facts, target);
+  const std::function<void()> describe = [&] {
+    write_explanation(canonical, chosen, target, response);
   };
-  co_return co_await offload(quick_threads_, describe);
+  co_await run_on(quick_threads_, describe);
+  co_return response;
 }
 
-Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, Caller /*caller*/) {
+Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, const Caller& /*caller*/) {
   return run_tuning(request, io_, quick_threads_, provider_, devices_);
 }
 
 Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapRequest& request,
-                                                         Caller /*caller*/) {
+                                                         const Caller& /*caller*/) {
   co_return answer_tensor_map(request);
 }
 
-Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, Caller caller) {
+Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, const Caller& caller) {
   require_owner(caller, "Compile");
   const std::string none;
   const Target target = co_await target_of(request.arch(), none, none, none);
@@ -189,41 +221,45 @@ Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, Caller c
 }
 
 Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,
-                                                Caller /*caller*/) {
+                                                const Caller& /*caller*/) {
   v1::GetStatusResponse response;
   response.set_version(PERMUTED_VERSION);
   response.set_pid(getpid());
   response.set_requests(requests_);
-  for (const Address& address : settings_.addresses) response.add_addresses(to_string(address));
+  for (const Address& address : settings_.addresses)
+    response.add_addresses(as_utf8(to_string(address)));
+  const Compiler::Library* nvrtc = nullptr;
   try {
-    const Compiler::Library* library = co_await compiler_.library();
-    response.set_nvrtc(library->description);
+    nvrtc = co_await compiler_.library();
   } catch (const Error& error) {
     response.set_nvrtc_fault(error.what());
   }
-  const Devices::Inventory inventory = co_await devices_.inventory();
-  response.set_device_fault(inventory.why_none);
-  for (const DeviceInfo& device : inventory.devices) *response.add_devices() = to_wire(device);
-
-  std::vector<std::pair<std::string, pid_t>> workers = devices_.workers();
-  std::ranges::copy(compiler_.workers(), std::back_inserter(workers));
-  for (const auto& [role, pid] : workers) {
-    v1::GetStatusResponse::Worker& worker = *response.add_workers();
-    worker.set_role(role);
-    worker.set_pid(pid);
+  internal::Inventory inventory;
+  try {
+    inventory = co_await devices_.inventory();
+  } catch (const Error& error) {
+    inventory.set_why_none(error.what());
   }
-  v1::GetStatusResponse::Cache& cache = *response.mutable_cache();
-  cache.set_directory(cache_directory_);
-  cache.set_disk_fault(directory_fault_.empty() ? cache_.disk_fault() : directory_fault_);
-  cache.set_memory_entries(cache_.memory().size());
-  cache.set_memory_bytes(cache_.memory().bytes());
-  cache.set_memory_hits(cache_.counts().memory_hits);
-  cache.set_disk_hits(cache_.counts().disk_hits);
-  cache.set_compiles(cache_.counts().compiles);
+  write_health(inventory, nvrtc, response);
+  co_await remote_.ping();
+  write_figures(figures(), response);
+  const auto is_read_only = [&] {
+    return access(cache_directory_.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
+  };
+  response.mutable_cache()->set_directory(as_utf8(cache_directory_.string()));
+  const bool cannot_write = co_await offload(quick_threads_, is_read_only);
+  response.mutable_cache()->set_is_read_only(cannot_write);
   co_return response;
 }
 
-Task<v1::StopResponse> Service::stop(v1::StopRequest& /*request*/, Caller caller) {
+Service::Figures Service::figures() {
+  Figures all{cache_.figures(), remote_.figures(), devices_.figures(), started_};
+  if (!directory_fault_.empty()) all.cache.disk_fault = directory_fault_;
+  std::ranges::move(compiler_.figures(), std::back_inserter(all.pools));
+  return all;
+}
+
+Task<v1::StopResponse> Service::stop(v1::StopRequest& /*request*/, const Caller& caller) {
   require_owner(caller, "Stop");
   on_stop_();
   co_return v1::StopResponse();

@@ -3,36 +3,48 @@
 #include "server/execute/devices.hpp"
 #include "server/rpc/kernel_provider.hpp"
 #include "server/rpc/settings.hpp"
+#include "server/rpc/traffic.hpp"
 
 namespace permuted {
 
 // Who sent a request.
 struct Caller {
-  bool is_owner = false;  // The daemon's own user, on a Unix socket.
+  bool is_owner = false;                 // The daemon's own user, on a Unix socket.
+  std::shared_ptr<Reservation> buffers;  // It lasts until both the work and the reply have ended.
 };
 
 // The methods of KernelService, knowing nothing of HTTP. For the I/O thread. It must last as long
 // as the process, since work on its threads refers to it.
 class Service {
  public:
+  struct Figures {
+    KernelCache::Figures cache;
+    RemoteStore::Figures remote;
+    std::vector<WorkerPool::Figures> pools;
+    std::chrono::system_clock::time_point started;
+  };
+
   // `on_stop` is called when the owner asks the daemon to stop.
   Service(asio::io_context& io, const DaemonSettings& settings, std::function<void()> on_stop);
 
-  Task<v1::GetKernelResponse> get_kernel(v1::GetKernelRequest& request, Caller caller);
-  Task<v1::LookupKernelResponse> lookup_kernel(v1::LookupKernelRequest& request, Caller caller);
-  Task<v1::ExecuteResponse> execute(v1::ExecuteRequest& request, Caller caller);
-  Task<v1::ExplainResponse> explain(v1::ExplainRequest& request, Caller caller);
-  Task<v1::TuneResponse> tune(v1::TuneRequest& request, Caller caller);
-  Task<v1::PlanTensorMapResponse> plan_tensor_map(v1::PlanTensorMapRequest& request, Caller caller);
-  Task<v1::CompileResponse> compile(v1::CompileRequest& request, Caller caller);
-  Task<v1::GetStatusResponse> get_status(v1::GetStatusRequest& request, Caller caller);
-  Task<v1::StopResponse> stop(v1::StopRequest& request, Caller caller);
+  Task<v1::GetKernelResponse> get_kernel(v1::GetKernelRequest& request, const Caller& caller);
+  Task<v1::LookupKernelResponse> lookup_kernel(v1::LookupKernelRequest& request,
+                                               const Caller& caller);
+  Task<v1::ExecuteResponse> execute(v1::ExecuteRequest& request, const Caller& caller);
+  Task<v1::ExplainResponse> explain(v1::ExplainRequest& request, const Caller& caller);
+  Task<v1::TuneResponse> tune(v1::TuneRequest& request, const Caller& caller);
+  Task<v1::PlanTensorMapResponse> plan_tensor_map(v1::PlanTensorMapRequest& request,
+                                                  const Caller& caller);
+  Task<v1::CompileResponse> compile(v1::CompileRequest& request, const Caller& caller);
+  Task<v1::GetStatusResponse> get_status(v1::GetStatusRequest& request, const Caller& caller);
+  Task<v1::StopResponse> stop(v1::StopRequest& request, const Caller& caller);
 
   // For work in proportion to a tensor's size. Planning and the disk have other threads, so a cache
   // hit never waits behind it.
   asio::thread_pool& bulk_threads() { return bulk_threads_; }
 
   void count_request() { ++requests_; }
+  [[nodiscard]] Figures figures();
 
  private:
   // With no architecture it takes the first GPU's, and with no GPU either `fallback`, if there is
@@ -50,10 +62,13 @@ class Service {
   asio::thread_pool quick_threads_;
   asio::thread_pool bulk_threads_;
   Compiler compiler_;
+  RemoteStore remote_;
   KernelCache cache_;
+  TuningStore tuning_;
   KernelProvider provider_;
   Devices devices_;
   std::uint64_t requests_ = 0;
+  std::chrono::system_clock::time_point started_ = std::chrono::system_clock::now();
 };
 
 }  // namespace permuted

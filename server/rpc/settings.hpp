@@ -6,9 +6,22 @@
 
 #include "client/address.hpp"
 #include "core/integers.hpp"
+#include "server/cache/remote_settings.hpp"
 #include "server/compile/limits.hpp"
+#include "server/execute/host_data.hpp"
+#include "server/rpc/log.hpp"
 
 namespace permuted {
+
+struct TrafficLimits {
+  int connections = 4096;              // For each address, so that TCP cannot crowd a socket out.
+  Int body_bytes = 4 * kMiB;           // Of a request, beside an Execute's data.
+  Int inline_bytes = kMaxInlineBytes;  // That data, and its result.
+  Int buffered_bytes = 8 * kGiB;       // Of all requests and replies together.
+  std::chrono::milliseconds head_time = std::chrono::seconds(10);
+  std::chrono::milliseconds body_time = std::chrono::seconds(30);  // And a second for each MiB.
+  std::chrono::milliseconds keep_alive = std::chrono::seconds(120);
+};
 
 struct DaemonSettings {
   std::vector<Address> addresses;
@@ -18,9 +31,17 @@ struct DaemonSettings {
   std::string cache_directory;  // Empty keeps the cache in memory only.
   Int disk_cache_bytes = 2 * kGiB;
   Int memory_cache_bytes = 256 * kMiB;
-  CompileLimits compile_limits;
+  RemoteSettings remote;
+  // How long it may take to notice what another daemon has tuned.
+  std::chrono::milliseconds tuning_refresh = std::chrono::seconds(60);
 
-  std::chrono::seconds idle_exit{0};  // Zero means never.
+  TrafficLimits traffic;
+  CompileLimits compile_limits;
+  PoolLimits device_limits{.waiting = 256, .time = std::chrono::seconds(300)};
+
+  LogSettings log;
+  std::chrono::milliseconds drain_time = std::chrono::seconds(25);
+  std::chrono::milliseconds idle_exit{0};  // Zero means never.
   bool detaches = false;
 };
 

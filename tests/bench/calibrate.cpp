@@ -169,7 +169,7 @@ void measure(decltype(&sample_plans) sample, std::size_t count, const std::vecto
   for (const std::vector<Plan>& list : plans)
     std::ranges::transform(list, std::inserter(sources, sources.end()), render_source);
   const test::TemporaryDirectory directory;
-  DiskStore store(directory / "kernels", kGiB);
+  DiskStore store(directory.path(), EntryKind::kKernel, kGiB);
   fmt::print(stderr, "compiling {} kernels\n", sources.size());
   compile_all(sources, store);
 

@@ -3,9 +3,6 @@
 //   latency CASES.jsonl..     the cases are planned and compiled; with a GPU, launches are timed
 //   too
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <fstream>
 
 #include "client/wire.hpp"
 #include "server/cli/cases.hpp"
@@ -131,20 +128,13 @@ std::vector<Permutation> highest_ranks() {
   return permutations;
 }
 
-double resident_mib(pid_t pid) {
-  std::ifstream file(fmt::format("/proc/{}/statm", pid));
-  double pages = 0;
-  file >> pages >> pages;
-  return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / kMiB;
-}
-
 // Each request names a GPU model of its own, so each is planned and remembered anew, but few
 // compile.
 void watch_memory() {
   constexpr int kRequests = 100'000;
   test::Daemon daemon;
   Connection connection = daemon.channel().connect();
-  fmt::print("front memory: idle {:.1f} MiB", resident_mib(daemon.process().pid()));
+  fmt::print("front memory: idle {:.1f} MiB", test::resident_mib(daemon.process().pid()));
   for (int i = 1; i <= kRequests; ++i) {
     v1::GetKernelRequest request =
         test::kernel_request({.dtype = "float32", .shape = {i % 100 + 2, i / 1000 + 2}});
@@ -152,7 +142,7 @@ void watch_memory() {
     const std::string body = request.SerializeAsString();
     expect_success(connection.exchange(get_kernel_request(body)));
     if (i % (kRequests / 4) == 0)
-      fmt::print(", {:.1f} after {}", resident_mib(daemon.process().pid()), i);
+      fmt::print(", {:.1f} after {}", test::resident_mib(daemon.process().pid()), i);
   }
   fmt::print(" distinct requests\n");
 }

@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
+#include <permuted/error.hpp>
+
 #include "server/cache/disk_store.hpp"
 #include "server/cache/entry.hpp"
 #include "server/cache/lru.hpp"
+#include "server/cache/remote_settings.hpp"
 #include "server/compile/compilation.hpp"
 #include "tests/support/system.hpp"
 
@@ -38,6 +41,42 @@ TEST(Entry, AnyFlipCutOrSwapIsNoticed) {
   }
 }
 
+TEST(Entry, ASignedOneNeedsItsSecretAndItsKey) {
+  const std::string entry = encode_signed_entry(key_number(1), "payload", "secret");
+  EXPECT_EQ(decode_signed_entry(key_number(1), entry, "secret"), "payload");
+  EXPECT_EQ(decode_signed_entry(key_number(1), entry, "secreu"), std::nullopt);
+  EXPECT_EQ(decode_signed_entry(key_number(2), entry, "secret"), std::nullopt);
+  for (std::size_t i = 0; i < entry.size(); ++i) {
+    std::string flipped = entry;
+    flipped[i] ^= 1;
+    EXPECT_EQ(decode_signed_entry(key_number(1), flipped, "secret"), std::nullopt) << i;
+    EXPECT_EQ(decode_signed_entry(key_number(1), entry.substr(0, i), "secret"), std::nullopt) << i;
+  }
+}
+
+TEST(RemoteServer, IsReadAsOtherClientsReadIt) {
+  const auto parts = [](std::string_view url) {
+    const RemoteServer server = parse_remote_server("url", url);
+    return server.user + " " + server.password + " " + to_string(server);
+  };
+  EXPECT_EQ(parts("redis://cache"), "  redis://cache:6379");
+  EXPECT_EQ(parts("valkey://:p@ss/w:rd@cache:1/"), " p@ss/w:rd redis://cache:1");
+  EXPECT_EQ(parts("redis://me:a%25%40b@[::1]/3"), "me a%@b redis://[::1]:6379/3");
+  EXPECT_EQ(parts("redis://word@[::1]:7"), " word redis://[::1]:7");
+  EXPECT_EQ(parts("redis://unix:7"), "  redis://unix:7");
+}
+
+TEST(RemoteServer, ErrorsNeverShowThePassword) {
+  for (const char* url :
+       {"hunter2@cache", "rediss://:hunter2@cache", "redis://:hunter2@", "redis://:hunter2",
+        "redis://:hunter2@cache:99999", "redis://:hunter2%@cache", "redis://:hunter2@cache/one"}) {
+    EXPECT_THAT([&] { parse_remote_server("url", url); },
+                testing::ThrowsMessage<Error>(testing::AllOf(
+                    testing::StartsWith("url: "), testing::Not(testing::HasSubstr("hunter2")))))
+        << url;
+  }
+}
+
 TEST(Lru, ForgetsWhatWasUsedLongestAgo) {
   Lru<int> lru(2500);
   lru.insert("a", std::make_shared<int>(1), 1000);
@@ -53,7 +92,7 @@ TEST(Lru, ForgetsWhatWasUsedLongestAgo) {
 
 TEST(DiskStore, StaysWithinItsLimitAndKeepsWhatIsUsed) {
   const test::TemporaryDirectory directory;
-  DiskStore store(directory / "kernels", 256 * kKiB);
+  DiskStore store(directory.path(), EntryKind::kKernel, 256 * kKiB);
   for (int i = 0; i < 100; ++i) {
     ASSERT_TRUE(store.write(key_number(i), std::string(8000, 'x')));
     // File times are coarse, so the order of use is spelled out.
@@ -73,8 +112,8 @@ TEST(DiskStore, StaysWithinItsLimitAndKeepsWhatIsUsed) {
 
 TEST(DiskStore, AClaimExcludesOnlyItsKeyAndOnlyWhileHeld) {
   const test::TemporaryDirectory directory;
-  DiskStore first(directory / "kernels", kMiB);
-  DiskStore second(directory / "kernels", kMiB);
+  DiskStore first(directory.path(), EntryKind::kKernel, kMiB);
+  DiskStore second(directory.path(), EntryKind::kKernel, kMiB);
   std::optional<Descriptor> held = first.try_claim(key_number(1));
   ASSERT_TRUE(held);
   EXPECT_FALSE(second.try_claim(key_number(1)));
@@ -94,7 +133,7 @@ TEST(DiskStore, NeverRemovesAFileThatItDidNotMake) {
   const test::TemporaryDirectory directory;
   fs::create_directories(directory / "kernels/ab");
   test::write_file(directory / "kernels/ab/gemm.cu", std::string(100'000, 'x'));
-  DiskStore store(directory / "kernels", 0);
+  DiskStore store(directory.path(), EntryKind::kKernel, 0);
   ASSERT_TRUE(store.write(key_number(1), "cubin"));
   store.trim();
   EXPECT_FALSE(store.read(key_number(1)));

@@ -92,17 +92,17 @@ def test_a_bad_case_is_named_by_its_line(permuted):
 
 
 def start_many(permuted):
-    clients = [permuted.start("compile", *MATRIX, "--json") for _ in range(32)]
+    clients = [permuted.start("compile", *MATRIX, "--json") for _ in range(64)]
     return [json.loads(client.communicate(timeout=120)[0])["cache"] for client in clients]
 
 
 def test_cold_clients_share_one_daemon_also_after_it_is_killed(permuted):
     assert start_many(permuted).count("miss") == 1
     first = permuted.json("status")
-    assert first["requests"] == 33
+    assert first["requests"] == 65
     os.kill(first["pid"], signal.SIGKILL)
     assert start_many(permuted).count("disk") == 1
-    assert permuted.json("status")["requests"] == 33
+    assert permuted.json("status")["requests"] == 65
 
 
 def test_the_private_daemon_is_private_and_never_loads_cuda(permuted):

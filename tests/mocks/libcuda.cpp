@@ -2,13 +2,20 @@
 // nothing. It lets CI reach the code that loads, launches and survives faults.
 //
 // An IPC handle holds the size of its allocation in its first eight bytes.
-// While the file $MOCK_CUDA_FAULT exists, a launch causes a sticky error.
-// $MOCK_CUDA_VERSION is the driver's version, such as 12040.
+//
+//   MOCK_CUDA_FAULT       While this file exists, a launch causes a sticky error.
+//   MOCK_CUDA_STEPS       A folder. Each "load", "wait", "launch" and "synchronize" is noted in its
+//                         file "trace", and then hangs for as long as a file of that name is there.
+//   MOCK_CUDA_COPY_BYTES  Each kernel copies this many bytes, which is right for one problem.
+//   MOCK_CUDA_VERSION     The driver's, such as 12040.
+//   MOCK_CUDA_MAJOR       Of the GPU's compute capability.
+//   MOCK_CUDA_INIT        What cuInit returns.
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <string>
 
@@ -26,6 +33,20 @@ std::map<std::string, CUdeviceptr> opened;
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
 void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoi(text);
+}
+
+CUresult step(const std::string& name) {
+  const char* folder = std::getenv("MOCK_CUDA_STEPS");
+  if (folder == nullptr) return sticky;
+  const std::string prefix = std::string(folder) + "/";
+  std::ofstream(prefix + "trace", std::ios::app) << name << "\n";
+  while (access((prefix + name).c_str(), F_OK) == 0) usleep(1000);
+  return sticky;
+}
 
 template <class T, class Value>
 CUresult give(T* out, Value value) {
@@ -49,10 +70,9 @@ CUresult copy(void* to, const void* from, std::size_t bytes) {
 // NOLINTBEGIN(readability-*): the names are cuda.h's
 int mock_launch_count() { return launches; }
 
-CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int* version) {
-  const char* named = std::getenv("MOCK_CUDA_VERSION");
-  return give(version, named == nullptr ? 13000 : std::stoi(named));
+  return give(version, setting("MOCK_CUDA_VERSION", 13000));
 }
 CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "CUDA_ERROR_MOCK"); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "a mock fault"); }
@@ -65,21 +85,27 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) {
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
-  return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+  return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+                         ? setting("MOCK_CUDA_MAJOR", 9)
+                         : 0);
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give_handle(context); }
 CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
 CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
+  step("load");
   return give_handle(library);
 }
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) {
   return give_handle(kernel);
 }
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, CUstream, void**, void**) {
+                        unsigned, CUstream, void** arguments, void**) {
   ++launches;
+  step("launch");
+  if (const int bytes = setting("MOCK_CUDA_COPY_BYTES", 0))
+    copy(*static_cast<void**>(arguments[1]), *static_cast<void**>(arguments[0]), bytes);
   const char* fault = std::getenv("MOCK_CUDA_FAULT");
   if (fault != nullptr && access(fault, F_OK) == 0) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
   return CUDA_SUCCESS;
@@ -91,6 +117,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return sticky;
 }
 CUresult cuMemFree(CUdeviceptr address) {
+  sizes.erase(address);
   std::free(host(address));
   return sticky;
 }
@@ -116,6 +143,11 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
   if (known == 0) cuMemAlloc(&known, bytes);
   return give(address, known);
 }
+CUresult cuIpcOpenEventHandle(CUevent* event, CUipcEventHandle handle) {
+  return handle.reserved[0] == 0 ? CUDA_ERROR_INVALID_HANDLE : give_handle(event);
+}
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return step("wait"); }
+CUresult cuStreamSynchronize(CUstream) { return step("synchronize"); }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }
 
 CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
@@ -143,11 +175,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr, CUdeviceptr, size_t, CUstream) { return 
 CUresult cuIpcGetMemHandle(CUipcMemHandle*, CUdeviceptr) { return sticky; }
 CUresult cuIpcCloseMemHandle(CUdeviceptr) { return sticky; }
 CUresult cuIpcGetEventHandle(CUipcEventHandle*, CUevent) { return sticky; }
-CUresult cuIpcOpenEventHandle(CUevent*, CUipcEventHandle) { return CUDA_ERROR_INVALID_HANDLE; }
 CUresult cuStreamCreate(CUstream*, unsigned) { return sticky; }
 CUresult cuStreamDestroy(CUstream) { return sticky; }
-CUresult cuStreamSynchronize(CUstream) { return sticky; }
-CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return sticky; }
 CUresult cuEventCreate(CUevent*, unsigned) { return sticky; }
 CUresult cuEventDestroy(CUevent) { return sticky; }
 CUresult cuEventRecord(CUevent, CUstream) { return sticky; }

@@ -5,7 +5,8 @@
 
 #include "client/wire.hpp"
 #include "core/parallel.hpp"
-#include "server/cache/tuning_store.hpp"
+#include "server/cache/disk_store.hpp"
+#include "server/cache/tuning_record.hpp"
 #include "server/plan/planner.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
@@ -175,8 +176,10 @@ TEST(GetKernel, UsesAStoredWinnerForItsModelOnly) {
   Daemon daemon;
   const ProblemClass facts = classify(canonicalize(lower(kMatrix)));
   const Plan winner = tuning_candidates(facts, parse_architecture("sm_90")).back();
-  ASSERT_TRUE(TuningStore(daemon.directory() + "/cache/tuning")
-                  .store(facts, "Model A", winner.choice, 0.9));
+  ASSERT_TRUE(
+      DiskStore(daemon.directory() + "/cache", EntryKind::kTuning, kMiB)
+          .write(tuning_key(facts, "Model A"),
+                 make_tuning_record(facts, "Model A", winner.choice, 0.9).SerializeAsString()));
   daemon.restart();
   v1::ExplainRequest explain;
   v1::GetKernelRequest request = kernel_request({.dtype = "float16", .shape = {16384, 8192}});

@@ -21,7 +21,7 @@ void Daemon::restart() {
   const bool is_up = eventually([&] {
     const std::string log = process_->errors_so_far();
     const std::size_t start = log.find("http://");
-    const std::size_t end = log.find('\n', start);
+    const std::size_t end = log.find('"', start);
     if (end != std::string::npos) tcp_address_ = log.substr(start, end - start);
     return end != std::string::npos;
   });

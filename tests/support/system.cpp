@@ -107,6 +107,12 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
+double resident_mib(pid_t pid) {
+  double pages = 0;
+  std::ifstream("/proc/" + std::to_string(pid) + "/statm") >> pages >> pages;
+  return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
+}
+
 std::string program_directory() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }

@@ -59,6 +59,8 @@ Finished run(const std::vector<std::string>& command, const Environment& environ
 // Polls until the condition holds. The time is generous: it only bounds a failing test.
 bool eventually(const std::function<bool()>& condition);
 
+double resident_mib(pid_t pid);
+
 // The folder of the running program, which also holds the programs and libraries that it needs.
 std::string program_directory();
 

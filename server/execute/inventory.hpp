@@ -1,0 +1,15 @@
+// The GPUs of this machine, and whether they, their driver and NVRTC fit together.
+#pragma once
+
+#include <permuted/internal/messages.pb.h>
+
+namespace permuted {
+
+// Loads the driver, so it is not for the front. With no driver or GPU, it says why.
+internal::Inventory take_inventory();
+
+// Fills in the devices, the driver, NVRTC and their mismatches. `nvrtc` is null if there is none.
+void write_health(const internal::Inventory& inventory, const internal::CompilerLibrary* nvrtc,
+                  v1::GetStatusResponse& status);
+
+}  // namespace permuted
