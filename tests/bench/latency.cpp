@@ -4,12 +4,15 @@
 //   too
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "client/wire.hpp"
 #include "server/cli/cases.hpp"
 #include "server/compile/compilation.hpp"
 #include "server/compile/nvrtc.hpp"
 #include "server/execute/gpu.hpp"
 #include "server/plan/planner.hpp"
+#include "server/rpc/host.hpp"
 #include "tests/bench/timing.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/problems.hpp"
@@ -70,7 +73,7 @@ void expect_success(const HttpResponse& response) {
   if (response.status != 200) throw std::runtime_error(response.body);
 }
 
-void time_hits(const test::Daemon& daemon) {
+std::vector<double> time_hits(const test::Daemon& daemon, std::string_view what) {
   const std::string body =
       test::kernel_request({.dtype = "float16", .shape = {8192, 8192}}).SerializeAsString();
   const HttpRequest request = get_kernel_request(body);
@@ -82,7 +85,25 @@ void time_hits(const test::Daemon& daemon) {
     pings.push_back(microseconds(
         [&] { expect_success(connection.exchange({.method = "GET", .target = "/healthz"})); }));
   }
-  compare("GetKernel, memory hit", hits, "/healthz", pings);
+  compare(what, hits, "/healthz", pings);
+  return hits;
+}
+
+// A thousand clients stall in a head or a body, and every compile worker hangs.
+void time_hits_beside_stalls() {
+  const test::Daemon daemon(test::kNoGpu, {"--compile-workers", "1", "--header-timeout", "600"});
+  const std::vector<double> alone = time_hits(daemon, "GetKernel, memory hit");
+  kill(daemon.worker("compile"), SIGSTOP);
+  raise_descriptor_limit();
+  std::vector<Descriptor> stalled;
+  for (int i = 0; i < 1000; ++i) {
+    const std::string whole =
+        test::raw_kernel_request({.dtype = "int8", .shape = {1 << 22, 3 + i / 10}});
+    std::string why;
+    write_all(stalled.emplace_back(connect_to(daemon.channel().address(), why)).get(),
+              whole.substr(0, whole.size() - i % 10 * 5));
+  }
+  compare("The same, to one alone", time_hits(daemon, "The same, beside stalls"), "alone", alone);
 }
 
 void time_misses(const test::Daemon& daemon, const std::vector<Case>& cases) {
@@ -156,7 +177,7 @@ void run(const std::vector<Case>& cases) {
     use_device(0);
     time_launches(daemon);
   }
-  time_hits(daemon);
+  time_hits_beside_stalls();
   time_misses(daemon, cases);
   std::vector<Permutation> permutations;
   std::ranges::transform(cases, std::back_inserter(permutations), &Case::permutation);

@@ -135,11 +135,7 @@ class Requests {
 
   // Anywhere in its request, or before the reply.
   void hang_up(test::Random& random) const {
-    const std::string body = test::kernel_request(problems_[0]).SerializeAsString();
-    const std::string whole = fmt::format(
-        "POST {}GetKernel HTTP/1.1\r\nContent-Type: application/proto\r\nContent-Length: "
-        "{}\r\n\r\n{}",
-        kServicePath, body.size(), body);
+    const std::string whole = test::raw_kernel_request(problems_[0]);
     std::string ignored;
     const Descriptor socket = connect_to(channel_.address(), ignored);
     if (socket) write_all(socket.get(), whole.substr(0, random.between(0, 2 * std::ssize(whole))));

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <future>
+#include <thread>
 
 #include "client/locks.hpp"
 #include "tests/support/daemon.hpp"

@@ -191,7 +191,7 @@ const std::array<std::string_view, 8> kProblems{
     R"("dtype": "uint8", "shape": [3, 5], "destinationDtype": "float32", "scale": {"dtype": "float32", "shape": [5]}, "bias": {"value": 1})",
     R"("dtype": "int16", "shape": [3, 5], "paddedShape": [4, 8], "fill": 7)",
     R"("dtype": "int8", "shape": [4, 2, 3], "axes": [0, 2, 1], "pages": {"count": 2, "sourceIndexDtype": "int32", "destinationIndexDtype": "int64"})",
-    R"("dtype": "int8", "shape": [4, 2, 3], "axes": [0, 2, 1], "pages": {"count": 4}, "inPlace": true)",
+    R"("dtype": "int8", "shape": [4, 2, 3], "axes": [0, 2, 1], "pages": {"count": 4, "sourceIndexDtype": "int32"}, "inPlace": true)",
     R"j("dtype": "int8", "sourceLayout": "SW_2_0_2 o 0 o (4,(2,4)):(8,(4,1))")j",
     R"("dtype": "uint8", "shape": [5, 3], "destinationLayout": "blocked_scales")"};
 

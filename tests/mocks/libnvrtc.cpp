@@ -12,6 +12,14 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   *minor = 0;
   return NVRTC_SUCCESS;
 }
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
+  *count = 1;
+  return NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetSupportedArchs(int* numbers) {
+  *numbers = 90;
+  return NVRTC_SUCCESS;
+}
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram, size_t* bytes) {
   *bytes = sizeof MOCK_BUILD - 1;
   return NVRTC_SUCCESS;

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <future>
 
 #include "client/wire.hpp"
 #include "server/execute/testbed.hpp"
@@ -118,6 +119,33 @@ TEST(Execute, AStickyErrorOrAKillCostsOnlyTheWorker) {
   ASSERT_NE(worker, 0);
   kill(worker, SIGKILL);
   EXPECT_EQ(execute().device(), "cuda:0");
+}
+
+// Its reply is dropped: the worker, or the whole daemon, dies after the launch.
+TEST(Execute, ByIpcIsNeverTriedAgain) {
+  for (const bool kills_front : {false, true}) {
+    const test::TemporaryDirectory steps;
+    test::Environment environment = mock_gpu();
+    environment["MOCK_CUDA_STEPS"] = steps.path();
+    Daemon daemon(environment);
+    test::write_file(steps / "trace", "");
+    test::write_file(steps / "synchronize", "");
+    v1::ExecuteRequest request;
+    *request.mutable_problem() = to_wire(Permutation{.dtype = "float32", .shape = {16, 16}});
+    request.mutable_ipc()->mutable_source()->set_handle(mock_handle(1024, 'a'));
+    request.mutable_ipc()->mutable_destination()->set_handle(mock_handle(1024, 'b'));
+    auto call = std::async(std::launch::async, [&request, channel = daemon.channel()] {
+      return channel.execute(request);
+    });
+    const std::string once = "load\nlaunch\nsynchronize\n";
+    ASSERT_TRUE(test::eventually([&] { return test::read_file(steps / "trace") == once; }));
+    const pid_t worker = daemon.worker("cuda:0");
+    kill(worker, SIGSTOP);
+    std::filesystem::remove(steps / "synchronize");
+    kills_front ? daemon.restart() : void(kill(worker, SIGKILL));
+    EXPECT_THAT([&] { call.get(); }, fails_with(Code::kUnavailable));
+    EXPECT_EQ(test::read_file(steps / "trace"), once);
+  }
 }
 
 v1::TuneResponse tune(const Daemon& daemon, const Permutation& permutation) {

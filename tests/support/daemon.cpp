@@ -41,6 +41,13 @@ Finished run_example(const std::string& name, const Daemon& daemon, Environment 
              environment);
 }
 
+std::string raw_kernel_request(const Permutation& permutation) {
+  const std::string body = kernel_request(permutation).SerializeAsString();
+  return "POST " + std::string(kServicePath) +
+         "GetKernel HTTP/1.1\r\nContent-Type: application/proto\r\nContent-Length: " +
+         std::to_string(body.size()) + "\r\n\r\n" + body;
+}
+
 v1::GetKernelRequest kernel_request(const Permutation& permutation, const std::string& arch) {
   v1::GetKernelRequest request;
   *request.mutable_problem() = to_wire(permutation);

@@ -49,6 +49,9 @@ class Daemon {
 // One of examples/kernels, from its own folder.
 Finished run_example(const std::string& name, const Daemon& daemon, Environment environment);
 
+// The bytes of a whole GetKernel call, for a client that stalls or hangs up.
+std::string raw_kernel_request(const Permutation& permutation);
+
 v1::GetKernelRequest kernel_request(const Permutation& permutation,
                                     const std::string& arch = "sm_90");
 

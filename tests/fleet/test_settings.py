@@ -1,0 +1,85 @@
+"""Flags, variables and the settings file."""
+
+import json
+
+import pytest
+from processes import MOCK_NVRTC, environment, run
+
+
+def body_limit(daemon):
+    message = daemon.post("GetStatus", b" " * 5000).error(429, "resource_exhausted")
+    return int(message.split("limit of ")[1].split()[0])
+
+
+def test_a_flag_goes_before_a_variable_and_that_before_the_file(start, folder):
+    (file := folder / "permuted.toml").write_text("max-body = 1000\n")
+    variable = {"PERMUTED_MAX_BODY": "2KB"}
+    assert body_limit(start("--config", file)) == 1000
+    assert body_limit(start(env=variable | {"PERMUTED_CONFIG": file})) == 2000
+    assert body_limit(start("--config", file, "--max-body", 3000, env=variable)) == 3000
+
+
+def test_a_file_as_an_editor_saves_it(private, folder):
+    sockets = [f"unix:{folder}/permuted/{name}.sock" for name in "ab"]
+    (folder / "permuted").mkdir(mode=0o700)
+    lines = [
+        "\ufeff# Ours",
+        f'listen = ["{sockets[0]}", "{sockets[1]}"]',
+        "",
+        f'cache_dir = "{folder}/with space"  # Either spelling will do.',
+        "share-with-group = true",
+        "detach = yes",
+    ]
+    (folder / "permuted.toml").write_text("\r\n".join(lines))
+    del private["PERMUTED_CACHE_DIR"]
+    run(private, "serve", "--config", folder / "permuted.toml")
+    status = json.loads(run(private, "status", "--json", "--server", sockets[1]))
+    assert (status["addresses"], status["cache"]["directory"]) == (sockets, f"{folder}/with space")
+    assert (folder / "permuted/a.sock").stat().st_mode & 0o777 == 0o660
+
+
+def test_a_variable_may_list_addresses(private, folder):
+    sockets = [f"unix:{folder}/permuted/{name}.sock" for name in "ab"]
+    (folder / "permuted").mkdir(mode=0o700)
+    run(private | {"PERMUTED_LISTEN": ",".join(sockets), "PERMUTED_DETACH": "1"}, "serve")
+    assert (
+        json.loads(run(private, "status", "--json", "--server", sockets[0]))["addresses"] == sockets
+    )
+
+
+def test_secrets_come_from_files_without_the_line_end(start, valkey, folder):
+    secrets = {"token": "from a file", "remote-password": valkey.PASSWORD, "remote-key": "key"}
+    flags = []
+    for name, secret in secrets.items():
+        (folder / name).write_text(secret + "\n")
+        flags += [f"--{name}-file", folder / name]
+    first = start(*flags, env=valkey.env | MOCK_NVRTC | {"PERMUTED_REMOTE_PASSWORD": None})
+    second = start(env=valkey.env | MOCK_NVRTC | {"PERMUTED_REMOTE_KEY": "key"})
+    assert [host.get_kernel()["cache"] for host in (first, second)] == ["miss", "remote"]
+    assert first.post("GetStatus", {}, {"Authorization": "Bearer from a file"}, tcp=True).json()
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "file", "words"),
+    [
+        (["--cache-size", "lots"], {}, "", "--cache-size: 'lots'"),
+        (["--max-inline", "2GiB"], {}, "", "--max-inline: '2GiB' is over 1.0 GiB"),
+        (["--token-file", "/nowhere"], {}, "", "--token-file: /nowhere"),
+        (["--token-file", "/dev/null"], {}, "", "is empty"),
+        (["--config", "/nowhere"], {}, "", "/nowhere"),
+        (["--keep-alive", "1", "--keep-alive", "2"], {}, "", "--keep-alive"),
+        ([], {"PERMUTED_KEEP_ALIVE": "2m"}, "", "PERMUTED_KEEP_ALIVE: '2m'"),
+        ([], {"PERMUTED_REMOTE_LEASE": "0"}, "", "PERMUTED_REMOTE_LEASE: '0'"),
+        ([], {"PERMUTED_COMPILE_WORKERS": "0"}, "", "must be from 1"),
+        ([], {"PERMUTED_DETACH": "maybe"}, "", "PERMUTED_DETACH: 'maybe'"),
+        ([], {}, "log-level = loud", "settings: log-level: 'loud' is not one of debug"),
+        ([], {}, "cache-sise = 1", "settings: 'cache-sise' is not a setting"),
+        ([], {}, "[serve]\ncache-size = 1", "in no section"),
+        ([], {}, "cache-size = 1\nlog-level = info\ncache-size = 2", "takes one value"),
+        ([], {}, 'remote-cache = "redis://:a#b@host"', "holds a '#'"),
+    ],
+)
+def test_a_bad_setting_is_named_where_it_was_given(folder, flags, variables, file, words):
+    (folder / "settings").write_text(file)
+    env = environment(folder, variables | {"PERMUTED_CONFIG": folder / "settings"})
+    assert words in run(env, "serve", *flags, code=2)
