@@ -122,7 +122,7 @@ install_test_tools() {
   find_boost
   install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl systemd
   install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0 protobuf prometheus-client redis \
-    connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0
+    connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0 pyyaml
   install_python_headers
   install_frameworks
   install_programs
