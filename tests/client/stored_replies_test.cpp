@@ -1,5 +1,9 @@
 // A daemon of one release may serve a library of a later one. See tests/data/README.md.
 #include <gmock/gmock.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "client/wire.hpp"
 #include "tests/support/system.hpp"
@@ -9,24 +13,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+template <class Message>
+Message message_of(const nlohmann::json& object) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(object.dump(), &message).ok());
+  return message;
+}
+
 TEST(StoredReplies, TheirRecipesStillBindToTheSameLaunch) {
   int count = 0;
-  for (const auto& file :
-       fs::recursive_directory_iterator(PERMUTED_SOURCE_DIR "/tests/data/releases")) {
-    const fs::path& path = file.path();
-    if (path.filename() != "reply.pb" ||
-        !path.parent_path().filename().string().starts_with("GetKernel"))
-      continue;
-    v1::GetKernelRequest request;
-    v1::GetKernelResponse reply;
-    ASSERT_TRUE(request.ParseFromString(test::read_file(path.parent_path() / "request.pb")));
-    ASSERT_TRUE(reply.ParseFromString(test::read_file(path)));
-    const Binding binding = bind_problem(from_wire(reply.kernel().recipe()),
-                                         canonicalize(lower(from_wire(request.problem()))));
-    EXPECT_EQ(to_wire(binding).DebugString(), reply.launch().DebugString()) << path;
-    ++count;
+  for (const auto& release : fs::directory_iterator(PERMUTED_SOURCE_DIR "/tests/data/releases")) {
+    std::ifstream calls(release.path() / "calls.jsonl");
+    for (std::string line; std::getline(calls, line);) {
+      const nlohmann::json call = nlohmann::json::parse(line);
+      if (!call["reply"].contains("kernel")) continue;
+      const auto request = message_of<v1::GetKernelRequest>(call["request"]);
+      const auto reply = message_of<v1::GetKernelResponse>(call["reply"]);
+      const Binding binding = bind_problem(from_wire(reply.kernel().recipe()),
+                                           canonicalize(lower(from_wire(request.problem()))));
+      EXPECT_EQ(to_wire(binding).DebugString(), reply.launch().DebugString()) << call["request"];
+      ++count;
+    }
   }
-  EXPECT_GE(count, 6);
+  EXPECT_GE(count, 14);
 }
 
 }  // namespace
