@@ -93,11 +93,20 @@ void print_machine(const Status& status) {
   print_field("NVRTC", status.nvrtc().empty() ? "none" : status.nvrtc());
 }
 
+std::string format_workers(const Status& status) {
+  std::map<std::string, std::vector<int>> by_role;
+  for (const auto& worker : status.workers()) by_role[worker.role()].push_back(worker.pid());
+  std::vector<std::string> roles;
+  roles.reserve(by_role.size());
+  for (const auto& [role, pids] : by_role) {
+    roles.push_back(pids.size() == 1 ? fmt::format("{} (pid {})", role, pids[0])
+                                     : fmt::format("{} ({} of them)", role, pids.size()));
+  }
+  return fmt::to_string(fmt::join(roles, ", "));
+}
+
 void print_work(const Status& status) {
-  std::vector<std::string> workers;
-  for (const auto& worker : status.workers())
-    workers.push_back(fmt::format("{} (pid {})", worker.role(), worker.pid()));
-  print_field("workers", fmt::to_string(fmt::join(workers, ", ")));
+  print_field("workers", format_workers(status));
   if (status.worker_restarts() > 0)
     print_field("restarts", fmt::format("{}; the log says why", status.worker_restarts()));
   const Status::Cache& cache = status.cache();

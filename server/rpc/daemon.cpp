@@ -82,6 +82,7 @@ void prepare_process(DaemonSettings& settings) {
   std::signal(SIGPIPE, SIG_IGN);
   // A cache over the file size limit must be a failed write, not our end.
   std::signal(SIGXFSZ, SIG_IGN);
+  return_large_buffers();
   start_logging(settings.log);
   // Connections must leave descriptors for workers and the cache.
   const Int room = raise_descriptor_limit() * 3 / 4 / std::ssize(settings.addresses);

@@ -1,5 +1,6 @@
 #include "server/rpc/host.hpp"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -47,6 +48,13 @@ Int raise_descriptor_limit() {
   const rlimit raised{limit.rlim_max, limit.rlim_max};
   const rlim_t count = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limit.rlim_max : limit.rlim_cur;
   return static_cast<Int>(std::min<rlim_t>(count, std::numeric_limits<int>::max()));
+}
+
+// By default glibc raises both to the largest buffer so far, and each thread then keeps tens of
+// MiB.
+void return_large_buffers() {
+  mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
+  mallopt(M_TRIM_THRESHOLD, 512 * kKiB);
 }
 
 void notify_service_manager(std::string_view state) {

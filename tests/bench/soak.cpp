@@ -27,6 +27,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kHang = 120s;
+// Of an idle front, beside one for each worker.
+constexpr Int kOwnDescriptors = 20;
 constexpr Int kMockCopyBytes = 4096;
 
 void require(bool holds, std::string_view what) {
@@ -157,6 +159,7 @@ struct Tally {
   std::atomic<Int> unavailable = 0;
   std::atomic<Int> longest_ms = 0;
   std::atomic<bool> has_ended = false;
+  double halfway_mib = 0;
 };
 
 void run_client(Requests& requests, Int seed, Int count, Tally& tally) {
@@ -174,10 +177,17 @@ void run_client(Requests& requests, Int seed, Int count, Tally& tally) {
   }
 }
 
-void report_front(pid_t front, Int done) {
-  const std::filesystem::directory_iterator descriptors(fmt::format("/proc/{}/fd", front));
-  fmt::print("after {:>9} requests: {:6.1f} MiB, {:>4} descriptors\n", done,
-             test::resident_mib(front), std::distance(begin(descriptors), end(descriptors)));
+struct Usage {
+  double mib = 0;
+  Int descriptors = 0;
+};
+
+Usage report_front(pid_t front, Int done) {
+  const std::filesystem::directory_iterator files(fmt::format("/proc/{}/fd", front));
+  const Usage usage{test::resident_mib(front), std::distance(begin(files), end(files))};
+  fmt::print("after {:>9} requests: {:6.1f} MiB, {:>4} descriptors\n", done, usage.mib,
+             usage.descriptors);
+  return usage;
 }
 
 // Kills up to 200 times, and watches the front.
@@ -194,8 +204,10 @@ void make_trouble(test::Daemon& daemon, Int total, Tally& tally) {
       kill(daemon.process().pid(), SIGKILL);
       std::_Exit(EXIT_FAILURE);
     }
-    for (; done >= next_report && next_report < total; next_report += total / 10)
-      report_front(daemon.process().pid(), done);
+    for (; done >= next_report && next_report < total; next_report += total / 10) {
+      const Usage usage = report_front(daemon.process().pid(), done);
+      if (next_report == total / 2) tally.halfway_mib = usage.mib;
+    }
     if (done < next_kill) continue;
     next_kill = done + random.between(1, 2 * gap);
     if (done < total * 2 / 5 && (kills[0] == 0 || random.one_in(4))) {
@@ -227,13 +239,17 @@ void run(int clients, Int total) {
     parallel_for(clients, clients,
                  [&](Int i) { run_client(requests, i + 1, ceil_div(total, clients), tally); });
   });
-  std::this_thread::sleep_for(100ms);
-  report_front(daemon.process().pid(), tally.done);
+  std::this_thread::sleep_for(1s);
+  const Usage usage = report_front(daemon.process().pid(), tally.done);
+  fmt::print("the front's memory is {:.2f} times what it was halfway\n",
+             usage.mib / tally.halfway_mib);
   fmt::print(
       "{} clients and {} in {:.0f} s: no wrong byte; {} failed as unavailable; the longest took {} "
       "ms\n",
       clients, has_gpu ? "a GPU" : "the mock driver", time / 1000, tally.unavailable.load(),
       tally.longest_ms.load());
+  require(usage.descriptors <= kOwnDescriptors + daemon.channel().get_status().workers_size(),
+          "descriptors have leaked");
   require(tally.unavailable < total / 20, "too many requests failed for the rest to prove much");
   require(tally.longest_ms < kHang / 1ms, "a request hung");
 }
