@@ -24,7 +24,7 @@ Permutation without_blocked_scales(const Permutation& permutation) {
   const std::size_t rank = permutation.shape.size();
   if (rank < 2)
     reject("{}: {} needs a shape of (rows, columns), after any batch axes", field, kBlockedScales);
-  if (!permutation.axes.empty() || !permutation.pattern.empty() ||
+  if (!permutation.axes.empty() || !permutation.pattern.empty() || !permutation.sizes.empty() ||
       !permutation.padded_shape.empty() ||
       !(packs ? permutation.source_layout : permutation.destination_layout).empty() ||
       (!packs && (!permutation.source_strides.empty() || permutation.pages))) {

@@ -21,6 +21,7 @@ struct HostMath {
 };
 
 bool is_complex(const DType& dtype) { return dtype.name.starts_with("complex"); }
+bool is_opaque(const DType& dtype) { return dtype.name.starts_with("bits"); }
 
 // For a complex type, that of its parts.
 Format format_of(const DType& dtype) {
@@ -53,6 +54,11 @@ void with_format(Format format, Visit visit) {
 }
 
 Word integer_fill(double value, const DType& dtype) {
+  if (is_opaque(dtype) && value != 0)
+    reject("fill: {} must be 0 for elements of an unknown type; view them as integers", value);
+  // It came as a double, which may be the neighbour of the integer that was meant.
+  if (dtype.bytes == 8 && std::abs(value) >= 0x1p53)
+    reject("fill: {} must be less than 2^53 in size, to be exact in {}", value, dtype.name);
   const int bits = dtype.name == "bool" ? 1 : static_cast<int>(std::min<Int>(8 * dtype.bytes, 64));
   const bool is_signed = dtype.name.starts_with("int");
   const double end = std::ldexp(1, is_signed ? bits - 1 : bits);
@@ -66,6 +72,8 @@ Word integer_fill(double value, const DType& dtype) {
 std::string_view name_of(Format format) { return kNames.at(format); }
 
 Conversion conversion_of(const Permutation& permutation, const DType& from, const DType& to) {
+  if (permutation.conjugates && is_opaque(from))
+    reject("conjugates: the elements are of an unknown type, or have their bytes swapped");
   Conversion conversion{.from = format_of(from),
                         .to = format_of(to),
                         .parts = is_complex(from) ? 2 : 1,
@@ -88,10 +96,12 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
   return conversion;
 }
 
-void set_fill(double value, const DType& dtype, StageValues& values) {
+void set_fill(const Permutation& permutation, const DType& dtype, StageValues& values) {
+  const DefaultArithmetic arithmetic;
+  const double value = permutation.fill;
   std::array<std::byte, sizeof values.fill> bytes{};
   if (const Format format = format_of(dtype); format != kNone && format < kUint8) {
-    encode_row(format, false, &value, {bytes.data(), 0, 1});
+    encode_row(format, permutation.saturates && format >= kE4M3, &value, {bytes.data(), 0, 1});
   } else {
     const Word word = integer_fill(value, dtype);
     std::memcpy(bytes.data(), &word, sizeof word);

@@ -1,6 +1,7 @@
 // Which casts there are, and how the CPU does them.
 #pragma once
 
+#include <cfenv>
 #include <permuted/permutation.hpp>
 
 #include "core/dtype.hpp"
@@ -15,7 +16,23 @@ std::string_view name_of(numbers::Format format);
 Conversion conversion_of(const Permutation& permutation, const DType& from, const DType& to);
 
 // Refuses a value that an integer type cannot hold.
-void set_fill(double value, const DType& dtype, StageValues& values);
+void set_fill(const Permutation& permutation, const DType& dtype, StageValues& values);
+
+// Gives this thread IEEE arithmetic for as long as it lives. A program may have asked for
+// subnormals to be flushed, or for another rounding, and casts must not follow that.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&saved_); }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+
+ private:
+  std::fenv_t saved_{};
+};
 
 // `count` numbers, `stride` bytes apart.
 struct NumberRow {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/addresses.hpp"
+#include "core/conversion.hpp"
 #include "core/host_tiles.hpp"
 #include "core/parallel.hpp"
 
@@ -52,6 +53,7 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   const Int tiles = tiling.tiles();
   in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tiling.tile_bytes()),
            [&](Int begin, Int end) {
+             const DefaultArithmetic arithmetic;
              Int bytes = 0;
              for (Int i = begin; i < end; ++i) {
                if (const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles))

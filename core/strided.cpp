@@ -64,6 +64,8 @@ class Lowering {
       for (DType* dtype : {&problem_.dtype, &problem_.destination_dtype})
         dtype->alignment = dtype->bytes;
     }
+    if (given_.fill != 0 && given_.padded_shape.empty())
+      reject("fill: {} has nothing to fill, since there is no padded shape", given_.fill);
     problem_.values.scale = given_.scale.value.value_or(problem_.values.scale);
     problem_.values.bias = given_.bias.value.value_or(problem_.values.bias);
   }
@@ -76,7 +78,7 @@ class Lowering {
              fmt::join(padded, ", "), fmt::join(given_.shape, ", "));
     }
     logical_.assign(padded.begin(), padded.end());
-    set_fill(given_.fill, problem_.destination_dtype, problem_.values);
+    set_fill(given_, problem_.destination_dtype, problem_.values);
   }
 
   void read_pages() {
@@ -99,6 +101,8 @@ class Lowering {
     if (stages.source_index_bytes == 0 && pages.count != extent)
       reject("pages.count: with no source indices, {} must be the source's {} pages", pages.count,
              extent);
+    if (stages.destination_index_bytes == 0 && pages.destination_extent)
+      reject("pages.destination_extent: it goes only with destination indices");
     if (stages.in_place && stages.destination_index_bytes != 0)
       reject(
           "pages: in place, the source's indices choose the pages, and the destination has none");

@@ -46,9 +46,11 @@ Permutation permutation_for(const RunOptions& options, const NpyHeader& header) 
 void find_source(const RunOptions& options, const NpyHeader& header, std::string_view file,
                  Job& job) {
   const Span& span = job.problem.source.span;
-  if (const Int held = saturating_product(header.shape); span.bytes() / header.dtype.bytes > held)
-    reject("--layout: it spans {} elements, but {} holds {}", span.bytes() / header.dtype.bytes,
-           options.input, held);
+  const Int needed = span.bytes() / header.dtype.bytes;
+  const Int held = saturating_product(header.shape);
+  // With fewer tiles than were packed, each would be taken from the wrong place.
+  if (job.permutation.source_layout == kBlockedScales ? needed != held : needed > held)
+    reject("--layout: it spans {} elements, but {} holds {}", needed, options.input, held);
   check_same_span(job.problem);
   for (const OperandFacts& operand : operands_of(job.problem)) {
     if (operand.bytes > 0 && job.pointers.*operand.pointer == nullptr)
@@ -76,9 +78,6 @@ PerAxis<Int> output_shape(const Job& job) {
 // Bytes that are only moved keep the file's own type, byte order included.
 std::string output_descr(const NpyHeader& header, const Job& job) {
   if (job.problem.stages.conversion.exists()) return npy_descr(job.problem.destination_dtype);
-  if (job.permutation.fill != 0 && job.problem.dtype.name.starts_with("bits"))
-    reject("--fill: the file's {} can be padded only with zeros; name its type with --dtype",
-           in_quotes(header.descr));
   return header.descr;
 }
 

@@ -20,6 +20,8 @@ StageOperands::StageOperands(const StageFlags& flags, Permutation& permutation) 
       .destination_index_dtype = read_indices("--destination-pages", flags.destination_pages,
                                               pointers_.destination_pages, count),
       .destination_extent = flags.destination_extent};
+  if (!count && (flags.page_axis != 0 || flags.destination_extent))
+    reject("--page-axis, --destination-extent: they go with --pages or --destination-pages");
   if (!count) return;
   pages.count = *count;
   permutation.pages = pages;

@@ -118,6 +118,25 @@ TEST(Stages, AreChecked) {
               is_refused("in_place", "its own bytes"));
 }
 
+TEST(Stages, NoOptionIsIgnoredOrAltered) {
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .fill = 1}), is_refused("fill", "padded"));
+  EXPECT_THAT(lowering({.dtype = "bits8", .shape = {4}, .padded_shape = {5}, .fill = 1}),
+              is_refused("fill", "unknown type"));
+  EXPECT_THAT(lowering({.dtype = "int64", .shape = {4}, .padded_shape = {5}, .fill = 0x1p53}),
+              is_refused("fill", "2^53"));
+  EXPECT_THAT(lowering({.dtype = "bits64", .shape = {4}, .conjugates = true}),
+              is_refused("conjugates"));
+  EXPECT_THAT(lowering({.dtype = "float8_e4m3", .shape = {4}}), is_refused("dtype"));
+  EXPECT_THAT(lowering({.dtype = "int8",
+                        .shape = {4, 4},
+                        .sizes = {{"q", 3}},
+                        .destination_layout = kBlockedScales}),
+              is_refused("sets the order"));
+  const Pages pages{.count = 2, .source_index_dtype = "int32", .destination_extent = 5};
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .pages = pages}),
+              is_refused("destination_extent", "destination indices"));
+}
+
 TEST(Stages, OtherOverlapIsStillRefused) {
   const auto at = [](Int offset) { return as_pointer(kGiB + offset); };
   const auto checking = [](const Permutation& permutation, const Pointers& pointers) {

@@ -68,3 +68,9 @@ def test_a_copy_between_frameworks_takes_its_turn_on_both_streams():
     with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
         torch.cuda._sleep(200_000_000)
         assert permuted.copy(destination, source.fill_(1).T).all()
+
+
+def test_jax_is_not_asked_for_a_type_that_it_would_narrow():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(TypeError, match="jax_enable_x64"):
+        permuted.contiguous(jax.numpy.ones((2, 2)), dtype="float64")

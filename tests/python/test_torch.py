@@ -263,3 +263,27 @@ def test_a_users_kernel_takes_tensors_scalars_and_descriptors():
         assert torch.equal(out, 2 * x[5:37, 8:])
     with pytest.raises(TypeError, match="takes 4 arguments"):
         crop(1, 64, descriptor)
+
+
+def test_casts_ignore_a_request_to_flush_subnormals():
+    codes = torch.arange(1, 8, dtype=torch.uint8).view(torch.float8_e4m3fn)
+    assert torch.set_flush_denormal(True)
+    try:
+        result = permuted.contiguous(codes, dtype=torch.float32)
+        assert torch.tensor(2.0**-120) * 2.0**-10 == 0, "the request must still hold"
+    finally:
+        torch.set_flush_denormal(False)
+    assert result.tolist() == [n / 512 for n in range(1, 8)]
+
+
+def test_pack_drops_no_gradient_of_a_scale():
+    with pytest.raises(TypeError, match="differentiated"):
+        permuted.pack(torch.ones(2, 3), "blocked_scales", scale=torch.ones(3, requires_grad=True))
+
+
+def test_unset_options_and_any_spelling_of_a_type_can_be_differentiated():
+    x = torch.ones(2, 3, requires_grad=True)
+    unset = {"in_place": False, "pad_to": None, "fill": 0, "pages": None}
+    for dtype in (np.float16, "torch.float16"):
+        result = permuted.permute(x, (1, 0), dtype=dtype, **unset)
+        assert (result.dtype, result.requires_grad) == (torch.float16, True)

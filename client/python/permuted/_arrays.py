@@ -9,7 +9,7 @@ from permuted import _driver
 
 HOST = -1
 
-_NAMED_TYPES = {
+NAMED_TYPES = {
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("bool", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
     *("complex32", "complex64", "complex128"),
@@ -33,7 +33,7 @@ class Array:
 
 def dtype_name(name: str, itemsize: int) -> str:
     """A type that the library has no name for is moved as opaque bits, but keeps its own name."""
-    if name in _NAMED_TYPES:
+    if name in NAMED_TYPES:
         return name
     if itemsize not in (1, 2, 4, 8, 16):
         raise TypeError(f"dtype: {name} has {itemsize} bytes, but elements have 1, 2, 4, 8 or 16")

@@ -23,6 +23,8 @@ def _describe_alike(name: str, arrays: Sequence[Any], writes: bool) -> list[Arra
 
 
 def is_dense(array: Array) -> bool:
+    if not array.strides or 0 in array.shape:
+        return True
     axes = zip(array.shape, array.strides, dense_strides(array.shape), strict=True)
     return all(extent == 1 or stride == dense for extent, stride, dense in axes)
 
@@ -57,11 +59,15 @@ class Job:
             return self._into(self._same_memory(shape), None)
         dtype = self.permutation.destination_dtype or None
         fresh = [framework_of(each).empty(each, shape, dtype) for each in self._inputs]
+        # Smaller elements than were asked for would be overrun.
+        if dtype and (made := _describe_alike("dtype", fresh[0][:1], False)[0].dtype) != dtype:
+            raise TypeError(f"dtype: asked for {dtype}, the array's framework made {made}")
         self._launch([pointer for _, pointer in fresh], ())
         return [result for result, _ in fresh] if self._is_list else fresh[0][0]
 
     def _same_memory(self, shape: Sequence[int]) -> Any:
-        if not is_dense(self.source) or self.permutation.destination_dtype:
+        casts = self.permutation.destination_dtype not in ("", self.source.dtype)
+        if casts or not is_dense(self.source):
             raise ValueError(
                 "in_place: for a cast, or an array with gaps, pass a view of it as out="
             )

@@ -5,13 +5,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from permuted._arrays import Array, native_dtype
+from permuted._arrays import NAMED_TYPES, Array, native_dtype
 from permuted._frameworks import framework_of
 from permuted._native import Operand, Pages, Permutation
 
 
 class Options(TypedDict, total=False):
-    dtype: Any  # The result's, as the framework spells it or by name.
+    dtype: Any  # The result's, as the framework spells it or by its full name.
     scale: Any  # A number, or an array that broadcasts against the source.
     bias: Any
     saturate: bool
@@ -33,12 +33,27 @@ def check_names(options: Options) -> None:
             raise TypeError(f"{name} is not an option; they are out, {', '.join(NAMES)}")
 
 
-def name_of_dtype(dtype: Any) -> str:
-    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
-        return str(dtype).removeprefix("torch.")
-    import numpy
+def is_unset(value: Any) -> bool:
+    """So that a caller may pass its own defaults on."""
+    return value is None or (isinstance(value, int | float) and not value)
 
-    return str(numpy.dtype(dtype).name)
+
+def saturates(options: Options) -> bool:
+    return options.get("saturate") is None or bool(options["saturate"])
+
+
+def name_of_dtype(dtype: Any) -> str:
+    """Short forms are refused, since "i8" is int8 to the library and int64 to NumPy."""
+    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    else:
+        import numpy
+
+        given = numpy.dtype(dtype)
+        name = str(given.name if given.isnative else given.str)
+    if name not in NAMED_TYPES:
+        raise TypeError(f"dtype: {name!r} is not one of {', '.join(sorted(NAMED_TYPES))}")
+    return name
 
 
 def _operand(value: Any) -> tuple[Operand, Array | None]:
@@ -61,10 +76,13 @@ def _pages(options: Options, source: Array | None, destination: Array | None) ->
     counts = {array.shape[0] for array in (source, destination) if array}
     if len(counts) > 1:
         raise ValueError(f"pages and out_pages must be equally long, but have {sorted(counts)}")
+    axis = operator.index(options.get("page_axis") or 0)
     if not counts:
+        if axis:
+            raise ValueError("page_axis: it goes with pages= or out_pages=")
         return None
     types = (native_dtype(array.dtype) if array else "" for array in (source, destination))
-    return Pages(operator.index(options.get("page_axis", 0)), counts.pop(), *types)
+    return Pages(axis, counts.pop(), *types)
 
 
 def apply(options: Options, permutation: Permutation) -> list[Array | None]:
@@ -75,10 +93,11 @@ def apply(options: Options, permutation: Permutation) -> list[Array | None]:
     indices = [_indices(name, options.get(name)) for name in ("pages", "out_pages")]
     if pages := _pages(options, *indices):
         permutation.pages = pages
-    permutation.saturates = bool(options.get("saturate", True))
+    permutation.saturates = saturates(options)
     permutation.conjugates ^= bool(options.get("conjugate"))
-    permutation.padded_shape = [operator.index(extent) for extent in options.get("pad_to") or ()]
-    permutation.fill = float(options.get("fill", 0))
+    if options.get("pad_to") is not None:
+        permutation.padded_shape = [operator.index(extent) for extent in options["pad_to"]]
+    permutation.fill = 0.0 if options.get("fill") is None else float(options["fill"])
     permutation.in_place = bool(options.get("in_place"))
     if options.get("dtype") is not None:
         permutation.destination_dtype = name_of_dtype(options["dtype"])

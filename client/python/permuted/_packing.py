@@ -21,8 +21,8 @@ AnyLayout = Layout | ComposedLayout | str
 _BLOCKED_SCALES = "blocked_scales"
 
 
-def _refuse_tracing(*arrays: Any) -> None:
-    if needs_operator(*arrays):
+def _refuse_tracing(x: Any, out: Any, options: _options.Options) -> None:
+    if needs_operator(x, out, options.get("scale"), options.get("bias")):
         raise TypeError("pack and unpack cannot be differentiated or traced; detach the tensor")
 
 
@@ -43,7 +43,7 @@ def pack(
     A CuTe layout gives a vector of its cosize, and one with gaps needs `out`. "blocked_scales"
     turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
     """
-    _refuse_tracing(x, out)
+    _refuse_tracing(x, out, options)
     job = Job(x, None, options)
     job.permutation.destination_layout = str(layout)
     shape = None
@@ -66,16 +66,22 @@ def unpack(
     **options: Unpack[_options.Options],
 ) -> ArrayT:
     """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
-    _refuse_tracing(memory, out)
+    _refuse_tracing(memory, out, options)
     source = framework_of(memory).describe(memory, False)
     job = Job(memory, None, options, dataclasses.replace(source, shape=shape, strides=()))
     job.permutation.source_layout = str(layout)
     job.permutation.result_shape()
+    held = math.prod(source.shape)
     if layout == _BLOCKED_SCALES:
         needed = math.prod(shape[:-2]) * -(-shape[-2] // 128) * -(-shape[-1] // 4) * 512
+        # With fewer tiles than were packed, each would be taken from the wrong place.
+        fits = held == needed
     else:
         needed = _extent(layout)[1]
-    if not is_dense(source) or math.prod(source.shape) < needed:
-        raise ValueError(f"memory: the layout needs {needed} contiguous elements")
+        fits = held >= needed
+    if not is_dense(source) or not fits:
+        raise ValueError(
+            f"memory: the layout needs {needed} contiguous elements, and it has {held}"
+        )
     result: ArrayT = job.run(out)
     return result

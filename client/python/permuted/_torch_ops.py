@@ -100,11 +100,14 @@ def _require_tensors(*arrays: Any) -> None:
 
 def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
     _options.check_names(options)
-    for name in options:
-        if name not in _TRACED_OPTIONS:
+    for name, value in options.items():
+        if name not in _TRACED_OPTIONS and not _options.is_unset(value):
             raise TypeError(f"{name} cannot be differentiated or traced; detach the tensor")
-    dtype = options.get("dtype") or (x if out is None else out).dtype
-    dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+    dtype = options.get("dtype")
+    if dtype is None:
+        dtype = (x if out is None else out).dtype
+    elif not isinstance(dtype, torch.dtype):
+        dtype = getattr(torch, _options.name_of_dtype(dtype))
     if out is not None and out.dtype != dtype:
         raise TypeError(f"dtype: it is {dtype}, but the destination is {out.dtype}")
     return dtype
@@ -132,7 +135,7 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     source = _spread("x", x.conj() if options.get("conjugate") else x, x.shape, steps)
     scale = _spread("scale", options.get("scale"), x.shape, steps)
     bias = _spread("bias", options.get("bias"), x.shape, steps)
-    result = _dense(source, steps.axes, dtype, scale, bias, options.get("saturate", True))
+    result = _dense(source, steps.axes, dtype, scale, bias, _options.saturates(options))
     if isinstance(order, Pattern):
         result = result.view(steps.result)
     if out is not None and out.shape != result.shape:

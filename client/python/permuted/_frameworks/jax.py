@@ -28,6 +28,9 @@ def describe(x: Any, writes: bool) -> Array:
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
     """No one else has seen it yet, so it may still be written."""
     [device] = like.devices()
+    kind = jax.numpy.dtype(dtype or like.dtype)
+    if jax.dtypes.canonicalize_dtype(kind) != kind:
+        raise TypeError(f"dtype: JAX makes no {kind} unless jax_enable_x64 is set")
     with jax.ensure_compile_time_eval():
-        result = jax.numpy.empty(shape, dtype or like.dtype, device=device).block_until_ready()
+        result = jax.numpy.empty(shape, kind, device=device).block_until_ready()
     return result, result.unsafe_buffer_pointer()
