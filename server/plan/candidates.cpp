@@ -319,7 +319,11 @@ void list_choices(Strategy strategy, const ProblemClass& facts, const ChoiceSink
 }
 
 bool is_listed(const ProblemClass& facts, const Architecture& architecture, const Choice& choice) {
-  if (why_not(choice.strategy, facts, architecture) || choice.group < 1) return false;
+  const bool can_group = choice.source.window.exists() && choice.destination.window.exists();
+  if (why_not(choice.strategy, facts, architecture) ||
+      (choice.group != 1 && (choice.group != kTunedGroup || !can_group)) ||
+      (choice.prefetches && !can_prefetch(choice.strategy)))
+    return false;
   bool found = false;
   list_choices(choice.strategy, facts, [&](const Choice& listed) {
     found |= listed.source == choice.source && listed.destination == choice.destination &&

@@ -8,6 +8,9 @@
 
 namespace permuted {
 
+// The one Choice::group above 1 that tuning tries.
+constexpr Int kTunedGroup = 16;
+
 using ChoiceSink = std::function<void(const Choice&)>;
 
 // The rule by which a strategy cannot serve this Class, if there is one.

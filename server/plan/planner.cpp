@@ -17,7 +17,6 @@ constexpr double kMuchDearer = 1.06;
 constexpr std::size_t kTunedTiles = 18;
 constexpr std::size_t kTunedBoxes = 6;
 constexpr std::size_t kTunedOthers = 3;
-constexpr Int kTunedGroup = 16;
 constexpr double kHopelessRatio = 1.4;
 
 // TMA has weights of its own, and must lead by more than the two models may disagree.

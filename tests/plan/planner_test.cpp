@@ -145,9 +145,12 @@ TEST(Planner, TuningTriesThePickFirstAndNothingTwice) {
   EXPECT_THAT(names, testing::Contains(testing::StartsWith("tma")));
   for (const Plan& plan : plans)
     EXPECT_TRUE(is_listed(class_of(permutation), parse_architecture("sm_90"), plan.choice));
-  Choice foreign = plans[0].choice;
-  foreign.source.whole = {7};
-  EXPECT_FALSE(is_listed(class_of(permutation), parse_architecture("sm_90"), foreign));
+  std::array<Choice, 3> foreign{plans[0].choice, plans[0].choice, plans[0].choice};
+  foreign[0].source.whole = {7};
+  foreign[1].group = (Int{1} << 57) - 1;
+  foreign[2].threads = 1 << 20;
+  for (const Choice& choice : foreign)
+    EXPECT_FALSE(is_listed(class_of(permutation), parse_architecture("sm_90"), choice));
   EXPECT_EQ(names.size(), plans.size());
   EXPECT_EQ(to_string(plans[0].choice), to_string(plan_of(permutation).choice));
 }
