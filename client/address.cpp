@@ -48,6 +48,18 @@ Descriptor open_unix(const std::filesystem::path& path, const Attach& attach, st
   return open_socket(reinterpret_cast<const sockaddr*>(&address), sizeof address, attach, why);
 }
 
+// Accepted sockets inherit these. A host that vanishes in mid-call is noticed within a minute.
+void set_tcp_options(int socket) {
+  const auto set = [socket](int level, int option, int value) {
+    setsockopt(socket, level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 5);
+}
+
 Descriptor open_tcp(const Address& address, const Attach& attach, std::string& why) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* list = nullptr;
@@ -59,9 +71,7 @@ Descriptor open_tcp(const Address& address, const Attach& attach, std::string& w
   for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
     Descriptor descriptor = open_socket(entry->ai_addr, entry->ai_addrlen, attach, why);
     if (!descriptor) continue;
-    // Accepted sockets inherit this.
-    const int on = 1;
-    setsockopt(descriptor.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    set_tcp_options(descriptor.get());
     return descriptor;
   }
   return {};

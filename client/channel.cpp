@@ -20,12 +20,26 @@ using Clock = std::chrono::steady_clock;
 constexpr int kAttempts = 3;
 // A daemon that is draining holds its socket for up to 25 s.
 constexpr auto kDrainPatience = 30s;
+// A first status waits for the driver to start.
+constexpr auto kStatusPatience = 60s;
 
 // The default is long enough for a service manager to start a new daemon.
 std::chrono::milliseconds connect_patience() {
   constexpr const char* kName = "PERMUTED_CONNECT_TIMEOUT";
   const std::string text = environment(kName);
   return text.empty() ? 2s : parse_seconds(kName, text);
+}
+
+bool is_answer(const HttpResponse& response) {
+  return response.status == 200 && response.content_type == "application/proto";
+}
+
+template <class Response>
+Response parse_reply(std::string_view method, const std::string& body) {
+  Response response;
+  if (!response.ParseFromString(body))
+    fail(Code::kInternal, "the reply to {} is malformed", method);
+  return response;
 }
 
 [[noreturn]] void throw_refusal(const HttpResponse& response) {
@@ -92,7 +106,10 @@ void Channel::pause(std::chrono::milliseconds time) const {
 
 Connection Channel::connect() const {
   const Address where = address();
-  Descriptor socket = named_ ? connect_or_wait(where) : connect_or_start(where);
+  return connection_over(named_ ? connect_or_wait(where) : connect_or_start(where), where);
+}
+
+Connection Channel::connection_over(Descriptor socket, const Address& where) const {
   // What it sends will run on our GPU. A named daemon is the user's choice; this one must be
   // theirs.
   if (!named_ && peer_user(socket.get()) != geteuid()) {
@@ -121,8 +138,7 @@ std::string Channel::post(const HttpRequest& request, bool may_repeat) const {
     Connection connection = connect();
     try {
       HttpResponse response = connection.exchange(request);
-      if (response.status == 200 && response.content_type == "application/proto")
-        return std::move(response.body);
+      if (is_answer(response)) return std::move(response.body);
       if (!may_repeat || !response.has_retry_after || Clock::now() > drain_deadline)
         throw_refusal(response);
     } catch (const Error& error) {
@@ -135,10 +151,20 @@ template <class Response>
 Response Channel::call(std::string_view method, const google::protobuf::Message& request,
                        bool may_repeat) const {
   const std::string body = request.SerializeAsString();
-  Response response;
-  if (!response.ParseFromString(post(request_for(method, body), may_repeat)))
-    fail(Code::kInternal, "the reply to {} is malformed", method);
-  return response;
+  return parse_reply<Response>(method, post(request_for(method, body), may_repeat));
+}
+
+std::optional<std::string> Channel::post_if_running(std::string_view method) const {
+  const Address where = address();
+  std::string ignored;
+  Descriptor socket = named_ ? connect_or_wait(where) : connect_to(where, ignored);
+  if (!socket) return std::nullopt;
+  HttpResponse response =
+      connection_over(std::move(socket), where).exchange(request_for(method, ""), kStatusPatience);
+  if (is_answer(response)) return std::move(response.body);
+  if (!response.has_retry_after) throw_refusal(response);
+  wait_until_gone();
+  return std::nullopt;
 }
 
 v1::GetKernelResponse Channel::get_kernel(const v1::GetKernelRequest& request) const {
@@ -169,9 +195,18 @@ v1::GetStatusResponse Channel::get_status() const {
   return call<v1::GetStatusResponse>("GetStatus", v1::GetStatusRequest());
 }
 
+std::optional<v1::GetStatusResponse> Channel::status_if_running() const {
+  const std::optional<std::string> body = post_if_running("GetStatus");
+  if (!body) return std::nullopt;
+  return parse_reply<v1::GetStatusResponse>("GetStatus", *body);
+}
+
 void Channel::stop() const {
-  call<v1::StopResponse>("Stop", v1::StopRequest(), false);
-  // One that still listens after this is a new one.
+  if (post_if_running("Stop")) wait_until_gone();
+}
+
+// One that still listens after this is a new one.
+void Channel::wait_until_gone() const {
   const auto deadline = Clock::now() + kDrainPatience;
   while (is_listening() && Clock::now() < deadline) pause(5ms);
 }

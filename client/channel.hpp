@@ -28,7 +28,9 @@ class Channel {
   [[nodiscard]] v1::TuneResponse tune(const v1::TuneRequest& request) const;
   [[nodiscard]] v1::CompileResponse compile(const v1::CompileRequest& request) const;
   [[nodiscard]] v1::GetStatusResponse get_status() const;
-  // Returns once the daemon has gone.
+
+  // These two never start a daemon, and wait for the end of one that is stopping.
+  [[nodiscard]] std::optional<v1::GetStatusResponse> status_if_running() const;
   void stop() const;
 
   [[nodiscard]] const ClientOptions& options() const { return options_; }
@@ -44,7 +46,10 @@ class Channel {
                 bool may_repeat = true) const;
   [[nodiscard]] HttpRequest request_for(std::string_view method, std::string_view body) const;
   [[nodiscard]] std::string post(const HttpRequest& request, bool may_repeat) const;
+  [[nodiscard]] std::optional<std::string> post_if_running(std::string_view method) const;
+  void wait_until_gone() const;
 
+  [[nodiscard]] Connection connection_over(Descriptor socket, const Address& where) const;
   [[nodiscard]] Descriptor connect_or_start(const Address& address) const;
   [[nodiscard]] Descriptor connect_or_wait(const Address& address) const;
   void pause(std::chrono::milliseconds time) const;

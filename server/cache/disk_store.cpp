@@ -20,8 +20,8 @@ constexpr std::string_view kLockName = "lock";
 constexpr mode_t kFolderMode = 0755;
 
 // Root's files count too, so that an image can come with a filled cache.
-bool is_trusted(const struct stat& status) {
-  return (status.st_uid == geteuid() || status.st_uid == 0) &&
+bool is_trusted(const struct stat& status, uid_t user) {
+  return (status.st_uid == user || status.st_uid == 0) &&
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
@@ -38,12 +38,16 @@ std::string prepare_cache_directory(const fs::path& directory) {
   if (directory.empty()) return "there is no home directory; set PERMUTED_CACHE_DIR";
   std::error_code ignored;
   fs::create_directories(directory.parent_path(), ignored);
-  struct stat status {};
-  if ((mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST) ||
-      stat(directory.c_str(), &status) != 0) {
+  if (mkdir(directory.c_str(), kFolderMode) != 0 && errno != EEXIST)
     return fmt::format("cannot make {}: {}", directory.string(), system_message(errno));
-  }
-  if (S_ISDIR(status.st_mode) && is_trusted(status)) return "";
+  return why_untrusted(directory, geteuid());
+}
+
+std::string why_untrusted(const fs::path& directory, uid_t user) {
+  struct stat status {};
+  if (stat(directory.c_str(), &status) != 0)
+    return fmt::format("cannot use {}: {}", directory.string(), system_message(errno));
+  if (S_ISDIR(status.st_mode) && is_trusted(status, user)) return "";
   return fmt::format(
       "{} must be a directory of yours or root's that nobody else can write (chmod go-w)",
       directory.string());
@@ -65,23 +69,25 @@ bool DiskStore::make_folder(const fs::path& folder) const {
                              });
 }
 
-DiskStore::Inspected DiskStore::inspect(const Key& key) const {
+DiskStore::Inspected DiskStore::inspect(const Key& key, uid_t user) const {
   if (directory_.empty()) return {};
   const Descriptor file(open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
   if (!file && (errno == ENOENT || errno == ENOTDIR)) return {};
   if (!file || fstat(file.get(), &status) != 0)
     return {.fault = "it cannot be read: " + system_message(errno)};
-  if (!is_trusted(status)) return {.fault = "it is another user's, or others can write it"};
+  if (!is_trusted(status, user)) return {.fault = "it is another user's, or others can write it"};
   const std::optional<std::string> entry = read_whole(file.get(), kMaxEntryBytes);
-  std::optional<std::string> payload = entry ? decode_entry(key, *entry) : std::nullopt;
-  if (!payload) return {.fault = "it is damaged, or of a later format"};
+  if (!entry) return {.fault = "it cannot be read"};
+  if (is_of_later_format(*entry)) return {.fault = "it is of a later format"};
+  std::optional<std::string> payload = decode_entry(key, *entry);
+  if (!payload) return {.fault = "it is damaged", .is_damaged = true};
   return {.payload = std::move(payload)};
 }
 
 std::optional<std::string> DiskStore::read(const Key& key) {
   Inspected entry = inspect(key);
-  if (entry.payload) utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  if (entry.payload) note_use(key);
   if (!entry.fault.empty() && rejected_++ == 0) {
     spdlog::warn("ignoring {}, since {}; 'permuted cache verify' lists all such entries",
                  path_of(key).string(), entry.fault);
@@ -121,8 +127,18 @@ bool DiskStore::write(const Key& key, std::string_view payload) {
     return false;
   }
   note_fault("");
-  bytes_until_trim_ -= round_up(std::ssize(entry), kBlockBytes);
+  bytes_until_trim_ -= footprint(std::ssize(payload));
   return true;
+}
+
+bool DiskStore::keep(const Key& key, std::string_view payload) {
+  if (!inspect(key).payload) return write(key, payload);
+  note_use(key);
+  return true;
+}
+
+Int DiskStore::footprint(Int payload_bytes) {
+  return round_up(kEntryHeaderBytes + payload_bytes, kBlockBytes);
 }
 
 // Listing the store is slow, so it is done once its free room is used up. Other daemons fill that
@@ -142,7 +158,7 @@ void DiskStore::trim() {
   for (const File& file : stored) bytes += round_up(file.bytes, kBlockBytes);
   if (bytes > max_bytes_) {
     std::ranges::sort(stored, {}, &File::used);
-    for (auto file = stored.begin(); bytes > max_bytes_ - max_bytes_ / 8; ++file) {
+    for (auto file = stored.begin(); bytes > kept_of(max_bytes_); ++file) {
       unlink(file->path.c_str());
       bytes -= round_up(file->bytes, kBlockBytes);
     }
@@ -162,6 +178,10 @@ std::optional<Descriptor> DiskStore::try_claim(const Key& key) {
   if (file && fcntl(file.get(), F_OFD_SETLK, &range) != 0 && (errno == EAGAIN || errno == EACCES))
     return std::nullopt;
   return file;
+}
+
+void DiskStore::note_use(const Key& key) const {
+  utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
 void DiskStore::note_fault(const std::string& what) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <filesystem>
 #include <mutex>
@@ -14,6 +16,9 @@ namespace permuted {
 // are code that will run on the GPU, so nobody else may be able to write there.
 [[nodiscard]] std::string prepare_cache_directory(const std::filesystem::path& directory);
 
+// The same answer for a daemon of `user`, with nothing made.
+[[nodiscard]] std::string why_untrusted(const std::filesystem::path& directory, uid_t user);
+
 // Entries in a directory, one file each, which other daemons may use at the same time.
 // Safe from any thread. Calls block. A fault of the disk is a miss and one warning, never an error.
 class DiskStore {
@@ -25,7 +30,8 @@ class DiskStore {
   };
   struct Inspected {
     std::optional<std::string> payload;
-    std::string fault;  // Why there is no payload, if there is a file.
+    std::string fault;        // Why there is no payload, if there is a file.
+    bool is_damaged = false;  // Else another user or version may still have use for it.
   };
 
   // An empty directory makes a store that holds nothing.
@@ -33,9 +39,11 @@ class DiskStore {
 
   [[nodiscard]] std::optional<std::string> read(const Key& key);
   bool write(const Key& key, std::string_view payload);
+  // Writes it, unless a sound entry is there. Either counts as a use.
+  bool keep(const Key& key, std::string_view payload);
 
-  // Unlike a read, it does not count as a use.
-  [[nodiscard]] Inspected inspect(const Key& key) const;
+  // As a daemon of `user` would find it. Unlike a read, it does not count as a use.
+  [[nodiscard]] Inspected inspect(const Key& key, uid_t user = geteuid()) const;
   // Only those that a store made. The directory may hold other things too. Throws if it cannot be
   // listed.
   [[nodiscard]] std::vector<File> files() const;
@@ -45,6 +53,10 @@ class DiskStore {
 
   // Why the last write failed. Empty if it did not.
   [[nodiscard]] std::string fault() const;
+
+  // What a payload counts against the limit, and how much of a limit is kept by a trim.
+  static Int footprint(Int payload_bytes);
+  static Int kept_of(Int max_bytes) { return max_bytes - max_bytes / 8; }
 
   // Removes the entries used longest ago if the store may have outgrown its limit.
   void trim();
@@ -56,6 +68,7 @@ class DiskStore {
  private:
   [[nodiscard]] std::filesystem::path path_of(const Key& key) const;
   [[nodiscard]] bool make_folder(const std::filesystem::path& folder) const;
+  void note_use(const Key& key) const;
   void note_fault(const std::string& what);
 
   std::filesystem::path directory_;

@@ -2,11 +2,13 @@
 
 #include <openssl/crypto.h>
 
+#include <boost/endian/conversion.hpp>
+
 namespace permuted {
 namespace {
 
 constexpr std::string_view kMagicAndVersion{"PERMUTED\x01\0\0\0", 12};
-constexpr std::size_t kHeaderBytes = kMagicAndVersion.size() + sizeof(Digest);
+static_assert(kEntryHeaderBytes == kMagicAndVersion.size() + sizeof(Digest));
 
 std::string header_for(const Key& key, std::string_view payload) {
   const Digest checksum = hash_fields(std::array<std::string_view, 2>{key.text(), payload});
@@ -24,10 +26,18 @@ std::string encode_entry(const Key& key, std::string_view payload) {
 }
 
 std::optional<std::string> decode_entry(const Key& key, std::string_view entry) {
-  if (entry.size() < kHeaderBytes) return std::nullopt;
-  const std::string_view payload = entry.substr(kHeaderBytes);
+  if (entry.size() < kEntryHeaderBytes) return std::nullopt;
+  const std::string_view payload = entry.substr(kEntryHeaderBytes);
   if (!entry.starts_with(header_for(key, payload))) return std::nullopt;
   return std::string(payload);
+}
+
+bool is_of_later_format(std::string_view entry) {
+  constexpr std::size_t kMagicBytes = 8;
+  return entry.size() >= kMagicAndVersion.size() &&
+         entry.starts_with(kMagicAndVersion.substr(0, kMagicBytes)) &&
+         boost::endian::load_little_u32(
+             reinterpret_cast<const unsigned char*>(&entry[kMagicBytes])) > 1;
 }
 
 std::string encode_signed_entry(const Key& key, std::string_view payload, std::string_view secret) {

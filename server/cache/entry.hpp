@@ -16,6 +16,8 @@
 
 namespace permuted {
 
+constexpr int kEntryHeaderBytes = 44;
+
 // What an entry holds. Each kind is kept apart, on disk and in the remote cache.
 enum class EntryKind { kKernel, kTuning };
 
@@ -26,6 +28,9 @@ std::string encode_entry(const Key& key, std::string_view payload);
 
 // Nothing if it is damaged, is for another key, or has a version that this build does not know.
 std::optional<std::string> decode_entry(const Key& key, std::string_view entry);
+
+// Whether a later version may have written it, so that it is not ours to call damaged.
+bool is_of_later_format(std::string_view entry);
 
 std::string encode_signed_entry(const Key& key, std::string_view payload, std::string_view secret);
 

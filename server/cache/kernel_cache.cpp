@@ -38,9 +38,9 @@ Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
     ++counts_.disk_hits;
     co_return remember(key, std::move(compiled), "disk");
   }
-  const std::optional<std::string> shared = co_await remote_.read(EntryKind::kKernel, key);
-  if (!shared || !compiled.ParseFromString(*shared)) co_return found;
-  co_await keep_on_disk(key, *shared);
+  const RemoteStore::Read shared = co_await remote_.read(EntryKind::kKernel, key);
+  if (!shared.payload || !compiled.ParseFromString(*shared.payload)) co_return found;
+  co_await keep_on_disk(key, *shared.payload);
   ++counts_.remote_hits;
   co_return remember(key, std::move(compiled), "remote");
 }
@@ -118,16 +118,19 @@ Task<KernelCache::Found> KernelCache::compile(WorkerPool::Turn turn, const Key& 
   co_return found;
 }
 
-Task<void> KernelCache::store(const Key& key, const internal::Compiled& compiled) {
+Task<KernelCache::Stored> KernelCache::store(const Key& key, const internal::Compiled& compiled) {
   const auto encode = [&] { return compiled.SerializeAsString(); };
   const std::string payload = co_await offload(disk_threads_, encode);
-  co_await keep_on_disk(key, payload);
-  co_await remote_.write(EntryKind::kKernel, key, payload);
+  const bool is_on_disk = co_await keep_on_disk(key, payload);
+  const bool is_shared = co_await remote_.write(EntryKind::kKernel, key, payload);
+  co_return Stored{is_on_disk, is_shared};
 }
 
-Task<void> KernelCache::keep_on_disk(const Key& key, const std::string& payload) {
-  const auto write = [&] { return !disk_.inspect(key).payload && disk_.write(key, payload); };
-  if (co_await offload(disk_threads_, write)) asio::post(disk_threads_, [this] { disk_.trim(); });
+Task<bool> KernelCache::keep_on_disk(const Key& key, const std::string& payload) {
+  const auto keep = [&] { return disk_.keep(key, payload); };
+  const bool is_kept = co_await offload(disk_threads_, keep);
+  asio::post(disk_threads_, [this] { disk_.trim(); });
+  co_return is_kept;
 }
 
 KernelCache::Figures KernelCache::figures() const {

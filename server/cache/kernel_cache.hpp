@@ -17,6 +17,10 @@ class KernelCache {
     std::shared_ptr<const internal::Compiled> compiled;  // Null if there is none.
     std::string_view tier;  // "memory", "disk", "remote", or "miss" if it was compiled.
   };
+  struct Stored {
+    bool is_on_disk;
+    bool is_shared;
+  };
   struct Figures {
     std::uint64_t memory_hits = 0;
     std::uint64_t disk_hits = 0;
@@ -42,7 +46,7 @@ class KernelCache {
   Task<Found> get(const Key& key, const internal::Compilation& compilation);
 
   // Puts it on the disk, unless that has it, and in the remote cache.
-  Task<void> store(const Key& key, const internal::Compiled& compiled);
+  Task<Stored> store(const Key& key, const internal::Compiled& compiled);
 
   [[nodiscard]] Figures figures() const;
 
@@ -65,7 +69,7 @@ class KernelCache {
   Task<std::optional<Claim>> try_claim(const Key& key);
   Task<Found> compile(WorkerPool::Turn turn, const Key& key,
                       const internal::Compilation& compilation);
-  Task<void> keep_on_disk(const Key& key, const std::string& payload);
+  Task<bool> keep_on_disk(const Key& key, const std::string& payload);
   Found remember(const Key& key, internal::Compiled compiled, std::string_view tier);
 
   asio::io_context& io_;

@@ -47,17 +47,19 @@ std::string RemoteStore::name_of(std::string_view folder, const Key& key) const 
   return fmt::format("{}:{}:{}", prefix_, folder, key.text());
 }
 
-Task<std::optional<std::string>> RemoteStore::read(EntryKind kind, const Key& key) {
-  if (!valkey_) co_return std::nullopt;
+Task<RemoteStore::Read> RemoteStore::read(EntryKind kind, const Key& key) {
+  Read found;
+  if (!valkey_) co_return found;
   const std::string name = name_of(folder_name(kind), key);
   Task<ValkeyReply> call = valkey_->call({"GET", name});
   const ValkeyReply reply = co_await std::move(call);
-  if (reply.kind != Kind::kValue) co_return std::nullopt;
+  found.was_answered = reply.kind != Kind::kError;
+  if (reply.kind != Kind::kValue) co_return found;
   const auto check = [&] { return decode_signed_entry(key, reply.text, settings_.secret); };
-  std::optional<std::string> payload = co_await offload(threads_, check);
-  if (!payload && rejected_++ == 0)
+  found.payload = co_await offload(threads_, check);
+  if (!found.payload && rejected_++ == 0)
     spdlog::warn("ignoring {} in the remote cache, since it is damaged or forged", name);
-  co_return payload;
+  co_return found;
 }
 
 Task<bool> RemoteStore::write(EntryKind kind, const Key& key, std::string_view payload) {

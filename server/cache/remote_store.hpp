@@ -22,6 +22,11 @@ class RemoteStore {
   // Renewed for as long as it lives, and then given back. It runs out if this process dies.
   using Lease = std::unique_ptr<Renewal, EndRenewal>;
 
+  struct Read {
+    std::optional<std::string> payload;
+    bool was_answered = false;  // Else the server may hold an entry all the same.
+  };
+
   struct Figures {
     std::string address;  // Empty if there is no server.
     std::string fault;
@@ -35,7 +40,7 @@ class RemoteStore {
   RemoteStore(const RemoteStore&) = delete;
   RemoteStore& operator=(const RemoteStore&) = delete;
 
-  Task<std::optional<std::string>> read(EntryKind kind, const Key& key);
+  Task<Read> read(EntryKind kind, const Key& key);
   Task<bool> write(EntryKind kind, const Key& key, std::string_view payload);
 
   // The right to make the kernel for a key, among all hosts. Nothing if another has it. When the

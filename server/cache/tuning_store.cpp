@@ -28,16 +28,17 @@ TuningStore::TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
 Task<std::optional<Choice>> TuningStore::find(const ProblemClass& facts,
                                               const std::string& gpu_model) {
   const Key key = tuning_key(facts, gpu_model);
-  const std::optional<std::string> shared = co_await remote_.read(EntryKind::kTuning, key);
+  const RemoteStore::Read shared = co_await remote_.read(EntryKind::kTuning, key);
   const std::optional<std::string> local = co_await read_local(key);
-  const std::optional<Record> theirs = parse(shared);
+  const std::optional<Record> theirs = parse(shared.payload);
   const std::optional<Record> ours = parse(local);
   // One that only a later version can use does not displace ours.
   if (is_later(theirs, ours) && choice_in(*theirs)) {
-    co_await write_local(key, *shared);
+    co_await write_local(key, *shared.payload);
     co_return choice_in(*theirs);
   }
-  if (is_later(ours, theirs)) co_await remote_.write(EntryKind::kTuning, key, *local);
+  if (shared.was_answered && is_later(ours, theirs))
+    co_await remote_.write(EntryKind::kTuning, key, *local);
   co_return ours ? choice_in(*ours) : std::nullopt;
 }
 

@@ -69,8 +69,11 @@ Task<void> ValkeyConnection::log_in(const RemoteServer& server) {
                                              : ValkeyCommand{"SELECT", server.database});
   for (const ValkeyCommand& command : commands) {
     const ValkeyReply reply = co_await exchange(command);
-    if (reply.kind == ValkeyReply::Kind::kError)
-      fail(Code::kUnauthenticated, "it refused {}: {}", command[0], in_quotes(reply.text));
+    if (reply.kind != ValkeyReply::Kind::kError) continue;
+    // After its first word, an error may repeat the command's arguments.
+    const std::size_t shown = command[0] == "AUTH" ? reply.text.find(' ') : std::string::npos;
+    fail(Code::kUnauthenticated, "it refused {}: {}", command[0],
+         in_quotes(reply.text.substr(0, shown)));
   }
 }
 

@@ -1,12 +1,14 @@
 // cache list, verify and clear. They work on the directory itself, and daemons may use it
 // meanwhile.
 #include <fmt/chrono.h>
+#include <sys/stat.h>
 
 #include "client/channel.hpp"
 #include "client/private_daemon.hpp"
 #include "core/error.hpp"
 #include "server/cache/disk_store.hpp"
 #include "server/cli/commands.hpp"
+#include "server/cli/configuration.hpp"
 #include "server/cli/output.hpp"
 #include "server/cli/text.hpp"
 
@@ -18,14 +20,15 @@ namespace fs = std::filesystem;
 struct Listed {
   EntryKind kind;
   DiskStore::File file;
-  std::string fault;   // Empty for a sound one.
+  std::string fault;  // Empty for a sound one.
+  bool is_damaged;
   std::string target;  // An architecture, or a GPU model.
   std::string description;
 };
 
 fs::path directory_of(const CacheOptions& options) {
   const std::string directory =
-      options.directory.empty() ? default_cache_directory() : options.directory;
+      options.directory.empty() ? configured_cache_directory() : options.directory;
   if (directory.empty()) reject("--cache-dir: name one, since there is no home directory");
   // The default one is made on first use, but a named one that is missing is a slip.
   if (!options.directory.empty() && !fs::is_directory(directory))
@@ -51,17 +54,26 @@ bool describe(const std::string& payload, Listed& entry) {
   return true;
 }
 
+// Root may be looking after a service's cache. Only a directory's owner can fill it.
+uid_t user_of(const fs::path& directory) {
+  struct stat status {};
+  return stat(directory.c_str(), &status) == 0 && status.st_uid != 0 ? status.st_uid : geteuid();
+}
+
 // Used last, first.
 std::vector<Listed> list_entries(const fs::path& directory) {
+  const uid_t user = user_of(directory);
   std::vector<Listed> entries;
   for (const EntryKind kind : {EntryKind::kKernel, EntryKind::kTuning}) {
     const DiskStore store(directory, kind, 0);
     for (const DiskStore::File& file : store.files()) {
       if (!Key::is_valid(file.path.filename().string())) continue;
-      const DiskStore::Inspected found = store.inspect(Key::parse(file.path.filename().string()));
+      const DiskStore::Inspected found =
+          store.inspect(Key::parse(file.path.filename().string()), user);
       if (!found.payload && found.fault.empty()) continue;
-      Listed& entry = entries.emplace_back(Listed{kind, file, found.fault});
-      if (found.payload && !describe(*found.payload, entry)) entry.fault = "it is malformed";
+      Listed& entry = entries.emplace_back(Listed{kind, file, found.fault, found.is_damaged});
+      if (found.payload && !describe(*found.payload, entry))
+        entry = {kind, file, "it is malformed", true};
     }
   }
   std::ranges::sort(entries, std::greater(), [](const Listed& entry) { return entry.file.used; });
@@ -98,8 +110,7 @@ void remove_file(const fs::path& path) {
 void stop_private_daemon_of(const fs::path& directory) {
   const Channel channel;
   std::error_code ignored;
-  if (channel.is_private() && fs::equivalent(directory, default_cache_directory(), ignored) &&
-      channel.is_listening())
+  if (channel.is_private() && fs::equivalent(directory, configured_cache_directory(), ignored))
     channel.stop();
 }
 
@@ -123,21 +134,25 @@ void verify_cache_command(const CommonOptions& common, const CacheOptions& optio
   const fs::path directory = directory_of(options);
   const std::vector<Listed> entries = list_entries(directory);
   Json bad = Json::array();
+  std::size_t removed = 0;
   for (const Listed& entry : entries) {
     if (entry.fault.empty()) continue;
-    if (options.removes_bad) remove_file(entry.file.path);
+    if (options.removes_damaged && entry.is_damaged) {
+      remove_file(entry.file.path);
+      ++removed;
+    }
     bad.push_back({{"path", entry.file.path}, {"fault", entry.fault}});
     if (!common.json) fmt::print("{}: {}\n", entry.file.path.string(), entry.fault);
   }
   const std::size_t sound = entries.size() - bad.size();
-  fmt::print("{}\n", common.json
-                         ? to_line({{"sound", sound}, {"bad", bad}})
-                         : fmt::format("Sound entries in {}: {}. {}: {}.", directory.string(),
-                                       sound, options.removes_bad ? "Removed" : "Bad", bad.size()));
-  const std::string distrust = fs::exists(directory) ? prepare_cache_directory(directory) : "";
+  fmt::print("{}\n", common.json ? to_line({{"sound", sound}, {"bad", bad}, {"removed", removed}})
+                                 : fmt::format("Sound entries in {}: {}. Bad: {}. Removed: {}.",
+                                               directory.string(), sound, bad.size(), removed));
+  const std::string distrust =
+      fs::exists(directory) ? why_untrusted(directory, user_of(directory)) : "";
   if (!distrust.empty()) fail(Code::kFailedPrecondition, "no daemon will use it: {}", distrust);
-  if (!bad.empty() && !options.removes_bad)
-    fail(Code::kFailedPrecondition, "a bad entry is never used; --remove deletes them");
+  if (bad.size() > removed)
+    fail(Code::kFailedPrecondition, "a bad entry is never used; --remove deletes damaged ones");
 }
 
 void clear_cache_command(const CommonOptions& common, const CacheOptions& options) {

@@ -83,7 +83,7 @@ void warm_command(const CommonOptions& common, const WarmOptions& options);
 
 struct CacheOptions {
   std::string directory;  // Empty means the default.
-  bool removes_bad = false;
+  bool removes_damaged = false;
   bool clears_tuning = false;
 };
 void list_cache_command(const CommonOptions& common, const CacheOptions& options);

@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 
 #include "client/channel.hpp"
+#include "client/private_daemon.hpp"
 #include "core/error.hpp"
 #include "server/cli/commands.hpp"
+#include "server/cli/configuration.hpp"
 #include "server/cli/output.hpp"
 #include "server/cli/progress.hpp"
 #include "server/cli/text.hpp"
@@ -21,7 +23,7 @@ std::vector<std::string> problems_of(const Status& status) {
   const Status::Cache& cache = status.cache();
   if (!status.nvrtc_fault().empty())
     problems.push_back("no kernel can be served: " + status.nvrtc_fault());
-  if (!cache.disk_fault().empty() && !cache.is_read_only())
+  if (!cache.disk_fault().empty())
     problems.push_back("nothing reaches the disk: " + cache.disk_fault());
   if (!cache.remote_fault().empty())
     problems.push_back("the remote cache is failing: " + cache.remote_fault());
@@ -140,6 +142,11 @@ Status status_without_daemon(const Channel& channel) {
   Status status;
   status.set_version(PERMUTED_VERSION);
   status.add_addresses(to_string(channel.address()));
+  try {
+    setenv("PERMUTED_NVRTC", nvrtc_setting(configure().nvrtc).c_str(), 1);
+  } catch (const Error& error) {
+    status.add_mismatches(fmt::format("no daemon can start: {}", error.what()));
+  }
   std::optional<Nvrtc> nvrtc;
   try {
     nvrtc.emplace();
@@ -150,20 +157,23 @@ Status status_without_daemon(const Channel& channel) {
   return status;
 }
 
-// A named daemon that does not answer is an error instead.
-bool is_resting(const Channel& channel) { return channel.is_private() && !channel.is_listening(); }
-
 }  // namespace
 
 void status_command(const CommonOptions& common) {
   const Channel channel(common.client);
-  const Status status = is_resting(channel) ? status_without_daemon(channel) : channel.get_status();
+  const std::optional<Status> running = channel.status_if_running();
+  if (!running && !channel.is_private())
+    fail(Code::kUnavailable, "the daemon at {} was stopping", to_string(channel.address()));
+  const Status status = running ? *running : status_without_daemon(channel);
   common.json ? fmt::print("{}\n", to_line(to_object(status))) : print_status(status);
+  if (const std::size_t count = problems_of(status).size(); count > 0)
+    fail(Code::kFailedPrecondition, "found {} problem{}", count, count == 1 ? "" : "s");
 }
 
 void stop_command(const CommonOptions& common) {
   const Channel channel(common.client);
-  const bool was_running = !is_resting(channel);
+  // A named daemon that does not answer is an error instead.
+  const bool was_running = !channel.is_private() || channel.is_listening();
   if (was_running) {
     const Progress progress("waiting for requests in flight", 0);
     channel.stop();

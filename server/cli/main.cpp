@@ -293,9 +293,7 @@ class CommandLine {
     CLI::App& cache = *app_.add_subcommand("cache", "List, verify or clear a cache directory");
     cache.require_subcommand(1);
     const auto add_flags = [this](CLI::App& command) {
-      command
-          .add_option("--cache-dir", cache_.directory,
-                      "(default $PERMUTED_CACHE_DIR, or ~/.cache/permuted)")
+      command.add_option("--cache-dir", cache_.directory, "(default as for serve)")
           ->type_name("DIR");
       add_json_flag(command);
     };
@@ -307,7 +305,7 @@ class CommandLine {
     add_flags(cache);
     add("list", "Show each kernel and tuning record", list_cache_command);
     add("verify", "Check every entry; fails if one is bad", verify_cache_command)
-        .add_flag("--remove", cache_.removes_bad, "Remove the bad ones");
+        .add_flag("--remove", cache_.removes_damaged, "Remove the damaged ones");
     add("clear", "Remove the kernels", clear_cache_command)
         .add_flag("--tuning", cache_.clears_tuning, "Remove the tuning records too");
   }
@@ -336,6 +334,7 @@ int main(int argc, char** argv) {
     return code;
   } catch (const std::exception& exception) {
     const permuted::Error error = permuted::as_error(exception);
+    std::fflush(stdout);
     std::fprintf(stderr, "permuted: %s\n", error.what());
     return error.code() == permuted::Code::kInvalidArgument ? permuted::kExitBadInput
                                                             : permuted::kExitFailed;

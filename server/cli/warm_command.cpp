@@ -8,10 +8,12 @@
 #include "core/error.hpp"
 #include "core/extent_ranges.hpp"
 #include "core/parallel.hpp"
+#include "server/cache/disk_store.hpp"
 #include "server/cli/cases.hpp"
 #include "server/cli/commands.hpp"
 #include "server/cli/output.hpp"
 #include "server/cli/progress.hpp"
+#include "server/cli/text.hpp"
 
 namespace permuted {
 namespace {
@@ -33,13 +35,13 @@ struct Work {
 
 // Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask
 // for.
-std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options, const Channel& channel) {
+std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options,
+                                             const v1::GetStatusResponse& status) {
   std::set<std::string> missing;
   for (const std::string& arch : options.architectures)
     missing.insert(parse_architecture(arch).name);
   const std::set<std::string> wanted = missing;
   std::set<std::pair<std::string, std::string>> pairs;
-  const v1::GetStatusResponse status = channel.get_status();
   for (const v1::GetStatusResponse::Device& device : status.devices()) {
     if (wanted.empty() || wanted.contains(device.arch()))
       pairs.emplace(device.arch(), device.model());
@@ -53,7 +55,6 @@ std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options, const C
     v1::GetKernelRequest& target = targets.emplace_back();
     target.set_arch(arch);
     target.set_gpu_model(model);
-    target.set_omit_cubin(true);
     target.set_store(true);
   }
   return targets;
@@ -74,6 +75,16 @@ void add_case(const Case& entry, std::span<const ExtentRange> ranges,
     }
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
   }
+}
+
+// Each was stored, but the last may have pushed the first out.
+void require_room(const std::map<std::string, Int>& cubin_bytes, Int limit) {
+  constexpr Int kLabelBytes = 256;
+  Int total = 0;
+  for (const auto& [key, bytes] : cubin_bytes) total += DiskStore::footprint(bytes + kLabelBytes);
+  if (total <= DiskStore::kept_of(limit)) return;
+  fail(Code::kResourceExhausted, "the kernels take {}, but the disk cache keeps {} (--cache-size)",
+       format_bytes(total), format_bytes(DiskStore::kept_of(limit)));
 }
 
 void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
@@ -98,8 +109,10 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
 void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const std::vector<Case> cases = read_cases(options.paths);
   const Channel channel(common.client);
-  const std::vector<v1::GetKernelRequest> targets = targets_of(options, channel);
+  const v1::GetStatusResponse status = channel.get_status();
+  const std::vector<v1::GetKernelRequest> targets = targets_of(options, status);
   Work work;
+  std::map<std::string, Int> cubin_bytes;
   for (const Case& entry : cases)
     add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, targets, work);
   {
@@ -110,16 +123,13 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
       const std::lock_guard lock(mutex);
       Tally& tally = work.tallies[work.requests[i].first];
       tally.keys.insert(response.kernel().key());
+      cubin_bytes[response.kernel().key()] = std::ssize(response.kernel().cubin());
       if (response.cache() == "miss") ++tally.compiled;
       progress.advance();
     });
   }
+  require_room(cubin_bytes, static_cast<Int>(status.cache().disk_limit_bytes()));
   report(common, work.tallies);
-  const v1::GetStatusResponse::Cache cache = channel.get_status().cache();
-  if (!cache.disk_fault().empty())
-    fail(Code::kFailedPrecondition, "the kernels are not on the disk: {}", cache.disk_fault());
-  if (!cache.remote_fault().empty())
-    fail(Code::kFailedPrecondition, "the kernels are not shared: {}", cache.remote_fault());
 }
 
 }  // namespace permuted

@@ -40,7 +40,9 @@ Task<const Compiler::Library*> Compiler::library() {
     try {
       const internal::Result result = co_await pool_.run(std::move(job));
       note_library(result.compiler());
-    } catch (const std::exception&) {
+    } catch (const std::exception& exception) {
+      if (!std::exchange(has_warned_, true))
+        spdlog::warn("no kernel can be served: {}", exception.what());
       failure = std::current_exception();
     }
     is_asking_ = false;

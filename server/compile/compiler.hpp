@@ -35,6 +35,7 @@ class Compiler {
   WorkerPool users_pool_;  // A user's source may take its whole time limit.
   std::optional<Library> library_;
   bool is_asking_ = false;
+  bool has_warned_ = false;
   Condition answered_;
 };
 

@@ -1,6 +1,7 @@
 #include "server/rpc/codec.hpp"
 
 #include <google/protobuf/util/json_util.h>
+#include <google/protobuf/wire_format_lite.h>
 
 #include <boost/algorithm/string/predicate.hpp>
 
@@ -35,6 +36,41 @@ void refuse_unknown_fields(const pb::Message& message) {
   }
 }
 
+// Calls `visit` with the number and contents of each field that has a length, up to any damage.
+template <class Visit>
+void visit_long_fields(std::string_view message, const Visit& visit) {
+  using Wire = pb::internal::WireFormatLite;
+  pb::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(message.data()),
+                                 static_cast<int>(message.size()));
+  while (const std::uint32_t tag = input.ReadTag()) {
+    if (Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
+      if (!Wire::SkipField(&input, tag)) return;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return;
+    visit(Wire::GetTagFieldNumber(tag), message.substr(input.CurrentPosition() - length, length));
+  }
+}
+
+std::size_t inline_data_bytes(std::string_view request) {
+  std::size_t total = 0;
+  visit_long_fields(request, [&total](int number, std::string_view contents) {
+    if (number == v1::ExecuteRequest::kInlineDataFieldNumber)
+      visit_long_fields(contents, [&total](int, std::string_view data) { total += data.size(); });
+  });
+  return total;
+}
+
+// Every value has a comma, a quote or a bracket, and those are not counted.
+std::size_t base64_bytes(std::string_view json) {
+  const auto is_base64 = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '+' || c == '/' || c == '-' || c == '_' || c == '=' ||
+           c == '\\';
+  };
+  return std::ranges::count_if(json, is_base64);
+}
+
 }  // namespace
 
 std::optional<Encoding> encoding_of(std::string_view content_type) {
@@ -62,6 +98,11 @@ void decode(std::string_view body, Encoding encoding, pb::Message& message) {
   std::string why(status.message());
   std::ranges::replace(why, '\n', ' ');
   reject("body: it is not a JSON {}: {}", type(), in_quotes(why));
+}
+
+std::size_t structure_bytes(std::string_view body, Encoding encoding) {
+  return body.size() -
+         (encoding == Encoding::kProto ? inline_data_bytes(body) : base64_bytes(body));
 }
 
 std::string encode(const pb::Message& message, Encoding encoding) {

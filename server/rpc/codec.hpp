@@ -19,6 +19,9 @@ std::string_view content_type_of(Encoding encoding);
 // Refuses a malformed body, and any field that this build does not know: to ignore one would
 // silently drop an option that the caller relies on.
 void decode(std::string_view body, Encoding encoding, google::protobuf::Message& message);
+// The bytes of an ExecuteRequest beside its data and texts. Decoding can make each of them many.
+std::size_t structure_bytes(std::string_view body, Encoding encoding);
+
 std::string encode(const google::protobuf::Message& message, Encoding encoding);
 
 // Always JSON.

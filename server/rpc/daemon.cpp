@@ -46,6 +46,8 @@ std::vector<Listener> open_listeners(DaemonSettings& settings) {
   if (settings.token.empty() && !std::ranges::all_of(settings.addresses, &Address::is_unix)) {
     reject("--listen: TCP needs a token, on loopback too; set PERMUTED_TOKEN or --token-file");
   }
+  if (settings.detaches && std::ranges::none_of(settings.addresses, &Address::is_unix))
+    reject("--detach: it logs beside a Unix socket, so add --listen unix:PATH");
   std::vector<Listener> listeners;
   for (Address& address : settings.addresses) {
     Descriptor lock = address.is_unix() ? claim_socket_path(address) : Descriptor();
@@ -64,8 +66,7 @@ bool detach(DaemonSettings& settings) {
   setsid();
   const auto unix_socket = std::ranges::find_if(settings.addresses, &Address::is_unix);
   const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
-  const std::string path =
-      unix_socket == settings.addresses.end() ? "" : unix_socket->path + ".log";
+  const std::string path = unix_socket->path + ".log";
   // Workers and crashes write there too, through standard error.
   const Descriptor log(
       open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
@@ -84,6 +85,8 @@ void prepare_process(DaemonSettings& settings) {
   std::signal(SIGXFSZ, SIG_IGN);
   return_large_buffers();
   start_logging(settings.log);
+  for (const std::string& name : settings.unknown_variables)
+    spdlog::warn("ignoring {}, which is not a setting", name);
   // Connections must leave descriptors for workers and the cache.
   const Int room = raise_descriptor_limit() * 3 / 4 / std::ssize(settings.addresses);
   if (room < settings.traffic.connections) {

@@ -26,10 +26,13 @@ using Socket = asio::basic_stream_socket<Protocol, asio::io_context::executor_ty
 using Parser = http::request_parser<http::string_body>;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kLingerTime = 2s;
+constexpr auto kLingerTime = 2000ms;
 // Connections over the limit are held only to be told so. Any beyond these wait in the kernel.
 constexpr int kMaxSurplus = 64;
-constexpr auto kSurplusHeadTime = 1s;
+// Only the first few may dawdle, so that a backlog moves, and a probe within it is answered.
+constexpr int kPatientSurplus = 16;
+constexpr auto kSurplusPatience = 1000ms;
+constexpr auto kBacklogPatience = 20ms;
 constexpr std::size_t kMaxIdBytes = 128;
 // Beast reads no more at once than its buffer has room for.
 constexpr std::size_t kHeadReadBytes = 2 * kKiB;
@@ -74,6 +77,9 @@ class HttpServer::Session {
         in_traffic_(server.traffic_.connections),
         is_unix_(is_unix),
         is_surplus_(is_surplus),
+        max_patience_(!is_surplus                ? std::chrono::milliseconds::max()
+                      : count <= kPatientSurplus ? kSurplusPatience
+                                                 : kBacklogPatience),
         peer_user_(is_unix ? peer_user(socket_.native_handle()) : std::nullopt),
         peer_(peer_user_ ? fmt::format("uid:{}", *peer_user_) : host_at_other_end(socket_)) {}
 
@@ -116,7 +122,12 @@ class HttpServer::Session {
       co_return co_await send(request, std::move(reply), false);
     }
 
-    std::variant<Router::Call, Reply> verdict = server_.router_.admit(head);
+    Router::Verdict verdict = server_.router_.admit(head);
+    if (std::holds_alternative<Router::Probe>(verdict)) {
+      watchdog_.rest();
+      Reply readiness = co_await server_.router_.answer_probe();
+      verdict = std::move(readiness);
+    }
     if (auto* reply = std::get_if<Reply>(&verdict))
       co_return co_await send(request, std::move(*reply), parser.is_done() && parser.keep_alive());
     const Router::Call& call = std::get<Router::Call>(verdict);
@@ -205,15 +216,13 @@ class HttpServer::Session {
   // To close with a refused body unread would reset the connection, and could destroy our answer.
   Task<void> linger() {
     socket_.shutdown(Socket::shutdown_send);
-    allow(kLingerTime, Socket::shutdown_both);
+    allow(std::min(kLingerTime, max_patience_), Socket::shutdown_both);
     while (true)
       co_await socket_.async_read_some(buffer_.prepare(kBodyReadBytes), asio::use_awaitable);
   }
 
   [[nodiscard]] std::chrono::milliseconds head_time() const {
-    return is_surplus_
-               ? std::min<std::chrono::milliseconds>(kSurplusHeadTime, server_.limits_.head_time)
-               : server_.limits_.head_time;
+    return std::min(max_patience_, server_.limits_.head_time);
   }
 
   [[nodiscard]] std::chrono::milliseconds transfer_time(std::uint64_t bytes) const {
@@ -233,7 +242,7 @@ class HttpServer::Session {
     if (when_late_ == Socket::shutdown_both) return void(socket_.close(ignored));
     socket_.shutdown(when_late_, ignored);
     // Over TCP a peer can go on sending all the same.
-    allow(kLingerTime, Socket::shutdown_both);
+    allow(std::min(kLingerTime, max_patience_), Socket::shutdown_both);
   }
 
   HttpServer& server_;
@@ -244,6 +253,7 @@ class HttpServer::Session {
   Counted in_traffic_;
   bool is_unix_;
   bool is_surplus_;
+  std::chrono::milliseconds max_patience_;  // For a head, and for the peer to close.
   std::optional<uid_t> peer_user_;
   std::string peer_;
   Socket::shutdown_type when_late_ = Socket::shutdown_both;

@@ -14,6 +14,9 @@ using Clock = std::chrono::steady_clock;
 
 // A few thousand Classes.
 constexpr Int kBlueprintBytes = 12 * kMiB;
+// A client keeps its kernel for good, so newer tuning is worth a short wait. But a hit must not
+// queue behind misses or a slow remote cache.
+constexpr std::chrono::milliseconds kRenewalPatience{20};
 
 Int size_of(const KernelProvider::Blueprint& blueprint) {
   return static_cast<Int>(sizeof blueprint + blueprint.compilation.source().capacity() +
@@ -53,31 +56,46 @@ Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& facts
   const std::string memo_key =
       fmt::format("{} {} {} {}", to_string(facts), target.architecture.name,
                   target.strategy ? to_string(*target.strategy) : "auto", target.gpu_model);
+  std::shared_ptr<const Blueprint> known = blueprints_.find(memo_key);
+  if (known && Clock::now() > known->expires) {
+    // Meanwhile others use the old one.
+    auto extended = std::make_shared<Blueprint>(*known);
+    extended->expires = Clock::now() + tuning_refresh_;
+    blueprints_.insert(memo_key, std::move(extended), size_of(*known));
+    Task<std::shared_ptr<const Blueprint>> renewing =
+        renew(memo_key, facts, target, known->nvrtc_identity);
+    const auto renewed = co_await within(kRenewalPatience, std::move(renewing));
+    if (renewed) known = *renewed;
+  }
   const Draw draw = [&] { return choose(facts, target); };
-  co_return co_await obtain(memo_key, target, draw);
+  co_return co_await obtain(std::move(known), memo_key, target, draw);
+}
+
+Task<std::shared_ptr<const KernelProvider::Blueprint>> KernelProvider::renew(
+    std::string memo_key, ProblemClass facts, Target target, std::string nvrtc_identity) {
+  const Draw draw = [&] { return choose(facts, target); };
+  Task<std::shared_ptr<const Blueprint>> making =
+      make_blueprint(memo_key, target, draw, std::move(nvrtc_identity));
+  co_return co_await std::move(making);
 }
 
 Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const Target& target) {
   const std::string no_memo;
   const Draw draw = [&] { return as_chosen(plan); };
-  co_return co_await obtain(no_memo, target, draw);
+  co_return co_await obtain(nullptr, no_memo, target, draw);
 }
 
-Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_key,
+Task<KernelProvider::Provided> KernelProvider::obtain(std::shared_ptr<const Blueprint> known,
+                                                      const std::string& memo_key,
                                                       const Target& target, const Draw& draw) {
-  Provided provided{blueprints_.find(memo_key), {}};
-  if (provided.blueprint && Clock::now() > provided.blueprint->expires)
-    provided.blueprint = nullptr;
+  Provided provided{std::move(known), {}};
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!provided.found.compiled) {
     const Compiler::Library* library = co_await compiler_.library();
     if (!provided.blueprint || provided.blueprint->nvrtc_identity != library->identity()) {
-      const int epoch = tuning_epoch_;
       Task<std::shared_ptr<const Blueprint>> making =
-          make_blueprint(target, draw, library->identity());
+          make_blueprint(memo_key, target, draw, library->identity());
       provided.blueprint = co_await std::move(making);
-      if (!memo_key.empty() && epoch == tuning_epoch_)
-        blueprints_.insert(memo_key, provided.blueprint, size_of(*provided.blueprint));
     }
     const Blueprint& blueprint = *provided.blueprint;
     provided.found = co_await cache_.get(blueprint.key, blueprint.compilation);
@@ -86,7 +104,9 @@ Task<KernelProvider::Provided> KernelProvider::obtain(const std::string& memo_ke
 }
 
 Task<std::shared_ptr<const KernelProvider::Blueprint>> KernelProvider::make_blueprint(
-    const Target& target, const Draw& draw, std::string nvrtc_identity) {
+    const std::string& memo_key, const Target& target, const Draw& draw,
+    std::string nvrtc_identity) {
+  const int epoch = tuning_epoch_;
   const Clock::time_point expires =
       target.gpu_model.empty() ? Clock::time_point::max() : Clock::now() + tuning_refresh_;
   const Chosen chosen = co_await draw();
@@ -99,7 +119,10 @@ Task<std::shared_ptr<const KernelProvider::Blueprint>> KernelProvider::make_blue
         Blueprint{plan.recipe, compilation, plan.choice.strategy, chosen.is_tuned, nvrtc_identity,
                   kernel_key(compilation, nvrtc_identity), expires});
   };
-  co_return co_await offload(threads_, make);
+  std::shared_ptr<const Blueprint> blueprint = co_await offload(threads_, make);
+  if (!memo_key.empty() && epoch == tuning_epoch_)
+    blueprints_.insert(memo_key, blueprint, size_of(*blueprint));
+  co_return blueprint;
 }
 
 Task<KernelProvider::Chosen> KernelProvider::choose(const ProblemClass& facts,

@@ -53,10 +53,15 @@ class KernelProvider {
  private:
   using Draw = std::function<Task<Chosen>()>;
 
-  // `memo_key` is empty for a Plan that should not be remembered.
-  Task<Provided> obtain(const std::string& memo_key, const Target& target, const Draw& draw);
-  Task<std::shared_ptr<const Blueprint>> make_blueprint(const Target& target, const Draw& draw,
+  // `memo_key` is empty for a Plan that should not be remembered. `known` may be null.
+  Task<Provided> obtain(std::shared_ptr<const Blueprint> known, const std::string& memo_key,
+                        const Target& target, const Draw& draw);
+  Task<std::shared_ptr<const Blueprint>> make_blueprint(const std::string& memo_key,
+                                                        const Target& target, const Draw& draw,
                                                         std::string nvrtc_identity);
+  // It may be left behind, so it owns its arguments.
+  Task<std::shared_ptr<const Blueprint>> renew(std::string memo_key, ProblemClass facts,
+                                               Target target, std::string nvrtc_identity);
 
   asio::thread_pool& threads_;
   Compiler& compiler_;

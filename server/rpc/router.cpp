@@ -42,6 +42,11 @@ Task<Reply> run_method(Task<Response> (Service::*method)(Request&, const Caller&
   const bool is_large = std::max(plain_bytes, body.size()) > kQuickBytes;
   const std::function<void()> read = [&] {
     if (call.is_gzip) body = inflate_gzip(body);
+    if (std::ssize(body) > call.max_structure_bytes &&
+        std::cmp_greater(structure_bytes(body, call.encoding), call.max_structure_bytes)) {
+      fail(Code::kResourceExhausted, "body: beside its data, it is over {} bytes (--max-body)",
+           call.max_structure_bytes);
+    }
     decode(std::exchange(body, {}), call.encoding, request);
   };
   if (is_large) {
@@ -121,7 +126,9 @@ void Router::Call::make_room_for(std::uint64_t body_bytes) const {
     fail(Code::kResourceExhausted, "body: it is over this method's limit of {} bytes ({})",
          max_body_bytes, body_flags);
   }
-  caller.buffers->raise_to(static_cast<Int>(body_bytes));
+  // Protobuf turns JSON into its binary form before it parses it.
+  const Int copies = method->carries_data && encoding == Encoding::kJson ? 2 : 1;
+  caller.buffers->raise_to(copies * static_cast<Int>(body_bytes));
 }
 
 Router::Router(Service& service, Traffic& traffic, const DaemonSettings& settings)
@@ -139,12 +146,12 @@ void Router::record(const CallRecord& call) {
   log_call(call);
 }
 
-std::variant<Router::Call, Reply> Router::admit(const RequestHead& head) {
+Router::Verdict Router::admit(const RequestHead& head) {
   try {
     // Browsers add this header, and no web page has business here.
     if (head.has_origin)
       fail(Code::kPermissionDenied, "Origin: requests from web pages are refused");
-    if (std::optional<Reply> reply = page(head)) return std::move(*reply);
+    if (std::optional<Verdict> verdict = page(head)) return std::move(*verdict);
     return route(head);
   } catch (const Error& error) {
     return error_reply(error);
@@ -152,18 +159,17 @@ std::variant<Router::Call, Reply> Router::admit(const RequestHead& head) {
 }
 
 // These answer on a surplus connection too, or a busy daemon would be taken for a dead one.
-std::optional<Reply> Router::page(const RequestHead& head) {
+std::optional<Router::Verdict> Router::page(const RequestHead& head) {
   if (head.method != "GET") return std::nullopt;
   if (head.path == "/healthz") return page_reply(200, "ok\n");
-  if (head.path == "/readyz")
-    return is_draining_ ? page_reply(503, "draining\n") : page_reply(200, "ready\n");
+  if (head.path == "/readyz") return Probe();
   if (head.path != "/metrics") return std::nullopt;
   std::ignore = authenticate(head);
   return page_reply(200, metrics_.render(service_.figures(), traffic_),
                     "text/plain; version=0.0.4; charset=utf-8");
 }
 
-std::variant<Router::Call, Reply> Router::route(const RequestHead& head) const {
+Router::Verdict Router::route(const RequestHead& head) const {
   const TrafficLimits& limits = settings_.traffic;
   const bool is_owner = authenticate(head);
   if (head.is_surplus) {
@@ -205,6 +211,7 @@ std::variant<Router::Call, Reply> Router::route(const RequestHead& head) const {
               is_gzip,
               {is_owner, std::make_shared<Reservation>(traffic_, limits.buffered_bytes)},
               parse_timeout(head.timeout_ms),
+              limits.body_bytes,
               limits.body_bytes + (method->carries_data ? data_bytes : 0),
               method->carries_data ? "--max-body and --max-inline" : "--max-body"};
 }
@@ -231,6 +238,13 @@ bool Router::authenticate(const RequestHead& head) const {
 Task<Reply> Router::answer(Call call, std::string body) {
   return call.timeout ? invoke_with_timeout(std::move(call), std::move(body))
                       : invoke(std::move(call), std::move(body));
+}
+
+Task<Reply> Router::answer_probe() {
+  if (is_draining_) co_return page_reply(503, "draining\n");
+  const bool is_ready = co_await service_.can_serve_kernels();
+  if (!is_ready) co_return page_reply(503, "no NVRTC; see 'permuted status'\n");
+  co_return page_reply(200, "ready\n");
 }
 
 Task<Reply> Router::invoke(Call call, std::string body) {

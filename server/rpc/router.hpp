@@ -53,6 +53,7 @@ class Router {
     bool is_gzip;
     Caller caller;
     std::optional<std::chrono::milliseconds> timeout;
+    Int max_structure_bytes;
     Int max_body_bytes;
     std::string_view body_flags;  // They set that limit.
 
@@ -60,13 +61,18 @@ class Router {
     void make_room_for(std::uint64_t body_bytes) const;
   };
 
+  // A request for /readyz, which may have to wait for a first look at NVRTC.
+  struct Probe {};
+  using Verdict = std::variant<Call, Probe, Reply>;
+
   Router(Service& service, Traffic& traffic, const DaemonSettings& settings);
 
   // Decides on the head alone, so that a stranger cannot make the daemon hold a body.
-  [[nodiscard]] std::variant<Call, Reply> admit(const RequestHead& head);
+  [[nodiscard]] Verdict admit(const RequestHead& head);
 
   // Never throws. Past the call's timeout it answers, and lets the work finish unheard.
   Task<Reply> answer(Call call, std::string body);
+  Task<Reply> answer_probe();
 
   // The name of the method at a path, or "unknown".
   [[nodiscard]] static std::string_view method_at(std::string_view path);
@@ -79,8 +85,8 @@ class Router {
 
  private:
   [[nodiscard]] bool authenticate(const RequestHead& head) const;
-  [[nodiscard]] std::optional<Reply> page(const RequestHead& head);
-  [[nodiscard]] std::variant<Call, Reply> route(const RequestHead& head) const;
+  [[nodiscard]] std::optional<Verdict> page(const RequestHead& head);
+  [[nodiscard]] Verdict route(const RequestHead& head) const;
   Task<Reply> invoke(Call call, std::string body);
   Task<Reply> invoke_with_timeout(Call call, std::string body);
 

@@ -26,6 +26,10 @@ void require_owner(const Caller& caller, std::string_view what) {
     fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
 }
 
+bool is_read_only(const std::filesystem::path& directory) {
+  return access(directory.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
+}
+
 void write_figures(const Service::Figures& figures, v1::GetStatusResponse& status) {
   const auto uptime = std::chrono::system_clock::now() - figures.started;
   status.set_uptime_seconds(std::max<Int>(0, uptime / std::chrono::seconds(1)));
@@ -58,6 +62,7 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
       on_stop_(std::move(on_stop)),
       directory_fault_(prepare_cache_directory(settings.cache_directory)),
       cache_directory_(directory_fault_.empty() ? settings.cache_directory : ""),
+      is_read_only_(is_read_only(cache_directory_)),
       quick_threads_(kQuickThreads),
       bulk_threads_(kBulkThreads),
       compiler_(io, quick_threads_, settings.compile_limits),
@@ -114,8 +119,7 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
   const ProblemClass facts = classify(canonical, target.strategy.has_value());
   const KernelProvider::Provided provided = co_await provider_.provide(facts, target);
   const KernelProvider::Blueprint& blueprint = *provided.blueprint;
-  if (request.store() && provided.found.tier != "miss")
-    co_await cache_.store(blueprint.key, *provided.found.compiled);
+  if (request.store()) co_await store_everywhere(provided);
   write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
   *response.mutable_launch() = to_wire(bind_problem(blueprint.recipe, canonical));
   response.set_cache(std::string(provided.found.tier));
@@ -123,6 +127,26 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
   response.set_tuned(blueprint.is_tuned);
   if (request.include_source()) response.set_source(blueprint.compilation.source());
   co_return response;
+}
+
+Task<void> Service::store_everywhere(const KernelProvider::Provided& provided) {
+  const KernelCache::Stored stored =
+      co_await cache_.store(provided.blueprint->key, *provided.found.compiled);
+  if (!stored.is_on_disk) {
+    fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}",
+         directory_fault_.empty() ? cache_.figures().disk_fault : directory_fault_);
+  }
+  if (settings_.remote.server && !stored.is_shared)
+    fail(Code::kFailedPrecondition, "a kernel is not shared: {}", remote_.figures().fault);
+}
+
+Task<bool> Service::can_serve_kernels() {
+  try {
+    co_await compiler_.library();
+  } catch (const Error&) {
+    co_return false;
+  }
+  co_return true;
 }
 
 Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request,
@@ -243,18 +267,15 @@ Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*
   write_health(inventory, nvrtc, response);
   co_await remote_.ping();
   write_figures(figures(), response);
-  const auto is_read_only = [&] {
-    return access(cache_directory_.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
-  };
   response.mutable_cache()->set_directory(as_utf8(cache_directory_.string()));
-  const bool cannot_write = co_await offload(quick_threads_, is_read_only);
-  response.mutable_cache()->set_is_read_only(cannot_write);
+  response.mutable_cache()->set_is_read_only(is_read_only_);
+  response.mutable_cache()->set_disk_limit_bytes(settings_.disk_cache_bytes);
   co_return response;
 }
 
 Service::Figures Service::figures() {
   Figures all{cache_.figures(), remote_.figures(), devices_.figures(), started_};
-  if (!directory_fault_.empty()) all.cache.disk_fault = directory_fault_;
+  if (!directory_fault_.empty() || is_read_only_) all.cache.disk_fault = directory_fault_;
   std::ranges::move(compiler_.figures(), std::back_inserter(all.pools));
   return all;
 }

@@ -43,6 +43,9 @@ class Service {
   // hit never waits behind it.
   asio::thread_pool& bulk_threads() { return bulk_threads_; }
 
+  // Even a hit needs NVRTC, whose build is part of each key.
+  Task<bool> can_serve_kernels();
+
   void count_request() { ++requests_; }
   [[nodiscard]] Figures figures();
 
@@ -51,6 +54,7 @@ class Service {
   // one.
   Task<Target> target_of(const std::string& arch, const std::string& gpu_model,
                          const std::string& strategy, std::string_view fallback);
+  Task<void> store_everywhere(const KernelProvider::Provided& provided);
   Task<void> execute_on_gpu(const Problem& problem, const DeviceInfo& device,
                             v1::ExecuteRequest& request, v1::ExecuteResponse& response);
 
@@ -59,6 +63,7 @@ class Service {
   std::function<void()> on_stop_;
   std::string directory_fault_;
   std::filesystem::path cache_directory_;  // Empty if it cannot be used.
+  bool is_read_only_;                      // From the start, so it is meant, and no fault.
   asio::thread_pool quick_threads_;
   asio::thread_pool bulk_threads_;
   Compiler compiler_;

@@ -43,6 +43,7 @@ struct DaemonSettings {
   std::chrono::milliseconds drain_time = std::chrono::seconds(25);
   std::chrono::milliseconds idle_exit{0};  // Zero means never.
   bool detaches = false;
+  std::vector<std::string> unknown_variables;  // To warn of, since they may be misspelt.
 };
 
 }  // namespace permuted

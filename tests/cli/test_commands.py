@@ -133,7 +133,7 @@ def test_warm_fails_if_its_kernels_cannot_be_kept(permuted):
     (permuted.folder / "cache").chmod(0o775)
     write_cases(permuted, {"dtype": "int8", "shape": [2, 3]})
     assert "chmod go-w" in permuted("warm", "cases.jsonl", "--arch", "sm_90", code=1)
-    assert "chmod go-w" in permuted("status")
+    assert "chmod go-w" in permuted.start("status").communicate()[0]
 
 
 def test_a_relative_nvrtc_path_reaches_the_workers(permuted):

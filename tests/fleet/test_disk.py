@@ -1,6 +1,7 @@
 """Faults of the cache directory, a read-only one, and the cache command."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -19,10 +20,10 @@ def after_mount(*arguments):
     return [*OWN_MOUNTS, "sh", "-c", f'mount {" ".join(map(str, arguments))} && exec "$@"', "sh"]
 
 
-def warm(env, folder, count=3):
+def warm(env, folder, count=3, code=0):
     cases = [json.dumps(kernel(n)["problem"]) for n in range(count)]
     (folder / "cases.jsonl").write_text("\n".join(cases))
-    return run(env, "warm", folder / "cases.jsonl", "--arch", "sm_90")
+    return run(env, "warm", folder / "cases.jsonl", "--arch", "sm_90", code=code)
 
 
 def listed(env):
@@ -41,7 +42,7 @@ def test_a_warmed_cache_serves_from_a_read_only_mount(start, private, folder):
     assert "Read-only file system" in warning
     status = daemon.run("status")
     assert "(read-only)" in status
-    assert "PROBLEM" not in status
+    assert daemon.metric("cache_faulty") == 0
 
 
 def test_a_full_disk_is_a_miss_and_one_warning(start, folder):
@@ -53,7 +54,7 @@ def test_a_full_disk_is_a_miss_and_one_warning(start, folder):
     [warning] = daemon.warnings()
     assert "No space left" in warning
     assert daemon.metric("cache_faulty", tier="disk") == 1
-    assert "PROBLEM    nothing reaches the disk" in daemon.run("status")
+    assert "PROBLEM    nothing reaches the disk" in daemon.run("status", code=1)
 
 
 def test_a_directory_that_vanishes_is_a_miss_until_it_is_back(start, folder):
@@ -152,3 +153,26 @@ def test_warm_puts_back_what_is_only_in_memory(private, folder):
     shutil.rmtree(folder / "cache/kernels")
     assert "Compiled now: 0" in warm(private, folder)
     assert len(listed(private)) == 3
+
+
+def test_warm_fails_if_the_cache_cannot_keep_its_kernels(private, folder):
+    env = private | MOCK_NVRTC | {"PERMUTED_CACHE_SIZE": "64KiB"}
+    assert "Kernels ready: 4" in warm(env, folder, 4)
+    assert "--cache-size" in warm(env, folder, 20, code=1)
+
+
+def test_verify_removes_only_what_is_damaged(private, folder):
+    warm(private, folder)
+    later, open_to_all, _ = entries = list((folder / "cache").glob("kernels/*/*"))
+    later.write_bytes(b"PERMUTED\2" + later.read_bytes()[9:])
+    open_to_all.chmod(0o666)
+    said = run(private, "cache", "verify", "--remove", code=1)
+    assert ["later format" in said, "Bad: 2. Removed: 0" in said] == [True, True]
+    assert all(entry.exists() for entry in entries)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_root_may_verify_the_cache_of_a_service(private, folder):
+    warm(private, folder)
+    subprocess.run(["chown", "-R", "7433", folder / "cache"], check=True)
+    assert ": 3. Bad: 0" in run(private, "cache", "verify", "--remove")

@@ -2,18 +2,33 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
 from pathlib import Path
 
-from processes import MOCK_NVRTC, PATIENCE, PROGRAM, Reply, eventually, is_alive, kernel, run
+import pytest
+from processes import (
+    MOCK_NVRTC,
+    PATIENCE,
+    PROGRAM,
+    SERVICE,
+    Reply,
+    eventually,
+    is_alive,
+    kernel,
+    run,
+)
 
 COMPILE = ("compile", "--shape", "64,64", "--dtype", "int8", "--arch", "sm_90", "--json")
 
 
 def status(env):
-    return json.loads(run(env, "status", "--json"))
+    """With or without problems."""
+    return json.loads(
+        subprocess.run([PROGRAM, "status", "--json"], env=env, capture_output=True).stdout
+    )
 
 
 def test_a_private_daemon_keeps_none_of_its_starters_descriptors(private):
@@ -34,7 +49,7 @@ def test_it_works_with_no_home_and_no_runtime_directory(private, folder):
     env = {k: v for k, v in private.items() if k not in unset} | {"PERMUTED_TEST": str(folder)}
     try:
         assert [json.loads(run(env, *COMPILE))["cache"] for _ in range(2)] == ["miss", "memory"]
-        assert "set PERMUTED_CACHE_DIR" in run(env, "status")
+        assert "set PERMUTED_CACHE_DIR" in run(env, "status", code=1)
     finally:
         path = Path(status(env)["addresses"][0].removeprefix("unix:"))
         run(env, "stop")
@@ -111,3 +126,17 @@ def test_systemd_hears_when_it_is_ready_and_when_it_stops(start, folder):
         assert manager.recv(99) == b"READY=1"
         daemon.process.terminate()
         assert manager.recv(99) == b"STOPPING=1"
+
+
+@pytest.mark.parametrize("command", [["status"], ["stop"], ["cache", "clear"]])
+def test_commands_wait_out_a_drain_and_start_nothing(private, folder, command):
+    env = private | {"PERMUTED_DRAIN_TIMEOUT": "1"}
+    run(env, "serve", "--detach")
+    [path] = (folder / "permuted").glob("*.sock")
+    with socket.socket(socket.AF_UNIX) as slow:
+        slow.connect(str(path))
+        head = f"POST {SERVICE}GetStatus HTTP/1.1\r\nContent-Type: application/json\r\n"
+        slow.sendall(f"{head}Content-Length: 2\r\n\r\n".encode())
+        os.kill(json.loads(run(env, "status", "--json"))["pid"], signal.SIGTERM)
+        run(env, *command)
+    assert not path.exists()

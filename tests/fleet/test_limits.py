@@ -228,3 +228,33 @@ def test_the_caches_keep_to_their_sizes(start):
         assert 0 < daemon.metric("cache_memory_bytes") <= 2 * KIB
     eventually(lambda: len(list(daemon.cache.glob("kernels/*/*"))) <= 16)
     assert [daemon.get_kernel(n)["cache"] for n in (39, 0)] == ["memory", "miss"]
+
+
+@pytest.mark.parametrize("encoding", ["json", "proto"])
+def test_only_an_executes_data_may_pass_the_body_limit(start, encoding):
+    def field(number, contents):
+        size = len(contents)
+        return bytes([number << 3 | 2, size & 127 | 128, size >> 7]) + contents
+
+    daemon = start("--max-body", "4KiB")
+    bodies = {
+        "json": [{"problem": {"shape": [1] * 5000}}],
+        "proto": [field(1, field(2, b"\1" * 5000)), field(3, b"\x78\1" * 2500)],
+    }
+    for body in bodies[encoding]:
+        reply = daemon.post("Execute", body, {"Content-Type": f"application/{encoding}"})
+        assert "beside its data" in refusal(reply)
+    data = field(1, field(1, b"u8") + field(2, b"\x88\x27")) + field(3, field(1, b"x" * 5000))
+    assert b"x" * 5000 in daemon.post("Execute", data, {"Content-Type": "application/proto"}).body
+
+
+def test_most_of_a_backlog_over_the_limit_gets_only_a_moment(start):
+    daemon = start("--max-connections", 4, "--header-timeout", 600)
+    with contextlib.ExitStack() as held:
+        slow = [held.enter_context(daemon.connect()) for _ in range(300)]
+        for connection in slow:
+            with contextlib.suppress(BrokenPipeError):
+                connection.sendall(b"GET /")
+        assert daemon.request("GET", "/healthz").status == 200
+    given = [line.get("error", "") for line in daemon.settled_log()]
+    assert sum("within 0.02 s" in error for error in given) > 100

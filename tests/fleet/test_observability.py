@@ -169,7 +169,19 @@ def test_status_says_what_is_wrong(private, is_running, changes, words, is_probl
     env = private | changes
     if is_running:
         run(env, "serve", "--detach")
-    text, report = run(env, "status"), json.loads(run(env, "status", "--json"))
+    text = run(env, "status", code=int(is_problem))
+    report = json.loads(run(env, "status", "--json", code=int(is_problem)).splitlines()[0])
     assert words in text
     assert ("PROBLEM" in text, len(report["problems"])) == (is_problem, is_problem)
     assert report["running"] == is_running
+
+
+def test_with_no_nvrtc_it_lives_but_is_not_ready(start, folder):
+    daemon = start("--nvrtc", folder / "libnvrtc.so")
+    assert [daemon.request("GET", p, tcp=True).status for p in ("/readyz", "/healthz")] == [
+        503,
+        200,
+    ]
+    assert ["NVRTC was not found" in warning for warning in daemon.warnings()] == [True]
+    (folder / "libnvrtc.so").symlink_to(MOCK_NVRTC["PERMUTED_NVRTC"])
+    assert daemon.request("GET", "/readyz").status == 200

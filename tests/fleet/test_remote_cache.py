@@ -114,7 +114,7 @@ def test_losing_the_server_in_mid_run_fails_no_request(start, valkey, threads, f
     for host in hosts:
         [warning] = host.warnings()
         assert "without the remote cache" in warning
-        assert "the remote cache is failing" in host.run("status")
+        assert "the remote cache is failing" in host.run("status", code=1)
 
     if fault == signal.SIGKILL:
         valkey.process.wait()
@@ -190,7 +190,7 @@ def test_a_wrong_password_is_a_miss_and_is_said(start, valkey, password, words):
     host = start(env=valkey.env | MOCK_NVRTC | {"PERMUTED_REMOTE_PASSWORD": password})
     eventually(host.warnings)
     assert host.get_kernel(0)["cache"] == "miss"
-    assert words in host.run("status")
+    assert words in host.run("status", code=1)
     assert valkey.client.keys() == []
 
 
@@ -249,7 +249,7 @@ def test_warm_fills_a_new_server_from_a_warm_host(start, valkey, folder):
     valkey.client.flushall()
     assert "Compiled now: 0" in host.run(*warm)
     assert len(valkey.names("kernels")) == 1
-    valkey.kill()
+    valkey.client.execute_command("ACL", "SETUSER", "default", "-set")
     assert "not shared" in host.run(*warm, code=1)
 
 
@@ -259,3 +259,38 @@ def test_a_private_daemon_takes_the_remote_cache_from_the_environment(private, v
     assert valkey.client.keys() == []
     run(private | valkey.env, *command, "--strategy", "tiled")
     assert len(valkey.names("kernels")) == 1
+
+
+def test_a_hit_does_not_wait_for_the_server_to_look_for_newer_tuning(start, valkey):
+    host = start("--tuning-refresh", 0.001, "--remote-timeout", 600, env=valkey.env | MOCK_NVRTC)
+    host.get_kernel(gpuModel="GPU")
+    valkey.process.send_signal(signal.SIGSTOP)
+    assert {host.get_kernel(gpuModel="GPU")["cache"] for _ in range(20)} == {"memory"}
+
+
+def test_a_failed_read_does_not_put_older_tuning_back(start, valkey):
+    problem = {"dtype": "int32", "shape": [64, 1024], "axes": [0, 1]}
+    env = valkey.env | MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_COPY_BYTES": 64 * 1024 * 4}
+    earlier, later = start(env=env), start(env=env)
+    for host in (earlier, later):
+        assert host.post("Tune", {"problem": problem}).json()["stored"]
+    [name] = valkey.names("tuning")
+    newest = valkey.client.get(name)
+    valkey.client.execute_command("ACL", "SETUSER", "default", "-get")
+    assert earlier.get_kernel(problem=problem, gpuModel="Mock GPU")["tuned"]
+    valkey.client.execute_command("ACL", "SETUSER", "default", "+get")
+    assert valkey.client.get(name) == newest
+
+
+def test_an_error_that_repeats_the_password_is_cut_short(start, valkey, threads):
+    def echo(listener):
+        with listener.accept()[0] as connection:
+            connection.sendall(
+                b"-ERR unknown " + connection.recv(4096).split(b"\r\n")[-2] + b"\r\n"
+            )
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threads.submit(echo, listener)
+        url = {"PERMUTED_REMOTE_CACHE": "redis://{}:{}".format(*listener.getsockname())}
+        [warning] = eventually(start(env=valkey.env | url).warnings)
+    assert warning.endswith("it refused AUTH: 'ERR'")

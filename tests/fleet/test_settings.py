@@ -83,3 +83,23 @@ def test_a_bad_setting_is_named_where_it_was_given(folder, flags, variables, fil
     (folder / "settings").write_text(file)
     env = environment(folder, variables | {"PERMUTED_CONFIG": folder / "settings"})
     assert words in run(env, "serve", *flags, code=2)
+
+
+def test_other_commands_read_the_settings_too(private, folder):
+    (folder / "other").mkdir()
+    (folder / "a.toml").write_text(f'cache-dir = "{folder}/other"\nnvrtc = "/nowhere.so"')
+    env = private | {"PERMUTED_CONFIG": str(folder / "a.toml"), "PERMUTED_CACHE_DIR": ""}
+    assert f"{folder}/other holds" in run(env, "cache", "list")
+    assert "/nowhere.so" in run(env, "status", code=1)
+    env = private | {"PERMUTED_REMOTE_CACHE": "redis://127.0.0.1:1"}
+    assert "no daemon can start" in run(env, "status", code=1)
+
+
+def test_a_misspelt_variable_is_warned_of(start):
+    daemon = start(env={"PERMUTED_CACHE_SISE": "1GiB", "PERMUTED_REMOTE_KEY": "k"})
+    assert daemon.warnings() == ["ignoring PERMUTED_CACHE_SISE, which is not a setting"]
+
+
+def test_it_does_not_detach_with_nowhere_to_log(private):
+    env = private | {"PERMUTED_TOKEN": "t"}
+    assert "unix:PATH" in run(env, "serve", "--detach", "--listen", "127.0.0.1:0", code=2)

@@ -126,10 +126,9 @@ void run_entry(std::string_view input) {
     require(encode_entry(kKey, *payload) == input, "an entry has one spelling");
   if (const std::optional<std::string> payload = decode_signed_entry(kKey, input, "secret"))
     require(encode_signed_entry(kKey, *payload, "secret") == input, "so has a signed one");
-  const std::size_t header_bytes = encode_entry(kKey, "").size();
   internal::TuningRecord record;
-  if (input.size() < header_bytes ||
-      !record.ParseFromString(std::string(input.substr(header_bytes))))
+  if (is_of_later_format(input) || input.size() < kEntryHeaderBytes ||
+      !record.ParseFromString(std::string(input.substr(kEntryHeaderBytes))))
     reject("it is no tuning record");
   const ProblemClass facts = classify(canonicalize(lower(kTuned)));
   const Architecture architecture = parse_architecture("sm_90");
