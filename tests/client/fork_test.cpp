@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <future>
+#include <latch>
 #include <thread>
 
 #include "client/locks.hpp"
@@ -75,13 +76,19 @@ TEST_F(Fork, WhileACubinIsLoadedTheChildHoldsNoLock) {
 
 TEST_F(Fork, WhileATableIsReadTheChildHoldsNoLock) {
   std::promise<void> is_held;
+  std::latch has_forked(1);
   const std::jthread reader([&] {
-    const std::shared_lock lock(table_lock());
+    std::shared_lock lock(table_lock());
     is_held.set_value();
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    lock.unlock();
+    // To ThreadSanitizer, a thread that had ended would be a leak in the child.
+    has_forked.wait();
   });
   is_held.get_future().wait();
-  EXPECT_EQ(wait_for_exit(fork_and_get_a_kernel()), 0);
+  const pid_t child = fork_and_get_a_kernel();
+  has_forked.count_down();
+  EXPECT_EQ(wait_for_exit(child), 0);
 }
 
 }  // namespace
