@@ -39,7 +39,7 @@ void require(bool holds, std::string_view what) {
 class Requests {
  public:
   Requests(const test::Daemon& daemon, Int problems, bool has_gpu)
-      : channel_(daemon.unix_options()), has_gpu_(has_gpu) {
+      : channel_(daemon.unix_options()), over_tcp_(daemon.tcp_options()), has_gpu_(has_gpu) {
     test::Random random(1);
     for (Int i = 0; i < problems; ++i)
       problems_.push_back(test::random_permutation(random, i % 2 == 0 ? 2 * kKiB : 64 * kMiB));
@@ -85,14 +85,14 @@ class Requests {
       request.set_key(next == cubins_.end() ? std::string(64, 'f') : next->first);
     }
     try {
-      check_cubin(request.key(), channel_.lookup_kernel(request).cubin());
+      check_cubin(request.key(), over_tcp_.lookup_kernel(request).cubin());
     } catch (const Error& error) {
       if (error.code() != Code::kNotFound) throw;
     }
   }
 
   void execute(const Permutation& permutation, const std::string& device) const {
-    const std::string fault = test::fault_of_inline_execute(channel_, permutation, device);
+    const std::string fault = test::fault_of_inline_execute(over_tcp_, permutation, device);
     require(fault.empty(), fault);
   }
 
@@ -148,6 +148,7 @@ class Requests {
   }
 
   Channel channel_;
+  Channel over_tcp_;
   bool has_gpu_;
   std::vector<Permutation> problems_;  // Those at even places are small.
   std::mutex mutex_;
@@ -211,7 +212,7 @@ void make_trouble(test::Daemon& daemon, Int total, Tally& tally) {
     if (done < next_kill) continue;
     next_kill = done + random.between(1, 2 * gap);
     if (done < total * 2 / 5 && (kills[0] == 0 || random.one_in(4))) {
-      daemon.restart();
+      daemon.restart_in_place();
       ++kills[0];
     } else if (const auto workers = daemon.channel().get_status().workers(); !workers.empty()) {
       kill(workers[static_cast<int>(random.between(0, workers.size() - 1))].pid(), SIGKILL);

@@ -4,11 +4,13 @@
 
 namespace permuted::test {
 
+const std::string kAnyPort = "127.0.0.1:0";
+
 std::string permuted_program() { return program_directory() + "/permuted"; }
 
 Daemon::Daemon(Environment environment, const std::vector<std::string>& flags)
     : command_{permuted_program(),      "serve",    "--listen",
-               "unix:" + socket_path(), "--listen", "127.0.0.1:0"},
+               "unix:" + socket_path(), "--listen", kAnyPort},
       environment_(std::move(environment)) {
   command_.insert(command_.end(), flags.begin(), flags.end());
   environment_.try_emplace("PERMUTED_CACHE_DIR", directory_ / "cache");
@@ -26,6 +28,11 @@ void Daemon::restart() {
     return end != std::string::npos;
   });
   if (!is_up) throw std::runtime_error("the daemon did not start: " + process_->errors_so_far());
+}
+
+void Daemon::restart_in_place() {
+  std::ranges::replace(command_, kAnyPort, tcp_address_);
+  restart();
 }
 
 pid_t Daemon::worker(std::string_view role) const {

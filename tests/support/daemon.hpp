@@ -37,6 +37,8 @@ class Daemon {
   Process& process() { return *process_; }
   // Kills it, and starts another on the same socket and cache.
   void restart();
+  // Also on the same port.
+  void restart_in_place();
 
  private:
   TemporaryDirectory directory_;
