@@ -59,8 +59,8 @@ Task<std::optional<T>> within(std::chrono::steady_clock::duration time, Task<T> 
   };
   const auto executor = co_await asio::this_coro::executor;
   const auto race = std::make_shared<Race>(Race{asio::steady_timer(executor, time), {}, {}});
-  asio::co_spawn(executor, std::move(task), [race](std::exception_ptr failure, T result) {
-    race->failure = std::move(failure);
+  asio::co_spawn(executor, std::move(task), [race](const std::exception_ptr& failure, T result) {
+    race->failure = failure;
     race->result = std::move(result);
     race->timer.cancel();
   });

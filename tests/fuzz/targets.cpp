@@ -164,6 +164,7 @@ void run_request(std::string_view input) {
 }
 
 void run_execute(std::string_view input) {
+  require(structure_bytes(input, Encoding::kProto) <= input.size(), "data lies within its body");
   auto request = decoded<v1::ExecuteRequest>(input);
   const Problem problem = prepare_execute(request, kMaxBytes);
   if (request.has_ipc() || problem.elements() == 0 || problem.elements() > kMaxElements) return;
