@@ -152,12 +152,18 @@ class CommandLine {
       app_.parse(argc, argv);
       return EXIT_SUCCESS;
     } catch (const CLI::ParseError& error) {
-      if (argc == 1) fmt::print(stderr, "{}", app_.help());
+      if (error.get_exit_code() != 0 && lacks_a_command()) fmt::print(stderr, "{}", app_.help());
       return app_.exit(error) == 0 ? EXIT_SUCCESS : kExitBadInput;
     }
   }
 
  private:
+  [[nodiscard]] bool lacks_a_command() const {
+    const CLI::App* chosen = &app_;
+    while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
+    return chosen->get_require_subcommand_min() > 0;
+  }
+
   void add_common_flags(CLI::App& command) {
     command.add_option(
         "--server", common_.client.server,

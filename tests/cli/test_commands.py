@@ -57,6 +57,14 @@ def write_cases(permuted, *cases):
     (permuted.folder / "cases.jsonl").write_text("".join(json.dumps(c) + "\n" for c in cases))
 
 
+@pytest.mark.parametrize(
+    ("line", "choice"),
+    [([], "explain"), (["explian"], "explain"), (["cache"], "verify"), (["cache", "ls"], "list")],
+)
+def test_a_missing_or_unknown_command_shows_the_choices(permuted, line, choice):
+    assert f"\n  {choice} " in permuted(*line, code=2)
+
+
 def test_warm_covers_a_sweep_with_few_kernels(permuted):
     tokens = {"0": [1, 4096]}
     write_cases(
