@@ -26,6 +26,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${PERMUTED_WERROR}>:-Werror>)
 # GCC 12 sees overruns that cannot happen in Boost's small_vector and in std::string.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-restrict>")
+# It also takes each source of a folder's unit for a header, which should have no private types.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -37,9 +39,12 @@ endif()
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
 include(cmake/cuda_headers.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(core)
+add_subdirectory(posix)
 add_subdirectory(proto)
+add_subdirectory(jit)
 add_subdirectory(client)
 add_subdirectory(server)
 if(PERMUTED_PYTHON)
@@ -48,4 +53,5 @@ endif()
 if(PERMUTED_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

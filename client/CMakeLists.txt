@@ -1,12 +1,11 @@
 # The daemon and the tests link these objects directly. Users get them as one shared library that
 # exports only its public API.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(permuted_client_objects OBJECT ${sources})
+add_folder_library(permuted_client_objects OBJECT api cuda sources transport)
 file(RELATIVE_PATH bin_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 target_compile_definitions(permuted_client_objects PUBLIC PERMUTED_VERSION="${PROJECT_VERSION}"
                            PRIVATE PERMUTED_BIN_FROM_LIB="${bin_from_lib}")
 target_include_directories(permuted_client_objects PUBLIC include)
-target_link_libraries(permuted_client_objects PUBLIC permuted_core permuted_proto cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(permuted_client_objects PUBLIC permuted_wire permuted_includes cuda_headers)
 
 add_library(permuted_client STATIC)
 target_link_libraries(permuted_client PUBLIC permuted_client_objects)

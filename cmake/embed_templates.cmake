@@ -6,7 +6,7 @@ foreach(file IN LISTS files)
   file(READ "${file}" text)
   string(APPEND entries "      {\"${name}\", R\"cuda(${text})cuda\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"server/codegen/templates.hpp\"
+file(WRITE "${OUTPUT}" "#include \"jit/codegen/templates.hpp\"
 
 std::span<const permuted::SourceFile> permuted::kernel_templates() {
   static constexpr SourceFile kFiles[] = {

@@ -1,4 +1,7 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(permuted_core STATIC ${sources})
-target_include_directories(permuted_core PUBLIC ${PROJECT_SOURCE_DIR} include)
-target_link_libraries(permuted_core PUBLIC Boost::headers fmt::fmt Threads::Threads)
+# Other libraries take only these, so that tests can link them with a sanitized build of core.
+add_library(core_headers INTERFACE)
+target_include_directories(core_headers INTERFACE ${PROJECT_SOURCE_DIR} include ../kernels_templates)
+target_link_libraries(core_headers INTERFACE Boost::headers fmt::fmt Threads::Threads)
+
+add_folder_library(permuted_core STATIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(permuted_core PUBLIC core_headers)

@@ -9,7 +9,10 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_library(permuted_proto STATIC ${sources} ${headers})
-target_compile_options(permuted_proto PRIVATE -w)
+target_compile_options(permuted_proto PRIVATE -w -O1)
 target_include_directories(permuted_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(permuted_proto PUBLIC protobuf::libprotobuf)
 set_target_properties(permuted_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_folder_library(permuted_wire STATIC wire)
+target_link_libraries(permuted_wire PUBLIC permuted_core permuted_proto)

@@ -16,6 +16,6 @@ for name in permuted libpermuted.so.0 gpu_tests latency cache_scale calibrate se
   ldd "$build/$name" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cuda|permuted)\.so/ { print $3 }' |
     xargs --no-run-if-empty cp --dereference --update --target-directory="$bundle/lib"
 done
-cp "$root"/tests/bench/cases/*.jsonl "$root"/tests/bench/*.py "$bundle/bench"
+cp "$root"/bench/cases/*.jsonl "$root"/bench/*.py "$bundle/bench"
 cp -r "$build/examples" "$bundle"
 echo "$bundle holds $(du -sh "$bundle" | cut -f 1). There, run ./gpu_tests and ./permuted bench bench/bench.jsonl"

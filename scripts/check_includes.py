@@ -7,45 +7,85 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Each may include itself and those before it.
+# Each may include itself and those before it. A path belongs to the longest name that it starts with.
 LAYERS = [
-    "core",
-    "client",
-    "server/plan",
-    "server/codegen",
-    "server/compile",
-    "server/cache",
-    "server/execute",
-    "server/rpc",
-    "server/cli",
+    "core/include/",
+    "core/base/",
+    "core/request/",
+    "core/layout/",
+    "core/tma/",
+    "core/lower/",
+    "core/classify/",
+    "core/bind/",
+    "core/cpu/",
+    "posix/",
+    "proto/",
+    "jit/codegen/constants",
+    "jit/planner/",
+    "jit/strategies/",
+    "jit/codegen/",
+    "jit/includes/",
+    "jit/nvrtc/",
+    "jit/cache/",
+    "jit/",
+    "client/include/",
+    "client/cuda/",
+    "client/transport/",
+    "client/sources/",
+    "client/",
+    "server/base/",
+    "server/gpu/",
+    "server/workers/",
+    "server/remote_cache/",
+    "server/kernels/",
+    "server/service/",
+    "server/http/",
+    "server/cli/formats/",
+    "server/cli/",
 ]
 
 # For each folder, what none of its includes may start with.
-PURE = ("google/", "permuted/v1", "permuted/internal", "boost/asio", "boost/beast", "cuda", "nvrtc")
-PRIVATE = (*PURE, "boost/", "fmt/", "core/", "client/")
+SYNCHRONOUS = ("boost/asio", "boost/beast", "spdlog/")
+PURE = (*SYNCHRONOUS, "google/", "permuted/v1", "permuted/internal", "cuda", "nvrtc", "posix/")
+PRIVATE = (*PURE, "boost/", "fmt/", "core/", "proto/", "jit/", "client/")
 FORBIDDEN = {
-    "core": (*PURE, "permuted/permuted."),
-    "server/plan": (*PURE, "client/"),
-    "server/codegen": (*PURE, "client/"),
-    "core/include": PRIVATE,
-    "client/include": PRIVATE,
-    "client/python": PRIVATE,
+    "core/": (*PURE, "permuted/permuted."),
+    "jit/": SYNCHRONOUS,
+    "jit/planner/": PURE,
+    "jit/strategies/": PURE,
+    "jit/codegen/": PURE,
+    "core/include/": PRIVATE,
+    "client/include/": PRIVATE,
+    "client/python/": PRIVATE,
 }
+# The extension sees only the public API and these, which need nothing of the library.
+TABLES = ("core/request/fields.hpp", "core/request/operands.hpp", "core/base/refusals.hpp")
+
+
+def rank_of(path: str) -> int:
+    """-1 for a header that is not ours."""
+    matches = [layer for layer in LAYERS if path.startswith(layer)]
+    return LAYERS.index(max(matches, key=len)) if matches else -1
+
+
+def may_include(path: str, name: str) -> bool:
+    if path.startswith("client/python/") and name in TABLES:
+        return True
+    if re.match(r"jit/strategies/\w+/", name):
+        return Path(name).parent == Path(path).parent
+    banned = [ban for folder, bans in FORBIDDEN.items() if path.startswith(folder) for ban in bans]
+    return rank_of(name) <= rank_of(path) and not name.startswith((*banned, "tests/", "../"))
 
 
 def faults_in(path: str, text: str) -> Iterator[str]:
-    rank = next(i for i, layer in enumerate(LAYERS) if path.startswith(layer + "/"))
-    banned = [*(layer + "/" for layer in LAYERS[rank + 1 :]), "tests/", "../"]
-    banned += [
-        ban for folder, bans in FORBIDDEN.items() if path.startswith(folder + "/") for ban in bans
-    ]
     for name in re.findall(r'^#\s*include\s*[<"]([^>"]+)', text, re.MULTILINE):
-        if name.startswith(tuple(banned)):
+        if not may_include(path, name):
             yield f"{path}: may not include {name}"
 
 
 def main() -> int:
-    paths = [path for layer in LAYERS for path in sorted((ROOT / layer).rglob("*"))]
+    folders = sorted({layer.partition("/")[0] for layer in LAYERS})
+    paths = [path for folder in folders for path in sorted((ROOT / folder).rglob("*"))]
     paths = [path for path in paths if path.suffix in (".cpp", ".hpp", ".h")]
     faults = [f for path in paths for f in faults_in(str(path.relative_to(ROOT)), path.read_text())]
     print("\n".join(faults) or f"includes: {len(paths)} files point the right way")

@@ -22,7 +22,8 @@ def findings(build: Path, entry: dict[str, str]) -> str:
     if passed.exists() and passed.stat().st_mtime > newest:
         return ""
     quiet_compiler = ["--extra-arg=-w", "--extra-arg=-Wno-unknown-warning-option"]
-    command = ["clang-tidy", "--quiet", "-p", str(build), *quiet_compiler, entry["file"]]
+    settings = ["--quiet", f"--config-file={ROOT}/.clang-tidy", "-p", str(build)]
+    command = ["clang-tidy", *settings, *quiet_compiler, entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         return result.stdout or result.stderr or f"{entry['file']}: clang-tidy crashed\n"
@@ -30,15 +31,18 @@ def findings(build: Path, entry: dict[str, str]) -> str:
     return ""
 
 
+def is_ours(source: Path, build: Path) -> bool:
+    """Of the generated sources, only the units that include a folder's files count."""
+    return build not in source.parents or source.parent.name == "Unity"
+
+
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     database = json.loads((build / "compile_commands.json").read_text())
-    entries = {
-        entry["file"]: entry for entry in database if build not in Path(entry["file"]).parents
-    }
+    entries = {entry["file"]: entry for entry in database if is_ours(Path(entry["file"]), build)}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         report = "".join(pool.map(lambda entry: findings(build, entry), entries.values()))
-    print(report or f"clang-tidy: {len(entries)} files are clean")
+    print(report or f"clang-tidy: {len(entries)} units are clean")
     return 1 if report else 0
 
 

@@ -1,20 +1,3 @@
-file(GLOB_RECURSE templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels_templates/*.cuh)
-list(JOIN templates "|" template_list)
-add_custom_command(
-  OUTPUT templates.cpp
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/kernels_templates
-          -DFILES=${template_list} -DOUTPUT=templates.cpp
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
-  DEPENDS ${templates} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
-  VERBATIM)
-
-# From Class to CUDA source. It needs only core, which is linked by whoever uses it.
-file(GLOB planning CONFIGURE_DEPENDS plan/*.cpp codegen/*.cpp)
-add_library(permuted_planning STATIC ${planning} templates.cpp)
-target_include_directories(permuted_planning PUBLIC ${PROJECT_SOURCE_DIR} ../core/include)
-target_link_libraries(permuted_planning PUBLIC Boost::headers fmt::fmt)
-
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -24,16 +7,16 @@ find_library(HIREDIS_LIBRARY hiredis REQUIRED)
 # Its CMake package would also ask for an HTTP server and curl.
 find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
 
-file(GLOB serving CONFIGURE_DEPENDS compile/*.cpp cache/*.cpp execute/*.cpp rpc/*.cpp cli/*.cpp)
-list(FILTER serving EXCLUDE REGEX "/main.cpp$")
-add_library(permuted_server STATIC ${serving})
-target_link_libraries(permuted_server PUBLIC permuted_planning permuted_client OpenSSL::Crypto
-                      spdlog::spdlog nlohmann_json::nlohmann_json ${SECCOMP_LIBRARY}
-                      ${HIREDIS_LIBRARY} ${PROMETHEUS_LIBRARY} ZLIB::ZLIB CLI11::CLI11)
-# NVRTC is looked for beside the headers that we built with, too.
-set_source_files_properties(compile/nvrtc.cpp PROPERTIES
-                            COMPILE_DEFINITIONS PERMUTED_BUILD_CUDA_ROOT="${nvrtc_root}")
+add_folder_library(permuted_server STATIC base gpu workers remote_cache kernels service http)
+target_link_libraries(permuted_server PUBLIC permuted_jit permuted_client spdlog::spdlog
+                      nlohmann_json::nlohmann_json ${SECCOMP_LIBRARY} ${HIREDIS_LIBRARY}
+                      ${PROMETHEUS_LIBRARY} ZLIB::ZLIB)
+
+# Commands spend their time in the libraries above, so they are built to compile quickly.
+add_folder_library(permuted_commands STATIC cli/commands cli/formats cli/flags)
+target_compile_options(permuted_commands PRIVATE -O0)
+target_link_libraries(permuted_commands PUBLIC permuted_server CLI11::CLI11)
 
 add_executable(permuted cli/main.cpp)
-target_link_libraries(permuted PRIVATE permuted_server)
+target_link_libraries(permuted PRIVATE permuted_commands)
 install(TARGETS permuted)

@@ -6,7 +6,10 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
 target_compile_definitions(_native PRIVATE PERMUTED_VERSION="${PROJECT_VERSION}")
+# For the tables of fields and operands, which are headers alone.
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE libpermuted)
+compile_by_folder(_native)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

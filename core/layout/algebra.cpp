@@ -1,5 +1,5 @@
 // The layout algebra. Each law stands in permuted/layout.hpp.
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "core/layout/modes.hpp"
 
 namespace permuted {

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 
 namespace permuted {
 namespace {

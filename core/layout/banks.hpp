@@ -4,7 +4,7 @@
 #include <permuted/layout.hpp>
 #include <span>
 
-#include "core/integers.hpp"
+#include "core/base/integers.hpp"
 
 namespace permuted {
 

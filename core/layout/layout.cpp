@@ -1,7 +1,7 @@
 // IntTuple and Layout.
 #include <fmt/format.h>
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "core/layout/modes.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): one level for each of nesting, which is limited

@@ -1,6 +1,6 @@
 #include "core/layout/modes.hpp"
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 
 namespace permuted {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <permuted/layout.hpp>
 
-#include "core/integers.hpp"
+#include "core/base/integers.hpp"
 
 namespace permuted {
 

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "core/layout/modes.hpp"
 
 namespace permuted {

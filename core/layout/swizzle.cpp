@@ -1,7 +1,7 @@
 // Swizzle and ComposedLayout.
 #include <bit>
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "core/layout/modes.hpp"
 
 namespace permuted {

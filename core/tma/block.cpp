@@ -8,7 +8,7 @@
 namespace permuted::tma {
 namespace {
 
-constexpr std::string_view kSource = R"(#include <permuted/intrinsics.cuh>
+constexpr std::string_view kBlockText = R"(#include <permuted/intrinsics.cuh>
 
 // A ({extents}) block of {element_bytes}-byte elements. In shared memory it is {layout}.
 // Coordinates count elements, outermost first. The last must be a multiple of {start_multiple}.
@@ -119,7 +119,7 @@ std::string render_block(const Block& block, std::string_view name) {
     return fmt::to_string(fmt::join(items, joint));
   };
   return fmt::format(
-      kSource, fmt::arg("name", name), fmt::arg("extents", list(pieces.extents)),
+      kBlockText, fmt::arg("name", name), fmt::arg("extents", list(pieces.extents)),
       fmt::arg("element_bytes", block.element_bytes),
       fmt::arg("layout", to_string(layout_of(block))),
       fmt::arg("start_multiple", kAlignmentBytes / block.element_bytes),

@@ -3,7 +3,7 @@
 
 #include <permuted/tma.hpp>
 
-#include "core/integers.hpp"
+#include "core/base/integers.hpp"
 
 namespace permuted::tma {
 

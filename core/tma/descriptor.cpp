@@ -1,8 +1,7 @@
 // TensorDescriptor: Triton's rules, the driver's in the same terms, and the way to its arguments.
 #include "core/tma/descriptor.hpp"
 
-#include "core/error.hpp"
-#include "core/problem.hpp"
+#include "core/base/error.hpp"
 #include "core/tma/findings.hpp"
 #include "core/tma/limits.hpp"
 

@@ -1,6 +1,6 @@
 #include "core/tma/findings.hpp"
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "core/tma/limits.hpp"
 
 namespace permuted::tma {

@@ -5,7 +5,7 @@
 
 #include <permuted/tma.hpp>
 
-#include "core/architecture.hpp"
+#include "core/base/architecture.hpp"
 
 namespace permuted::tma {
 

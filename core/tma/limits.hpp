@@ -5,7 +5,7 @@
 #include <bit>
 #include <optional>
 
-#include "core/dtype.hpp"
+#include "core/base/dtype.hpp"
 
 namespace permuted::tma {
 

@@ -1,5 +1,5 @@
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "core/tma/block.hpp"
 #include "core/tma/descriptor.hpp"
 #include "core/tma/findings.hpp"

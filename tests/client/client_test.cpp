@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "core/problem.hpp"
+#include "core/lower/problem.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
 
@@ -15,8 +15,8 @@ namespace {
 using test::is_refused;
 
 // The mock never touches them.
-constexpr std::uintptr_t kSource = std::uintptr_t{1} << 40;
-constexpr std::uintptr_t kDestination = kSource * 2;
+constexpr std::uintptr_t kSourceAddress = std::uintptr_t{1} << 40;
+constexpr std::uintptr_t kDestinationAddress = kSourceAddress * 2;
 
 class ClientTest : public testing::Test {
  protected:
@@ -35,12 +35,12 @@ class ClientTest : public testing::Test {
 };
 
 TEST_F(ClientTest, ANewSizeOfAKeptClassMakesNoCall) {
-  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, as_pointer(kDestination),
-                 as_pointer(kSource));
+  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, as_pointer(kDestinationAddress),
+                 as_pointer(kSourceAddress));
   const std::uint64_t before = daemon_.requests();
   for (Int tokens = 3003; tokens < 4096; tokens += 2) {
-    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, as_pointer(kDestination),
-                   as_pointer(kSource));
+    client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, as_pointer(kDestinationAddress),
+                   as_pointer(kSourceAddress));
   }
   EXPECT_EQ(daemon_.requests(), before + 1);
   EXPECT_EQ(new_launches(), 548);
@@ -50,24 +50,26 @@ TEST_F(ClientTest, AForcedTmaKernelNamesTheAddressRuleAtLaunch) {
   ClientOptions options = daemon_.unix_options();
   options.strategy = "tma";
   const Kernel kernel = Client(options).kernel({.dtype = "bfloat16", .shape = {64, 64}});
-  kernel.launch(as_pointer(kDestination + 16), as_pointer(kSource));
-  EXPECT_THAT([&] { kernel.launch(as_pointer(kDestination), as_pointer(kSource + 12)); },
-              is_refused("tma", "source's address must be a multiple of 16"));
+  kernel.launch(as_pointer(kDestinationAddress + 16), as_pointer(kSourceAddress));
+  EXPECT_THAT(
+      [&] { kernel.launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress + 12)); },
+      is_refused("tma", "source's address must be a multiple of 16"));
   EXPECT_EQ(new_launches(), 1);
 }
 
 TEST_F(ClientTest, DescriptorsAreCheckedBeforeTheyAreEncoded) {
   const TensorMap map =
-      encode_tensor_map(make_2d_descriptor(as_pointer(kSource), 512, 512, 64, 64, 2));
-  EXPECT_EQ(std::memcmp(map.opaque, &kSource, sizeof kSource), 0);
-  EXPECT_THAT([] { encode_tensor_map(make_1d_descriptor(as_pointer(kSource + 12), 64, 48, 2)); },
-              is_refused("12 modulo 16", "power of two"));
+      encode_tensor_map(make_2d_descriptor(as_pointer(kSourceAddress), 512, 512, 64, 64, 2));
+  EXPECT_EQ(std::memcmp(map.opaque, &kSourceAddress, sizeof kSourceAddress), 0);
+  EXPECT_THAT(
+      [] { encode_tensor_map(make_1d_descriptor(as_pointer(kSourceAddress + 12), 64, 48, 2)); },
+      is_refused("12 modulo 16", "power of two"));
 
   const std::array<std::int64_t, 2> shape{512, 96};
   const std::array<std::int64_t, 2> block{8, 48};
   permuted_tensor_map encoded{};
   const permuted_tensor_descriptor descriptor{.struct_size = sizeof descriptor,
-                                              .base = as_pointer(kSource),
+                                              .base = as_pointer(kSourceAddress),
                                               .dtype = "float16",
                                               .rank = 2,
                                               .shape = shape.data(),
@@ -76,12 +78,12 @@ TEST_F(ClientTest, DescriptorsAreCheckedBeforeTheyAreEncoded) {
   EXPECT_THAT(permuted_last_error(), testing::HasSubstr("block_shape[1]: 48"));
   const permuted_tensor_map_arguments arguments{.struct_size = sizeof arguments,
                                                 .data_type = 6,
-                                                .address = as_pointer(kSource),
+                                                .address = as_pointer(kSourceAddress),
                                                 .rank = 1,
                                                 .dims = shape.data(),
                                                 .box = &block[1]};
   EXPECT_EQ(permuted_encode_arguments(&arguments, &encoded), 0);
-  EXPECT_EQ(std::memcmp(encoded.opaque, &kSource, sizeof kSource), 0);
+  EXPECT_EQ(std::memcmp(encoded.opaque, &kSourceAddress, sizeof kSourceAddress), 0);
 }
 
 TEST_F(ClientTest, AKernelForALayoutComesThroughTheWire) {
@@ -89,14 +91,14 @@ TEST_F(ClientTest, AKernelForALayoutComesThroughTheWire) {
   client_.launch({.dtype = "float16",
                   .source_layout = "((3,2),5):((2,1),6)",
                   .destination_layout = "((2,3),5):((3,1),6)"},
-                 as_pointer(kDestination), as_pointer(kSource));
+                 as_pointer(kDestinationAddress), as_pointer(kSourceAddress));
   const permuted_permutation pack{
       .struct_size = sizeof pack, .dtype = "float16", .destination_layout = layout};
   permuted_client* client = nullptr;
   ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
-  EXPECT_EQ(
-      permuted_client_launch(client, &pack, as_pointer(kDestination), as_pointer(kSource), nullptr),
-      0);
+  EXPECT_EQ(permuted_client_launch(client, &pack, as_pointer(kDestinationAddress),
+                                   as_pointer(kSourceAddress), nullptr),
+            0);
   permuted_client_destroy(client);
   EXPECT_EQ(new_launches(), 2);
   std::int64_t cosize = 0;
@@ -122,7 +124,7 @@ TEST_F(ClientTest, AUsersKernelIsLaunchedInThisProcessFromC) {
   permuted_program_destroy(program);
   permuted_client_destroy(client);
 
-  const permuted_argument argument{&kSource, sizeof kSource};
+  const permuted_argument argument{&kSourceAddress, sizeof kSourceAddress};
   permuted_launch_config config{
       .struct_size = sizeof config, .grid = {2, 1, 1}, .block = {32, 1, 1}};
   EXPECT_EQ(permuted_function_launch(function, &config, &argument, 1), 0);
@@ -185,7 +187,7 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
   kill(daemon_.process().pid(), SIGKILL);
   daemon_.process().wait();
   for (keys.shape[1] = 1; keys.shape[1] <= 4096; ++keys.shape[1])
-    client_.launch(keys, as_pointer(kDestination), as_pointer(kSource));
+    client_.launch(keys, as_pointer(kDestinationAddress), as_pointer(kSourceAddress));
   EXPECT_EQ(new_launches(), 4096);
   EXPECT_THAT([&] { return client_.kernel({.dtype = "int8", .shape = {3, 5}}); },
               test::fails_with(Code::kUnavailable, "no daemon answers"));
@@ -193,19 +195,21 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
 
 TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
   const Kernel kernel = client_.kernel(matrix_);
-  kernel.launch(as_pointer(kDestination), as_pointer(kSource));
+  kernel.launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress));
   EXPECT_EQ(daemon_.compiles(), 1);
-  kernel.launch(as_pointer(kDestination), as_pointer(kSource + 2));
+  kernel.launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress + 2));
   EXPECT_EQ(daemon_.compiles(), 2);
 }
 
 TEST_F(ClientTest, BadPointersLaunchNothing) {
   const Kernel kernel = client_.kernel(matrix_);
-  EXPECT_THAT([&] { kernel.launch(as_pointer(kSource), as_pointer(kSource)); },
+  EXPECT_THAT([&] { kernel.launch(as_pointer(kSourceAddress), as_pointer(kSourceAddress)); },
               is_refused("overlaps"));
-  EXPECT_THAT([&] { kernel.launch(as_pointer(kDestination + 1), as_pointer(kSource)); },
-              is_refused("multiple of 2"));
-  EXPECT_THAT([&] { client_.launch(matrix_, nullptr, as_pointer(kSource)); }, is_refused("null"));
+  EXPECT_THAT(
+      [&] { kernel.launch(as_pointer(kDestinationAddress + 1), as_pointer(kSourceAddress)); },
+      is_refused("multiple of 2"));
+  EXPECT_THAT([&] { client_.launch(matrix_, nullptr, as_pointer(kSourceAddress)); },
+              is_refused("null"));
   client_.kernel({.dtype = "int8", .shape = {0, 5}}).launch(nullptr, nullptr);
   EXPECT_EQ(new_launches(), 0);
 }
@@ -225,12 +229,13 @@ TEST_F(ClientTest, TheCInterfaceLaunchesAndReportsErrors) {
   ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
   const permuted_extent_range range{0, 3, 30};
   EXPECT_EQ(permuted_client_prepare(client, &permutation, &range, 1), 0);
-  EXPECT_EQ(permuted_client_launch(client, &permutation, as_pointer(kDestination),
-                                   as_pointer(kSource), nullptr),
+  EXPECT_EQ(permuted_client_launch(client, &permutation, as_pointer(kDestinationAddress),
+                                   as_pointer(kSourceAddress), nullptr),
             0);
   ASSERT_EQ(permuted_kernel_create(client, &permutation, &kernel), 0);
   permuted_client_destroy(client);
-  EXPECT_EQ(permuted_kernel_launch(kernel, as_pointer(kDestination), as_pointer(kSource), nullptr),
+  EXPECT_EQ(permuted_kernel_launch(kernel, as_pointer(kDestinationAddress),
+                                   as_pointer(kSourceAddress), nullptr),
             0);
   permuted_kernel_destroy(kernel);
   EXPECT_EQ(new_launches(), 2);

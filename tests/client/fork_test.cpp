@@ -7,7 +7,7 @@
 #include <latch>
 #include <thread>
 
-#include "client/locks.hpp"
+#include "client/cuda/locks.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
 

@@ -1,9 +1,9 @@
-#include "core/host_copy.hpp"
+#include "core/cpu/host_copy.hpp"
 
 #include <atomic>
 
+#include "tests/support/cases/problems.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/problems.hpp"
 
 namespace permuted {
 namespace {

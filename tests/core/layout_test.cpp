@@ -3,8 +3,8 @@
 
 #include "core/layout/banks.hpp"
 #include "core/layout/modes.hpp"
+#include "tests/support/cases/layouts.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/layouts.hpp"
 
 namespace permuted {
 namespace {

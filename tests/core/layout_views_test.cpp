@@ -1,10 +1,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/host_copy.hpp"
-#include "core/problem_class.hpp"
+#include "core/classify/problem_class.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "tests/support/cases/layouts.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/layouts.hpp"
 
 namespace permuted {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 using test::is_refused;
 using testing::ElementsAre;
 
-auto lowering(const std::string& source, const std::string& destination,
+auto between_layouts(const std::string& source, const std::string& destination,
               const std::vector<Int>& shape = {}) {
   return [=] {
     return lower({.dtype = "float16",
@@ -28,15 +28,15 @@ TEST(LayoutViews, TheHostCopyMatchesPlainEvaluation) {
     const Permutation permutation = test::random_layout_permutation(random, 8000);
     test::Buffers buffers(permutation);
     const Problem problem = lower(permutation);
-    ASSERT_EQ(problem.destination.span.bytes(), std::ssize(buffers.destination_view()));
+    ASSERT_EQ(problem.destination().span.bytes(), std::ssize(buffers.destination_view()));
     host_copy(problem, {buffers.destination(), buffers.source()});
     ASSERT_EQ(buffers.mismatch(), "") << test::describe(permutation);
   }
 }
 
 TEST(LayoutViews, ModesThatDoNotLineUpAreStillRight) {
-  const Problem problem = lowering("((2,3)):((3,1))", "((3,2)):((2,1))")();
-  EXPECT_FALSE(problem.source.remap.empty());
+  const Problem problem = between_layouts("((2,3)):((3,1))", "((3,2)):((2,1))")();
+  EXPECT_FALSE(problem.source().remap.empty());
   const std::array<short, 6> source{0, 1, 2, 3, 4, 5};
   std::array<short, 6> destination{};
   host_copy(problem, {destination.data(), source.data()});
@@ -56,25 +56,25 @@ TEST(LayoutViews, APatternMayLeadIntoALayout) {
 }
 
 TEST(LayoutViews, TilesBecomeStridesAndChunkSwizzlesKeepWideElements) {
-  const Problem problem = lowering("", "SW_3_3_3 o 0 o ((8,16),(64,4)):((64,512),(1,8192))")();
+  const Problem problem = between_layouts("", "SW_3_3_3 o 0 o ((8,16),(64,4)):((64,512),(1,8192))")();
   EXPECT_THAT(problem.result_shape, ElementsAre(128, 256));
-  const ProblemClass facts = classify(canonicalize(problem));
-  EXPECT_EQ(facts.element_bytes, 16);
-  EXPECT_EQ(to_string(facts.destination_remap), "SW_3_4_3");
+  const ProblemClass problem_class = classify(canonicalize(problem));
+  EXPECT_EQ(problem_class.element_bytes, 16);
+  EXPECT_EQ(to_string(problem_class.destination_remap), "SW_3_4_3");
   EXPECT_FALSE(
-      contains(facts, canonicalize(lowering("", "((8,16),(64,4)):((64,512),(1,8192))")())));
+      contains(problem_class, canonicalize(between_layouts("", "((8,16),(64,4)):((64,512),(1,8192))")())));
 }
 
 TEST(LayoutViews, AreChecked) {
-  EXPECT_THAT(lowering("", "(4,4):(1,3)"), is_refused("destination_layout", "not one-to-one"));
-  EXPECT_THAT(lowering("", "SW_1_0_1 o 0 o (4,2):(1,0)"), is_refused("not one-to-one"));
-  EXPECT_THAT(lowering("", "(2,4):(0,1) o 0 o 8:1"), is_refused("not one-to-one"));
-  EXPECT_NO_THROW(lowering("(4,4):(1,0)", "")());
-  EXPECT_THAT(lowering("(4,8):(1,4)", "", {8, 4}), is_refused("source_layout", "(4, 8)", "(8, 4)"));
-  EXPECT_THAT(lowering("(4,8", ""), is_refused("source_layout", "column 5"));
-  EXPECT_THAT(lowering("Sw<3,4,3> o smem_ptr[8b](unset) o 8:1", ""),
+  EXPECT_THAT(between_layouts("", "(4,4):(1,3)"), is_refused("destination_layout", "not one-to-one"));
+  EXPECT_THAT(between_layouts("", "SW_1_0_1 o 0 o (4,2):(1,0)"), is_refused("not one-to-one"));
+  EXPECT_THAT(between_layouts("", "(2,4):(0,1) o 0 o 8:1"), is_refused("not one-to-one"));
+  EXPECT_NO_THROW(between_layouts("(4,4):(1,0)", "")());
+  EXPECT_THAT(between_layouts("(4,8):(1,4)", "", {8, 4}), is_refused("source_layout", "(4, 8)", "(8, 4)"));
+  EXPECT_THAT(between_layouts("(4,8", ""), is_refused("source_layout", "column 5"));
+  EXPECT_THAT(between_layouts("Sw<3,4,3> o smem_ptr[8b](unset) o 8:1", ""),
               is_refused("8 bits", "float16"));
-  EXPECT_THAT(lowering("2:281474976710656", ""), is_refused("source_layout", "2^48"));
+  EXPECT_THAT(between_layouts("2:281474976710656", ""), is_refused("source_layout", "2^48"));
   EXPECT_THAT([] { lower({.dtype = "int8", .source_strides = {1}, .source_layout = "8:1"}); },
               is_refused("not both"));
 }

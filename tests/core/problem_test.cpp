@@ -1,13 +1,14 @@
-#include "core/problem.hpp"
+#include "core/lower/problem.hpp"
 
 #include <numeric>
 #include <set>
 
-#include "core/addresses.hpp"
-#include "core/canonical.hpp"
-#include "core/overlap.hpp"
+#include "core/bind/addresses.hpp"
+#include "core/lower/canonical.hpp"
+#include "core/lower/overlap.hpp"
+#include "tests/core/lowering.hpp"
+#include "tests/support/cases/problems.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/problems.hpp"
 
 namespace permuted {
 namespace {
@@ -16,11 +17,6 @@ using test::is_refused;
 using testing::ElementsAre;
 
 constexpr Int kLargest = std::numeric_limits<Int>::max();
-
-auto lowering(Permutation permutation) {
-  if (permutation.dtype.empty()) permutation.dtype = "float32";
-  return [permutation] { return lower(permutation); };
-}
 
 void check_at(const Problem& problem, std::uint64_t destination, std::uint64_t source) {
   check_addresses(problem, {as_pointer(destination), as_pointer(source)});
@@ -41,8 +37,8 @@ TEST(DType, HasTheSpellingsThatPeopleUse) {
 TEST(Axes, FollowNumPy) {
   const Problem problem = lowering({.shape = {2, 3, 4}, .axes = {-1, 0, 1}})();
   EXPECT_THAT(problem.result_shape, ElementsAre(4, 2, 3));
-  EXPECT_THAT(problem.source.strides, ElementsAre(12, 4, 1));
-  EXPECT_THAT(problem.destination.strides, ElementsAre(3, 1, 6));
+  EXPECT_THAT(problem.source().strides, ElementsAre(12, 4, 1));
+  EXPECT_THAT(problem.destination().strides, ElementsAre(3, 1, 6));
   EXPECT_THAT(lowering({.shape = {2, 3}})().result_shape, ElementsAre(3, 2));
   EXPECT_EQ(lowering({.shape = {}})().elements(), 1);
 }
@@ -63,13 +59,13 @@ TEST(Patterns, SplitMergeAndRepeat) {
                                     .sizes = {{"p", 4}, {"q", 2}}})();
   EXPECT_THAT(patches.result_shape, ElementsAre(2, 12, 24));
   EXPECT_THAT(patches.shape, ElementsAre(2, 3, 2, 4, 6, 2));
-  EXPECT_THAT(patches.source.strides, ElementsAre(288, 96, 48, 12, 2, 1));
-  EXPECT_THAT(patches.destination.strides, ElementsAre(288, 8, 144, 2, 24, 1));
+  EXPECT_THAT(patches.source().strides, ElementsAre(288, 96, 48, 12, 2, 1));
+  EXPECT_THAT(patches.destination().strides, ElementsAre(288, 8, 144, 2, 24, 1));
 
   const Problem repeated =
       lowering({.shape = {5, 1}, .pattern = "h () -> (r h) 1 3", .sizes = {{"r", 2}}})();
   EXPECT_THAT(repeated.result_shape, ElementsAre(10, 1, 3));
-  EXPECT_THAT(repeated.source.strides, ElementsAre(1, 0, 0));
+  EXPECT_THAT(repeated.source().strides, ElementsAre(1, 0, 0));
   EXPECT_THAT(lowering({.shape = {2, 3, 4}, .pattern = "... c -> c (...)"})().result_shape,
               ElementsAre(4, 6));
   EXPECT_THAT(lowering({.shape = {4}, .pattern = "... c -> c ..."})().result_shape, ElementsAre(4));
@@ -113,7 +109,8 @@ TEST(Limits, HoldAtTheLimitAndOnePast) {
   EXPECT_THAT(lowering({.shape = {kMaxElements, kMaxElements}}), is_refused("shape", "2^40"));
   EXPECT_THAT(lowering({.shape = {-1, 2}}), is_refused("shape", "-1"));
   EXPECT_EQ(lowering({.dtype = "int8", .shape = {2}, .source_strides = {kMaxSpanBytes - 1}})()
-                .source.span.bytes(),
+                .source()
+                .span.bytes(),
             kMaxSpanBytes);
   for (const Int stride : {kMaxSpanBytes, -kMaxSpanBytes, kLargest, -kLargest - 1}) {
     EXPECT_THAT(lowering({.dtype = "int8", .shape = {2}, .source_strides = {stride}}),
@@ -139,7 +136,7 @@ TEST(Lower, AnAxisOfExtentOneHasNoStride) {
                                       .axes = {0, 1},
                                       .source_strides = {stride, 1},
                                       .destination_strides = {stride, 1}})();
-    EXPECT_EQ(problem.source.span.bytes(), 400);
+    EXPECT_EQ(problem.source().span.bytes(), 400);
   }
 }
 
@@ -202,20 +199,21 @@ TEST(Overlap, AgreesWithListingEveryByte) {
       permutation.source_strides.push_back(random.between(-30, 30));
     }
     Problem problem = lower(permutation);
-    const std::vector<Int> read = offsets_of(problem.shape, problem.source.strides, 8);
+    const std::vector<Int> read = offsets_of(problem.shape, problem.source().strides, 8);
     const bool repeats = std::set<Int>(read.begin(), read.end()).size() < read.size();
-    ASSERT_EQ(overlap_within(problem.shape, problem.source),
+    ASSERT_EQ(overlap_within(problem.shape, problem.source()),
               repeats ? Overlap::kYes : Overlap::kNo);
 
     for (Int& stride : permutation.source_strides) stride = random.between(-30, 30);
-    problem.destination = lower(permutation).source;
+    problem.destination() = lower(permutation).source();
     const Int distance = 4 * random.between(-100, 100);
     const bool touches = std::ranges::any_of(
-        offsets_of(problem.shape, problem.destination.strides, 8), [&](Int written) {
+        offsets_of(problem.shape, problem.destination().strides, 8), [&](Int written) {
           return std::ranges::any_of(
               read, [&](Int offset) { return std::abs(written + distance - offset) < 8; });
         });
-    ASSERT_EQ(overlap_between(problem, distance), touches ? Overlap::kYes : Overlap::kNo);
+    ASSERT_EQ(overlap_between(problem, kDestination, kSource, distance),
+              touches ? Overlap::kYes : Overlap::kNo);
     ++answers[touches ? Overlap::kYes : Overlap::kNo];
   }
   EXPECT_GT(answers[Overlap::kYes], 100);
@@ -225,11 +223,12 @@ TEST(Overlap, AgreesWithListingEveryByte) {
 TEST(Canonical, MergesAndWidens) {
   const Canonical heads = canonicalize(
       lowering({.dtype = "float16", .shape = {2, 5, 1, 7, 64}, .axes = {3, 2, 0, 1, 4}})());
-  EXPECT_EQ(heads.element_bytes, 16);
-  EXPECT_THAT(heads.axes, ElementsAre(Axis{8, 16, 16}, Axis{10, 896, 128}, Axis{7, 128, 1280}));
+  EXPECT_EQ(heads.source().element_bytes, 16);
+  EXPECT_THAT(heads.axes,
+              ElementsAre(Axis{8, {16, 16}}, Axis{10, {896, 128}}, Axis{7, {128, 1280}}));
   const Canonical offset =
       canonicalize(lowering({.shape = {8, 8}, .axes = {0, 1}, .source_alignment = 4})());
-  EXPECT_THAT(offset.axes, ElementsAre(Axis{64, 4, 4}));
+  EXPECT_THAT(offset.axes, ElementsAre(Axis{64, {4, 4}}));
 }
 
 }  // namespace

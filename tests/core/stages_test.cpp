@@ -1,10 +1,11 @@
 #include <numeric>
 
-#include "core/addresses.hpp"
-#include "core/host_copy.hpp"
-#include "core/problem_class.hpp"
+#include "core/bind/addresses.hpp"
+#include "core/classify/problem_class.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "tests/core/lowering.hpp"
+#include "tests/support/cases/staged.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/staged.hpp"
 
 namespace permuted {
 namespace {
@@ -16,10 +17,6 @@ void expect_exact_on_host(const Permutation& permutation) {
   test::Arena arena(permutation);
   host_copy(lower(permutation), arena.pointers());
   EXPECT_EQ(arena.mismatch(), "") << test::describe(permutation);
-}
-
-auto lowering(const Permutation& permutation) {
-  return [=] { return lower(permutation); };
 }
 
 TEST(Stages, TheHostCastsEveryNarrowValueAndEveryTie) {

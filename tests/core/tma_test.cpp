@@ -1,8 +1,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "tests/support/cases/tensor_maps.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/tensor_maps.hpp"
 
 namespace permuted {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "server/codegen/templates.hpp"
+#include "jit/codegen/templates.hpp"
 #include "tests/support/system.hpp"
 
 namespace permuted::emulator {

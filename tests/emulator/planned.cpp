@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "core/arguments.hpp"
-#include "server/codegen/render.hpp"
+#include "core/bind/arguments.hpp"
+#include "jit/codegen/render.hpp"
 #include "tests/emulator/tma.hpp"
 
 namespace permuted::emulator {
@@ -15,9 +15,9 @@ const Architecture& hopper() {
   return kHopper;
 }
 
-PlannedCase planned(const Permutation& permutation, std::optional<Strategy> strategy) {
-  const ProblemClass facts = classify(canonicalize(lower(permutation)), SizeClass::kLarge);
-  return {permutation, choose_plan(facts, hopper(), strategy)};
+PlannedCase planned(const Permutation& permutation, const Strategy* strategy) {
+  const ProblemClass problem_class = classify(canonicalize(lower(permutation)), SizeClass::kLarge);
+  return {permutation, choose_plan(problem_class, hopper(), strategy)};
 }
 
 std::vector<KernelEntry> build(const std::vector<PlannedCase>& cases,

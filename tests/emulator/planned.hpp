@@ -2,15 +2,14 @@
 #pragma once
 
 #include "tests/emulator/host_build.hpp"
-#include "tests/support/plans.hpp"
+#include "tests/support/cases/plans.hpp"
 
 namespace permuted::emulator {
 
 const Architecture& hopper();
 
 // Large problems would take long here, so small ones are planned as if they were large.
-test::PlannedCase planned(const Permutation& permutation,
-                          std::optional<Strategy> strategy = std::nullopt);
+test::PlannedCase planned(const Permutation& permutation, const Strategy* strategy = nullptr);
 
 std::vector<KernelEntry> build(const std::vector<test::PlannedCase>& cases,
                                const std::optional<Mutation>& mutation = std::nullopt);

@@ -37,7 +37,7 @@ struct TmaState {
   std::set<unsigned> fenced;  // The threads that have, since the last load landed.
 };
 
-thread_local TmaState state;
+thread_local TmaState tma_state;
 
 // Calls visit(shared, global, bytes) for each chunk of the box. `bytes` of it lie in the tensor.
 template <class Visit>
@@ -74,10 +74,10 @@ void land(const Copy& copy, MBarrier& barrier) {
     std::memset(shared, copy.map.fills_nan ? 0xFF : 0, kChunk);
     if (bytes > 0 && block.allow("TMA read", global, bytes, kChunk, block.launch().readable))
       std::memcpy(shared, global, bytes);
-    std::memcpy(state.loaded[shared].data(), shared, kChunk);
+    std::memcpy(tma_state.loaded[shared].data(), shared, kChunk);
     barrier.expected_bytes -= kChunk;
   });
-  state.fenced.clear();
+  tma_state.fenced.clear();
 }
 
 void drain(const Copy& copy) {
@@ -89,10 +89,10 @@ void drain(const Copy& copy) {
 
 // Writes to shared memory cannot be seen here, so if there were any, all threads must have fenced.
 void check_fence(const Copy& copy) {
-  if (state.fenced.size() == Block::current().threads()) return;
+  if (tma_state.fenced.size() == Block::current().threads()) return;
   for_each_chunk(copy, [](const std::byte* shared, std::byte*, Int) {
-    const auto loaded = state.loaded.find(shared);
-    if (loaded == state.loaded.end() || std::memcmp(loaded->second.data(), shared, kChunk) != 0)
+    const auto loaded = tma_state.loaded.find(shared);
+    if (loaded == tma_state.loaded.end() || std::memcmp(loaded->second.data(), shared, kChunk) != 0)
       Block::current().report("a TMA store of what threads wrote, before all of them have fenced");
   });
 }
@@ -113,9 +113,9 @@ std::optional<Copy> start(const void* shared, const void* map, const int* at, un
 }
 
 MBarrier& barrier_at(const void* address) {
-  if (!state.barriers.contains(address))
+  if (!tma_state.barriers.contains(address))
     Block::current().report("an mbarrier that is not initialised");
-  return state.barriers[address];
+  return tma_state.barriers[address];
 }
 
 void end_phase_if_complete(MBarrier& barrier) {
@@ -125,7 +125,7 @@ void end_phase_if_complete(MBarrier& barrier) {
 }
 
 std::deque<std::vector<Copy>>& own_stores() {
-  return state.stores.try_emplace(Block::current().thread(), 1).first->second;
+  return tma_state.stores.try_emplace(Block::current().thread(), 1).first->second;
 }
 
 }  // namespace
@@ -144,21 +144,21 @@ TensorMap encode(const TensorMapArguments& arguments) {
 }
 
 void finish_tma(Block& block) {
-  for (const auto& [address, barrier] : state.barriers) {
+  for (const auto& [address, barrier] : tma_state.barriers) {
     if (!barrier.loads.empty()) block.report("the block ended before a TMA load had landed");
   }
-  for (const auto& [thread, groups] : state.stores) {
+  for (const auto& [thread, groups] : tma_state.stores) {
     if (groups.size() > 1 || !groups[0].empty())
       block.report("the block ended before a TMA store had left");
   }
-  state = {};
+  tma_state = {};
 }
 
-void async_fence() { state.fenced.insert(Block::current().thread()); }
+void async_fence() { tma_state.fenced.insert(Block::current().thread()); }
 
 void mbarrier_init(void* barrier, unsigned arrivals) {
   std::memset(barrier, 0, sizeof(std::uint64_t));
-  state.barriers[barrier] = {.arrivals = arrivals, .missing = arrivals};
+  tma_state.barriers[barrier] = {.arrivals = arrivals, .missing = arrivals};
 }
 
 void mbarrier_arrive(void* barrier, unsigned expected_bytes) {

@@ -1,7 +1,7 @@
-set(parsers client/includes client/posix client/wire client/wire_problem server/cache/entry
-    server/cache/key server/cache/tuning_record server/cli/npy server/cli/text
-    server/compile/compilation server/execute/host_data server/rpc/codec server/rpc/gzip
-    server/rpc/tensor_maps)
+set(parsers posix/posix proto/wire/fault proto/wire/launch proto/wire/problem proto/wire/recipe
+    proto/wire/reflection jit/cache/entry jit/cache/key jit/cache/tuning_record jit/includes/includes
+    jit/nvrtc/compilation server/cli/formats/npy server/cli/formats/text server/gpu/execute_data
+    server/http/codec server/http/gzip server/service/tensor_maps)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)

@@ -1,9 +1,9 @@
 // The fuzz targets on seeded mutations of their seeds. `./dev fuzz` searches much further.
 #include <gtest/gtest.h>
 
-#include "core/error.hpp"
+#include "core/base/error.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "tests/support/problems.hpp"
+#include "tests/support/cases/problems.hpp"
 
 namespace permuted {
 namespace {

@@ -2,20 +2,21 @@
 
 #include <google/protobuf/stubs/logging.h>
 
-#include "client/wire.hpp"
-#include "core/error.hpp"
-#include "core/host_copy.hpp"
-#include "server/cache/entry.hpp"
-#include "server/cache/tuning_record.hpp"
-#include "server/cli/npy.hpp"
-#include "server/cli/text.hpp"
-#include "server/codegen/render.hpp"
-#include "server/execute/host_data.hpp"
-#include "server/plan/candidates.hpp"
-#include "server/plan/planner.hpp"
-#include "server/rpc/codec.hpp"
-#include "server/rpc/gzip.hpp"
-#include "server/rpc/tensor_maps.hpp"
+#include "core/base/error.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "jit/cache/entry.hpp"
+#include "jit/cache/tuning_record.hpp"
+#include "jit/codegen/render.hpp"
+#include "jit/planner/planner.hpp"
+#include "proto/wire/launch.hpp"
+#include "proto/wire/problem.hpp"
+#include "proto/wire/recipe.hpp"
+#include "server/cli/formats/npy.hpp"
+#include "server/cli/formats/text.hpp"
+#include "server/gpu/execute_data.hpp"
+#include "server/http/codec.hpp"
+#include "server/http/gzip.hpp"
+#include "server/service/tensor_maps.hpp"
 
 namespace permuted::test {
 namespace {
@@ -40,8 +41,8 @@ auto surely(const Work& work) {
 
 // The buffers are exactly the spans, so AddressSanitizer sees any byte beyond.
 void move_data(const Problem& problem) {
-  const Span& from = problem.source.span;
-  const Span& to = problem.destination.span;
+  const Span& from = problem.source().span;
+  const Span& to = problem.destination().span;
   if (problem.elements() == 0 || problem.elements() > kMaxElements ||
       std::max(from.bytes(), to.bytes()) > kMaxBytes)
     return;
@@ -92,7 +93,7 @@ void run_layout(std::string_view input) {
   const Problem gather = lower({.dtype = "int8", .source_layout = std::string(input)});
   for (Int i = 0; i < std::min(layout.size(), kMaxElements); ++i) {
     const Int offset = surely([&] { return layout(i); });
-    require(offset >= gather.source.span.begin && offset < gather.source.span.end,
+    require(offset >= gather.source().span.begin && offset < gather.source().span.end,
             "the span holds every offset");
   }
   move_data(gather);
@@ -108,7 +109,7 @@ void run_npy(std::string_view input) {
   Permutation permutation = header.as_source();
   for (Int axis = std::ssize(header.shape); axis-- > 0;) permutation.axes.push_back(axis);
   const Problem problem = lower(permutation);
-  require(header.data_offset + problem.source.span.end <= std::ssize(input),
+  require(header.data_offset + problem.source().span.end <= std::ssize(input),
           "the data is all there");
   const std::string copy =
       format_npy_header(header.descr, header.shape).append(input.substr(header.data_offset));
@@ -130,12 +131,13 @@ void run_entry(std::string_view input) {
   if (is_of_later_format(input) || input.size() < kEntryHeaderBytes ||
       !record.ParseFromString(std::string(input.substr(kEntryHeaderBytes))))
     reject("it is no tuning record");
-  const ProblemClass facts = classify(canonicalize(lower(kTuned)));
+  const ProblemClass problem_class = classify(canonicalize(lower(kTuned)));
   const Architecture architecture = parse_architecture("sm_90");
   const std::optional<Choice> choice = choice_in(record);
-  if (!choice || !is_listed(facts, architecture, *choice)) reject("it is not for this Class");
+  if (!choice || !is_listed(problem_class, architecture, *choice))
+    reject("it is not for this Class");
   surely([&] {
-    const Plan plan = elaborate(facts, architecture, *choice);
+    const Plan plan = elaborate(problem_class, architecture, *choice);
     bind_problem(plan.recipe, canonicalize(lower(kTuned)));
     return render_source(plan);
   });
@@ -153,9 +155,9 @@ void run_request(std::string_view input) {
   const auto request = decoded<v1::GetKernelRequest>(input);
   const Problem problem = lower(from_wire(request.problem()));
   if (problem.elements() == 0) return;
-  const std::optional<Strategy> strategy = parse_strategy(request.strategy());
+  const Strategy* strategy = parse_strategy(request.strategy());
   const Canonical canonical = canonicalize(problem);
-  const Plan plan = choose_plan(classify(canonical, strategy.has_value()),
+  const Plan plan = choose_plan(classify(canonical, strategy != nullptr),
                                 parse_architecture(request.arch()), strategy);
   surely([&] { return render_source(plan); });
   const Recipe recipe = surely([&] { return from_wire(to_wire(plan.recipe)); });
@@ -217,10 +219,10 @@ std::vector<std::string> execute_seeds() {
 }
 
 std::vector<std::string> entry_seeds() {
-  const ProblemClass facts = classify(canonicalize(lower(kTuned)));
+  const ProblemClass problem_class = classify(canonicalize(lower(kTuned)));
   std::vector<std::string> seeds;
-  for (const Plan& plan : tuning_candidates(facts, parse_architecture("sm_90"))) {
-    internal::TuningRecord record = make_tuning_record(facts, "GPU", plan.choice, 0.9);
+  for (const Plan& plan : tuning_candidates(problem_class, parse_architecture("sm_90"))) {
+    internal::TuningRecord record = make_tuning_record(problem_class, "GPU", plan.choice, 0.9);
     record.clear_problem_class();
     record.clear_tuned_at();
     seeds.push_back(encode_entry(kKey, record.SerializeAsString()));

@@ -1,7 +1,6 @@
 #include <csignal>
 #include <future>
 
-#include "client/wire.hpp"
 #include "tests/gpu/fixture.hpp"
 #include "tests/support/execute.hpp"
 

@@ -1,12 +1,13 @@
 #include "tests/gpu/fixture.hpp"
 
-#include "client/wire.hpp"
-#include "core/parallel.hpp"
+#include "core/base/parallel.hpp"
 #include "core/tma/limits.hpp"
-#include "server/codegen/render.hpp"
-#include "server/compile/compilation.hpp"
-#include "server/compile/nvrtc.hpp"
-#include "server/execute/testbed.hpp"
+#include "jit/codegen/render.hpp"
+#include "jit/nvrtc/compilation.hpp"
+#include "jit/nvrtc/nvrtc.hpp"
+#include "proto/wire/problem.hpp"
+#include "proto/wire/recipe.hpp"
+#include "server/gpu/testbed.hpp"
 
 namespace permuted {
 

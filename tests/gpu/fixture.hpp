@@ -1,10 +1,10 @@
 // The real thing. Each test skips, by name, where there is no GPU.
 #pragma once
 
-#include "server/execute/gpu.hpp"
+#include "server/gpu/gpu.hpp"
+#include "tests/support/cases/plans.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/plans.hpp"
 
 namespace permuted {
 

@@ -1,8 +1,8 @@
 #include <numeric>
 
-#include "client/wire.hpp"
-#include "core/parallel.hpp"
-#include "server/execute/testbed.hpp"
+#include "core/base/parallel.hpp"
+#include "proto/wire/problem.hpp"
+#include "server/gpu/testbed.hpp"
 #include "tests/gpu/fixture.hpp"
 #include "tests/support/execute.hpp"
 

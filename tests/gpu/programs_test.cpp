@@ -1,10 +1,10 @@
 // Users' kernels, through the public API.
 #include <cmath>
 
-#include "core/parallel.hpp"
+#include "core/base/parallel.hpp"
 #include "tests/gpu/fixture.hpp"
-#include "tests/support/blocks.hpp"
-#include "tests/support/intrinsics.hpp"
+#include "tests/support/cases/blocks.hpp"
+#include "tests/support/cases/intrinsics.hpp"
 
 namespace permuted {
 namespace {

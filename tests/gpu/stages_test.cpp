@@ -1,5 +1,5 @@
 #include "tests/gpu/fixture.hpp"
-#include "tests/support/staged.hpp"
+#include "tests/support/cases/staged.hpp"
 
 namespace permuted {
 namespace {

@@ -1,9 +1,9 @@
 #include <thread>
 
-#include "client/tensor_map.hpp"
-#include "server/execute/testbed.hpp"
+#include "client/cuda/tensor_map.hpp"
+#include "server/gpu/testbed.hpp"
 #include "tests/gpu/fixture.hpp"
-#include "tests/support/tensor_maps.hpp"
+#include "tests/support/cases/tensor_maps.hpp"
 
 namespace permuted {
 namespace {

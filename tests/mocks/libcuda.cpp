@@ -20,7 +20,7 @@
 #include <string>
 
 #pragma GCC visibility push(default)
-#include "client/driver.hpp"
+#include "client/cuda/driver.hpp"
 extern "C" int mock_launch_count();
 #pragma GCC visibility pop
 

@@ -1,6 +1,6 @@
 #include "tests/support/daemon.hpp"
 
-#include "client/wire.hpp"
+#include "proto/wire/problem.hpp"
 
 namespace permuted::test {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "client/channel.hpp"
+#include "client/transport/channel.hpp"
 #include "tests/support/system.hpp"
 
 namespace permuted::test {

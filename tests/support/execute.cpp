@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "client/wire.hpp"
-#include "tests/support/problems.hpp"
+#include "proto/wire/problem.hpp"
+#include "tests/support/cases/problems.hpp"
 
 namespace permuted::test {
 

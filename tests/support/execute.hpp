@@ -1,7 +1,7 @@
 #pragma once
 
-#include "client/channel.hpp"
-#include "core/integers.hpp"
+#include "client/transport/channel.hpp"
+#include "core/base/integers.hpp"
 
 namespace permuted::test {
 

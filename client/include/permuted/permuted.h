@@ -1,7 +1,11 @@
 /* libpermuted for C. permuted.hpp describes the same operations in full.
  *
  * Functions that can fail return 0, or a code from <permuted/error.hpp> (3 is bad input), and then
- * permuted_last_error() has the message. All are safe from any thread. */
+ * permuted_last_error() has the message. All are safe from any thread.
+ *
+ * A struct that starts with struct_size may gain fields at its end. Zero it, and set struct_size to
+ * its sizeof. A program then runs on any later library, and on an earlier one as long as the fields
+ * that that one lacks are zero. */
 #ifndef PERMUTED_PERMUTED_H_
 #define PERMUTED_PERMUTED_H_
 
@@ -44,7 +48,7 @@ typedef struct permuted_pages {
   const int64_t* destination_extent; /* Null for as many as the source has. */
 } permuted_pages;
 
-/* Set struct_size to sizeof(permuted_permutation), and leave what you do not use as zero. */
+/* As Permutation in <permuted/permutation.hpp>. Leave what you do not use as zero. */
 typedef struct permuted_permutation {
   size_t struct_size;
   const char* dtype;

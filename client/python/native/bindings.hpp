@@ -1,4 +1,4 @@
-// The extension module permuted._native. It uses only libpermuted's public API, and converts no
+// The extension module permuted._native. It calls only libpermuted's public API, and converts no
 // more than it must: what Python users see is shaped in the package itself.
 #pragma once
 

@@ -1,6 +1,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings.hpp"
+#include "core/base/refusals.hpp"
 
 namespace permuted::python {
 namespace {
@@ -11,10 +12,8 @@ void raise_error(const std::exception_ptr& thrown, void* fault_type) {
   } catch (const Error& error) {
     const std::string_view text = error.what();
     auto* type = static_cast<PyObject*>(fault_type);
-    if (error.code() == Code::kInvalidArgument) {
-      const bool is_of_type = text.substr(0, text.find(':')).ends_with("dtype");
-      type = is_of_type ? PyExc_TypeError : PyExc_ValueError;
-    }
+    if (error.code() == Code::kInvalidArgument)
+      type = dynamic_cast<const WrongType*>(&error) != nullptr ? PyExc_TypeError : PyExc_ValueError;
     if (error.code() == Code::kNotFound) type = PyExc_LookupError;
     PyErr_SetObject(
         type, nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).ptr());

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "bindings.hpp"
+#include "core/request/fields.hpp"
+#include "core/request/operands.hpp"
 
 namespace permuted::python {
 namespace {
@@ -31,46 +33,44 @@ void bind_parts(nb::module_& module) {
   nb::class_<Pages>(module, "Pages")
       .def(nb::init<std::int64_t, std::int64_t, std::string, std::string>());
   nb::class_<Pointers>(module, "Pointers")
-      .def("__init__", [](Pointers* self, const std::vector<Address>& destinations,
-                          const std::vector<Address>& sources,
-                          const std::array<Address, 4>& operands, bool is_list) {
-        new (self) Pointers{pointer_at(destinations.at(0)), pointer_at(sources.at(0)),
-                            pointer_at(operands[0]),        pointer_at(operands[1]),
-                            pointer_at(operands[2]),        pointer_at(operands[3])};
-        if (!is_list) return;
-        std::ranges::transform(destinations, std::back_inserter(self->destinations),
-                               pointer_at<void>);
-        std::ranges::transform(sources, std::back_inserter(self->sources), pointer_at<void>);
-      });
+      .def("__init__",
+           [](Pointers* self, const PerOperand<std::vector<Address>>& addresses, bool is_list) {
+             new (self) Pointers;
+             for (const OperandRow& row : kOperands) {
+               for (const Address address : addresses[row.id]) {
+                 is_list&& row.role == Role::kSide ? row.add_to_list(*self, pointer_at(address))
+                                                   : row.set_address(*self, pointer_at(address));
+               }
+             }
+           });
+}
+
+// The package makes its keyword options from these.
+void bind_tables(nb::module_& module) {
+  std::vector<std::pair<std::string, std::string>> plain;
+  std::vector<std::pair<std::string, std::string>> factors;
+  std::vector<std::string> page_indices;
+  for (const RequestField& field : kRequestFields) {
+    if (!field.option.empty()) plain.emplace_back(field.option, field.name);
+  }
+  for (const OperandRow& row : kFactorRows) factors.emplace_back(row.option, row.name);
+  for (const OperandRow& row : kPageIndexRows) page_indices.emplace_back(row.option);
+  module.attr("PLAIN_OPTIONS") = plain;
+  module.attr("FACTOR_OPTIONS") = factors;
+  module.attr("PAGE_INDEX_OPTIONS") = page_indices;
 }
 
 void bind_permutation(nb::module_& module) {
-  nb::class_<Permutation>(module, "Permutation")
-      .def("__init__",
+  nb::class_<Permutation> type(module, "Permutation");
+  for (const RequestField& field : kRequestFields)
+    std::visit([&](auto member) { type.def_rw(field.name.data(), member); }, field.member);
+  type.def("__init__",
            [](Permutation* self, std::string dtype, Ints shape, Ints strides) {
              new (self) Permutation{.dtype = std::move(dtype),
                                     .shape = std::move(shape),
                                     .source_strides = std::move(strides)};
            })
-      .def_rw("axes", &Permutation::axes)
-      .def_rw("pattern", &Permutation::pattern)
-      .def_rw("sizes", &Permutation::sizes)
-      .def_rw("destination_strides", &Permutation::destination_strides)
-      .def_rw("source_alignment", &Permutation::source_alignment)
-      .def_rw("source_layout", &Permutation::source_layout)
-      .def_rw("destination_layout", &Permutation::destination_layout)
       .def("result_shape", &result_shape)
-      .def_rw("source_strides", &Permutation::source_strides)
-      .def_rw("destination_dtype", &Permutation::destination_dtype)
-      .def_rw("scale", &Permutation::scale)
-      .def_rw("bias", &Permutation::bias)
-      .def_rw("conjugates", &Permutation::conjugates)
-      .def_rw("saturates", &Permutation::saturates)
-      .def_rw("padded_shape", &Permutation::padded_shape)
-      .def_rw("fill", &Permutation::fill)
-      .def_rw("pages", &Permutation::pages)
-      .def_rw("list_length", &Permutation::list_length)
-      .def_rw("in_place", &Permutation::in_place)
       .def("take_pool_from", take_pool_from)
       .def("may_overlap", may_overlap)
       .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permute_on_host),
@@ -81,6 +81,7 @@ void bind_permutation(nb::module_& module) {
 
 void bind_permutes(nb::module_& module) {
   bind_parts(module);
+  bind_tables(module);
   bind_permutation(module);
   nb::class_<Explanation>(module, "Explanation")
       .def_ro("strategy", &Explanation::strategy)

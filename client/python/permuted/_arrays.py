@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from permuted import _driver
+from permuted._native import Permutation
 
 HOST = -1
 
@@ -29,6 +30,15 @@ class Array:
     is_unordered: bool = False
     is_conjugated: bool = False
     note_write: Callable[[], None] | None = None  # Tells its framework that it has changed.
+
+    def kind(self) -> object:
+        """What the members of a list must have in common."""
+        return tuple(self.shape), tuple(self.strides), self.dtype, self.is_conjugated
+
+    def allow_for_view(self, permutation: Permutation) -> None:
+        """Its memory may hold the conjugates of the values that it shows. A second call undoes it."""
+        if self.is_conjugated:
+            permutation.conjugates = not permutation.conjugates
 
 
 def dtype_name(name: str, itemsize: int) -> str:

@@ -13,11 +13,7 @@ from permuted._orders import Order, permutation_of
 
 def _describe_alike(name: str, arrays: Sequence[Any], writes: bool) -> list[Array]:
     described = [framework_of(each).describe(each, writes) for each in arrays]
-    kinds = {
-        (tuple(each.shape), tuple(each.strides), each.dtype, each.is_conjugated)
-        for each in described
-    }
-    if len(kinds) != 1:
+    if len({each.kind() for each in described}) != 1:
         raise ValueError(f"{name}: a list needs one or more arrays of one shape, strides and type")
     return described
 
@@ -46,7 +42,10 @@ class Job:
         self.source = self._sources[0]
         self.permutation = permutation_of(self.source, order)
         self.permutation.list_length = len(self._inputs) if self._is_list else 0
-        self._operands = _options.apply(options, self.permutation) if options else [None] * 4
+        self._operands = (
+            _options.apply(options, self.permutation) if options else _options.NO_OPERANDS
+        )
+        self.source.allow_for_view(self.permutation)
 
     def run(self, out: Any, shape: Sequence[int] | None = None) -> Any:
         """`shape` is that of plain memory, for a destination that is a layout."""
@@ -75,10 +74,9 @@ class Job:
         return views if self._is_list else views[0]
 
     def _pointers(self, destinations: Sequence[int]) -> Pointers:
-        operands = [array.pointer if array else 0 for array in self._operands]
-        return Pointers(
-            destinations, [each.pointer for each in self._sources], operands, self._is_list
-        )
+        sources = [each.pointer for each in self._sources]
+        others = [[array.pointer] if array else [] for array in self._operands]
+        return Pointers([sources, destinations, *others], self._is_list)
 
     def _launch(self, pointers: Sequence[int], destinations: Sequence[Array]) -> None:
         arrays = [*self._sources, *destinations, *filter(None, self._operands)]
@@ -105,7 +103,7 @@ class Job:
                 f"dtype: {self.source.dtype} cannot be converted to {destination.dtype}"
             )
         self.permutation.destination_dtype = native_dtype(destination.dtype)
-        self.permutation.conjugates ^= destination.is_conjugated
+        destination.allow_for_view(self.permutation)
 
     def _take_shape(self, destination: Array, shape: Sequence[int] | None) -> None:
         if self._options.get("out_pages") is not None:
@@ -143,6 +141,6 @@ class Job:
                 f"the arrays overlap, and a {type(out).__name__} gives no temporary"
             ) from None
         self.permutation.destination_strides = ()
-        self.permutation.conjugates ^= destination.is_conjugated
+        destination.allow_for_view(self.permutation)
         self._launch([pointer], (destination,))
         Job(temporary, range(len(destination.shape)), {}).run(out)

@@ -2,6 +2,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 version: str
+# Each pair is a keyword, and the field of Permutation that it sets.
+PLAIN_OPTIONS: list[tuple[str, str]]
+FACTOR_OPTIONS: list[tuple[str, str]]
+PAGE_INDEX_OPTIONS: list[str]
 
 class Error(RuntimeError): ...
 
@@ -22,16 +26,10 @@ class Pages:
     def __init__(self, axis: int, count: int, *index_dtypes: str) -> None: ...
 
 class Pointers:
-    def __init__(
-        self,
-        destinations: Sequence[int],
-        sources: Sequence[int],
-        operands: Sequence[int],
-        is_list: bool,
-        /,
-    ) -> None: ...
+    def __init__(self, by_operand: Sequence[Sequence[int]], is_list: bool, /) -> None: ...
 
 class Permutation:
+    # It has every field of the request. These are the ones that the package names.
     axes: Sequence[int]
     pattern: str
     sizes: Mapping[str, int]
@@ -41,12 +39,7 @@ class Permutation:
     source_layout: str
     destination_layout: str
     destination_dtype: str
-    scale: Operand
-    bias: Operand
     conjugates: bool
-    saturates: bool
-    padded_shape: Sequence[int]
-    fill: float
     pages: Pages | None
     list_length: int
     in_place: bool

@@ -2,15 +2,24 @@
 
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
 from permuted._arrays import NAMED_TYPES, Array, native_dtype
 from permuted._frameworks import framework_of
-from permuted._native import Operand, Pages, Permutation
+from permuted._native import (
+    FACTOR_OPTIONS,
+    PAGE_INDEX_OPTIONS,
+    PLAIN_OPTIONS,
+    Operand,
+    Pages,
+    Permutation,
+)
 
 
 class Options(TypedDict, total=False):
+    """For type checkers and editors. At run time the library's own tables say what options exist."""
+
     dtype: Any  # The result's, as the framework spells it or by its full name.
     scale: Any  # A number, or an array that broadcasts against the source.
     bias: Any
@@ -24,13 +33,19 @@ class Options(TypedDict, total=False):
     in_place: bool
 
 
-NAMES = tuple(Options.__annotations__)
+FACTORS = tuple(option for option, _ in FACTOR_OPTIONS)
+NAMES = (*(option for option, _ in PLAIN_OPTIONS), *FACTORS, *PAGE_INDEX_OPTIONS, "page_axis")
+NO_OPERANDS: list[Array | None] = [None] * (len(FACTORS) + len(PAGE_INDEX_OPTIONS))
 
 
 def check_names(options: Options) -> None:
     for name in options:
         if name not in NAMES:
             raise TypeError(f"{name} is not an option; they are out, {', '.join(NAMES)}")
+
+
+def factors_in(options: Options) -> list[Any]:
+    return [options.get(name) for name in FACTORS]
 
 
 def is_unset(value: Any) -> bool:
@@ -85,20 +100,28 @@ def _pages(options: Options, source: Array | None, destination: Array | None) ->
     return Pages(axis, counts.pop(), *types)
 
 
+# By the type of the field. The only text that an option sets is the name of a type.
+_READERS: dict[type, Callable[[Any], Any]] = {
+    bool: bool,
+    int: operator.index,
+    float: float,
+    list: lambda extents: [operator.index(extent) for extent in extents],
+    str: name_of_dtype,
+}
+
+
 def apply(options: Options, permutation: Permutation) -> list[Array | None]:
-    """Returns the scale, the bias and both sides' indices, where they are arrays."""
+    """Returns the factors and the page indices, where they are arrays, in the library's order."""
     check_names(options)
-    permutation.scale, scale = _operand(options.get("scale"))
-    permutation.bias, bias = _operand(options.get("bias"))
-    indices = [_indices(name, options.get(name)) for name in ("pages", "out_pages")]
+    for option, field in PLAIN_OPTIONS:
+        if (value := options.get(option)) is not None:
+            setattr(permutation, field, _READERS[type(getattr(permutation, field))](value))
+    factors: list[Array | None] = []
+    for option, field in FACTOR_OPTIONS:
+        operand, array = _operand(options.get(option))
+        setattr(permutation, field, operand)
+        factors.append(array)
+    indices = [_indices(name, options.get(name)) for name in PAGE_INDEX_OPTIONS]
     if pages := _pages(options, *indices):
         permutation.pages = pages
-    permutation.saturates = saturates(options)
-    permutation.conjugates ^= bool(options.get("conjugate"))
-    if options.get("pad_to") is not None:
-        permutation.padded_shape = [operator.index(extent) for extent in options["pad_to"]]
-    permutation.fill = 0.0 if options.get("fill") is None else float(options["fill"])
-    permutation.in_place = bool(options.get("in_place"))
-    if options.get("dtype") is not None:
-        permutation.destination_dtype = name_of_dtype(options["dtype"])
-    return [scale, bias, *indices]
+    return [*factors, *indices]

@@ -29,7 +29,6 @@ Order = Pattern | Sequence[int]
 def permutation_of(source: Array, order: Order | None) -> Permutation:
     """With no order, a layout is to give it."""
     permutation = Permutation(native_dtype(source.dtype), source.shape, source.strides)
-    permutation.conjugates = source.is_conjugated
     if isinstance(order, Pattern):
         order.check()
         permutation.pattern = order.text

@@ -22,7 +22,7 @@ _BLOCKED_SCALES = "blocked_scales"
 
 
 def _refuse_tracing(x: Any, out: Any, options: _options.Options) -> None:
-    if needs_operator(x, out, options.get("scale"), options.get("bias")):
+    if needs_operator(x, out, *_options.factors_in(options)):
         raise TypeError("pack and unpack cannot be differentiated or traced; detach the tensor")
 
 

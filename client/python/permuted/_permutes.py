@@ -43,7 +43,7 @@ def _run(x: Any, order: Order, out: Any, options: Any) -> Any:
         and (result := _shortcut()(x, order)) is not None
     ):
         return result
-    if needs_operator(x, out, options.get("scale"), options.get("bias")):
+    if needs_operator(x, out, *_options.factors_in(options)):
         import permuted._torch_ops as torch_ops
 
         return torch_ops.run(x, order, out, options)
@@ -73,9 +73,8 @@ def permute(
     The work runs on the array's device and its framework's current stream. `out` may have any
     strides, and may overlap `x`. A list of equally shaped arrays gives a list, in one launch.
 
-    In the same pass: `dtype`, `scale`, `bias`, `saturate` and `conjugate` convert each element;
-    `pad_to` and `fill` extend the source; `pages`, `out_pages` and `page_axis` choose pages; and
-    `in_place` needs no second buffer.
+    The options work in the same pass. They cast and scale each element, pad the source, choose
+    pages, or work in place. `Options` in permuted._options lists them.
     """
     if isinstance(axes, str):
         raise TypeError(f"axes: {axes!r} must be a sequence of integers; rearrange takes a pattern")

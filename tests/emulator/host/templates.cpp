@@ -2,8 +2,7 @@
 // clang-tidy, which otherwise would not see code that is built only at run time.
 #include <permuted/intrinsics.cuh>
 
-#include "direct.cuh"
-#include "generic.cuh"
-#include "tiled.cuh"
-#include "tma_copy.cuh"
-#include "tma_transpose.cuh"
+#include "strategies/direct.cuh"
+#include "strategies/generic.cuh"
+#include "strategies/tiled.cuh"
+#include "strategies/tma.cuh"

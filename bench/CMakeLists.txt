@@ -1,0 +1,8 @@
+foreach(benchmark cache_scale calibrate latency second_process soak)
+  add_executable(${benchmark} ${benchmark}.cpp)
+  target_link_libraries(${benchmark} PRIVATE daemon_support)
+endforeach()
+
+add_dependencies(soak mock_cuda)
+add_test(NAME soak COMMAND soak 32 20000)
+set_tests_properties(soak PROPERTIES LABELS daemon_tests TIMEOUT 900)

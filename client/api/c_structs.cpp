@@ -1,0 +1,171 @@
+#include "client/api/c_structs.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/base/integers.hpp"
+
+namespace permuted {
+namespace {
+
+// No release will have a struct this large, so such a struct_size was never set.
+constexpr std::size_t kMaxStructBytes = 64 * kKiB;
+
+std::vector<Int> list_of(const Int* items, std::size_t count) {
+  return items == nullptr ? std::vector<Int>() : std::vector<Int>(items, items + count);
+}
+
+// When a struct grows, its caller here lists the sizes that it had in each release.
+template <class Struct>
+Struct checked(const Struct* pointer, std::string_view name,
+               std::initializer_list<std::size_t> earlier_sizes = {}) {
+  if (pointer == nullptr) reject("{}: the pointer is null, but is required", name);
+  Struct given{};
+  read_sized_struct(name, pointer, std::as_writable_bytes(std::span(&given, 1)), earlier_sizes);
+  if constexpr (requires { given.rank; }) {
+    if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
+  }
+  return given;
+}
+
+Operand operand_of(const permuted_operand* given) {
+  if (given == nullptr) return {};
+  if (given->rank > kMaxRank) reject("rank: {} is over the limit of {}", given->rank, kMaxRank);
+  if (given->rank > 0) required(given->shape, "shape");
+  return {given->value == nullptr ? std::nullopt : std::optional(*given->value),
+          text_of(given->dtype), list_of(given->shape, given->rank),
+          list_of(given->strides, given->rank)};
+}
+
+std::optional<Pages> pages_of(const permuted_pages* given) {
+  if (given == nullptr) return std::nullopt;
+  return Pages{given->axis, given->count, text_of(given->source_index_dtype),
+               text_of(given->destination_index_dtype),
+               given->destination_extent == nullptr ? std::nullopt
+                                                    : std::optional(*given->destination_extent)};
+}
+
+std::vector<std::string> texts_of(const char* const* items) {
+  std::vector<std::string> texts;
+  for (; items != nullptr && *items != nullptr; ++items) texts.emplace_back(*items);
+  return texts;
+}
+
+std::map<std::string, std::string> texts_of(const permuted_named_text* items) {
+  std::map<std::string, std::string> texts;
+  for (; items != nullptr && items->name != nullptr; ++items)
+    texts[items->name] = text_of(items->text);
+  return texts;
+}
+
+}  // namespace
+
+void read_sized_struct(std::string_view name, const void* given, std::span<std::byte> ours,
+                       std::span<const std::size_t> earlier_sizes) {
+  std::size_t size = 0;
+  std::memcpy(&size, given, sizeof size);
+  if (size > kMaxStructBytes ||
+      (size < ours.size() && std::ranges::count(earlier_sizes, size) == 0)) {
+    reject("struct_size: {} is not a size that the {} struct has had; it is {} now", size, name,
+           ours.size());
+  }
+  const std::span theirs(static_cast<const std::byte*>(given), size);
+  const std::size_t shared = std::min(size, ours.size());
+  if (std::ranges::any_of(theirs.subspan(shared),
+                          [](std::byte each) { return each != std::byte{0}; })) {
+    reject(
+        "struct_size: the {} struct has {} bytes, and uses a field beyond the {} that version {} "
+        "of the library knows",
+        name, size, ours.size(), PERMUTED_VERSION);
+  }
+  std::ranges::copy(theirs.first(shared), ours.begin());
+}
+
+Pointers from_c(const permuted_pointers* pointer) {
+  const permuted_pointers given = checked(pointer, "pointers");
+  Pointers pointers{given.destination, given.source,       given.scale,
+                    given.bias,        given.source_pages, given.destination_pages};
+  if (given.list_length == 0) return pointers;
+  pointers.destinations.assign(&required(given.destinations, "destinations"),
+                               given.destinations + given.list_length);
+  pointers.sources.assign(&required(given.sources, "sources"), given.sources + given.list_length);
+  return pointers;
+}
+
+Permutation from_c(const permuted_permutation* pointer) {
+  const permuted_permutation given = checked(pointer, "permutation");
+  if (given.rank > 0) required(given.shape, "shape");
+  Permutation permutation{.dtype = text_of(given.dtype),
+                          .shape = list_of(given.shape, given.rank),
+                          .axes = list_of(given.axes, given.rank),
+                          .pattern = text_of(given.pattern),
+                          .source_strides = list_of(given.source_strides, given.rank),
+                          .source_alignment = given.source_alignment,
+                          .destination_alignment = given.destination_alignment,
+                          .source_layout = text_of(given.source_layout),
+                          .destination_layout = text_of(given.destination_layout),
+                          .destination_dtype = text_of(given.destination_dtype),
+                          .scale = operand_of(given.scale),
+                          .bias = operand_of(given.bias),
+                          .conjugates = given.conjugates != 0,
+                          .saturates = given.overflows == 0,
+                          .padded_shape = list_of(given.padded_shape, given.rank),
+                          .fill = given.fill,
+                          .pages = pages_of(given.pages),
+                          .list_length = given.list_length,
+                          .in_place = given.in_place != 0};
+  for (std::size_t i = 0; i < given.size_count; ++i) {
+    const permuted_size& size = (&required(given.sizes, "sizes"))[i];
+    permutation.sizes[text_of(size.name)] = size.extent;
+  }
+  if (given.destination_strides != nullptr) {
+    permutation.destination_strides =
+        list_of(given.destination_strides, result_shape(permutation).size());
+  }
+  return permutation;
+}
+
+TensorDescriptor from_c(const permuted_tensor_descriptor* pointer) {
+  const permuted_tensor_descriptor given = checked(pointer, "descriptor");
+  TensorDescriptor descriptor{.base = given.base,
+                              .shape = list_of(given.shape, given.rank),
+                              .strides = list_of(given.strides, given.rank),
+                              .block_shape = list_of(given.block_shape, given.rank),
+                              .dtype = text_of(given.dtype)};
+  if (given.padding != nullptr) descriptor.padding = given.padding;
+  if (given.swizzle_bytes != nullptr) descriptor.swizzle_bytes = *given.swizzle_bytes;
+  return descriptor;
+}
+
+TensorMapArguments from_c(const permuted_tensor_map_arguments* pointer) {
+  const permuted_tensor_map_arguments given = checked(pointer, "arguments");
+  return {.data_type = given.data_type,
+          .address = given.address,
+          .dims = list_of(given.dims, given.rank),
+          .strides = list_of(given.strides, std::max<std::size_t>(given.rank, 1) - 1),
+          .box = list_of(given.box, given.rank),
+          .element_strides = list_of(given.element_strides, given.rank),
+          .interleave = given.interleave,
+          .swizzle = given.swizzle,
+          .l2_promotion = given.l2_promotion,
+          .oob_fill = given.oob_fill};
+}
+
+ProgramSource from_c(const permuted_program_source* pointer) {
+  const permuted_program_source given = checked(pointer, "source");
+  return {.text = text_of(given.text),
+          .file_name = text_of(given.file_name),
+          .headers = texts_of(given.headers),
+          .include_directories = texts_of(given.include_directories),
+          .name_expressions = texts_of(given.name_expressions),
+          .defines = texts_of(given.defines),
+          .options = texts_of(given.options),
+          .arch = text_of(given.arch)};
+}
+
+LaunchConfig from_c(const permuted_launch_config* pointer) {
+  const auto [size, grid, block, shared_bytes, stream] = checked(pointer, "config");
+  return {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared_bytes, stream};
+}
+
+}  // namespace permuted

@@ -1,0 +1,16 @@
+// Cubins in the driver. Each is loaded once in a process and never unloaded, since a CUDA graph may
+// hold it.
+#pragma once
+
+#include "client/cuda/driver.hpp"
+
+namespace permuted {
+
+// Needs a current context, but the kernel launches in any. Safe during stream capture. Throws
+// kNotFound if there is no `entry`.
+CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry);
+
+// Lets the kernel have this much dynamic shared memory. Returns its limit, which only ever rises.
+int allow_shared_bytes(CUkernel kernel, int device, int bytes);
+
+}  // namespace permuted

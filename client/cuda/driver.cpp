@@ -1,0 +1,142 @@
+#include "client/cuda/driver.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "client/cuda/locks.hpp"
+#include "posix/symbols.hpp"
+
+namespace permuted {
+namespace {
+
+std::string describe_result(const Driver& functions, CUresult result) {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  functions.cuGetErrorName(result, &name);
+  functions.cuGetErrorString(result, &text);
+  if (name == nullptr || text == nullptr)
+    return fmt::format("CUDA error {}", static_cast<int>(result));
+  return fmt::format("{} ({})", text, name);
+}
+
+std::string_view advice_for(CUresult failure_to_start) {
+  switch (failure_to_start) {
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+      return ". Its library and its kernel module are of different versions, as after an upgrade: "
+             "reboot, or reload the module";
+    case CUDA_ERROR_STUB_LIBRARY:
+      return ". This libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH";
+    case CUDA_ERROR_NO_DEVICE:
+      return ". Check CUDA_VISIBLE_DEVICES, and in a container that it was given a GPU";
+    default:
+      return "";
+  }
+}
+
+Driver load_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    fail(Code::kFailedPrecondition, "no NVIDIA driver was found: {}", dlerror());
+  Driver functions;
+#define PERMUTED_LOAD(name)                                        \
+  load_symbol(functions.name, library, PERMUTED_SYMBOL_NAME(name), \
+              "the NVIDIA driver is older than 525");
+  PERMUTED_DRIVER_FUNCTIONS(PERMUTED_LOAD)
+#undef PERMUTED_LOAD
+  if (const CUresult result = functions.cuInit(0); result != CUDA_SUCCESS) {
+    fail(Code::kFailedPrecondition, "the NVIDIA driver cannot be used: {}{}",
+         describe_result(functions, result), advice_for(result));
+  }
+  functions.get_parameter_info = reinterpret_cast<decltype(functions.get_parameter_info)>(
+      dlsym(library, "cuKernelGetParamInfo"));
+  functions.cuDriverGetVersion(&functions.version);
+  return functions;
+}
+
+std::string format_uuid(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+}  // namespace
+
+// A function's static would do, but a child forked during cuInit would wait on its guard for good.
+const Driver& driver() {
+  constinit static Driver functions;
+  constinit static std::atomic<bool> is_loaded = false;
+  if (!is_loaded) {
+    const std::lock_guard lock(loading_lock());
+    if (!is_loaded) functions = load_driver();
+    is_loaded = true;
+  }
+  return functions;
+}
+
+std::string cuda_version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+void check(CUresult result, std::string_view action) {
+  if (result == CUDA_SUCCESS) return;
+  const Code code = result == CUDA_ERROR_OUT_OF_MEMORY ? Code::kResourceExhausted : Code::kInternal;
+  fail(code, "cannot {}: {}", action, describe_result(driver(), result));
+}
+
+std::string architecture_of(int ordinal) {
+  const auto attribute = [ordinal](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, ordinal), "query the GPU");
+    return value;
+  };
+  return fmt::format("sm_{}{}", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+}
+
+DeviceInfo describe_device(int ordinal) {
+  const Driver& cuda = driver();
+  constexpr std::string_view kAction = "query the GPU";
+  std::array<char, 256> name{};
+  CUuuid uuid{};
+  std::size_t bytes = 0;
+  check(cuda.cuDeviceGetName(name.data(), name.size() - 1, ordinal), kAction);
+  check(cuda.cuDeviceGetUuid(&uuid, ordinal), kAction);
+  check(cuda.cuDeviceTotalMem(&bytes, ordinal), kAction);
+  return {ordinal, name.data(), format_uuid(uuid), architecture_of(ordinal), bytes};
+}
+
+std::vector<DeviceInfo> list_devices() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  std::vector<DeviceInfo> devices;
+  devices.reserve(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe_device(ordinal));
+  return devices;
+}
+
+int current_device() {
+  CUdevice device = 0;
+  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
+}
+
+DeviceScope::DeviceScope(int device) {
+  const Driver& cuda = driver();
+  CUdevice current = 0;
+  if (cuda.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) return;
+  // Never released: the last release would reset the context under the work that we queue.
+  CUcontext context = nullptr;
+  const std::string action = fmt::format("use cuda:{}", device);
+  check(cuda.cuDevicePrimaryCtxRetain(&context, device), action);
+  check(cuda.cuCtxPushCurrent(context), action);
+  has_pushed_ = true;
+}
+
+DeviceScope::~DeviceScope() {
+  CUcontext context = nullptr;
+  if (has_pushed_) driver().cuCtxPopCurrent(&context);
+}
+
+}  // namespace permuted

@@ -1,0 +1,214 @@
+#include "client/transport/channel.hpp"
+
+#include <google/protobuf/util/json_util.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "client/transport/private_daemon.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "proto/wire/fault.hpp"
+
+namespace permuted {
+namespace {
+
+using namespace std::chrono_literals;
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kAttempts = 3;
+// A daemon that is draining holds its socket for up to 25 s.
+constexpr auto kDrainPatience = 30s;
+// A first status waits for the driver to start.
+constexpr auto kStatusPatience = 60s;
+
+// The default is long enough for a service manager to start a new daemon.
+std::chrono::milliseconds connect_patience() {
+  constexpr const char* kName = "PERMUTED_CONNECT_TIMEOUT";
+  const std::string text = environment(kName);
+  return text.empty() ? 2s : parse_seconds(kName, text);
+}
+
+bool is_answer(const HttpResponse& response) {
+  return response.status == 200 && response.content_type == "application/proto";
+}
+
+template <class Response>
+Response parse_reply(std::string_view method, const std::string& body) {
+  Response response;
+  if (!response.ParseFromString(body))
+    fail(Code::kInternal, "the reply to {} is malformed", method);
+  return response;
+}
+
+[[noreturn]] void throw_refusal(const HttpResponse& response) {
+  internal::Fault fault;
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  if (google::protobuf::util::JsonStringToMessage(response.body, &fault, options).ok() &&
+      code_from_name(fault.code())) {
+    throw from_wire(fault);
+  }
+  fail(Code::kUnavailable, "the server is not a permuted daemon: it answered {} {}",
+       response.status, in_quotes(response.body));
+}
+
+}  // namespace
+
+Channel::Channel(const ClientOptions& options) : options_(options) {
+  if (options_.token.empty()) options_.token = environment("PERMUTED_TOKEN");
+  options_.nvrtc = nvrtc_setting(options.nvrtc);
+  const std::string server =
+      options.server.empty() ? environment("PERMUTED_SERVER") : options.server;
+  if (!server.empty()) named_ = parse_address("server", server);
+}
+
+Address Channel::address() const { return named_ ? *named_ : private_address(options_.nvrtc); }
+
+bool Channel::is_listening() const {
+  std::string ignored;
+  return static_cast<bool>(connect_to(address(), ignored));
+}
+
+// Starting fails while another daemon holds the lock but does not listen: it is starting or
+// exiting.
+Descriptor Channel::connect_or_start(const Address& address) const {
+  const auto deadline = Clock::now() + kDrainPatience;
+  std::string why;
+  for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
+    if (Descriptor socket = connect_to(address, why)) return socket;
+    const std::optional<std::string> refusal = start_private_daemon(address, options_.nvrtc);
+    const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
+    if ((refusal && !lost_race) || Clock::now() > deadline) {
+      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
+           refusal.value_or(why));
+    }
+    pause(lost_race ? time : 0ms);
+  }
+}
+
+Descriptor Channel::connect_or_wait(const Address& address) const {
+  const auto deadline = Clock::now() + connect_patience();
+  std::string why;
+  for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
+    if (Descriptor socket = connect_to(address, why)) return socket;
+    if (Clock::now() > deadline)
+      fail(Code::kUnavailable, "no daemon answers at {}: {}", to_string(address), why);
+    pause(time);
+  }
+}
+
+void Channel::pause(std::chrono::milliseconds time) const {
+  if (options_.while_waiting) options_.while_waiting();
+  std::this_thread::sleep_for(time);
+}
+
+Connection Channel::connect() const {
+  const Address where = address();
+  return connection_over(named_ ? connect_or_wait(where) : connect_or_start(where), where);
+}
+
+Connection Channel::connection_over(Descriptor socket, const Address& where) const {
+  // What it sends will run on our GPU. A named daemon is the user's choice; this one must be
+  // theirs.
+  if (!named_ && peer_user(socket.get()) != geteuid()) {
+    fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
+  }
+  return {std::move(socket),
+          where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1),
+          options_.while_waiting};
+}
+
+HttpRequest Channel::request_for(std::string_view method, std::string_view body) const {
+  HttpRequest request{
+      .target = std::string(kServicePath).append(method),
+      .headers = {{"Content-Type", "application/proto"}, {"Connect-Protocol-Version", "1"}},
+      .body = body};
+  if (named_ && !named_->is_unix() && !options_.token.empty())
+    request.headers.emplace_back("Authorization", "Bearer " + options_.token);
+  return request;
+}
+
+// Attempts are few, since the call itself may be what kills a worker. One that a stopping daemon
+// turned away is not counted.
+std::string Channel::post(const HttpRequest& request, bool may_repeat) const {
+  const auto drain_deadline = Clock::now() + kDrainPatience;
+  for (int attempts = 0;; pause(20ms)) {
+    Connection connection = connect();
+    try {
+      HttpResponse response = connection.exchange(request);
+      if (is_answer(response)) return std::move(response.body);
+      if (!may_repeat || !response.has_retry_after || Clock::now() > drain_deadline)
+        throw_refusal(response);
+    } catch (const Error& error) {
+      if (!may_repeat || error.code() != Code::kUnavailable || ++attempts == kAttempts) throw;
+    }
+  }
+}
+
+template <class Response>
+Response Channel::call(std::string_view method, const google::protobuf::Message& request,
+                       bool may_repeat) const {
+  const std::string body = request.SerializeAsString();
+  return parse_reply<Response>(method, post(request_for(method, body), may_repeat));
+}
+
+std::optional<std::string> Channel::post_if_running(std::string_view method) const {
+  const Address where = address();
+  std::string ignored;
+  Descriptor socket = named_ ? connect_or_wait(where) : connect_to(where, ignored);
+  if (!socket) return std::nullopt;
+  HttpResponse response =
+      connection_over(std::move(socket), where).exchange(request_for(method, ""), kStatusPatience);
+  if (is_answer(response)) return std::move(response.body);
+  if (!response.has_retry_after) throw_refusal(response);
+  wait_until_gone();
+  return std::nullopt;
+}
+
+v1::GetKernelResponse Channel::get_kernel(const v1::GetKernelRequest& request) const {
+  return call<v1::GetKernelResponse>("GetKernel", request);
+}
+
+v1::LookupKernelResponse Channel::lookup_kernel(const v1::LookupKernelRequest& request) const {
+  return call<v1::LookupKernelResponse>("LookupKernel", request);
+}
+
+v1::ExecuteResponse Channel::execute(const v1::ExecuteRequest& request) const {
+  return call<v1::ExecuteResponse>("Execute", request, !request.has_ipc());
+}
+
+v1::ExplainResponse Channel::explain(const v1::ExplainRequest& request) const {
+  return call<v1::ExplainResponse>("Explain", request);
+}
+
+v1::TuneResponse Channel::tune(const v1::TuneRequest& request) const {
+  return call<v1::TuneResponse>("Tune", request);
+}
+
+v1::CompileResponse Channel::compile(const v1::CompileRequest& request) const {
+  return call<v1::CompileResponse>("Compile", request);
+}
+
+v1::GetStatusResponse Channel::get_status() const {
+  return call<v1::GetStatusResponse>("GetStatus", v1::GetStatusRequest());
+}
+
+std::optional<v1::GetStatusResponse> Channel::status_if_running() const {
+  const std::optional<std::string> body = post_if_running("GetStatus");
+  if (!body) return std::nullopt;
+  return parse_reply<v1::GetStatusResponse>("GetStatus", *body);
+}
+
+void Channel::stop() const {
+  if (post_if_running("Stop")) wait_until_gone();
+}
+
+// One that still listens after this is a new one.
+void Channel::wait_until_gone() const {
+  const auto deadline = Clock::now() + kDrainPatience;
+  while (is_listening() && Clock::now() < deadline) pause(5ms);
+}
+
+}  // namespace permuted

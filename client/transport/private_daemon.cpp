@@ -1,0 +1,119 @@
+#include "client/transport/private_daemon.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <boost/crc.hpp>
+#include <filesystem>
+#include <set>
+
+#include "core/base/error.hpp"
+#include "core/base/integers.hpp"
+
+namespace permuted {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string runtime_directory() {
+  const std::string base = environment("XDG_RUNTIME_DIR");
+  // The variable is often inherited from another user, as under sudo.
+  struct stat status {};
+  const bool is_ours =
+      base.starts_with('/') && stat(base.c_str(), &status) == 0 && status.st_uid == geteuid();
+  std::string directory = is_ours ? base + "/permuted" : fmt::format("/tmp/permuted-{}", geteuid());
+  if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    fail(Code::kFailedPrecondition, "cannot make {}: {}", directory, system_message(errno));
+  }
+  if (lstat(directory.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    fail(Code::kPermissionDenied,
+         "{} must be a directory of yours with mode 0700; remove it, or set XDG_RUNTIME_DIR",
+         directory);
+  }
+  return directory;
+}
+
+// The file that holds this code: libpermuted, or a program that has it built in.
+fs::path own_file() {
+  Dl_info info{};
+  const bool is_library = dladdr(reinterpret_cast<void*>(&own_file), &info) != 0 &&
+                          std::string_view(info.dli_fname).find(".so") != std::string_view::npos;
+  std::error_code ignored;
+  return fs::canonical(is_library ? info.dli_fname : "/proc/self/exe", ignored);
+}
+
+std::string daemon_program() {
+  if (std::string named = environment("PERMUTED_PROGRAM"); !named.empty()) return named;
+  const fs::path here = own_file().parent_path();
+  for (const fs::path& path : {here / "permuted", here / PERMUTED_BIN_FROM_LIB / "permuted"}) {
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored)) return path.lexically_normal();
+  }
+  return "permuted";
+}
+
+// The PERMUTED_ variables that a daemon may read, in order. A socket's name is no secret, so it
+// shows only that there is a key or a password.
+std::string settings_in_environment() {
+  const std::set<std::string_view> others{"SERVER", "TOKEN", "CONNECT_TIMEOUT", "CACHE_DIR",
+                                          "NVRTC"};
+  constexpr std::string_view kPrefix = "PERMUTED_";
+  std::set<std::string> settings;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (!text.starts_with(kPrefix) || equals >= text.size() - 1) continue;
+    const std::string_view name = text.substr(kPrefix.size(), equals - kPrefix.size());
+    std::string_view value = text.substr(equals + 1);
+    if (name == "REMOTE_CACHE") value.remove_prefix(value.rfind('@') + 1);
+    if (name == "REMOTE_KEY" || name == "REMOTE_PASSWORD") value = "";
+    if (!others.contains(name)) settings.insert(fmt::format("{}={}", name, value));
+  }
+  return fmt::to_string(fmt::join(settings, "\n"));
+}
+
+}  // namespace
+
+std::string default_cache_directory() {
+  if (const std::string named = environment("PERMUTED_CACHE_DIR"); !named.empty())
+    return fs::absolute(named);
+  if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/'))
+    return base + "/permuted";
+  const std::string home = environment("HOME");
+  return home.starts_with('/') ? home + "/.cache/permuted" : "";
+}
+
+std::string nvrtc_setting(const std::string& named) {
+  const std::string path = named.empty() ? environment("PERMUTED_NVRTC") : named;
+  return path.find('/') == std::string::npos ? path : fs::absolute(path).string();
+}
+
+Address private_address(const std::string& nvrtc) {
+  std::string settings = default_cache_directory();
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
+    // An empty mask hides every device, so it differs from none.
+    settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
+  }
+  settings += nvrtc + "\n" + settings_in_environment();
+  boost::crc_32_type digest;
+  digest.process_bytes(settings.data(), settings.size());
+  return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
+                              digest.checksum())};
+}
+
+std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc) {
+  // Unlike a pipe, a file cannot keep us waiting if another thread forks while it is open.
+  const Descriptor errors(memfd_create("permuted-errors", MFD_CLOEXEC));
+  std::vector<std::string> command{"permuted", "serve", "--private", "--listen",
+                                   to_string(address)};
+  if (!nvrtc.empty()) command.insert(command.end(), {"--nvrtc", nvrtc});
+  const pid_t starter = spawn(daemon_program(), command, {-1, -1, errors.get()});
+  if (wait_for_exit(starter) == 0) return std::nullopt;
+  return read_whole(errors.get(), kMiB).value_or("");
+}
+
+}  // namespace permuted

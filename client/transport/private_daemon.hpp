@@ -1,0 +1,25 @@
+// The daemon that a user gets without naming one.
+#pragma once
+
+#include "client/transport/address.hpp"
+
+namespace permuted {
+
+// Part of what a daemon prints when another holds its socket's lock.
+constexpr std::string_view kAlreadyServed = "is already served by another daemon";
+
+// $PERMUTED_CACHE_DIR, or the user's cache folder. Empty if the user has none.
+std::string default_cache_directory();
+
+// `named`, or else $PERMUTED_NVRTC: made absolute, unless it is a bare name for the loader to find.
+std::string nvrtc_setting(const std::string& named = "");
+
+// A socket on this machine, in a directory that only this user may enter, which is made if needed.
+// Its name depends on the version and on each setting that a daemon inherits.
+Address private_address(const std::string& nvrtc);
+
+// Starts a daemon there, and returns once it listens. Returns what it printed if it would not
+// start, as when another process won the race to serve.
+std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc);
+
+}  // namespace permuted

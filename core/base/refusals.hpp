@@ -1,0 +1,23 @@
+// Kinds of bad input that some callers handle apart, so that none need read an error's text.
+#pragma once
+
+#include <permuted/error.hpp>
+
+namespace permuted {
+
+class Refusal : public Error {
+ public:
+  explicit Refusal(const std::string& message) : Error(Code::kInvalidArgument, message) {}
+};
+
+// An element type is unknown, or does not suit the request. In Python it is a TypeError.
+class WrongType : public Refusal {
+  using Refusal::Refusal;
+};
+
+// A pattern's sizes cannot split an axis of this extent.
+class SizesDoNotFit : public Refusal {
+  using Refusal::Refusal;
+};
+
+}  // namespace permuted

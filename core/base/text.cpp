@@ -1,0 +1,55 @@
+#include "core/base/text.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/locale/utf.hpp>
+#include <charconv>
+#include <cmath>
+#include <iterator>
+
+#include "core/base/error.hpp"
+
+namespace permuted {
+
+std::string camel_case(std::string_view name) {
+  std::string text;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool starts_word = i == 0 || name[i - 1] == '_';
+    if (name[i] != '_') text += starts_word ? static_cast<char>(std::toupper(name[i])) : name[i];
+  }
+  return text;
+}
+
+std::string as_utf8(std::string_view bytes) {
+  namespace utf = boost::locale::utf;
+  std::string text;
+  const auto* copied = bytes.begin();
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    const auto* start = at;
+    const utf::code_point point = utf::utf_traits<char>::decode(at, bytes.end());
+    if (point != utf::illegal && point != utf::incomplete) continue;
+    text.append(copied, start);
+    utf::utf_traits<char>::encode(static_cast<unsigned char>(*start), std::back_inserter(text));
+    copied = at = start + 1;
+  }
+  return text.append(copied, bytes.end());
+}
+
+std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view text) {
+  constexpr double kYear = 365 * 24 * 3600;
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc() || end != text.end() || !(seconds >= 0 && seconds <= kYear))
+    reject("{}: {} is not a number of seconds, such as 30 or 0.25", field, in_quotes(text));
+  return std::chrono::milliseconds(std::llround(seconds * 1000));
+}
+
+std::string format_seconds(std::chrono::milliseconds time) {
+  return fmt::format("{:g} s", std::chrono::duration<double>(time).count());
+}
+
+std::string field_line(std::string_view name, std::string_view value) {
+  return value.empty() ? "" : fmt::format("{:<11}{}\n", name, value);
+}
+
+}  // namespace permuted

@@ -1,0 +1,150 @@
+#include "core/bind/addresses.hpp"
+
+#include <optional>
+
+#include "core/base/error.hpp"
+#include "core/lower/overlap.hpp"
+
+namespace permuted {
+namespace {
+
+Int number_of(const void* pointer) {
+  return static_cast<Int>(reinterpret_cast<std::uintptr_t>(pointer));
+}
+Int distance_between(const void* from, const void* to) {
+  return static_cast<Int>(reinterpret_cast<std::uintptr_t>(to) -
+                          reinterpret_cast<std::uintptr_t>(from));
+}
+
+Int common_alignment(const OperandRow& row, const Pointers& pointers) {
+  Int bits = 0;
+  for (const void* pointer : row.addresses_in(pointers)) bits |= number_of(pointer);
+  return alignment_of(bits);
+}
+
+void check_address(const OperandRow& row, const void* pointer, const DType& dtype) {
+  if (pointer == nullptr) reject("{}: the pointer is null, but the tensor is not empty", row.name);
+  if (alignment_of(number_of(pointer)) < dtype.alignment) {
+    reject("{}: the address {} must be a multiple of {} for {}", row.name, pointer, dtype.alignment,
+           dtype.name);
+  }
+}
+
+void check_lists(const Problem& problem, const Pointers& pointers) {
+  const Int length = problem.stages.list_capacity > 0 ? problem.tensors : 0;
+  if (std::ssize(pointers.sources) != length || std::ssize(pointers.destinations) != length) {
+    reject("list_length: it is {}, but there are lists of {} sources and {} destinations", length,
+           pointers.sources.size(), pointers.destinations.size());
+  }
+}
+
+// An operand, or one member of its list, at its address.
+struct Tensor {
+  const OperandRow* row;
+  const void* pointer;
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+struct Clash {
+  Overlap overlap;
+  const OperandRow* written;
+  const OperandRow* other;
+  Int distance;
+};
+
+std::optional<Clash> clash_between(const Problem& problem, const Tensor& written,
+                                   const Tensor& other) {
+  if (!written.row->is_written()) return std::nullopt;
+  const bool is_own_source = other.row->id == kSource && other.pointer == written.pointer;
+  if (problem.stages.in_place && written.row->id == kDestination && is_own_source)
+    return std::nullopt;
+  const Int distance = distance_between(other.pointer, written.pointer);
+  const Overlap overlap = overlap_between(problem, written.row->id, other.row->id, distance);
+  if (overlap == Overlap::kNo) return std::nullopt;
+  return Clash{overlap, written.row, other.row, distance};
+}
+
+std::optional<Clash> find_clash(const Problem& problem, const Pointers& pointers) {
+  boost::container::small_vector<Tensor, kOperandCount> tensors;
+  for (const OperandRow& row : kOperands) {
+    const View& view = problem.operands[row.id];
+    if (!view.has_memory()) continue;
+    for (const void* pointer : row.addresses_in(pointers)) {
+      const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+      tensors.push_back({&row, pointer, address + view.span.begin, address + view.span.end});
+    }
+  }
+  std::ranges::sort(tensors, {}, &Tensor::begin);
+  for (auto first = tensors.begin(); first != tensors.end(); ++first) {
+    for (auto second = first + 1; second != tensors.end() && second->begin < first->end; ++second) {
+      if (auto clash = clash_between(problem, *first, *second)) return clash;
+      if (auto clash = clash_between(problem, *second, *first)) return clash;
+    }
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void reject_clash(const Clash& clash) {
+  const std::string_view article = clash.other == clash.written       ? "another "
+                                   : clash.other->role == Role::kSide ? "the "
+                                                                      : "";
+  reject("{0}: {1} bytes from {2}{3}, it overlaps {2}{3}{4}; they may share no byte",
+         clash.written->name, clash.distance, article, clash.other->name, doubt_of(clash.overlap));
+}
+
+}  // namespace
+
+void check_addresses(const Problem& problem, const Pointers& pointers) {
+  if (problem.elements() == 0) return;
+  check_lists(problem, pointers);
+  for (const OperandRow& row : kOperands) {
+    const View& view = problem.operands[row.id];
+    if (!view.has_memory()) continue;
+    for (const void* pointer : row.addresses_in(pointers)) check_address(row, pointer, view.dtype);
+  }
+  if (problem.stages.in_place &&
+      !std::ranges::equal(kOperands[kSource].addresses_in(pointers),
+                          kOperands[kDestination].addresses_in(pointers)))
+    reject("destination: in place, its pointer must be the source's");
+  if (const std::optional<Clash> clash = find_clash(problem, pointers)) reject_clash(*clash);
+}
+
+bool has_overlap(const Problem& problem, const Pointers& pointers) {
+  return problem.elements() > 0 && find_clash(problem, pointers).has_value();
+}
+
+void take_alignment(Problem& problem, const Pointers& pointers) {
+  for (const OperandRow& row : kSideRows) {
+    Int& alignment = problem.operands[row.id].alignment;
+    alignment = std::min(alignment, common_alignment(row, pointers));
+  }
+}
+
+bool is_as_aligned(const Problem& problem, const Pointers& pointers) {
+  return std::ranges::all_of(kSideRows, [&](const OperandRow& row) {
+    return common_alignment(row, pointers) >= problem.operands[row.id].alignment;
+  });
+}
+
+void check_same_span(const Problem& problem) {
+  const Span& from = problem.source().span;
+  const Span& to = problem.destination().span;
+  if (problem.stages.in_place && (from.begin != to.begin || from.end != to.end))
+    reject("in_place: here both views must span the same bytes, but they span {} and {}",
+           from.bytes(), to.bytes());
+}
+
+void check_within_buffer(std::string_view field, const Span& span, std::uint64_t offset,
+                         std::uint64_t buffer_bytes) {
+  const bool fits = offset <= buffer_bytes && static_cast<std::uint64_t>(-span.begin) <= offset &&
+                    static_cast<std::uint64_t>(span.end) <= buffer_bytes - offset;
+  if (!fits) {
+    reject(
+        "{}: the view reaches from {} to {} bytes past offset {}, but must stay within the "
+        "buffer's {} bytes",
+        field, span.begin, span.end, offset, buffer_bytes);
+  }
+}
+
+}  // namespace permuted

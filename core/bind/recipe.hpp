@@ -1,0 +1,72 @@
+// How to launch a cubin for any problem of its Class.
+//
+// Every kernel takes (source pointer, destination pointer, geometry). The geometry is an array of
+// words as wide as the Class's index, which kernels_templates/common/geometry.cuh reads:
+//   source origin, destination origin, source begin, source bytes,
+//   then for each slot: extent, magic, shift, source stride, destination stride.
+// A kernel with stages then takes StageValues; such a geometry for each further pair of tracks, and
+// at least one; and a pointer for each of kStageRows. For a list, its first two arguments are
+// arrays of pointers.
+// A TMA kernel takes a tensor map of the source, and one of the destination.
+#pragma once
+
+#include <cstddef>
+#include <permuted/tma.hpp>
+#include <string>
+#include <vector>
+
+#include "core/classify/problem_class.hpp"
+
+namespace permuted {
+
+// Raise it when a client would have to bind differently: the geometry, or the canonical form.
+constexpr std::uint32_t kRecipeVersion = 1;
+
+// A slot's extent is ceil((product of the axes' extents + margin) / step), and at most `limit`.
+// Its strides are those of its first axis.
+struct Slot {
+  PerAxis<int> axes;
+  Int step = 1;
+  Int margin = 0;
+  Int limit = kMaxSpanBytes;
+};
+
+// A tensor map of one side. Its elements are the Class's, but those of 16 bytes count as two.
+struct MapRecipe {
+  PerAxis<int> axes;  // All of the Class's, and the contiguous one first.
+  PerAxis<Int> box;
+  int swizzle = 0;  // As cuda.h numbers them.
+  int l2_promotion = 0;
+};
+
+struct Recipe {
+  ProblemClass problem_class;
+  std::string entry;
+  Int threads = 0;
+  Int shared_bytes = 0;
+  std::vector<Slot> slots;
+  Int grid_slots = 0;  // The product of the extents of this many leading slots counts the tiles.
+  Int tiles_per_block = 1;
+  std::vector<MapRecipe> maps;  // None, or the source's and the destination's.
+};
+
+// A tensor map that lacks only its address, which is `offset` bytes from its side's pointer.
+struct BoundMap {
+  TensorMapArguments arguments;
+  Int offset = 0;
+};
+
+// What a launch needs beside the recipe and the two pointers.
+struct Binding {
+  std::uint32_t blocks = 0;
+  boost::container::small_vector<std::byte, 512> geometry;
+  std::vector<BoundMap> maps;
+  std::optional<StageValues> values;
+  std::vector<std::byte> track_geometries;
+  Int list_capacity = 0;
+};
+
+// Throws if the problem is outside the recipe's Class, so no kernel is ever used outside it.
+Binding bind_problem(const Recipe& recipe, const Canonical& problem);
+
+}  // namespace permuted

@@ -1,0 +1,81 @@
+// A Class is what a kernel may assume about a Problem. Problems that differ only in batch size or
+// token count mostly share one, and so share a kernel.
+#pragma once
+
+#include <bitset>
+#include <optional>
+#include <string>
+
+#include "core/lower/canonical.hpp"
+
+namespace permuted {
+
+// The more bytes move, the more a kernel gains from knowing, and the more a compile is worth.
+// This steers the plan only: a kernel is right at any size.
+enum class SizeClass {
+  kSmall,   // The launch is all the cost. Little but the rank is known.
+  kMedium,  // Fits the L2 cache. Extents are known to a power of two, or exactly if tiny.
+  kLarge,   // Short inner extents are known exactly.
+};
+
+// Some of the tracks that follow the two sides'. Bit 0 is track kSides.
+using TrackSet = std::bitset<kTracks - kSides>;
+
+struct AxisClass {
+  Int min_extent = 1;
+  Int max_extent = kMaxSpanBytes;
+  // Powers of two that divide the extent, and the strides in bytes.
+  Int extent_multiple = 1;
+  Int source_stride_multiple = 1;
+  Int destination_stride_multiple = 1;
+  TrackSet tracks{};  // Those that vary along this axis.
+
+  [[nodiscard]] bool is_exact() const { return min_extent == max_extent; }
+  bool operator==(const AxisClass&) const = default;
+};
+
+struct ProblemClass {
+  SizeClass size = SizeClass::kSmall;
+  Int element_bytes = 1;
+  Int destination_element_bytes = 1;
+  Int index_bytes = 4;
+  Int source_alignment = 1;
+  Int destination_alignment = 1;
+  PerAxis<AxisClass> axes;  // In the order of Canonical::axes.
+
+  // The axes that are contiguous in the source, innermost first. The first has a stride of
+  // `source_step` elements, which is above 1 for a slice such as x[::2].
+  PerAxis<int> source_chain;
+  Int source_step = 1;
+  // How many of the first axes are contiguous in the destination.
+  int destination_chain = 0;
+  // The source stride of the first axis in elements, if it is tiny: 0 broadcasts, and -1 flips.
+  std::optional<Int> inner_source_step;
+  // Strides are positive, and they and the extents are within the range of a tensor map.
+  bool is_in_map_range = false;
+
+  Remap source_remap;
+  Remap destination_remap;
+  Stages stages;
+
+  bool operator==(const ProblemClass&) const = default;
+};
+
+SizeClass size_class_of(const Canonical& problem);
+
+ProblemClass classify(const Canonical& problem, SizeClass size);
+// The rules of a forced strategy need more than a small Class knows.
+inline ProblemClass classify(const Canonical& problem, bool forces_strategy = false) {
+  const SizeClass least = forces_strategy ? SizeClass::kMedium : SizeClass::kSmall;
+  return classify(problem, std::max(size_class_of(problem), least));
+}
+
+// Whether all that the Class states is true of the problem.
+bool contains(const ProblemClass& problem_class, const Canonical& problem);
+
+std::size_t hash_value(const ProblemClass& problem_class);
+
+// One line that tells this Class from every other.
+std::string to_string(const ProblemClass& problem_class);
+
+}  // namespace permuted

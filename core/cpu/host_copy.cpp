@@ -1,0 +1,66 @@
+#include "core/cpu/host_copy.hpp"
+
+#include <optional>
+
+#include "core/base/parallel.hpp"
+#include "core/bind/addresses.hpp"
+#include "core/cpu/host_tiles.hpp"
+#include "core/lower/conversion.hpp"
+
+namespace permuted {
+namespace {
+
+// Enough work to be worth a thread.
+constexpr Int kTaskBytes = kMiB;
+
+Int page_at(const void* indices, int index_bytes, Int position) {
+  if (index_bytes == 0) return position;
+  return index_bytes == 4 ? static_cast<const std::int32_t*>(indices)[position]
+                          : static_cast<const Int*>(indices)[position];
+}
+
+// `turn` counts through the pages, then the tensors. Nothing if an index says to skip it.
+std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& pointers, Int turn) {
+  const PageAxis& pages = problem.values.pages;
+  std::array<Int, kSides> page_of_side{};
+  for (const OperandRow& row : kPageIndexRows) {
+    page_of_side[row.side] = page_at(
+        row.address_in(pointers), problem.stages.operands[row.id].index_bytes, turn % pages.count);
+  }
+  if (problem.stages.in_place) page_of_side[kDestination] = page_of_side[kSource];
+
+  HostBases bases{};
+  for (const OperandRow& row : kStridedRows) {
+    const OperandId side = row.is_written() ? kDestination : kSource;
+    const Int page = page_of_side[side];
+    if (page < 0 || page >= pages.extents[side]) return std::nullopt;
+    const Int tensor = row.role == Role::kSide ? turn / pages.count : 0;
+    bases[row.id] = static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) +
+                    page * pages.strides[row.id];
+  }
+  return bases;
+}
+
+}  // namespace
+
+void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress) {
+  if (problem.elements() == 0) return;
+  check_addresses(problem, pointers);
+  // The host needs no alignment, so elements may be as wide as the strides allow.
+  problem.source().alignment = problem.destination().alignment = kFullAlignment;
+  const Canonical canonical = canonicalize(problem);
+  const HostTiles tiling(canonical);
+  const Int tiles = tiling.tiles();
+  in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tiling.tile_bytes()),
+           [&](Int begin, Int end) {
+             const DefaultArithmetic arithmetic;
+             Int bytes = 0;
+             for (Int i = begin; i < end; ++i) {
+               if (const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles))
+                 bytes += tiling.move_tile(i % tiles, *bases);
+             }
+             if (progress) progress(bytes);
+           });
+}
+
+}  // namespace permuted

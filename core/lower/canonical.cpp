@@ -1,0 +1,206 @@
+#include "core/lower/canonical.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.hpp"
+
+namespace permuted {
+namespace {
+
+// Destination runs this long gain nothing from going on, so a further axis may run either way.
+constexpr Int kLongRunBytes = 1024;
+
+void reverse(Canonical& canonical, Axis& axis) {
+  for (int track = 0; track < kTracks; ++track) {
+    canonical.origins[track] += (axis.extent - 1) * axis.strides[track];
+    axis.strides[track] = -axis.strides[track];
+  }
+}
+
+Int guards_along(const Axis& axis) {
+  return kMaxGuards - std::count(axis.strides.begin() + kFirstGuardTrack, axis.strides.end(), 0);
+}
+
+// Only a crop's axes can have equal strides. There, more guards vary along the inner one.
+bool is_inner(const Axis& a, const Axis& b) {
+  if (a.destination_stride() != b.destination_stride())
+    return a.destination_stride() < b.destination_stride();
+  return guards_along(a) > guards_along(b);
+}
+
+bool continues(const Axis& inner, const Axis& outer) {
+  return std::ranges::equal(inner.strides, outer.strides,
+                            [&](Int near, Int far) { return far == near * inner.extent; });
+}
+
+Axis axis_of(const Problem& problem, std::size_t index) {
+  Axis axis{problem.shape[index]};
+  for (const OperandRow& row : kStridedRows) {
+    const View& view = problem.operands[row.id];
+    if (!view.strides.empty()) axis.strides[row.id] = view.strides[index] * view.dtype.bytes;
+  }
+  for (int guard = 0; guard < problem.stages.guards; ++guard)
+    axis.strides[kFirstGuardTrack + guard] = problem.guards[guard].strides[index];
+  return axis;
+}
+
+// The bytes within one element.
+Axis byte_axis_of(const Problem& problem) {
+  Axis axis{problem.source().dtype.bytes, {1, 1}};
+  for (int guard = 0; guard < problem.stages.guards; ++guard)
+    axis.strides[kFirstGuardTrack + guard] = problem.guards[guard].counts_bytes ? 1 : 0;
+  return axis;
+}
+
+// The first axis holds the bytes that are contiguous on both sides. Elements are cut from it.
+void widen_elements(Canonical& canonical) {
+  PerAxis<Axis>& axes = canonical.axes;
+  Int bytes = power_of_two_in(axes[0].extent, kChunkBytes);
+  const auto must_divide = [&bytes](Int value) { bytes = power_of_two_in(value, bytes); };
+  for (const CanonicalSide& side : canonical.sides) {
+    must_divide(side.alignment);
+    bytes = side.remap.granule(bytes);
+  }
+  for (int track = 0; track < kTracks; ++track) {
+    if (axes[0].strides[track] == 0) continue;
+    for (std::size_t i = 1; i < axes.size(); ++i) must_divide(axes[i].strides[track]);
+    if (track < kFirstGuardTrack) continue;
+    // No element may straddle the start of padding.
+    must_divide(canonical.values.limit_of(track));
+    must_divide(canonical.origins[track]);
+  }
+
+  for (CanonicalSide& side : canonical.sides) side.element_bytes = bytes;
+  axes[0].extent /= bytes;
+  for (Int& stride : axes[0].strides) stride *= bytes;
+  if (axes[0].extent == 1 && axes.size() > 1) axes.erase(axes.begin());
+}
+
+Span within_one_page(Span span, Int extent, Int stride) {
+  if (span.bytes() > 0) (stride < 0 ? span.begin : span.end) -= (extent - 1) * stride;
+  return span;
+}
+
+void take_sides(const Problem& problem, Canonical& canonical) {
+  const PageAxis& pages = problem.values.pages;
+  for (const OperandRow& row : kSideRows) {
+    const View& view = problem.operands[row.id];
+    const Span span = within_one_page(view.span, pages.extents[row.id], pages.strides[row.id]);
+    canonical.sides[row.id] = {
+        .element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
+    canonical.reach = std::max({canonical.reach, span.bytes(), view.reach});
+  }
+}
+
+void take_axes(const Problem& problem, Canonical& canonical) {
+  Tracks reaches{};
+  for (std::size_t i = 0; i < problem.shape.size(); ++i) {
+    Axis& axis = canonical.axes.emplace_back(axis_of(problem, i));
+    for (int track = kSides; track < kTracks; ++track)
+      reaches[track] +=
+          std::min(saturating_product(axis.strides[track], axis.extent), kMaxSpanBytes);
+    if (axis.destination_stride() < 0) reverse(canonical, axis);
+  }
+  canonical.reach = std::max(canonical.reach, std::ranges::max(reaches));
+}
+
+// Whether each index of the axes from `count` on, and each page, keeps to bytes of its own.
+bool keeps_groups_apart(const Canonical& problem, std::size_t count) {
+  const PageAxis& pages = problem.values.pages;
+  PerAxis<Axis> outer(problem.axes.begin() + static_cast<Int>(count), problem.axes.end());
+  if (pages.extents[kSource] > 1)
+    outer.push_back(
+        {pages.extents[kSource], {pages.strides[kSource], pages.strides[kDestination]}});
+  std::ranges::sort(outer, {},
+                    [](const Axis& axis) { return std::abs(axis.destination_stride()); });
+
+  Int covered = problem.group_span(count).bytes();
+  for (const Axis& axis : outer) {
+    const Int step = std::abs(axis.destination_stride());
+    if (axis.source_stride() != axis.destination_stride() || step < covered) return false;
+    covered += step * (axis.extent - 1);
+  }
+  return true;
+}
+
+// In place, a group is the elements that change places among themselves. This finds the smallest.
+int group_axes_of(const Canonical& problem) {
+  for (std::size_t count = 0; count <= problem.axes.size(); ++count) {
+    if (keeps_groups_apart(problem, count)) return static_cast<int>(count);
+  }
+  const PageAxis& pages = problem.values.pages;
+  reject(
+      "in_place: each page must be permuted within its own bytes, but the pages are {} bytes apart "
+      "in the source and {} in the destination, and span {}",
+      pages.strides[kSource], pages.strides[kDestination],
+      problem.group_span(problem.axes.size()).bytes());
+}
+
+}  // namespace
+
+Int Canonical::elements() const {
+  Int count = 1;
+  for (const Axis& axis : axes) count *= axis.extent;
+  return count;
+}
+
+Span Canonical::group_span(std::size_t count) const {
+  Span both{kMaxSpanBytes, -kMaxSpanBytes};
+  for (const OperandRow& row : kSideRows) {
+    Span span{origins[row.id], origins[row.id] + sides[row.id].element_bytes};
+    for (std::size_t i = 0; i < count; ++i) {
+      const Int stride = axes[i].strides[row.id];
+      (stride < 0 ? span.begin : span.end) += (axes[i].extent - 1) * stride;
+    }
+    both = {std::min(both.begin, span.begin), std::max(both.end, span.end)};
+  }
+  return both;
+}
+
+void merge_neighbours(PerAxis<Axis>& axes) {
+  if (axes.empty()) return;
+  std::size_t last = 0;
+  for (std::size_t i = 1; i < axes.size(); ++i) {
+    if (continues(axes[last], axes[i])) {
+      axes[last].extent *= axes[i].extent;
+    } else {
+      axes[++last] = axes[i];
+    }
+  }
+  axes.resize(last + 1);
+}
+
+Canonical canonicalize(const Problem& problem) {
+  Canonical canonical{
+      .stages = problem.stages, .values = problem.values, .tensors = problem.tensors};
+  take_sides(problem, canonical);
+
+  // Elements that are only moved are runs of bytes, which may be cut anew.
+  const bool widens = !problem.stages.conversion.exists();
+  PerAxis<Axis>& axes = canonical.axes;
+  if (widens) axes.push_back(byte_axis_of(problem));
+  take_axes(problem, canonical);
+  if (axes.empty())
+    axes.push_back({1, {problem.source().dtype.bytes, problem.destination().dtype.bytes}});
+  std::sort(axes.begin() + (widens ? 1 : 0), axes.end(), is_inner);
+  merge_neighbours(axes);
+
+  // A flipped axis that matters more to the source's runs is walked the source's way.
+  for (Axis& axis : axes) {
+    if (axis.source_stride() < 0 && axis.destination_stride() >= kLongRunBytes &&
+        -axis.source_stride() < axis.destination_stride())
+      reverse(canonical, axis);
+  }
+
+  for (const OperandRow& row : kSideRows) {
+    canonical.sides[row.id].alignment =
+        power_of_two_in(canonical.origins[row.id] | problem.values.pages.strides[row.id],
+                        problem.operands[row.id].alignment);
+  }
+  if (widens) widen_elements(canonical);
+  if (problem.stages.in_place) canonical.stages.group_axes = group_axes_of(canonical);
+  return canonical;
+}
+
+}  // namespace permuted

@@ -1,0 +1,84 @@
+// Which casts there are, and how the CPU reads and writes their numbers.
+#pragma once
+
+#include <array>
+#include <cfenv>
+#include <permuted/permutation.hpp>
+
+#include "core/base/dtype.hpp"
+#include "kernels_templates/stages/values.cuh"
+
+#define PERMUTED_INLINE inline
+#include "kernels_templates/stages/numbers.cuh"
+
+namespace permuted {
+
+// What happens to each element's value.
+struct Conversion {
+  numbers::Format from = numbers::kNone;  // None if elements are moved as they are.
+  numbers::Format to = numbers::kNone;
+  bool is_complex = false;
+  bool conjugates = false;
+  bool saturates = false;
+
+  [[nodiscard]] bool exists() const { return from != numbers::kNone; }
+  [[nodiscard]] int parts() const { return is_complex ? 2 : 1; }
+  bool operator==(const Conversion&) const = default;
+};
+
+struct ConversionSwitch {
+  bool Conversion::*member;
+  std::string_view name;  // In the Protobuf message, and in CamelCase among a kernel's constants.
+  std::string_view word;  // In a Class's text, by which stored tuning is found.
+};
+
+inline constexpr auto kConversionSwitches = std::to_array<ConversionSwitch>({
+    {&Conversion::is_complex, "is_complex", "complex"},
+    {&Conversion::conjugates, "conjugates", "conjugate"},
+    {&Conversion::saturates, "saturates", "saturate"},
+});
+
+// The dtype of one real number of this format.
+std::string_view name_of(numbers::Format format);
+
+// For a complex type, that of its parts. None for a type that cannot be cast.
+numbers::Format format_of(const DType& dtype);
+
+// The format of a factor that is a tensor, or none for a number. Refuses any other type.
+numbers::Format factor_format(std::string_view field, const Operand& factor);
+
+// Refuses a pair of types that is not supported.
+Conversion conversion_of(const Permutation& permutation, const DType& from, const DType& to,
+                         bool has_factors);
+
+// Refuses a value that an integer type cannot hold.
+void set_fill(const Permutation& permutation, const DType& dtype, StageValues& values);
+
+// Gives this thread IEEE arithmetic for as long as it lives. A program may have asked for
+// subnormals to be flushed, or for another rounding, and casts must not follow that.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&saved_); }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+
+ private:
+  std::fenv_t saved_{};
+};
+
+// `count` numbers, `stride` bytes apart.
+struct NumberRow {
+  std::byte* first;
+  Int stride;
+  Int count;
+};
+
+// A double holds every value of every format.
+void decode_row(numbers::Format format, const NumberRow& row, double* values);
+void encode_row(numbers::Format format, bool saturates, const double* values, const NumberRow& row);
+
+}  // namespace permuted

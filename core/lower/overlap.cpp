@@ -1,0 +1,133 @@
+#include "core/lower/overlap.hpp"
+
+#include <numeric>
+#include <vector>
+
+namespace permuted {
+namespace {
+
+// Under a millisecond, so that a hostile request cannot hold the daemon up.
+constexpr Int kSearchSteps = 50'000;
+
+// step * x, for x from 0 to most.
+struct Term {
+  Int step;
+  Int most;
+};
+
+// Decides whether some choice of each term's x makes their sum equal a target.
+class SumSearch {
+ public:
+  SumSearch(std::vector<Term> terms, Int& steps_left) : steps_left_(steps_left) {
+    std::erase_if(terms, [](const Term& term) { return term.step == 0 || term.most == 0; });
+    std::ranges::sort(terms, {}, &Term::step);
+    for (const Term& term : terms) add(term);
+  }
+
+  Overlap reaches(Int target) { return search(levels_.size(), target); }
+
+ private:
+  struct Level {
+    Term term;
+    Int reach;    // The largest sum of this term and all smaller ones.
+    Int divisor;  // What divides every such sum.
+  };
+
+  void add(Term term) {
+    if (levels_.empty()) {
+      levels_.push_back({term, term.step * term.most, term.step});
+      return;
+    }
+    Level& last = levels_.back();
+    const Int reach = last.reach + term.step * term.most;
+    if (term.step % last.term.step == 0 && term.step / last.term.step <= last.term.most + 1) {
+      // The smaller term fills the gaps of this one, so the two are one longer term.
+      last.term.most += term.step / last.term.step * term.most;
+      last.reach = reach;
+    } else {
+      levels_.push_back({term, reach, std::gcd(last.divisor, term.step)});
+    }
+  }
+
+  Overlap search(std::size_t count, Int target) {  // NOLINT(misc-no-recursion): one level an axis
+    if (count == 0) return target == 0 ? Overlap::kYes : Overlap::kNo;
+    if (--steps_left_ < 0) return Overlap::kUndecided;
+    const Level& level = levels_[count - 1];
+    if (target < 0 || target > level.reach || target % level.divisor != 0) return Overlap::kNo;
+    const auto [step, most] = level.term;
+    const Int rest = level.reach - step * most;
+    const Int last = std::min(most, target / step);
+    for (Int x = ceil_div(std::max<Int>(target - rest, 0), step); x <= last; ++x) {
+      const Overlap found = search(count - 1, target - x * step);
+      if (found != Overlap::kNo) return found;
+    }
+    return Overlap::kNo;
+  }
+
+  std::vector<Level> levels_;  // Smallest step first.
+  Int& steps_left_;
+};
+
+std::vector<Term> terms_of(const PerAxis<Int>& shape, const View& view, Int unit) {
+  std::vector<Term> terms;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    terms.push_back({std::abs(view.strides[i]) * unit, shape[i] - 1});
+  }
+  return terms;
+}
+
+// Every byte of one side, in all of its pages.
+std::vector<Term> terms_of(const Problem& problem, OperandId side) {
+  const View& view = problem.operands[side];
+  const PageAxis& pages = problem.values.pages;
+  std::vector<Term> terms = terms_of(problem.shape, view, view.dtype.bytes);
+  terms.push_back({1, view.dtype.bytes - 1});
+  terms.push_back({std::abs(pages.strides[side]), pages.extents[side] - 1});
+  return terms;
+}
+
+}  // namespace
+
+// Two indices collide if their difference d has sum(step * d) = 0. Each axis in turn is taken as
+// the largest with d > 0. The smaller ones have d from -most to most, shifted here to start at 0.
+Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
+  std::vector<Term> axes = terms_of(shape, view, 1);
+  std::ranges::sort(axes, {}, &Term::step);
+  std::vector<Term> smaller;
+  Int reach = 0;
+  Int steps_left = kSearchSteps;
+  for (const auto& [step, most] : axes) {
+    if (step == 0) return Overlap::kYes;
+    if (step <= reach) {
+      std::vector<Term> terms = smaller;
+      terms.push_back({step, most - 1});
+      const Overlap found = SumSearch(std::move(terms), steps_left).reaches(reach - step);
+      if (found != Overlap::kNo) return found;
+    }
+    smaller.push_back({step, 2 * most});
+    reach += step * most;
+  }
+  return Overlap::kNo;
+}
+
+// A shared byte lies some way up from the other's lowest byte, and some way down from the written
+// one's highest. The two ways add up to the distance between those bytes.
+Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance) {
+  const View& ours = problem.operands[written];
+  const View& theirs = problem.operands[other];
+  if (distance >= theirs.span.end - ours.span.begin ||
+      distance <= theirs.span.begin - ours.span.end)
+    return Overlap::kNo;
+  if (kOperands[written].role != Role::kSide || kOperands[other].role != Role::kSide)
+    return Overlap::kYes;
+  if (!ours.remap.empty() || !theirs.remap.empty() || problem.stages.guards > 0)
+    return Overlap::kUndecided;
+
+  std::vector<Term> terms = terms_of(problem, other);
+  std::ranges::copy(terms_of(problem, written), std::back_inserter(terms));
+  Int steps_left = kSearchSteps;
+  return SumSearch(std::move(terms), steps_left)
+      .reaches(distance + ours.span.end - 1 - theirs.span.begin);
+}
+
+}  // namespace permuted

@@ -1,0 +1,24 @@
+// Exact tests for shared bytes. The question is NP-hard in general, so the search has a budget.
+// Slices of ordinary arrays take a handful of steps.
+#pragma once
+
+#include "core/lower/problem.hpp"
+
+namespace permuted {
+
+enum class Overlap { kNo, kYes, kUndecided };
+
+// Whether two indices of a view have the same place.
+Overlap overlap_within(const PerAxis<Int>& shape, const View& view);
+
+// Whether two tensors of a problem share a byte, when the pointer of `written` is that of `other`
+// plus `distance`. In a list, both may be the same operand. Any but the sides count as having no
+// gaps.
+Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance);
+
+// For a message that says that there is overlap.
+constexpr std::string_view doubt_of(Overlap overlap) {
+  return overlap == Overlap::kYes ? "" : " (or its strides are too tangled to rule that out)";
+}
+
+}  // namespace permuted

@@ -1,0 +1,72 @@
+#include "core/lower/problem.hpp"
+
+#include <numeric>
+
+#include "core/base/error.hpp"
+#include "core/lower/canonical.hpp"
+#include "core/lower/layout_views.hpp"
+#include "core/lower/sides.hpp"
+#include "core/lower/strided.hpp"
+#include "core/request/blocked_scales.hpp"
+
+namespace permuted {
+namespace {
+
+// Lowers the problem between the layouts' own indices, and then puts the layouts behind those.
+Problem lower_with_layouts(Permutation permutation) {
+  const DType from = parse_dtype(permutation.dtype);
+  const DType to =
+      permutation.destination_dtype.empty() ? from : parse_dtype(permutation.destination_dtype);
+  const auto source = read_layout("source", permutation.source_layout, from);
+  const auto destination = read_layout("destination", permutation.destination_layout, to);
+  if (source && !(permutation.source_strides.empty() && permutation.padded_shape.empty()))
+    reject("source_layout: give either it, or source_strides and padded_shape, not both");
+  if (destination && !permutation.destination_strides.empty())
+    reject("destination_layout: give either it or destination_strides, not both");
+  if (permutation.pages || permutation.in_place)
+    reject("{}: it takes strides, not layouts", permutation.pages ? "pages" : "in_place");
+
+  const bool keeps_order = permutation.axes.empty() && permutation.pattern.empty();
+  if (permutation.shape.empty() && (source || keeps_order))
+    permutation.shape = shape_of(source ? *source : *destination);
+  check_shape("shape", permutation.shape);
+  if (keeps_order) {
+    permutation.axes.resize(permutation.shape.size());
+    std::iota(permutation.axes.begin(), permutation.axes.end(), 0);
+  }
+  if (source) permutation.source_strides = index_strides("source", *source, permutation.shape);
+  if (destination) {
+    permutation.destination_strides = index_strides(
+        "destination", *destination, as_span(lower_strided(permutation).result_shape));
+    check_one_to_one(*destination);
+  }
+  Problem problem = lower_strided(permutation);
+  if (problem.elements() == 0) return problem;
+  if (destination) apply_layout(*destination, kDestination, problem);
+  if (source) apply_layout(*source, kSource, problem);
+  return problem;
+}
+
+Problem lower_any(const Permutation& permutation) {
+  if (permutation.source_layout.empty() && permutation.destination_layout.empty())
+    return lower_strided(permutation);
+  if (!has_blocked_scales(permutation)) return lower_with_layouts(permutation);
+  check_shape("shape", permutation.shape);
+  const bool unpacks = permutation.source_layout == kBlockedScales;
+  return lower_strided(without_blocked_scales(permutation),
+                       unpacks ? permutation.shape : std::span<const Int>());
+}
+
+}  // namespace
+
+Problem lower(const Permutation& permutation) {
+  Problem problem = lower_any(permutation);
+  if (!problem.stages.in_place || problem.elements() == 0) return problem;
+  problem.source().alignment = problem.destination().alignment =
+      std::min(problem.source().alignment, problem.destination().alignment);
+  // It refuses pages that do not stay within themselves.
+  canonicalize(problem);
+  return problem;
+}
+
+}  // namespace permuted

@@ -1,0 +1,85 @@
+// A Problem is two views of one logical shape: destination[i] = convert(source[i]) for every i.
+#pragma once
+
+#include <permuted/permutation.hpp>
+#include <span>
+#include <string_view>
+
+#include "core/base/dtype.hpp"
+#include "core/lower/remap.hpp"
+#include "core/lower/stages.hpp"
+
+namespace permuted {
+
+// What cudaMalloc gives. No kernel gains from more.
+constexpr Int kFullAlignment = 256;
+
+// The bytes that a view reaches, from its pointer: `begin` is zero or negative.
+struct Span {
+  Int begin = 0;
+  Int end = 0;
+
+  [[nodiscard]] Int bytes() const { return end - begin; }
+};
+
+// One operand of a Problem. One that is absent, or is a number, has no type and spans nothing.
+struct View {
+  DType dtype;
+  PerAxis<Int> strides;            // In elements, along the Problem's axes. Page indices have none.
+  Span span;                       // Of all pages, and after the Remap.
+  Int alignment = kFullAlignment;  // Of the pointer, in bytes.
+  Remap remap;                     // Applied after the strides.
+  Int reach = 0;  // In bytes, if offsets pass the span: within a Remap, or in padding.
+
+  [[nodiscard]] bool has_memory() const { return span.bytes() > 0; }
+};
+
+// Tells padding from elements, along one padded axis. Its limit is in StageValues.
+struct Guard {
+  PerAxis<Int> strides;
+  bool counts_bytes = false;  // It also rises from one byte of an element to the next.
+};
+
+// Only lower() makes one, so it is within the limits and its destination does not overlap itself.
+struct Problem {
+  // Of one page, padding included, and without axes of extent 1. An empty tensor has the shape (0).
+  PerAxis<Int> shape;
+  PerOperand<View> operands;
+  std::array<Guard, kMaxGuards> guards;
+  PerAxis<Int> result_shape;  // The destination's shape as the user sees it.
+  Stages stages;
+  StageValues values;
+  Int tensors = 1;  // Above 1 for a list.
+
+  View& source() { return operands[kSource]; }
+  View& destination() { return operands[kDestination]; }
+  [[nodiscard]] const View& source() const { return operands[kSource]; }
+  [[nodiscard]] const View& destination() const { return operands[kDestination]; }
+
+  // Empty for a track that is not in use.
+  PerAxis<Int>& strides_of(int track) {
+    return track < kFirstGuardTrack ? operands[track].strides
+                                    : guards[track - kFirstGuardTrack].strides;
+  }
+
+  [[nodiscard]] Int elements() const {
+    return saturating_product(shape) * values.pages.count * tensors;
+  }
+  // Those that are written, or would be with no crop and no skipped page.
+  [[nodiscard]] Int bytes() const { return elements() * destination().dtype.bytes; }
+};
+
+// Checks a user's description and reduces it to a Problem.
+Problem lower(const Permutation& permutation);
+
+inline Int alignment_of(std::uint64_t address) {
+  return power_of_two_in(static_cast<Int>(address), kFullAlignment);
+}
+
+inline void* as_pointer(std::uint64_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): as CUDA does
+}
+
+inline std::span<const Int> as_span(const PerAxis<Int>& list) { return {list.data(), list.size()}; }
+
+}  // namespace permuted

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <mutex>
+
+#include "core/base/integers.hpp"
+#include "jit/cache/entry.hpp"
+#include "posix/posix.hpp"
+
+namespace permuted {
+
+// Makes the directory if needed. Returns why it cannot be used, or an empty text if it can. Entries
+// are code that will run on the GPU, so nobody else may be able to write there.
+[[nodiscard]] std::string prepare_cache_directory(const std::filesystem::path& directory);
+
+// The same answer for a daemon of `user`, with nothing made.
+[[nodiscard]] std::string why_untrusted(const std::filesystem::path& directory, uid_t user);
+
+// Entries in a directory, one file each, which other daemons may use at the same time.
+// Safe from any thread. Calls block. A fault of the disk is a miss and one warning, never an error.
+class DiskStore {
+ public:
+  struct File {
+    std::filesystem::path path;  // Its name is a key, unless a write was cut short.
+    std::filesystem::file_time_type used;
+    Int bytes;
+  };
+  struct Inspected {
+    std::optional<std::string> payload;
+    std::string fault;        // Why there is no payload, if there is a file.
+    bool is_damaged = false;  // Else another user or version may still have use for it.
+  };
+
+  // Hears of faults, from any thread.
+  using Warn = std::function<void(const std::string& message)>;
+
+  // An empty directory makes a store that holds nothing.
+  DiskStore(const std::filesystem::path& cache_directory, EntryKind kind, Int max_bytes,
+            Warn warn = {});
+
+  [[nodiscard]] std::optional<std::string> read(const Key& key);
+  bool write(const Key& key, std::string_view payload);
+  // Writes it, unless a sound entry is there. Either counts as a use.
+  bool keep(const Key& key, std::string_view payload);
+
+  // As a daemon of `user` would find it. Unlike a read, it does not count as a use.
+  [[nodiscard]] Inspected inspect(const Key& key, uid_t user = geteuid()) const;
+  // Only those that a store made. The directory may hold other things too. Throws if it cannot be
+  // listed.
+  [[nodiscard]] std::vector<File> files() const;
+
+  // Reads that met a damaged or untrusted entry.
+  [[nodiscard]] std::uint64_t rejected() const { return rejected_; }
+
+  // Why the last write failed. Empty if it did not.
+  [[nodiscard]] std::string fault() const;
+
+  // What a payload counts against the limit, and how much of a limit is kept by a trim.
+  static Int footprint(Int payload_bytes);
+  static Int kept_of(Int max_bytes) { return max_bytes - max_bytes / 8; }
+
+  // Removes the entries used longest ago if the store may have outgrown its limit.
+  void trim();
+
+  // The right to make the entry for a key, among all processes. It lasts until the descriptor is
+  // closed or its holder dies. Nothing if another has it. Where locks do not work, all get one.
+  [[nodiscard]] std::optional<Descriptor> try_claim(const Key& key);
+
+ private:
+  [[nodiscard]] std::filesystem::path path_of(const Key& key) const;
+  [[nodiscard]] bool make_folder(const std::filesystem::path& folder) const;
+  void note_use(const Key& key) const;
+  void note_fault(const std::string& what);
+
+  std::filesystem::path directory_;
+  Int max_bytes_;
+  Warn warn_;
+  std::atomic<Int> bytes_until_trim_ = 0;
+  std::atomic<std::uint64_t> rejected_ = 0;
+  mutable std::mutex fault_mutex_;
+  std::string fault_;  // Guarded by fault_mutex_.
+  std::mutex trimming_;
+};
+
+}  // namespace permuted

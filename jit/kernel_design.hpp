@@ -1,0 +1,39 @@
+// From a Class to all that its compile and its launches need. Nothing here touches a GPU, a socket
+// or the disk, and all is safe from any thread.
+#pragma once
+
+#include "jit/cache/key.hpp"
+#include "jit/planner/planner.hpp"
+
+namespace permuted {
+
+// What a kernel is wanted for, beside its Class.
+struct Target {
+  Architecture architecture;
+  std::string gpu_model{};             // Selects stored tuning. May be empty.
+  const Strategy* strategy = nullptr;  // If one is forced.
+};
+
+struct ChosenPlan {
+  Plan plan;
+  bool is_tuned = false;
+};
+
+// Tune's winner if there is one and this version would list it, or else the planner's pick.
+ChosenPlan choose_tuned_plan(const ProblemClass& problem_class, const Target& target,
+                             const std::optional<Choice>& winner);
+
+// What is kept of a Plan, so that a repeated request neither plans nor hashes.
+struct KernelDesign {
+  Recipe recipe;
+  const Strategy* strategy;
+  bool is_tuned;
+  internal::Compilation compilation;
+  std::string nvrtc_identity;
+  Key key;  // Of the cubin that this NVRTC makes of it.
+};
+
+KernelDesign design_kernel(const ChosenPlan& chosen, const Architecture& architecture,
+                           const std::string& nvrtc_identity);
+
+}  // namespace permuted

@@ -1,0 +1,22 @@
+// What a Compilation means to NVRTC. The cache key is made from the same two lists.
+#pragma once
+
+#include <permuted/internal/messages.pb.h>
+
+#include "jit/codegen/templates.hpp"
+
+namespace permuted {
+
+// For a source that the code generator made.
+internal::Compilation generated_compilation(std::string source, std::string arch);
+
+// Checks a user's request, and adds the toolkit's headers that it includes. Blocks.
+internal::Compilation users_compilation(const v1::CompileRequest& request, const std::string& arch,
+                                        const std::string& toolkit_headers);
+
+std::vector<std::string> options_of(const internal::Compilation& compilation);
+
+// Each name and text ends in a NUL.
+std::vector<SourceFile> headers_of(const internal::Compilation& compilation);
+
+}  // namespace permuted

@@ -1,0 +1,259 @@
+#include "jit/nvrtc/nvrtc.hpp"
+
+#include <fmt/format.h>
+#include <link.h>
+#include <nvrtc.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "core/base/integers.hpp"
+#include "core/base/text.hpp"
+#include "jit/nvrtc/compilation.hpp"
+#include "posix/posix.hpp"
+#include "posix/symbols.hpp"
+
+// clang-format off
+#define PERMUTED_NVRTC_FUNCTIONS(X)                                                   \
+  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
+  X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)              \
+  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcAddNameExpression) X(nvrtcGetLoweredName)
+// clang-format on
+
+namespace permuted {
+
+struct Nvrtc::Functions {
+#define PERMUTED_DECLARE(name) \
+  decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  PERMUTED_NVRTC_FUNCTIONS(PERMUTED_DECLARE)
+#undef PERMUTED_DECLARE
+};
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMaxLogBytes = 256 * kKiB;
+
+std::vector<std::string> library_candidates() {
+  if (std::string named = environment("PERMUTED_NVRTC"); !named.empty()) return {named};
+  std::vector<std::string> candidates;
+  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+    candidates.emplace_back(name);
+    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
+                                    std::string("/usr/local/cuda")}) {
+      if (root.empty()) continue;
+      for (const char* folder : {"lib64", "lib"})
+        candidates.push_back(fs::path(root) / folder / name);
+    }
+  }
+  return candidates;
+}
+
+void* open_library() {
+  std::string first_error;
+  for (const std::string& candidate : library_candidates()) {
+    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    if (first_error.empty()) first_error = dlerror();
+  }
+  fail(Code::kFailedPrecondition,
+       "NVRTC was not found ({}). Install the CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc' "
+       "and set PERMUTED_NVRTC to its libnvrtc.so.13",
+       first_error);
+}
+
+// Empty if these ELF notes hold none.
+std::string build_id_in(std::span<const unsigned char> notes) {
+  ElfW(Nhdr) note;
+  while (notes.size() >= sizeof note) {
+    std::memcpy(&note, notes.data(), sizeof note);
+    const std::size_t body = sizeof note + round_up(note.n_namesz, 4);
+    const std::size_t end = body + round_up(note.n_descsz, 4);
+    if (end > notes.size()) break;
+    if (note.n_type == NT_GNU_BUILD_ID)
+      return fmt::format("{:02x}", fmt::join(notes.subspan(body, note.n_descsz), ""));
+    notes = notes.subspan(end);
+  }
+  return "";
+}
+
+struct BuildIdSearch {
+  ElfW(Addr) base;
+  std::string id;
+};
+
+int search_library(dl_phdr_info* library, std::size_t /*size*/, void* data) {
+  auto& search = *static_cast<BuildIdSearch*>(data);
+  if (library->dlpi_addr != search.base) return 0;
+  for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+    const auto* notes = reinterpret_cast<const unsigned char*>(search.base + segment.p_vaddr);
+    search.id += build_id_in({notes, segment.p_memsz});
+  }
+  return 1;
+}
+
+// The linker's build id of the loaded library, which stays right even if its file is replaced.
+std::string build_id(const link_map& library) {
+  BuildIdSearch search{library.l_addr, ""};
+  dl_iterate_phdr(search_library, &search);
+  if (!search.id.empty()) return search.id;
+  return fmt::format("{}@{}", fs::file_size(library.l_name),
+                     fs::last_write_time(library.l_name).time_since_epoch().count());
+}
+
+// They lie beside the library's folder, except in NVIDIA's wheels for CUDA 12.
+std::string headers_beside(const fs::path& library) {
+  std::error_code ignored;
+  const fs::path root = fs::canonical(library, ignored).parent_path().parent_path();
+  for (const fs::path& folder : {root / "include", root.parent_path() / "cuda_runtime/include"}) {
+    if (fs::exists(folder / "cuda_fp16.h", ignored)) return folder;
+  }
+  return "";
+}
+
+// Only `permuted status` wants them, so a library that does not say is no error.
+std::vector<int> architectures_of(void* library) {
+  const auto count_all = reinterpret_cast<decltype(&nvrtcGetNumSupportedArchs)>(
+      dlsym(library, "nvrtcGetNumSupportedArchs"));
+  const auto list_all =
+      reinterpret_cast<decltype(&nvrtcGetSupportedArchs)>(dlsym(library, "nvrtcGetSupportedArchs"));
+  int count = 0;
+  if (count_all == nullptr || list_all == nullptr || count_all(&count) != NVRTC_SUCCESS) return {};
+  std::vector<int> numbers(count);
+  if (list_all(numbers.data()) != NVRTC_SUCCESS) return {};
+  return numbers;
+}
+
+}  // namespace
+
+// One nvrtcProgram.
+class Nvrtc::Run {
+ public:
+  Run(const Functions& api, const internal::Compilation& compilation) : api_(api) {
+    std::vector<const char*> names;
+    std::vector<const char*> texts;
+    for (const SourceFile& file : headers_of(compilation)) {
+      names.push_back(file.name.data());
+      texts.push_back(file.text.data());
+    }
+    check(api_.nvrtcCreateProgram(&program_, compilation.source().c_str(),
+                                  compilation.file_name().c_str(), static_cast<int>(names.size()),
+                                  texts.data(), names.data()));
+  }
+  ~Run() { api_.nvrtcDestroyProgram(&program_); }
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  void add_name(const std::string& name) const {
+    check(api_.nvrtcAddNameExpression(program_, name.c_str()));
+  }
+
+  [[nodiscard]] nvrtcResult compile(const std::vector<std::string>& options) const {
+    std::vector<const char*> pointers;
+    pointers.reserve(options.size());
+    for (const std::string& option : options) pointers.push_back(option.c_str());
+    return api_.nvrtcCompileProgram(program_, static_cast<int>(pointers.size()), pointers.data());
+  }
+
+  [[nodiscard]] std::string log() const {
+    std::size_t bytes = 0;
+    check(api_.nvrtcGetProgramLogSize(program_, &bytes));
+    std::string text(bytes, '\0');
+    check(api_.nvrtcGetProgramLog(program_, text.data()));
+    text = as_utf8(text.c_str());
+    if (text.size() > kMaxLogBytes) text.resize(text.rfind('\n', kMaxLogBytes - 1) + 1);
+    return text;
+  }
+
+  [[nodiscard]] std::string cubin() const {
+    std::size_t bytes = 0;
+    check(api_.nvrtcGetCUBINSize(program_, &bytes));
+    if (bytes == 0) fail(Code::kInternal, "NVRTC gave no cubin");
+    std::string image(bytes, '\0');
+    check(api_.nvrtcGetCUBIN(program_, image.data()));
+    return image;
+  }
+
+  [[nodiscard]] std::string lowered(const std::string& name) const {
+    const char* text = nullptr;
+    if (api_.nvrtcGetLoweredName(program_, name.c_str(), &text) != NVRTC_SUCCESS)
+      reject("name_expressions: {} names no kernel or device variable", in_quotes(name));
+    return text;
+  }
+
+ private:
+  void check(nvrtcResult result) const {
+    if (result != NVRTC_SUCCESS)
+      fail(Code::kInternal, "NVRTC: {}", api_.nvrtcGetErrorString(result));
+  }
+
+  const Functions& api_;
+  nvrtcProgram program_ = nullptr;
+};
+
+Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
+  void* library = open_library();
+#define PERMUTED_LOAD(name) \
+  load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
+  PERMUTED_NVRTC_FUNCTIONS(PERMUTED_LOAD)
+#undef PERMUTED_LOAD
+  int major = 0;
+  int minor = 0;
+  functions_->nvrtcVersion(&major, &minor);
+  has_own_cache_ = std::pair(major, minor) >= std::pair(12, 9);
+
+  link_map* map = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, &map);
+  // NVRTC opens this by its bare name, and so would not find the one that lies beside it.
+  const fs::path builtins =
+      fs::path(map->l_name)
+          .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  version_ = fmt::format("{}.{}", major, minor);
+  library_.set_identity(fmt::format("{} {}", version_, build_id(*map)));
+  library_.set_description(fmt::format("{} ({})", version_, as_utf8(map->l_name)));
+  library_.set_major_version(major);
+  library_.set_toolkit_headers(headers_beside(map->l_name));
+  for (const int number : architectures_of(library))
+    library_.add_architectures(fmt::format("sm_{}", number));
+}
+
+Nvrtc::~Nvrtc() = default;
+
+internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) const {
+  const Run run(*functions_, compilation);
+  for (const std::string& name : compilation.name_expressions()) run.add_name(name);
+  std::vector<std::string> options = options_of(compilation);
+  // Its own cache would duplicate ours, and makes it initialise the driver.
+  if (has_own_cache_) options.emplace_back("--no-cache");
+  const nvrtcResult result = run.compile(options);
+  const std::string log = run.log();
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY ||
+      (result != NVRTC_SUCCESS && log.find("error: out of memory") != std::string::npos))
+    throw std::bad_alloc();
+  if (result == NVRTC_ERROR_COMPILATION && compilation.is_users()) {
+    const bool lacks_file = log.find("open source file") != std::string::npos;
+    reject("source: it does not compile for {}\n{}{}", compilation.arch(), log,
+           lacks_file ? "The compiler reads no file. Name a header by a relative path in an "
+                        "include directory, or pass its text."
+                      : "");
+  }
+  if (result != NVRTC_SUCCESS) {
+    fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,
+         "NVRTC {} cannot compile for {}: {}\n{}", library_.description(), compilation.arch(),
+         functions_->nvrtcGetErrorString(result), log);
+  }
+  internal::Compiled compiled;
+  compiled.set_cubin(run.cubin());
+  for (const std::string& name : compilation.name_expressions())
+    compiled.add_lowered_names(run.lowered(name));
+  compiled.set_log(log);
+  compiled.set_label(compilation.label());
+  compiled.set_arch(compilation.arch());
+  compiled.set_nvrtc_version(version_);
+  return compiled;
+}
+
+}  // namespace permuted

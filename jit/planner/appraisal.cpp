@@ -1,0 +1,199 @@
+#include "jit/planner/appraisal.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr double kMegabyte = 1e6;
+// About what blocks can move before L2 has forgotten a line.
+constexpr double kL2Reach = 12 * kMegabyte;
+// About what hides DRAM's latency on one SM.
+constexpr double kEnoughInFlight = 32e3;
+
+double tile_fill(const ProblemClass& problem_class, const Choice& choice) {
+  double fill = window_fill(problem_class, choice.source.window) *
+                window_fill(problem_class, choice.destination.window);
+  for (int axis = 0; axis < std::ssize(choice.box); ++axis)
+    fill *= window_fill(problem_class, {{axis}, choice.box[axis], choice.box[axis]});
+  return fill;
+}
+
+}  // namespace
+
+double Run::lost_to_l2() const { return 1 - 1 / (1 + distance * distance / (kL2Reach * kL2Reach)); }
+
+Appraisal::Appraisal(const ProblemClass& of_class, const PerAxis<double>& typical_extents,
+                     const Choice& of_choice, const Tile& of_tile, const std::vector<Loop>& loops,
+                     Int blocks_per_sm)
+    : problem_class(of_class),
+      extents(typical_extents),
+      choice(of_choice),
+      tile(of_tile),
+      overlap(real(choice.destination.window.size) / real(choice.destination.window.step)),
+      fill(tile_fill(problem_class, choice) / overlap),
+      written(2 * real(problem_class.destination_element_bytes) /
+              real(problem_class.element_bytes + problem_class.destination_element_bytes)),
+      chunks(real(tile.rows.tile_bytes) * fill / kChunkBytes / written),
+      chunk_elements(real(kChunkBytes / problem_class.destination_element_bytes)),
+      loops_(loops),
+      blocks_(std::max(real(blocks_per_sm), 0.5)) {}
+
+double Appraisal::extent_of(const PerAxis<int>& axes) const {
+  double product = 1;
+  for (const int axis : axes) product *= extents[axis];
+  return product;
+}
+
+// How many indices of an axis a tile spans. `scale` shrinks its windows.
+double Appraisal::covered(int axis, double scale) const {
+  if (!choice.box.empty()) return std::min(real(choice.box[axis]), extents[axis]);
+  for (const TileSide* side : {&choice.source, &choice.destination}) {
+    if (has_axis(side->whole, axis)) return extents[axis];
+    double left = real(side->window.step) * scale;
+    for (const int member : side->window.axes) {
+      if (member == axis) return std::clamp(left, 1.0, extents[axis]);
+      left /= extents[member];
+    }
+  }
+  return 1;
+}
+
+double Appraisal::distance_to(int axis) const {
+  double bytes = chunks * kChunkBytes;
+  for (const Loop& loop : loops_) {
+    const Slot& slot = loop.slot;
+    const auto position = std::ranges::find(slot.axes, axis);
+    if (position != slot.axes.end())
+      return bytes * std::max(1.0, extent_of({slot.axes.begin(), position}) / real(slot.step));
+    bytes *= std::clamp(extent_of(slot.axes) / real(slot.step), 1.0, real(slot.limit));
+  }
+  return 0;
+}
+
+Run Appraisal::run_along(const PerAxis<int>& chain, const TileSide& side, Int element_bytes,
+                         Int pointer_alignment, Int AxisClass::*stride_multiple,
+                         double scale) const {
+  // A run that ends at a gap has no neighbour at all.
+  Run run{.bytes = real(element_bytes),
+          .distance = chain.size() < problem_class.axes.size() ? 1e3 * kL2Reach : 0};
+  PerAxis<int> inside;
+  Int bits = pointer_alignment;
+  for (const int axis : chain) {
+    const double part = covered(axis, scale);
+    run.bytes *= part;
+    inside.push_back(axis);
+    if (part >= extents[axis]) continue;
+    run.distance = distance_to(axis);
+    break;
+  }
+  const bool ends_in_window = !inside.empty() && has_axis(side.window.axes, inside.back());
+  if (ends_in_window) inside.insert(inside.end(), side.window.axes.begin(), side.window.axes.end());
+  for (int axis = 0; axis < std::ssize(problem_class.axes); ++axis) {
+    if (!has_axis(inside, axis)) bits |= problem_class.axes[axis].*stride_multiple;
+  }
+  run.alignment = real(power_of_two_in(bits | std::llround(run.bytes), kFullAlignment));
+  return run;
+}
+
+Run Appraisal::source_run(double scale) const {
+  return run_along(problem_class.source_chain, choice.source, problem_class.element_bytes,
+                   problem_class.source_alignment, &AxisClass::source_stride_multiple, scale);
+}
+
+// The length of the stretches of a destination row that start and end at no boundary.
+double Appraisal::unbroken_bytes() const {
+  const Window& window = choice.destination.window;
+  const double steps = choice.boundary_bytes > 1
+                           ? extent_of(window.axes)
+                           : real(window.step) * window_fill(problem_class, window);
+  return real(tile.rows.destination_unit_bytes) * steps;
+}
+
+// The source's bytes that are drawn into L2 in aligned units and forgotten before their turn, for
+// each byte moved. A run may find its next neighbour in time, and yet lose the one after that.
+double Appraisal::lost_spill(const Run& first, double unit) const {
+  double worst = first.spill(unit) * first.lost_to_l2();
+  double bytes = real(problem_class.element_bytes);
+  for (const int axis : problem_class.source_chain) {
+    if (bytes > 16 * unit) break;
+    if (bytes > first.bytes && covered(axis, 1) < extents[axis]) {
+      const Run longer{bytes, real(problem_class.axes[axis].source_stride_multiple),
+                       distance_to(axis)};
+      worst = std::max(worst, longer.spill(unit) * longer.lost_to_l2());
+    }
+    bytes *= extents[axis];
+  }
+  return worst;
+}
+
+double Appraisal::bytes_in_flight() const {
+  return blocks_ * real(choice.tiles_per_block) * chunks * kChunkBytes * (2 - written);
+}
+
+double Appraisal::row_edges() const {
+  if (problem_class.destination_element_bytes == kChunkBytes) return 0;
+  const double row_bytes = real(tile.rows.destination_unit_bytes * choice.destination.window.step);
+  const double blocks_with_edges =
+      choice.boundary_bytes > 1 ? std::min(1.0, 2 * row_bytes / unbroken_bytes()) : 1;
+  return blocks_with_edges * real(tile.rows.destination_rows) / chunks;
+}
+
+void Appraisal::add_reads(const CommonTerms& terms, const Run& source, Bill& bill) const {
+  bill.add(terms.source_runs, 1 / source.bytes);
+  bill.add(terms.source_spill_64, source.spill(64));
+  bill.add(terms.source_spill_128, source.spill(128));
+  bill.add(terms.source_spill_lost, lost_spill(source, 64));
+  if (choice.prefetches) {
+    bill.add(terms.prefetch_spill, source.spill(256));
+    bill.add(terms.prefetch_spill_lost, lost_spill(source, 256));
+  } else {
+    bill.add(terms.source_spill_256, source.spill(256));
+    bill.add(terms.source_unprefetched, 1);
+  }
+  bill.add(terms.source_pages_reopened, source.later_than(kMegabyte) / std::sqrt(source.bytes));
+}
+
+void Appraisal::add_writes(const CommonTerms& terms, Bill& bill) const {
+  const Run run =
+      run_along(first_axes(problem_class.destination_chain), choice.destination,
+                problem_class.destination_element_bytes, problem_class.destination_alignment,
+                &AxisClass::destination_stride_multiple, 1);
+  bill.add(terms.destination_runs, 1 / run.bytes);
+  bill.add(terms.destination_spill_128, run.spill(128));
+  bill.add(terms.destination_spill_256, run.spill(256));
+  bill.add(terms.destination_pages_reopened, run.later_than(kMegabyte) / std::sqrt(run.bytes));
+  if (const Int alignment = tile.rows.destination_alignment; alignment < kSectorBytes) {
+    bill.add(terms.split_sectors, (1 - real(alignment) / kSectorBytes) / unbroken_bytes());
+    bill.add(terms.split_sectors_lost, run.spill(kSectorBytes) * run.later_than(8 * kMegabyte));
+  }
+}
+
+void Appraisal::add_common(const CommonTerms& terms, const Run& source, const Stalls& stalls,
+                           Bill& bill) const {
+  const double tile_bytes = real(tile.rows.tile_bytes);
+  bill.add(terms.memory_base, 1);
+  add_reads(terms, source, bill);
+  add_writes(terms, bill);
+  bill.add(terms.crowding, std::log2(std::max(bytes_in_flight() / kEnoughInFlight, 1.0)));
+  bill.add(terms.chunks_per_thread, tile_bytes / kChunkBytes / real(choice.threads));
+  bill.add(terms.idle_share, 1 / fill - 1);
+  bill.add(terms.tile_size, tile_bytes / kEnoughInFlight);
+
+  const double threads = real(choice.threads) / chunks;
+  bill.add(terms.issue_threads, threads);
+  bill.add(terms.issue_loops, threads * length_of(loops_));
+
+  const double exposed = kEnoughInFlight / bytes_in_flight();
+  bill.add(terms.latency_base, exposed);
+  bill.add(terms.latency_phases, exposed * stalls.phases);
+  bill.add(terms.latency_work, exposed * stalls.work / threads);
+  bill.add(terms.latency_few_blocks, 1 / blocks_);
+}
+
+void Appraisal::add_destination_lines(const CommonTerms& terms, Bill& bill) const {
+  const Int alignment = std::max(tile.rows.destination_alignment, choice.boundary_bytes);
+  const double lines = extra_lines(tile.rows.destination_row_bytes, alignment);
+  bill.add(terms.destination_row_lines, lines);
+  bill.add(terms.passes_destination_lines, lines);
+}
+
+}  // namespace permuted

@@ -1,0 +1,93 @@
+// What the cost model can say of any tile. A strategy builds its terms from these parts.
+#pragma once
+
+#include <cmath>
+
+#include "jit/planner/plan.hpp"
+#include "jit/planner/terms.hpp"
+
+namespace permuted {
+
+inline double real(Int value) { return static_cast<double>(value); }
+double length_of(const auto& list) { return static_cast<double>(list.size()); }
+
+// The requests to L2 beyond one for each 128 bytes, from rows that start or end in mid-line.
+inline double extra_lines(Int row_bytes, Int alignment) {
+  return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes);
+}
+
+// What a tile covers of one side's contiguous axes.
+struct Run {
+  double bytes = 0;
+  double alignment = 0;  // Of its start and end.
+  double distance = 0;  // The bytes that other blocks move before the run's neighbour has its turn.
+
+  // The extra bytes, for each byte of the run, in the aligned units that it touches.
+  [[nodiscard]] double spill(double unit) const {
+    return (unit - std::min(alignment, unit)) / bytes;
+  }
+  // From 0 to 1, as the distance passes `window`.
+  [[nodiscard]] double later_than(double window) const { return distance / (distance + window); }
+  // The same for the reach of L2. A cache forgets abruptly, so this rises more steeply.
+  [[nodiscard]] double lost_to_l2() const;
+};
+
+// The work of a block that keeps its bytes from being in flight.
+struct Stalls {
+  double phases = 0;  // In which it moves no bytes in global memory.
+  double work = 0;    // Arithmetic on single elements, for each chunk.
+};
+
+class Appraisal {
+ public:
+  // `typical_extents` are those of a typical member of the Class. All must outlive this.
+  Appraisal(const ProblemClass& of_class, const PerAxis<double>& typical_extents,
+            const Choice& of_choice, const Tile& of_tile, const std::vector<Loop>& loops,
+            Int blocks_per_sm);
+
+  // `scale` shrinks the tile's windows, to give the run of a part of it.
+  [[nodiscard]] Run source_run(double scale = 1) const;
+
+  // The turns that the block's threads take over `items`, for each useful chunk.
+  [[nodiscard]] double turns(Int items) const {
+    return real(round_up(items, kWarpThreads)) / chunks;
+  }
+
+  // The destination rows that end inside a chunk, for each useful chunk.
+  [[nodiscard]] double row_edges() const;
+
+  // The terms of DRAM, of starting threads, and of latency.
+  void add_common(const CommonTerms& terms, const Run& source, const Stalls& stalls,
+                  Bill& bill) const;
+
+  // For a kernel that writes the destination row by row.
+  void add_destination_lines(const CommonTerms& terms, Bill& bill) const;
+
+  const ProblemClass& problem_class;
+  const PerAxis<double>& extents;
+  const Choice& choice;
+  const Tile& tile;
+  const double overlap;         // Above 1 if neighbouring tiles overlap.
+  const double fill;            // The share of a tile that is useful.
+  const double written;         // Chunks stored for each that is moved: 1 but for a cast.
+  const double chunks;          // Those that a typical block really moves.
+  const double chunk_elements;  // In the destination.
+
+ private:
+  [[nodiscard]] double extent_of(const PerAxis<int>& axes) const;
+  [[nodiscard]] double covered(int axis, double scale) const;
+  [[nodiscard]] double distance_to(int axis) const;
+  [[nodiscard]] Run run_along(const PerAxis<int>& chain, const TileSide& side, Int element_bytes,
+                              Int pointer_alignment, Int AxisClass::*stride_multiple,
+                              double scale) const;
+  [[nodiscard]] double unbroken_bytes() const;
+  [[nodiscard]] double lost_spill(const Run& first, double unit) const;
+  [[nodiscard]] double bytes_in_flight() const;
+  void add_reads(const CommonTerms& terms, const Run& source, Bill& bill) const;
+  void add_writes(const CommonTerms& terms, Bill& bill) const;
+
+  const std::vector<Loop>& loops_;
+  double blocks_;
+};
+
+}  // namespace permuted

@@ -1,0 +1,72 @@
+#include "jit/planner/choice.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "jit/planner/strategy.hpp"
+
+namespace permuted {
+namespace {
+
+double typical_extent(const AxisClass& axis) {
+  constexpr double kUnknownExtent = 12;
+  if (axis.max_extent != kMaxSpanBytes)
+    return std::sqrt(static_cast<double>(axis.min_extent) * static_cast<double>(axis.max_extent));
+  return axis.min_extent == 1 ? kUnknownExtent : 4.0 * static_cast<double>(axis.min_extent);
+}
+
+}  // namespace
+
+std::string_view to_string(Order order) {
+  constexpr std::array<std::string_view, 3> kNames{"destination", "source", "balanced"};
+  return kNames.at(static_cast<std::size_t>(order));
+}
+
+std::string to_string(const Choice& choice) {
+  return fmt::format("{} {}{}", choice.strategy->name(), choice.strategy->describe_tile(choice),
+                     choice.prefetches ? " prefetch" : "");
+}
+
+PerAxis<int> first_axes(std::size_t count) {
+  PerAxis<int> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Int whole_elements(const ProblemClass& problem_class, const PerAxis<int>& axes) {
+  Int product = 1;
+  for (const int axis : axes) product *= problem_class.axes[axis].min_extent;
+  return product;
+}
+
+Int group_elements(const ProblemClass& problem_class) {
+  return whole_elements(problem_class, first_axes(problem_class.stages.group_axes));
+}
+
+double typical_extent(const ProblemClass& problem_class, const PerAxis<int>& axes) {
+  double product = 1;
+  for (const int axis : axes) product *= typical_extent(problem_class.axes[axis]);
+  return product;
+}
+
+double window_fill(const ProblemClass& problem_class, const Window& window) {
+  Int multiple = 1;
+  double largest = 1;
+  bool is_exact = true;
+  for (const int index : window.axes) {
+    const AxisClass& axis = problem_class.axes[index];
+    multiple = power_of_two_in(multiple * axis.extent_multiple, kMiB);
+    largest *= static_cast<double>(axis.max_extent);
+    is_exact &= axis.is_exact();
+  }
+  const double extent = typical_extent(problem_class, window.axes);
+  const auto step = static_cast<double>(window.step);
+  if (is_exact || largest <= step) return extent / (std::ceil(extent / step) * step);
+  const auto common = static_cast<double>(power_of_two_in(window.step, multiple));
+  return extent / std::max(step, extent + (step - common) / 2);
+}
+
+}  // namespace permuted

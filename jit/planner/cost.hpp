@@ -1,0 +1,26 @@
+// Predicts a kernel's time as a multiple of a plain copy's.
+#pragma once
+
+#include "jit/planner/plan.hpp"
+#include "jit/planner/terms.hpp"
+
+namespace permuted {
+
+class CostModel {
+ public:
+  // Both must outlive the model.
+  CostModel(const ProblemClass& problem_class, const Architecture& architecture);
+
+  // From the strategy's sketch of the tile, which is quick to make.
+  [[nodiscard]] double estimate(const Choice& choice) const;
+
+  // With `items`, it also lists the terms there.
+  [[nodiscard]] double cost(const Plan& plan, std::vector<Bill::Item>* items = nullptr) const;
+
+ private:
+  const ProblemClass& problem_class_;
+  const Architecture& architecture_;
+  PerAxis<double> extents_;  // Of a typical member of the Class.
+};
+
+}  // namespace permuted

@@ -1,0 +1,92 @@
+#include "jit/planner/plan.hpp"
+
+#include "jit/planner/strategy.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr Int kRegistersPerSm = 65536;
+// The least of any architecture that we serve.
+constexpr Int kMaxBlocksPerSm = 16;
+
+// What a thread needs to compile with no spills, as measured with NVRTC 13.
+Int registers_needed(const ProblemClass& problem_class, const Choice& choice) {
+  const Int for_wide_indices = problem_class.index_bytes == 8 ? 8 : 0;
+  const Stages& stages = problem_class.stages;
+  if (!stages.changes_elements())
+    return choice.strategy->registers(problem_class, choice) + for_wide_indices;
+  const bool is_heavy = stages.works_in_double() || pairs_within_store(problem_class, choice) != 0;
+  return (is_heavy ? 56 : 40) + for_wide_indices;
+}
+
+void assign_slots(Plan& plan) {
+  std::vector<Slot>& slots = plan.recipe.slots;
+  plan.loops = plan.strategy().loops(plan.problem_class(), plan.choice);
+  plan.recipe.grid_slots = std::ssize(plan.loops);
+  slots.clear();
+  for (const Loop& loop : plan.loops) slots.push_back(loop.slot);
+
+  plan.first_slots.clear();
+  for (const PerAxis<int>& group : plan.strategy().slot_groups(plan.problem_class(), plan.choice)) {
+    plan.first_slots.push_back(std::ssize(slots));
+    for (const int axis : group) slots.push_back({.axes = {axis}});
+  }
+}
+
+}  // namespace
+
+unsigned pairs_within_store(const ProblemClass& problem_class, const Choice& choice) {
+  TrackSet varying;
+  for (const int axis : choice.strategy->axes_within_store(choice))
+    varying |= problem_class.axes[axis].tracks;
+
+  unsigned pairs = 0;
+  unsigned bit = 1;
+  for (const int track : problem_class.stages.track_pairs()) {
+    // A crop's guards only say where a row ends, so no single element needs them.
+    const bool is_crop = track >= kFirstGuardTrack && problem_class.stages.crops;
+    if (!is_crop && (varying[track - kSides] || varying[track + 1 - kSides])) pairs |= bit;
+    bit *= 2;
+  }
+  return pairs;
+}
+
+Int resident_blocks(const ProblemClass& problem_class, const Architecture& architecture,
+                    const Choice& choice, Int shared_bytes) {
+  const Int reserved_bytes = architecture.shared_bytes_per_sm - architecture.shared_bytes_per_block;
+  return std::min(
+      {architecture.threads_per_sm / choice.threads,
+       kRegistersPerSm / (registers_needed(problem_class, choice) * choice.threads),
+       architecture.shared_bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes),
+       kMaxBlocksPerSm});
+}
+
+Plan elaborate(const ProblemClass& problem_class, const Architecture& architecture,
+               const Choice& choice) {
+  const Strategy& strategy = *choice.strategy;
+  Plan plan{.choice = choice, .tile = strategy.lay_out(problem_class, choice)};
+  plan.recipe = {.problem_class = problem_class,
+                 .entry = "permuted_" + std::string(strategy.name()),
+                 .threads = choice.threads,
+                 .shared_bytes = plan.tile.shared_bytes,
+                 .tiles_per_block = choice.tiles_per_block,
+                 .maps = strategy.maps(problem_class, choice)};
+  plan.blocks_per_sm = resident_blocks(problem_class, architecture, choice, plan.tile.shared_bytes);
+  assign_slots(plan);
+  return plan;
+}
+
+Plan reordered(Plan plan, Order order, Int group) {
+  plan.choice.order = order;
+  plan.choice.group = group;
+  assign_slots(plan);
+  return plan;
+}
+
+Plan with_prefetching(Plan plan, bool prefetches) {
+  plan.choice.prefetches = prefetches;
+  plan.recipe.maps = plan.strategy().maps(plan.problem_class(), plan.choice);
+  return plan;
+}
+
+}  // namespace permuted

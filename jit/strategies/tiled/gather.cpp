@@ -1,0 +1,285 @@
+#include "jit/strategies/tiled/gather.hpp"
+
+#include <array>
+#include <numeric>
+
+#include "jit/planner/appraisal.hpp"
+
+namespace permuted::strategies::tiled {
+namespace {
+
+constexpr Int kBankRowBytes = 128;  // 32 banks of 4 bytes: what shared memory serves in one pass.
+constexpr Int kMaxChunksPerItem = 8;
+constexpr Int kPlaceBytes = 4;
+
+// The planner calls this often, and 32-bit division is the quicker.
+std::uint32_t narrow_offset_at(const Modes& modes, std::uint32_t index) {
+  std::uint32_t offset = 0;
+  for (const Mode& mode : modes) {
+    offset +=
+        index % static_cast<std::uint32_t>(mode.extent) * static_cast<std::uint32_t>(mode.stride);
+    index /= static_cast<std::uint32_t>(mode.extent);
+  }
+  return offset;
+}
+
+// The step of `axis` in a dense array over `axes`, or zero if it is not one of them.
+Int stride_among(const ProblemClass& problem_class, const PerAxis<int>& axes, int axis) {
+  Int stride = 1;
+  for (const int inner : axes) {
+    if (inner == axis) return stride;
+    stride *= problem_class.axes[inner].min_extent;
+  }
+  return 0;
+}
+
+// Whether a table of places saves more work than it takes. Places are dear where elements are
+// narrow, and many rows each have a shift of their own.
+bool should_tabulate(const ProblemClass& problem_class, const TileRows& rows,
+                     const Gather& gather) {
+  const std::size_t modes = gather.source_row_of_position.size() + gather.byte_of_position.size();
+  const bool are_dear = problem_class.destination_element_bytes <= 2 && rows.realigns_source &&
+                        (rows.source_rows > 4 || modes > 2);
+  return problem_class.size == SizeClass::kLarge && are_dear && gather.threads_across >= 3 &&
+         gather.segment_elements * kPlaceBytes * 3 <= rows.tile_bytes;
+}
+
+// What one thread of a warp reads, before padding.
+struct ThreadRead {
+  std::uint32_t row;
+  std::uint32_t position_byte;
+  std::uint32_t segment_byte;
+};
+using WarpRead = std::array<ThreadRead, kWarpThreads>;
+
+class GatherPlanner {
+ public:
+  GatherPlanner(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows)
+      : problem_class_(problem_class),
+        choice_(choice),
+        rows_(rows),
+        chunk_elements_(kChunkBytes / problem_class.destination_element_bytes) {}
+
+  Gather plan() {
+    for (const Int steps : segment_lengths()) {
+      Gather gather = describe_segments(steps);
+      const Int chunks = ceil_div(gather.segment_elements, chunk_elements_);
+      const Int segments = rows_.destination_rows * choice_.destination.window.size / steps;
+      spread_threads(gather, chunks, segments);
+      for (Int along = chunks; along >= 1; --along) {
+        if (chunks % along != 0 || (along > kWarpThreads / 2 && along != chunks)) continue;
+        gather.threads_along = along;
+        try_paddings(gather, chunks, steps);
+      }
+    }
+    place_buffers(best_);
+    return best_;
+  }
+
+ private:
+  // In steps of the destination's window. Only a shared window can be cut, since only there does a
+  // step stay within the same source rows.
+  [[nodiscard]] PerAxis<Int> segment_lengths() const {
+    const Int size = choice_.destination.window.size;
+    PerAxis<Int> lengths;
+    if (choice_.shares_window) {
+      for (Int bytes = kBankRowBytes * 2; bytes >= kChunkBytes && lengths.size() < 2; bytes /= 2) {
+        const Int steps = bytes / power_of_two_in(rows_.destination_unit_bytes, bytes);
+        const bool is_new = lengths.empty() || lengths.back() != steps;
+        if (size % steps == 0 && is_new && size / steps * rows_.destination_rows >= 4)
+          lengths.push_back(steps);
+      }
+    }
+    if (lengths.empty()) lengths.push_back(size);
+    return lengths;
+  }
+
+  [[nodiscard]] Gather describe_segments(Int steps) const {
+    const PerAxis<int> row_axes = only_in(choice_.destination, choice_.source);
+    const auto byte_stride = [&](int axis) {
+      return stride_among(problem_class_, choice_.source.whole, axis) *
+             problem_class_.element_bytes * problem_class_.source_step;
+    };
+    Gather gather;
+    gather.segment_elements =
+        rows_.destination_unit_bytes / problem_class_.destination_element_bytes * steps;
+    for (const int axis : choice_.destination.whole) {
+      const Int extent = problem_class_.axes[axis].min_extent;
+      append(gather.source_row_of_position, {extent, stride_among(problem_class_, row_axes, axis)});
+      append(gather.byte_of_position, {extent, byte_stride(axis)});
+    }
+    if (choice_.shares_window) {
+      append(gather.byte_of_position, {steps, rows_.source_unit_bytes});
+    } else {
+      append(gather.source_row_of_position, {steps, whole_elements(problem_class_, row_axes)});
+    }
+    for (const int axis : only_in(choice_.source, choice_.destination)) {
+      append(gather.byte_of_segment, {problem_class_.axes[axis].min_extent, byte_stride(axis)});
+    }
+    append(gather.byte_of_segment, {choice_.source.window.size, rows_.source_unit_bytes});
+    append(gather.byte_of_segment,
+           {choice_.destination.window.size / steps, steps * rows_.source_unit_bytes});
+    return gather;
+  }
+
+  // More chunks an item spread the cost of finding its places; fewer keep more threads busy.
+  void spread_threads(Gather& gather, Int chunks, Int segments) const {
+    double least = std::numeric_limits<double>::max();
+    for (Int each = 1; each <= std::min(segments, kMaxChunksPerItem); ++each) {
+      const Int across = ceil_div(segments, each);
+      const Int turns = round_up(chunks * across, kWarpThreads);
+      const Int rounds = ceil_div(chunks * across, choice_.threads);
+      const Int per_item = ceil_div(segments, across);
+      const auto work = static_cast<double>((turns + rounds * choice_.threads) * (per_item + 1));
+      if (work >= least) continue;
+      least = work;
+      gather.threads_across = across;
+      gather.chunks_per_item = static_cast<double>(segments) / static_cast<double>(across);
+      gather.busy_share = static_cast<double>(chunks * segments) /
+                          static_cast<double>(rounds * choice_.threads * per_item);
+    }
+  }
+
+  [[nodiscard]] WarpRead warp_read(const Gather& gather, Int chunks, Int warp, Int element) const {
+    const Int along = gather.threads_along;
+    const Int across = gather.threads_across;
+    WarpRead reads{};
+    for (Int lane = 0; lane < kWarpThreads; ++lane) {
+      const Int item = (warp * kWarpThreads + lane) % (chunks * across);
+      const Int chunk = item % along + item / (along * across) * along;
+      const auto position = static_cast<std::uint32_t>(chunk * chunk_elements_ + element);
+      reads.at(lane) = {narrow_offset_at(gather.source_row_of_position, position),
+                        narrow_offset_at(gather.byte_of_position, position),
+                        narrow_offset_at(gather.byte_of_segment,
+                                         static_cast<std::uint32_t>(item / along % across))};
+    }
+    return reads;
+  }
+
+  // A warp's read takes as many passes as the busiest bank has different words.
+  [[nodiscard]] double conflict_ways(const WarpRead& reads, const Padding& padding) const {
+    const auto word_bytes =
+        static_cast<std::uint32_t>(std::max<Int>(problem_class_.element_bytes, 4));
+    const std::uint32_t banks = kBankRowBytes / word_bytes;
+    const auto period = static_cast<std::uint32_t>(padding.bytes_per_pad);
+    std::array<std::uint32_t, kWarpThreads> words{};
+    std::array<int, kWarpThreads> load{};
+    // Wide reads are served a part of the warp at a time. The first part stands for all.
+    for (std::uint32_t lane = 0; lane < banks; ++lane) {
+      const auto [row, position_byte, segment_byte] = reads[lane];
+      std::uint32_t pads = row / static_cast<std::uint32_t>(padding.rows_per_pad);
+      if (period != 0) pads += position_byte / period + segment_byte / period;
+      // Real shifts depend on run-time strides. An odd pitch stands in for them.
+      const auto shift = static_cast<std::uint32_t>(
+          rows_.realigns_source ? row * 3 * rows_.source_alignment % kChunkBytes : 0);
+      const auto address =
+          row * padding.pitch + pads * kChunkBytes + shift + position_byte + segment_byte;
+      const std::uint32_t word = words[lane] = static_cast<std::uint32_t>(address) / word_bytes;
+      if (std::find(words.begin(), words.begin() + lane, word) == words.begin() + lane)
+        ++load[word & (banks - 1)];
+    }
+    return *std::ranges::max_element(load);
+  }
+
+  [[nodiscard]] boost::container::small_vector<Padding, 32> paddings(Int steps) const {
+    boost::container::small_vector<Padding, 32> found;
+    PerAxis<Int> periods{0};
+    // Padding within a row must fall between segments, and cannot follow a run-time shift.
+    if (choice_.shares_window && !rows_.realigns_source) {
+      for (const Int units : {chunk_elements_, steps}) {
+        const Int bytes = units * rows_.source_unit_bytes;
+        if (steps % units == 0 && bytes % kChunkBytes == 0 && bytes >= 4 * kChunkBytes)
+          periods.push_back(bytes);
+      }
+    }
+    for (const Int period : periods) {
+      const Int bytes = rows_.fetch_chunks * kChunkBytes;
+      const Int pitch = bytes + (period == 0 ? 0 : bytes / period * kChunkBytes);
+      found.push_back({pitch, rows_.source_rows, period});
+      for (Int rows = 16; rows >= 1; rows /= 2) {
+        if (rows < rows_.source_rows) found.push_back({pitch, rows, period});
+      }
+      if (rows_.source_rows > 1 && pitch >= 2 * kBankRowBytes)
+        found.push_back({pitch + kChunkBytes, 1, period});
+    }
+    return found;
+  }
+
+  // The passes that the gathered chunks of a warp take on their way out, beyond the usual four.
+  [[nodiscard]] double extra_store_passes(const Gather& gather, Int chunks) const {
+    const Int along = gather.threads_along;
+    if (rows_.realigns_destination) return along == 1 || along % 8 == 0 ? 0 : 2;
+    if (along == chunks || along % 8 == 0) return 0;
+    // Short stretches make more requests of L2, and an odd one splits sectors.
+    return along % 2 == 1 ? 200.0 / static_cast<double>(along) : 48.0 / static_cast<double>(along);
+  }
+
+  void try_paddings(Gather& gather, Int chunks, Int steps) {
+    const auto elements = static_cast<double>(chunk_elements_);
+    const double least_passes = std::max(elements, 4.0);
+    const double fixed = extra_store_passes(gather, chunks) +
+                         least_passes * (1 / gather.busy_share + 1 / gather.chunks_per_item);
+    if (fixed + least_passes >= best_score_) return;
+    const WarpRead first = warp_read(gather, chunks, 0, 0);
+    const WarpRead later = warp_read(gather, chunks, 1, chunk_elements_ - 1);
+    for (const Padding& padding : paddings(steps)) {
+      const double ways = (conflict_ways(first, padding) + conflict_ways(later, padding)) / 2;
+      const double growth =
+          static_cast<double>(buffer_bytes(padding)) / static_cast<double>(rows_.fetched_bytes());
+      const double score = fixed + least_passes * ways + 16 * (growth - 1);
+      if (score >= best_score_) continue;
+      best_score_ = score;
+      best_ = gather;
+      best_.padding = padding;
+      best_.conflict_ways = ways;
+      if (ways == 1) return;
+    }
+  }
+
+  [[nodiscard]] Int buffer_bytes(const Padding& padding) const {
+    return rows_.source_rows * padding.pitch +
+           (rows_.source_rows - 1) / padding.rows_per_pad * kChunkBytes;
+  }
+
+  void place_buffers(Gather& gather) const {
+    gather.tabulates_places = should_tabulate(problem_class_, rows_, gather);
+    const Int shift_bytes = rows_.realigns_source ? round_up(rows_.source_rows, kChunkBytes) : 0;
+    const Int place_bytes = round_up(gather.segment_elements, chunk_elements_) * kPlaceBytes;
+    gather.table_offset = buffer_bytes(gather.padding);
+    gather.store_offset =
+        gather.table_offset + (gather.tabulates_places ? place_bytes : shift_bytes);
+    gather.shared_bytes = gather.store_offset + rows_.store_buffer_bytes();
+  }
+
+  const ProblemClass& problem_class_;
+  const Choice& choice_;
+  const TileRows& rows_;
+  Int chunk_elements_;
+  Gather best_;
+  double best_score_ = std::numeric_limits<double>::max();
+};
+
+}  // namespace
+
+Gather guess_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows) {
+  Gather gather{.threads_along = 8,
+                .shared_bytes = rows.fetched_bytes() + rows.store_buffer_bytes()};
+  gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
+  const Int size = choice.destination.window.size;
+  const Int shortest = units_in_whole_chunks(rows.destination_unit_bytes);
+  const Int steps = choice.shares_window && size % shortest == 0 ? shortest : size;
+  const double segments = real(rows.destination_rows * (size / steps));
+  gather.chunks_per_item =
+      std::clamp(real(rows.tile_bytes) / kChunkBytes / real(choice.threads), 1.0, segments);
+  gather.segment_elements =
+      rows.destination_unit_bytes * steps / problem_class.destination_element_bytes;
+  gather.threads_across = std::llround(segments / gather.chunks_per_item);
+  gather.tabulates_places = should_tabulate(problem_class, rows, gather);
+  return gather;
+}
+
+Gather plan_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows) {
+  return GatherPlanner(problem_class, choice, rows).plan();
+}
+
+}  // namespace permuted::strategies::tiled

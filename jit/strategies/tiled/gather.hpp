@@ -1,0 +1,44 @@
+// Plans the tiled kernel's use of shared memory: where rows lie, and which thread reads what.
+#pragma once
+
+#include <vector>
+
+#include "jit/planner/tile_rows.hpp"
+
+namespace permuted::strategies::tiled {
+
+// One chunk of padding follows every `rows_per_pad` rows, and every `bytes_per_pad` within a row.
+struct Padding {
+  Int pitch = 0;
+  Int rows_per_pad = 0;
+  Int bytes_per_pad = 0;  // Zero for none.
+};
+
+// The fields mirror the constants that kernels_templates/strategies/tiled.cuh reads.
+struct Gather {
+  Int segment_elements = 0;
+  Modes source_row_of_position;
+  Modes byte_of_position;
+  Modes byte_of_segment;
+  Int threads_along = 0;
+  Int threads_across = 0;
+  Padding padding;
+
+  // A table holds the place of each position in a segment, or else the shift of each source row.
+  bool tabulates_places = false;
+  Int table_offset = 0;
+  Int store_offset = 0;
+  Int shared_bytes = 0;
+
+  double conflict_ways = 1;  // The mean passes that one read of a warp takes.
+  double busy_share = 1;     // Of the threads' turns, those that have a chunk to gather.
+  double chunks_per_item = 1;
+};
+
+// What plan_gather() usually achieves, at far less cost.
+Gather guess_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows);
+
+// Tries paddings and thread arrangements, and keeps the one with the fewest simulated conflicts.
+Gather plan_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows);
+
+}  // namespace permuted::strategies::tiled

@@ -1,0 +1,174 @@
+// For a contiguous axis on each side. A block moves one tile through shared memory in aligned
+// 16-byte chunks, and realigns it there.
+#include <fmt/core.h>
+
+#include "jit/codegen/constants.hpp"
+#include "jit/planner/rules.hpp"
+#include "jit/planner/windowed.hpp"
+#include "jit/strategies/instance.hpp"
+#include "jit/strategies/tiled/candidates.hpp"
+#include "jit/strategies/tiled/terms.hpp"
+
+namespace permuted::strategies {
+namespace tiled {
+namespace {
+
+enum SlotGroup {
+  kSourceRowSlots = WindowedStrategy::kFurtherSlots,
+  kDestinationRowSlots,
+  kDestinationUnitSlots,
+};
+
+const Gather& gather_of(const Tile& tile) { return std::any_cast<const Gather&>(tile.details); }
+
+Tile tile_with(decltype(&plan_gather) make_gather, const ProblemClass& problem_class,
+               const Choice& choice) {
+  const TileRows rows = rows_of(problem_class, choice);
+  Gather gather = make_gather(problem_class, choice, rows);
+  return {.rows = rows, .shared_bytes = gather.shared_bytes, .details = std::move(gather)};
+}
+
+// The destination's whole axes, if further tracks must be found along them.
+PerAxis<int> unit_axes(const ProblemClass& problem_class, const Choice& choice) {
+  return problem_class.stages.track_pairs().empty() ? PerAxis<int>() : choice.destination.whole;
+}
+
+void add_rows(Constants& constants, const Plan& plan) {
+  const auto whole_axes = [&](std::string_view name, SlotGroup group, const PerAxis<int>& axes) {
+    PerAxis<Int> arguments{plan.first_slots[group]};
+    for (const int axis : axes) arguments.push_back(plan.problem_class().axes[axis].min_extent);
+    constants.type(name, "WholeAxes", arguments);
+  };
+  const Choice& choice = plan.choice;
+  whole_axes("SourceRowAxes", kSourceRowSlots, only_in(choice.destination, choice.source));
+  whole_axes("DestinationRowAxes", kDestinationRowSlots,
+             only_in(choice.source, choice.destination));
+  whole_axes("DestinationUnitAxes", kDestinationUnitSlots, unit_axes(plan.problem_class(), choice));
+  constants.number("kBoundaryBytes", choice.boundary_bytes);
+  constants.flag("kPrefetches", choice.prefetches);
+  constants.flag("kSharedWindow", choice.shares_window);
+  constants.number("kSourceUnitBytes", plan.tile.rows.source_unit_bytes);
+  constants.number("kDestinationUnitBytes", plan.tile.rows.destination_unit_bytes);
+  constants.flag("kRealignsSource", plan.tile.rows.realigns_source);
+  constants.flag("kRealignsDestination", plan.tile.rows.realigns_destination);
+  constants.number("kFetchChunks", plan.tile.rows.fetch_chunks);
+  constants.number("kStoreChunks",
+                   plan.tile.rows.realigns_destination ? plan.tile.rows.store_chunks : 0);
+  constants.number("kStorePitch", plan.tile.rows.store_pitch());
+}
+
+void add_gather(Constants& constants, const Gather& gather) {
+  constants.number("kSegmentElements", gather.segment_elements);
+  constants.layout("SourceRowOfPosition", gather.source_row_of_position);
+  constants.layout("ByteOfPosition", gather.byte_of_position);
+  constants.layout("ByteOfSegment", gather.byte_of_segment);
+  constants.number("kThreadsAlongSegment", gather.threads_along);
+  constants.number("kThreadsAcrossSegments", gather.threads_across);
+  constants.number("kFetchPitch", gather.padding.pitch);
+  constants.number("kRowsPerPad", gather.padding.rows_per_pad);
+  constants.number("kBytesPerPad", gather.padding.bytes_per_pad);
+  constants.flag("kTabulatesPlaces", gather.tabulates_places);
+  constants.number("kTableOffset", gather.table_offset);
+  constants.number("kStoreOffset", gather.store_offset);
+}
+
+std::vector<std::string> explain(const Plan& plan) {
+  const TileRows& rows = plan.tile.rows;
+  const Padding& padding = gather_of(plan.tile).padding;
+  const auto alignment = [](bool realigns) {
+    return realigns ? "realigned in shared memory" : "aligned";
+  };
+  return {
+      fmt::format("reads {} rows of {} bytes, {}", rows.source_rows, rows.source_row_bytes,
+                  alignment(rows.realigns_source)),
+      fmt::format(
+          "writes {} rows of {} bytes, {}{}", rows.destination_rows, rows.destination_row_bytes,
+          alignment(rows.realigns_destination),
+          plan.choice.boundary_bytes > 1 ? "; tiles overlap so that no sector is split" : ""),
+      fmt::format("shared rows are {} bytes apart{}{}; {:.1f}-way bank conflicts", padding.pitch,
+                  padding.rows_per_pad < rows.source_rows
+                      ? fmt::format(", padded every {} rows", padding.rows_per_pad)
+                      : "",
+                  padding.bytes_per_pad > 0
+                      ? fmt::format(", padded every {} bytes", padding.bytes_per_pad)
+                      : "",
+                  gather_of(plan.tile).conflict_ways)};
+}
+
+}  // namespace
+}  // namespace tiled
+
+class Tiled : public WindowedStrategy {
+ public:
+  Tiled() : WindowedStrategy({.name = "tiled", .can_prefetch = true, .tuned_plans = 18}) {}
+
+  [[nodiscard]] std::optional<std::string> why_not(
+      const ProblemClass& problem_class, const Architecture& /*architecture*/) const override {
+    return why_no_chunks(problem_class);
+  }
+
+  void list_choices(const ProblemClass& problem_class, const ChoiceSink& sink) const override {
+    tiled::list_tiles(*this, problem_class, sink);
+  }
+
+  [[nodiscard]] PerAxis<Int> thread_counts(const ProblemClass& problem_class,
+                                           const Choice& choice) const override {
+    const Int chunks = rows_of(problem_class, choice).tile_bytes / kChunkBytes;
+    PerAxis<Int> counts;
+    for (const Int per_thread : {2, 3, 4}) {
+      const Int threads = threads_for(chunks, per_thread);
+      if (counts.empty() || counts.back() != threads) counts.push_back(threads);
+    }
+    return counts;
+  }
+
+  [[nodiscard]] Tile lay_out(const ProblemClass& problem_class,
+                             const Choice& choice) const override {
+    return tiled::tile_with(tiled::plan_gather, problem_class, choice);
+  }
+
+  [[nodiscard]] Tile sketch(const ProblemClass& problem_class,
+                            const Choice& choice) const override {
+    return tiled::tile_with(tiled::guess_gather, problem_class, choice);
+  }
+
+  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass& problem_class,
+                                                      const Choice& choice) const override {
+    std::vector<PerAxis<int>> groups = WindowedStrategy::slot_groups(problem_class, choice);
+    groups.insert(groups.end(), {only_in(choice.destination, choice.source),
+                                 only_in(choice.source, choice.destination),
+                                 tiled::unit_axes(problem_class, choice)});
+    return groups;
+  }
+
+  // A chunk may hold any part of a destination row.
+  [[nodiscard]] PerAxis<int> axes_within_store(const Choice& choice) const override {
+    const TileSide& row = choice.destination;
+    PerAxis<int> axes{0};
+    axes.insert(axes.end(), row.whole.begin(), row.whole.end());
+    axes.insert(axes.end(), row.window.axes.begin(), row.window.axes.end());
+    return axes;
+  }
+
+  [[nodiscard]] Int registers(const ProblemClass& problem_class, const Choice&) const override {
+    return problem_class.element_bytes == 1 ? 40 : 32;
+  }
+
+  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
+    tiled::add_terms(appraisal, tiled::gather_of(appraisal.tile), bill);
+  }
+
+  void add_constants(const Plan& plan, Constants& constants) const override {
+    WindowedStrategy::add_constants(plan, constants);
+    tiled::add_rows(constants, plan);
+    tiled::add_gather(constants, tiled::gather_of(plan.tile));
+  }
+
+  [[nodiscard]] std::vector<std::string> explain(const Plan& plan) const override {
+    return tiled::explain(plan);
+  }
+};
+
+template const Strategy* instance_of<Tiled>();
+
+}  // namespace permuted::strategies

@@ -1,0 +1,51 @@
+// Finding a block's page, and its tensor in a list. Blocks count through the tiles of a page, then
+// through the pages, then through the tensors.
+#pragma once
+
+#include "common/geometry.cuh"
+
+namespace permuted::device {
+
+template <class Pointer, U32 kCapacity>
+struct PointerList {
+  Pointer items[kCapacity];
+};
+
+// With no indices, which is a width of zero, the pages go in order.
+template <U32 kIndexBytes>
+struct PageIndices {
+  static_assert(kIndexBytes == 0 || kIndexBytes == 4 || kIndexBytes == 8);
+
+  static PERMUTED_INLINE I64 at(const Byte* indices, U32 position) {
+    if constexpr (kIndexBytes == 0) return position;
+    return kIndexBytes == 4 ? reinterpret_cast<const int*>(indices)[position]
+                            : reinterpret_cast<const I64*>(indices)[position];
+  }
+};
+
+PERMUTED_INLINE U32 tensor_of_block(const StageValues& values) {
+  return static_cast<U32>(get_group_id(0)) /
+         static_cast<U32>(values.tiles_per_page * values.pages.count);
+}
+
+// Moves the pointers to this block's page. Returns false if an index says to skip it.
+template <class Plan>
+PERMUTED_INLINE bool turn_to_page(Tensors<Plan>& tensors, const Byte* source_pages,
+                                  const Byte* destination_pages) {
+  if constexpr (!Plan::kHasPages) return true;
+  const PageAxis& pages = tensors.values->pages;
+  const auto tiles = static_cast<U32>(tensors.values->tiles_per_page);
+  const U32 position = tensors.tile / tiles % static_cast<U32>(pages.count);
+  const I64 from = Plan::SourcePages::at(source_pages, position);
+  const I64 to = Plan::kInPlace ? from : Plan::DestinationPages::at(destination_pages, position);
+  if (from < 0 || from >= pages.extents[kSource] || to < 0 || to >= pages.extents[kDestination])
+    return false;
+  tensors.tile %= tiles;
+  tensors.source += from * pages.strides[kSource];
+  tensors.destination += to * pages.strides[kDestination];
+  PERMUTED_UNROLL
+  for (int i = 0; i < kFactors; ++i) tensors.factors[i] += from * pages.strides[kSides + i];
+  return true;
+}
+
+}  // namespace permuted::device

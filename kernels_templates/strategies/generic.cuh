@@ -1,0 +1,119 @@
+// The kernel that is right for any strides. It is also the quickest to start, so small tensors use
+// it. A tile is a stretch of the elements, in the destination's order over all axes:
+//
+//   tile     [ vector 0 | vector 1 | vector 2 | .. | vector kThreads | .. ]
+//   thread        0          1          2                  0
+//
+// A thread decodes its vector's index, loads the elements one by one, and stores them at once.
+#pragma once
+
+#include "common/constants.cuh"
+
+namespace permuted::device {
+
+// The destination's window is the tile. The source has none.
+struct GenericConstants : WindowConstants {
+  static const U32 kElementsPerStore;  // Of a vector: 1, or as many as fill an aligned chunk.
+  static const bool kKnowsSourceStep;  // Whether the next constant holds. If not, a slot says it.
+  static const int kSourceStepBytes;   // Between the sources of neighbours in a vector.
+};
+
+template <class Plan>
+class Generic {
+  using Index = typename Plan::Index;
+  using Elements = typename Plan::DestinationWindow;
+  static constexpr U32 kThreads = Plan::kThreads;
+  static constexpr U32 kVector = Plan::kElementsPerStore;
+  static constexpr U32 kVectorBytes = kVector * Plan::kDestinationElementBytes;
+  static constexpr U32 kStores = Elements::kSize / kVector;
+
+  static_assert(kHasSoundConstants<Plan>);
+  static_assert(kVector == 1 || kVectorBytes == kChunkBytes, "a store is an element or a chunk");
+  static_assert(Elements::kSize % kVector == 0, "a tile is whole vectors");
+  static_assert(!Plan::kCrops || kVector == 1, "a crop may end at any element");
+
+ public:
+  PERMUTED_INLINE explicit Generic(const Tensors<Plan>& tensors)
+      : tensors_(tensors),
+        corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
+        left_(Elements::inside(tensors.geometry, corner_.destination_start)) {}
+
+  // All loads go out before the first store waits for one.
+  PERMUTED_INLINE void run() const {
+    Bits<kVectorBytes> values[ceil_div(kStores, kThreads)];
+    Place places[ceil_div(kStores, kThreads)];
+    for_each_item<kStores, kThreads>([&](U32 item, U32 round) {
+      places[round] = locate(item);
+      if (places[round].is_inside) values[round] = load(places[round]);
+    });
+    for_each_item<kStores, kThreads>([&](U32, U32 round) {
+      if (places[round].is_inside)
+        store_global(tensors_.destination_at(places[round].offsets.destination), values[round]);
+    });
+  }
+
+  // The block reads all of its elements before it overwrites any.
+  PERMUTED_INLINE void run_in_place() const {
+    for_each_item_rolled<kStores, kThreads>([&](U32 item) {
+      if (const Place place = locate(item); place.is_inside)
+        shared::store(item * kVectorBytes, load(place));
+    });
+    barrier();
+    for_each_item_rolled<kStores, kThreads>([&](U32 item) {
+      if (const Place place = locate(item); place.is_inside)
+        store_global(tensors_.destination_at(place.offsets.destination),
+                     shared::load<kVectorBytes>(item * kVectorBytes));
+    });
+  }
+
+ private:
+  struct Place {
+    Offsets<Index> offsets;
+    Tracks<Plan> tracks;
+    bool is_inside;
+  };
+
+  PERMUTED_INLINE Place locate(U32 item) const {
+    const auto offsets_in = [&](const auto& geometry) {
+      return geometry.origin + Elements::at(geometry, corner_.destination_start + item * kVector);
+    };
+    const auto tracks = Tracks<Plan>::of(tensors_, offsets_in);
+    return {offsets_in(tensors_.geometry), tracks,
+            item * kVector < left_ && (!Plan::kCrops || tracks.room(tensors_) > 0)};
+  }
+
+  PERMUTED_INLINE Bits<kVectorBytes> load(const Place& place) const {
+    const auto step_in = [](const auto& geometry) {
+      return geometry.slots[Elements::kInnerSlot].stride;
+    };
+    const Index step = Plan::kKnowsSourceStep ? static_cast<Index>(Plan::kSourceStepBytes)
+                                              : step_in(tensors_.geometry).source;
+    return convert_and_pack<kVector>(
+        tensors_,
+        [&](U32 i) {
+          return load_global<Plan::kElementBytes>(
+              tensors_.source_at(place.offsets.source + i * step));
+        },
+        [&](U32 i) {
+          return place.tracks + Tracks<Plan>::of(
+                                    tensors_,
+                                    [&](const auto& geometry) { return step_in(geometry) * i; },
+                                    Plan::kPairsWithinStore);
+        });
+  }
+
+  const Tensors<Plan>& tensors_;
+  const Corner<Index> corner_;
+  const U32 left_;
+};
+
+template <class Plan>
+PERMUTED_INLINE void run_generic(const Tensors<Plan>& tensors) {
+  if constexpr (Plan::kInPlace) {
+    Generic<Plan>(tensors).run_in_place();
+  } else {
+    Generic<Plan>(tensors).run();
+  }
+}
+
+}  // namespace permuted::device

@@ -1,0 +1,417 @@
+// The tiled permute. A block moves one tile through shared memory, and touches global memory only
+// in aligned 16-byte chunks, at any rank, pitch or pointer.
+//
+//        a source row: whole axes x the source window
+//        <------------------------------>
+//       +--+--+--+--+--+--+--+--+--+--+--+   ^
+//       |  |  |  |  |##|  |  |  |  |  |  |   |  a destination row:
+//       |  |  |  |  |##|  |  |  |  |  |  |   |  whole axes x the destination window
+//       |  |  |  |  |##|  |  |  |  |  |  |   |
+//       +--+--+--+--+--+--+--+--+--+--+--+   v
+//
+// Each row is contiguous on its own side. A row's whole axes are its "unit".
+//
+//   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
+//               lands a few bytes late; that shift is noted in a table.
+//   2. gather   Threads pick single elements and pack them into chunks of destination rows.
+//               On the way they pass the stages, if there are any: scale, cast and padding.
+//   3. store    Aligned rows go straight out. Others are realigned through the store buffer.
+//               Tiles then overlap a little, so that each sector is written by one block.
+//
+//   shared memory    [ fetched source rows | table | store buffer ]
+//                    0                     ^       ^ kStoreOffset
+//                                          kTableOffset
+#pragma once
+
+#include "common/constants.cuh"
+
+namespace permuted::device {
+
+struct TiledConstants : WindowConstants {
+  // The shape of the tile. Each of these three is WholeAxes.
+  struct SourceRowAxes;             // With the destination's window, they count the source rows.
+  struct DestinationRowAxes;        // With the source's window, they count the destination rows.
+  struct DestinationUnitAxes;       // A destination unit's axes, if there are further tracks.
+  static const bool kSharedWindow;  // The destination's window runs along source rows too.
+  static const U32 kSourceUnitBytes;
+  static const U32 kDestinationUnitBytes;
+
+  // The fetch.
+  static const bool kPrefetches;      // Each read draws 256 bytes into L2.
+  static const bool kRealignsSource;  // Source rows may start or end inside a chunk.
+  static const U32 kFetchChunks;      // Enough to cover a source row at any shift.
+  static const U32 kFetchPitch;       // From one row to the next in shared memory, in bytes.
+  static const U32 kRowsPerPad;       // A chunk of padding follows this many rows,
+  static const U32 kBytesPerPad;      // and this many bytes within a row, unless that is zero.
+
+  // The gather. It cuts destination rows into equal segments. The three types are StaticLayouts.
+  static const U32 kSegmentElements;
+  struct SourceRowOfPosition;  // From a position in a segment to the source row that holds it,
+  struct ByteOfPosition;       // and to its byte in that row, for the first segment.
+  struct ByteOfSegment;        // What another segment adds to that byte.
+  static const U32 kThreadsAlongSegment;    // Neighbouring threads that take neighbouring chunks.
+  static const U32 kThreadsAcrossSegments;  // Threads that take the same chunk of other segments.
+  static const bool kTabulatesPlaces;  // The table holds each position's place, not rows' shifts.
+  static const U32 kTableOffset;
+
+  // The store.
+  static const bool kRealignsDestination;  // Destination rows may start or end inside a chunk.
+  static const U32 kBoundaryBytes;  // Blocks meet at destination addresses that are its multiples.
+  static const U32 kStoreChunks;    // Enough to cover a block's share of a row, in whole sectors.
+  static const U32 kStoreOffset;
+  static const U32 kStorePitch;  // From one row of the store buffer to the next, in bytes.
+};
+
+template <class Plan>
+class Tiled {
+  using Index = typename Plan::Index;
+  using SourceWindow = typename Plan::SourceWindow;
+  using DestinationWindow = typename Plan::DestinationWindow;
+  using SourceRowAxes = typename Plan::SourceRowAxes;
+  using DestinationRowAxes = typename Plan::DestinationRowAxes;
+
+  static constexpr U32 kThreads = Plan::kThreads;
+  static constexpr U32 kSourceBytes = Plan::kElementBytes;
+  static constexpr U32 kElementBytes = Plan::kDestinationElementBytes;
+  static constexpr U32 kChunkElements = kChunkBytes / kElementBytes;
+  static constexpr U32 kSegmentChunks = ceil_div(Plan::kSegmentElements, kChunkElements);
+  static constexpr U32 kSourceRows =
+      SourceRowAxes::kSize * (Plan::kSharedWindow ? 1 : DestinationWindow::kSize);
+  static constexpr U32 kDestinationRows = DestinationRowAxes::kSize * SourceWindow::kSize;
+  static constexpr U32 kDestinationRowBytes =
+      Plan::kDestinationUnitBytes * DestinationWindow::kSize;
+  static constexpr U32 kSourceRowBytes =
+      Plan::kSourceUnitBytes *
+      (Plan::kSharedWindow ? DestinationWindow::kSize : SourceWindow::kSize);
+
+  static_assert(kHasSoundConstants<Plan>);
+  static_assert(Plan::kFetchChunks * kChunkBytes >= kSourceRowBytes, "a fetch covers its row");
+  static_assert(Plan::kFetchPitch >= Plan::kFetchChunks * kChunkBytes &&
+                    Plan::kTableOffset >= kSourceRows * Plan::kFetchPitch &&
+                    Plan::kStoreOffset >= Plan::kTableOffset &&
+                    Plan::kStorePitch >= kDestinationRowBytes,
+                "nothing in shared memory overlaps");
+  static_assert(Plan::kFetchPitch % kChunkBytes == 0 && Plan::kBytesPerPad % kChunkBytes == 0 &&
+                    Plan::kTableOffset % kChunkBytes == 0 &&
+                    Plan::kStoreOffset % kChunkBytes == 0 && Plan::kStorePitch % kChunkBytes == 0,
+                "chunks in shared memory are aligned");
+  static_assert(Plan::kBytesPerPad == 0 || !Plan::kRealignsSource,
+                "padding within a row cannot follow a shift that is known only at run time");
+  static_assert(Plan::kRealignsDestination || (Plan::kBoundaryBytes == 1 && !Plan::kCrops),
+                "only the store buffer can cut a row short");
+
+ public:
+  PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
+      : tensors_(tensors),
+        corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
+        corner_tracks_(Tracks<Plan>::of(tensors,
+                                        [&](const auto& geometry) {
+                                          return Plan::Grid::corner(geometry, tensors.tile).offsets;
+                                        })),
+        source_count_(SourceWindow::inside(tensors.geometry, corner_.source_start)),
+        destination_count_(DestinationWindow::inside(tensors.geometry, corner_.destination_start)) {
+  }
+
+  PERMUTED_INLINE void run() const {
+    if (source_count_ == 0 || destination_count_ == 0) return;
+    fetch();
+    if constexpr (Plan::kTabulatesPlaces) tabulate_places();
+    shared::wait_for_fetches();
+    barrier();
+    if constexpr (Plan::kRealignsDestination) {
+      gather([](U32 row, U32 byte, Chunk chunk) { shared::store(buffered(row, byte), chunk); });
+      barrier();
+      store_realigned_chunks();
+      store_row_edges();
+    } else {
+      gather([&](U32 row, U32 byte, Chunk chunk) {
+        if (!has_destination_row(row) || byte >= destination_row_bytes(row)) return;
+        store_global(tensors_.destination_at(destination_row(row) + byte), chunk);
+      });
+    }
+  }
+
+ private:
+  PERMUTED_INLINE bool has_source_row(U32 row) const {
+    return Plan::kSharedWindow || row < destination_count_ * SourceRowAxes::kSize;
+  }
+  PERMUTED_INLINE bool has_destination_row(U32 row) const {
+    return row < source_count_ * DestinationRowAxes::kSize;
+  }
+
+  PERMUTED_INLINE U32 source_row_bytes() const {
+    return Plan::kSourceUnitBytes * (Plan::kSharedWindow ? destination_count_ : source_count_);
+  }
+  PERMUTED_INLINE U32 destination_row_bytes(U32 row) const {
+    const U32 bytes = Plan::kDestinationUnitBytes * destination_count_;
+    if constexpr (!Plan::kCrops) return bytes;
+    return (tracks_of_row(row) + tracks_along_row(0, Tracks<Plan>::kAllPairs))
+        .room(tensors_, bytes);
+  }
+
+  PERMUTED_INLINE Index source_row(U32 row) const {
+    const Index across = corner_.destination_start + row / SourceRowAxes::kSize;
+    return corner_.offsets.source + corner_.source_start * Plan::kSourceUnitBytes +
+           SourceRowAxes::at(tensors_.geometry, row).source +
+           DestinationWindow::at(tensors_.geometry, across).source;
+  }
+  PERMUTED_INLINE Index destination_row(U32 row) const {
+    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
+           DestinationRowAxes::at(tensors_.geometry, row).destination +
+           SourceWindow::at(tensors_.geometry, across).destination;
+  }
+
+  // An element's tracks are the sum of a part for its destination row, and one for its position
+  // there.
+  PERMUTED_INLINE Tracks<Plan> tracks_of_row(U32 row) const {
+    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    return corner_tracks_ + Tracks<Plan>::of(tensors_, [&](const auto& geometry) {
+             return DestinationRowAxes::at(geometry, row) + SourceWindow::at(geometry, across);
+           });
+  }
+  PERMUTED_INLINE Tracks<Plan> tracks_along_row(U32 position,
+                                                U32 pairs = Plan::kPairsWithinStore) const {
+    using UnitAxes = typename Plan::DestinationUnitAxes;
+    const Index along = corner_.destination_start + position / UnitAxes::kSize;
+    return Tracks<Plan>::of(
+        tensors_,
+        [&](const auto& geometry) {
+          return UnitAxes::at(geometry, position) + DestinationWindow::at(geometry, along);
+        },
+        pairs);
+  }
+  // Only a window of one axis has segments, so they are evenly spaced.
+  PERMUTED_INLINE Tracks<Plan> tracks_of_segment(U32 segment) const {
+    const U32 steps = segment / kDestinationRows *
+                      (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
+    return tracks_of_row(segment % kDestinationRows) +
+           Tracks<Plan>::of(
+               tensors_,
+               [&](const auto& geometry) { return DestinationWindow::at(geometry, Index{steps}); },
+               Plan::kSharedWindow ? Plan::kPairsWithinStore : 0);
+  }
+
+  // Places in shared memory. The planner chose the padding by counting bank conflicts.
+  static PERMUTED_INLINE U32 fetched_row(U32 row) {
+    return row * Plan::kFetchPitch + row / Plan::kRowsPerPad * kChunkBytes;
+  }
+  static PERMUTED_INLINE U32 padded(U32 byte) {
+    if constexpr (Plan::kBytesPerPad == 0)
+      return byte;
+    else
+      return byte + byte / Plan::kBytesPerPad * kChunkBytes;
+  }
+  static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kTableOffset + row; }
+  // A thread reads four 4-byte entries at once. Those of neighbouring threads lie side by side, so
+  // that the reads have no bank conflict.
+  static PERMUTED_INLINE U32 entry_of(U32 chunk, U32 element) {
+    return Plan::kTableOffset + (element / 4 * kSegmentChunks + chunk) * kChunkBytes +
+           element % 4 * 4;
+  }
+  static PERMUTED_INLINE U32 buffered(U32 row, U32 byte) {
+    return Plan::kStoreOffset + row * Plan::kStorePitch + byte;
+  }
+
+  PERMUTED_INLINE void fetch() const {
+    constexpr U32 kRowChunks = Plan::kFetchChunks;
+    bool clipped = false;
+    for_each_item<kSourceRows * kRowChunks, kThreads>([&](U32 item, U32) {
+      const Fetch chunk = plan_fetch(item);
+      if (Plan::kRealignsSource && !Plan::kTabulatesPlaces && item % kRowChunks == 0) {
+        shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
+      }
+      const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
+      if (chunk.is_needed && readable)
+        shared::fetch_chunk<Plan::kPrefetches>(chunk.to, tensors_.source_at(chunk.from));
+      clipped |= chunk.is_needed && !readable;
+    });
+    if (clipped) fetch_clipped_chunks();
+  }
+
+  struct Fetch {
+    Index from;
+    U32 to;
+    U32 shift;
+    bool is_needed;
+  };
+
+  PERMUTED_INLINE U32 shift_at(Index start) const {
+    return Plan::kRealignsSource ? bytes_past_aligned<kChunkBytes>(tensors_.source_address(start))
+                                 : 0;
+  }
+
+  PERMUTED_INLINE Fetch plan_fetch(U32 item) const {
+    const U32 row = item / Plan::kFetchChunks;
+    const U32 byte = item % Plan::kFetchChunks * kChunkBytes;
+    const Index start = source_row(row);
+    const U32 shift = shift_at(start);
+    return {start - shift + byte, fetched_row(row) + padded(byte), shift,
+            has_source_row(row) && byte < shift + source_row_bytes()};
+  }
+
+  // The chunks that straddle the very ends of the source come element by element.
+  PERMUTED_INLINE void fetch_clipped_chunks() const {
+    for_each_item_rolled<kSourceRows * Plan::kFetchChunks, kThreads>([&](U32 item) {
+      const Fetch chunk = plan_fetch(item);
+      if (!chunk.is_needed || tensors_.can_read(chunk.from, kChunkBytes)) return;
+      PERMUTED_NO_UNROLL
+      for (U32 byte = 0; byte < kChunkBytes; byte += kSourceBytes) {
+        if (!tensors_.can_read(chunk.from + byte, kSourceBytes)) continue;
+        shared::store(chunk.to + byte,
+                      load_global<kSourceBytes>(tensors_.source_at(chunk.from + byte)));
+      }
+    });
+  }
+
+  // Destination rows are cut into equal segments. An element's place in shared memory is the sum of
+  // a part for its position in the segment and a part for the segment. So a thread works out the
+  // first once, and takes the same chunk from several segments. Calls emit(row, byte, chunk).
+  template <class Emit>
+  PERMUTED_INLINE void gather(Emit emit) const {
+    constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
+    constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
+    constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
+
+    constexpr U32 kAlong = Plan::kThreadsAlongSegment;
+    constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
+    static_assert(kSegmentChunks % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
+
+    for_each_item<kSegmentChunks * kAcross, kThreads>([&](U32 item, U32) {
+      const U32 chunk = item % kAlong + item / (kAlong * kAcross) * kAlong;
+      U32 places[kChunkElements];
+      find_places(chunk, places);
+      Tracks<Plan> along[kChunkElements];
+      PERMUTED_UNROLL
+      for (U32 i = 0; i < kChunkElements; ++i)
+        along[i] = tracks_along_row(chunk * kChunkElements + i);
+      PERMUTED_UNROLL
+      for (U32 first = 0; first < kSegments; first += kAcross) {
+        const U32 segment = first + item / kAlong % kAcross;
+        if (first + kAcross > kSegments && segment >= kSegments) break;
+        const U32 base = padded(Plan::ByteOfSegment::at(segment));
+        const Tracks<Plan> tracks = tracks_of_segment(segment);
+        emit(segment % kDestinationRows,
+             segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
+             convert_and_pack<kChunkElements>(
+                 tensors_, [&](U32 i) { return shared::load<kSourceBytes>(base + places[i]); },
+                 [&](U32 i) { return tracks + along[i]; }));
+      }
+    });
+  }
+
+  template <class ShiftOfRow>
+  static PERMUTED_INLINE U32 place_in_segment(U32 position, ShiftOfRow shift_of_row) {
+    const U32 row = Plan::SourceRowOfPosition::at(position);
+    return fetched_row(row) + shift_of_row(row) + padded(Plan::ByteOfPosition::at(position));
+  }
+
+  // Where many threads need the same places, each is worked out once, while the fetches are in
+  // flight.
+  PERMUTED_INLINE void tabulate_places() const {
+    static_assert(kChunkElements % 4 == 0);
+    for_each_item_rolled<kSegmentChunks * kChunkElements, kThreads>([&](U32 position) {
+      const U32 place =
+          place_in_segment(position, [&](U32 row) { return shift_at(source_row(row)); });
+      shared::store<4>(entry_of(position / kChunkElements, position % kChunkElements), {{place}});
+    });
+  }
+
+  static PERMUTED_INLINE void find_places(U32 chunk, U32 (&places)[kChunkElements]) {
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kChunkElements; ++i) {
+      if constexpr (Plan::kTabulatesPlaces) {
+        places[i] = shared::load<kChunkBytes>(entry_of(chunk, i / 4 * 4)).word[i % 4];
+      } else {
+        places[i] = place_in_segment(chunk * kChunkElements + i, [](U32 row) -> U32 {
+          return Plan::kRealignsSource ? shared::load<1>(shift_of(row)).word[0] : 0;
+        });
+      }
+    }
+  }
+
+  // The bytes of a destination row that this block writes.
+  struct Share {
+    Index row;
+    U32 begin;
+    U32 end;
+  };
+
+  // Where two tiles meet, the earlier one writes on to the next boundary.
+  PERMUTED_INLINE Share share_of(U32 row) const {
+    constexpr U32 kStepBytes = Plan::kDestinationUnitBytes * DestinationWindow::kStep;
+    const Index start = destination_row(row);
+    const U32 address = tensors_.destination_address(start);
+    const U32 begin =
+        corner_.destination_start == 0 ? 0 : bytes_until_aligned<Plan::kBoundaryBytes>(address);
+    const U32 end =
+        smaller(kStepBytes + bytes_until_aligned<Plan::kBoundaryBytes>(address + kStepBytes),
+                destination_row_bytes(row));
+    return {start, smaller(begin, end), end};
+  }
+
+  PERMUTED_INLINE void store_realigned_chunks() const {
+    constexpr U32 kRowChunks = Plan::kStoreChunks;
+    for_each_item<kDestinationRows * kRowChunks, kThreads>([&](U32 item, U32) {
+      const U32 row = item / kRowChunks;
+      const Share share = share_of(row);
+      // Pairs of threads start on a sector, so one instruction writes all of it.
+      const U32 lag =
+          bytes_past_aligned<kSectorBytes>(tensors_.destination_address(share.row + share.begin));
+      const U32 ahead = item % kRowChunks * kChunkBytes;
+      const U32 byte = share.begin + ahead - lag;
+      if (!has_destination_row(row) || ahead < lag || byte + kChunkBytes > share.end) return;
+      const U32 shift = bytes_past_aligned<kChunkBytes>(byte);
+      const Chunk low = shared::load<kChunkBytes>(buffered(row, byte - shift));
+      const Chunk high = shared::load<kChunkBytes>(buffered(row, byte - shift + kChunkBytes));
+      store_global(tensors_.destination_at(share.row + byte),
+                   realign<kElementBytes>(low, high, shift));
+    });
+  }
+
+  // One thread takes the partial chunks at both ends of a row, in the widest aligned pieces:
+  // growing ones up to the first whole chunk, and shrinking ones after the last.
+  PERMUTED_INLINE void store_row_edges() const {
+    const Index start = corner_.destination_start;
+    const bool is_inner =
+        !Plan::kCrops && start != 0 &&
+        start + DestinationWindow::kSize < DestinationWindow::extent(tensors_.geometry);
+    if (kElementBytes == kChunkBytes || (Plan::kBoundaryBytes >= kChunkBytes && is_inner)) return;
+    for_each_item_rolled<kDestinationRows, kThreads>([&](U32 row) {
+      if (!has_destination_row(row)) return;
+      Share share = share_of(row);
+      store_pieces<true, 1, 2, 4, 8>(row, share);
+      share.begin += (share.end - share.begin) / kChunkBytes * kChunkBytes;
+      store_pieces<false, 8, 4, 2, 1>(row, share);
+    });
+  }
+
+  template <bool kIsHead, U32 kBytes, U32... kLater>
+  PERMUTED_INLINE void store_pieces(U32 row, Share& share) const {
+    if constexpr (kBytes >= kElementBytes) {
+      const Index at = share.row + share.begin;
+      if (share.end - share.begin >= kBytes &&
+          (!kIsHead || is_odd_multiple(tensors_.destination_address(at), kBytes))) {
+        store_global(
+            tensors_.destination_at(at), pack<kElementBytes, kBytes / kElementBytes>([&](U32 i) {
+              return shared::load<kElementBytes>(buffered(row, share.begin + i * kElementBytes));
+            }));
+        share.begin += kBytes;
+      }
+    }
+    if constexpr (sizeof...(kLater) > 0) store_pieces<kIsHead, kLater...>(row, share);
+  }
+
+  const Tensors<Plan>& tensors_;
+  const Corner<Index> corner_;
+  const Tracks<Plan> corner_tracks_;
+  const U32 source_count_;
+  const U32 destination_count_;
+};
+
+template <class Plan>
+PERMUTED_INLINE void run_tiled(const Tensors<Plan>& tensors) {
+  Tiled<Plan>(tensors).run();
+}
+
+}  // namespace permuted::device

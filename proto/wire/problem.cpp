@@ -1,0 +1,138 @@
+// Each field of core/request/fields.hpp goes to the message's field of the same name. A field that
+// has its default is left out, so an older daemon refuses only the options that are really used.
+#include "proto/wire/problem.hpp"
+
+#include "core/request/fields.hpp"
+#include "proto/wire/reflection.hpp"
+
+namespace permuted {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// Looking a field up by name would be most of the cost of a conversion.
+template <class Struct, class Field>
+const FieldDescriptor* descriptor_of(const Struct& object, const Field& field,
+                                     const Message& message) {
+  static const auto kDescriptors = [&] {
+    std::vector<const FieldDescriptor*> all;
+    for (const Field& each : fields_of(object))
+      all.push_back(field_named(*message.GetDescriptor(), each.name));
+    return all;
+  }();
+  return kDescriptors[&field - fields_of(object).data()];
+}
+
+template <class Struct>
+void write_fields(const Struct& object, Message& message);
+template <class Struct>
+void read_fields(const Message& message, Struct& object);
+
+struct FieldWriter {
+  Message* message;
+  const FieldDescriptor* field;
+  const google::protobuf::Reflection& reflection = *message->GetReflection();
+
+  void write(bool value) const { reflection.SetBool(message, field, value); }
+  void write(std::int64_t value) const { reflection.SetInt64(message, field, value); }
+  void write(double value) const { reflection.SetDouble(message, field, value); }
+  void write(const std::string& value) const { reflection.SetString(message, field, value); }
+  void write(const Pages& pages) const {
+    write_fields(pages, *reflection.MutableMessage(message, field));
+  }
+
+  void write(const Operand& operand) const {
+    if (operand.value || !operand.dtype.empty())
+      write_fields(operand, *reflection.MutableMessage(message, field));
+  }
+
+  void write(const Integers& values) const {
+    for (const std::int64_t value : values) reflection.AddInt64(message, field, value);
+  }
+
+  void write(const AxisSizes& sizes) const {
+    for (const auto& [name, extent] : sizes) {
+      Message* entry = reflection.AddMessage(message, field);
+      entry->GetReflection()->SetString(entry, field->message_type()->map_key(), name);
+      entry->GetReflection()->SetInt64(entry, field->message_type()->map_value(), extent);
+    }
+  }
+
+  template <class Value>
+  void write(const std::optional<Value>& value) const {
+    if (value) write(*value);
+  }
+};
+
+struct FieldReader {
+  const Message& message;
+  const FieldDescriptor* field;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+
+  void read(bool& value) const { value = reflection.GetBool(message, field); }
+  void read(std::int64_t& value) const { value = reflection.GetInt64(message, field); }
+  void read(double& value) const { value = reflection.GetDouble(message, field); }
+  void read(std::string& value) const { value = reflection.GetString(message, field); }
+  void read(Pages& pages) const { read_fields(reflection.GetMessage(message, field), pages); }
+  void read(Operand& operand) const { read_fields(reflection.GetMessage(message, field), operand); }
+
+  void read(Integers& values) const {
+    values.resize(reflection.FieldSize(message, field));
+    for (int i = 0; i < std::ssize(values); ++i)
+      values[i] = reflection.GetRepeatedInt64(message, field, i);
+  }
+
+  void read(AxisSizes& sizes) const {
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      const Message& entry = reflection.GetRepeatedMessage(message, field, i);
+      sizes[entry.GetReflection()->GetString(entry, field->message_type()->map_key())] =
+          entry.GetReflection()->GetInt64(entry, field->message_type()->map_value());
+    }
+  }
+
+  template <class Value>
+  void read(std::optional<Value>& value) const {
+    read(value.emplace());
+  }
+};
+
+template <class Struct>
+void write_fields(const Struct& object, Message& message) {
+  static const Struct kDefaults;
+  for (const auto& field : fields_of(object)) {
+    const auto write = [&]<class Value>(Value Struct::*member) {
+      // Protobuf leaves out zeros itself, but a switch may be on by default.
+      if constexpr (std::is_same_v<Value, bool>) {
+        if (object.*member == kDefaults.*member) return;
+      }
+      FieldWriter{&message, descriptor_of(object, field, message)}.write(object.*member);
+    };
+    std::visit(write, field.member);
+  }
+}
+
+template <class Struct>
+void read_fields(const Message& message, Struct& object) {
+  for_each_field(object, [&](const auto& field, auto& value) {
+    const FieldReader reader{message, descriptor_of(object, field, message)};
+    if (!reader.field->has_presence() || reader.reflection.HasField(message, reader.field))
+      reader.read(value);
+  });
+}
+
+}  // namespace
+
+v1::Problem to_wire(const Permutation& permutation) {
+  v1::Problem problem;
+  write_fields(permutation, problem);
+  return problem;
+}
+
+Permutation from_wire(const v1::Problem& problem) {
+  Permutation permutation;
+  read_fields(problem, permutation);
+  return permutation;
+}
+
+}  // namespace permuted

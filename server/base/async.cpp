@@ -1,0 +1,47 @@
+#include "server/base/async.hpp"
+
+#include <boost/asio/detached.hpp>
+
+namespace permuted {
+namespace {
+
+Task<void> call(const std::function<void()>& work) {
+  work();
+  co_return;
+}
+
+}  // namespace
+
+Task<void> run_on(asio::thread_pool& pool, const std::function<void()>& work) {
+  return asio::co_spawn(pool, call(work), asio::use_awaitable);
+}
+
+void start_detached(asio::io_context& io, Task<void> task) {
+  asio::co_spawn(io, std::move(task), asio::detached);
+}
+
+Task<void> sleep_for(std::chrono::steady_clock::duration time) {
+  asio::steady_timer timer(co_await asio::this_coro::executor, time);
+  co_await timer.async_wait(asio::use_awaitable);
+}
+
+Task<void> Condition::wait() {
+  boost::system::error_code cancelled;
+  co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+}
+
+Task<Semaphore::Permit> Semaphore::acquire() {
+  if (free_ > 0) {
+    --free_;
+  } else {
+    const Counted waiter(waiting_);
+    co_await handed_over_.wait();
+  }
+  co_return Permit(this);
+}
+
+void Semaphore::Release::operator()(Semaphore* semaphore) const {
+  if (!semaphore->handed_over_.notify_one()) ++semaphore->free_;
+}
+
+}  // namespace permuted

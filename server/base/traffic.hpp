@@ -1,0 +1,37 @@
+// What the front holds for its callers. For the I/O thread.
+#pragma once
+
+#include "core/base/integers.hpp"
+
+namespace permuted {
+
+struct Traffic {
+  int connections = 0;
+  int calls = 0;  // Whose work goes on, answered or not.
+  Int buffered_bytes = 0;
+};
+
+// One call's part of the buffered bytes, for as long as it lives.
+class Reservation {
+ public:
+  Reservation(Traffic& traffic, Int limit_bytes) : traffic_(traffic), limit_bytes_(limit_bytes) {}
+  ~Reservation() { traffic_.buffered_bytes -= bytes_; }
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+
+  // Throws kResourceExhausted if that would pass the limit. A small call is never refused, so large
+  // ones cannot keep a cache hit out; the limit on connections bounds the small ones.
+  void raise_to(Int bytes);
+
+  // For bytes that are there already, such as a finished reply's.
+  void cover(Int bytes);
+
+  [[nodiscard]] Int bytes() const { return bytes_; }
+
+ private:
+  Traffic& traffic_;
+  Int limit_bytes_;
+  Int bytes_ = 0;
+};
+
+}  // namespace permuted

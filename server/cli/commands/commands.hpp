@@ -1,0 +1,96 @@
+// What each command does, once its flags are parsed. Each prints its results, and throws on
+// failure.
+#pragma once
+
+#include <permuted/permuted.hpp>
+#include <string>
+#include <vector>
+
+#include "server/cli/formats/operand_flags.hpp"
+
+namespace permuted {
+
+struct CommonOptions {
+  ClientOptions client;
+  bool json = false;
+};
+
+struct RunOptions {
+  std::string input;
+  std::string output;
+  Permutation order;  // All but its shape and strides.
+  OperandFlags operands;
+  std::string device;
+};
+void run_command(const CommonOptions& common, const RunOptions& options);
+
+// A user's own kernel, in place of a problem.
+struct SourceOptions {
+  std::string path;
+  std::vector<std::string> include_directories;
+  std::vector<std::string> defines;  // NAME or NAME=VALUE
+  std::vector<std::string> name_expressions;
+  std::vector<std::string> options;
+};
+
+struct KernelOptions {
+  SourceOptions source;
+  OperandFlags operands;
+  Permutation permutation;
+  std::string arch;
+  std::string strategy;
+  std::string device;
+  std::string cubin_path;
+  std::string source_path;
+};
+void compile_command(const CommonOptions& common, const KernelOptions& options);
+void compile_source_command(const CommonOptions& common, const KernelOptions& options);
+void explain_command(const CommonOptions& common, const KernelOptions& options);
+void tune_command(const CommonOptions& common, const KernelOptions& options);
+
+struct LayoutOptions {
+  std::string text;
+  std::string dtype;
+  std::string svg_path;
+  bool is_summary = false;
+};
+void layout_command(const CommonOptions& common, const LayoutOptions& options);
+
+struct TmaOptions {
+  TensorDescriptor descriptor;
+  std::vector<std::int64_t> box;  // In place of its block, and outermost first like it.
+  std::string arch = "sm_90";
+  std::string name = "block";
+  std::string source_path;
+};
+void tma_command(const CommonOptions& common, const TmaOptions& options);
+
+struct BenchOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> suites;  // Empty means all.
+  std::string device;
+  std::string strategy;
+  bool tunes = false;
+};
+void bench_command(const CommonOptions& common, const BenchOptions& options);
+
+struct WarmOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> architectures;  // Empty means the daemon's GPU.
+  std::vector<ExtentRange> ranges;         // For the cases that have none of their own.
+};
+void warm_command(const CommonOptions& common, const WarmOptions& options);
+
+struct CacheOptions {
+  std::string directory;  // Empty means the default.
+  bool removes_damaged = false;
+  bool clears_tuning = false;
+};
+void list_cache_command(const CommonOptions& common, const CacheOptions& options);
+void verify_cache_command(const CommonOptions& common, const CacheOptions& options);
+void clear_cache_command(const CommonOptions& common, const CacheOptions& options);
+
+void status_command(const CommonOptions& common);
+void stop_command(const CommonOptions& common);
+
+}  // namespace permuted

@@ -1,0 +1,186 @@
+#include <fmt/format.h>
+
+#include "client/transport/channel.hpp"
+#include "core/base/error.hpp"
+#include "core/bind/addresses.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "proto/wire/problem.hpp"
+#include "server/cli/commands/commands.hpp"
+#include "server/cli/commands/local_gpu.hpp"
+#include "server/cli/commands/progress.hpp"
+#include "server/cli/formats/files.hpp"
+#include "server/cli/formats/npy.hpp"
+#include "server/cli/formats/output.hpp"
+#include "server/cli/formats/text.hpp"
+#include "server/gpu/execute_data.hpp"
+#include "server/gpu/round_trip.hpp"
+
+namespace permuted {
+namespace {
+
+struct Job {
+  Permutation permutation;
+  Problem problem;
+  std::string_view source;  // Each is its view's span.
+  std::span<char> destination;
+
+  Pointers pointers;
+};
+
+// A source layout reads the file's elements as plain memory.
+Permutation permutation_for(const RunOptions& options, const NpyHeader& header) {
+  const Permutation array = header.as_source();
+  Permutation permutation = options.order;
+  if (permutation.dtype.empty()) permutation.dtype = array.dtype;
+  if (parse_dtype(permutation.dtype).bytes != header.dtype.bytes ||
+      (!options.order.dtype.empty() && header.descr.starts_with('>')))
+    reject("--dtype: {} does not fit the file's {}", permutation.dtype, in_quotes(header.descr));
+  if (!permutation.source_layout.empty()) return permutation;
+  if (!permutation.shape.empty())
+    reject("--shape: it goes only with --layout; otherwise the file says it");
+  permutation.shape = array.shape;
+  permutation.source_strides = array.source_strides;
+  return permutation;
+}
+
+void find_source(const RunOptions& options, const NpyHeader& header, std::string_view file,
+                 Job& job) {
+  const Span& span = job.problem.source().span;
+  const Int needed = span.bytes() / header.dtype.bytes;
+  const Int held = saturating_product(header.shape);
+  // With fewer tiles than were packed, each would be taken from the wrong place.
+  if (job.permutation.source_layout == kBlockedScales ? needed != held : needed > held)
+    reject("--layout: it spans {} elements, but {} holds {}", needed, options.input, held);
+  check_same_span(job.problem);
+  for (const OperandRow& row : kStageRows) {
+    if (job.problem.operands[row.id].has_memory() && row.address_in(job.pointers) == nullptr)
+      reject("{}: run needs its values, so give a .npy file", row.name);
+  }
+  job.source = file.substr(header.data_offset, span.bytes());
+  job.pointers.source = job.source.data() - span.begin;
+}
+
+void find_destination(std::span<char> bytes, Job& job) {
+  job.destination = bytes;
+  job.pointers.destination = bytes.data() - job.problem.destination().span.begin;
+  if (!job.problem.stages.in_place) return;
+  std::ranges::copy(job.source, bytes.begin());
+  job.pointers.source = job.pointers.destination;
+}
+
+// A CuTe layout writes plain memory, with zeros in its gaps.
+PerAxis<Int> output_shape(const Job& job) {
+  const std::string& layout = job.permutation.destination_layout;
+  if (layout.empty() || layout == kBlockedScales) return job.problem.result_shape;
+  return {job.problem.destination().span.bytes() / job.problem.destination().dtype.bytes};
+}
+
+// Bytes that are only moved keep the file's own type, byte order included.
+std::string output_descr(const NpyHeader& header, const Job& job) {
+  if (job.problem.stages.conversion.exists()) return npy_descr(job.problem.destination().dtype);
+  return header.descr;
+}
+
+struct Outcome {
+  std::string device;
+  std::string cache;
+  std::string remark;  // Why it did not run on a GPU.
+};
+
+Outcome run_in_daemon(const Channel& channel, const std::string& device, const Job& job) {
+  const Progress progress("permuting in the daemon", 0);
+  v1::ExecuteRequest request;
+  *request.mutable_problem() = to_wire(job.permutation);
+  request.set_device(device);
+  v1::ExecuteRequest::Inline& data = *request.mutable_inline_data();
+  data.set_source(job.source.data(), job.source.size());
+  data.set_source_offset(-job.problem.source().span.begin);
+  for (const OperandRow& row : kStageRows) {
+    if (const View& view = job.problem.operands[row.id]; view.has_memory())
+      set_bytes_in(
+          data, row,
+          std::string(static_cast<const char*>(row.address_in(job.pointers)), view.span.bytes()));
+  }
+  const v1::ExecuteResponse response = channel.execute(request);
+  if (response.destination().size() != job.destination.size()) {
+    fail(Code::kInternal, "the daemon returned {} bytes, not {}", response.destination().size(),
+         job.destination.size());
+  }
+  std::ranges::copy(response.destination(), job.destination.begin());
+  return {response.device(), response.cache(), "the daemon has no GPU"};
+}
+
+Outcome run_on_cpu(const Job& job, std::string remark) {
+  Progress progress("permuting", job.problem.bytes());
+  host_copy(job.problem, job.pointers, [&](Int bytes) { progress.advance(bytes); });
+  return {"cpu", "", std::move(remark)};
+}
+
+Outcome run_here(const ClientOptions& client, const std::string& device, const Job& job) {
+  const DeviceName name(device);
+  const LocalGpu gpu = open_local_gpu(name);
+  if (!gpu.device) return run_on_cpu(job, gpu.why_none);
+  if (job.problem.elements() == 0) return {name_of(*gpu.device), "", ""};
+  try {
+    const Progress progress("permuting on " + name_of(*gpu.device), 0);
+    const Kernel kernel = Client(client).kernel(job.permutation);
+    copy_through_gpu(job.problem, job.pointers, [&](const Pointers& pointers, CUstream stream) {
+      kernel.launch(pointers, stream);
+    });
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted || !name.is_auto()) throw;
+    return run_on_cpu(job, error.what());
+  }
+  return {name_of(*gpu.device), "", ""};
+}
+
+void report(const CommonOptions& common, const RunOptions& options,
+            const std::vector<Int>& input_shape, const Job& job, const Outcome& outcome) {
+  const bool fell_back = outcome.device == "cpu" && !DeviceName(options.device).is_cpu();
+  if (fell_back) fmt::print(stderr, "permuted: ran on the CPU: {}\n", outcome.remark);
+  // Standard output may be the array itself.
+  std::FILE* to = is_standard_output(options.output) ? stderr : stdout;
+  if (common.json) {
+    Json object{{"output", options.output},
+                {"shape", to_array(output_shape(job))},
+                {"bytes", job.destination.size()},
+                {"device", outcome.device}};
+    if (!outcome.cache.empty()) object["cache"] = outcome.cache;
+    return fmt::print(to, "{}\n", to_line(object));
+  }
+  fmt::print(to, "{}: ({}) -> ({}), {}, on {}{}\n", options.output, fmt::join(input_shape, ", "),
+             fmt::join(output_shape(job), ", "), format_bytes(std::ssize(job.destination)),
+             outcome.device, outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
+}
+
+}  // namespace
+
+void run_command(const CommonOptions& common, const RunOptions& options) {
+  const InputFile input(options.input);
+  const NpyHeader header = parse_npy(options.input, input.contents());
+  Job job{.permutation = permutation_for(options, header)};
+  const GivenOperands operands(options.operands, job.permutation);
+  job.problem = lower(job.permutation);
+  job.pointers = operands.pointers();
+  find_source(options, header, input.contents(), job);
+  const Int bytes = job.problem.destination().span.bytes();
+  const std::string prefix =
+      format_npy_header(output_descr(header, job), as_span(output_shape(job)));
+  OutputFile output(options.output, std::ssize(prefix) + bytes);
+  std::ranges::copy(prefix, output.contents().begin());
+  find_destination(output.contents().subspan(prefix.size()), job);
+
+  // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
+  const Channel channel(common.client);
+  const bool travels =
+      !channel.is_private() && std::max(bytes, std::ssize(job.source)) <= kMaxInlineBytes;
+  const Outcome outcome = travels ? run_in_daemon(channel, options.device, job)
+                                  : run_here(common.client, options.device, job);
+  {
+    const Progress progress("writing " + options.output, 0);
+    output.commit();
+  }
+  report(common, options, header.shape, job, outcome);
+}
+
+}  // namespace permuted

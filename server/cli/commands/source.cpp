@@ -1,0 +1,52 @@
+// compile --source
+#include <fmt/format.h>
+
+#include "client/api/program.hpp"
+#include "client/transport/channel.hpp"
+#include "server/cli/commands/commands.hpp"
+#include "server/cli/formats/files.hpp"
+#include "server/cli/formats/output.hpp"
+#include "server/cli/formats/text.hpp"
+
+namespace permuted {
+namespace {
+
+ProgramSource read(const SourceOptions& options) {
+  ProgramSource source = read_program_source(options.path == "-" ? "/dev/stdin" : options.path);
+  if (options.path == "-") source.directory = ".";
+  source.include_directories = options.include_directories;
+  source.name_expressions = options.name_expressions;
+  source.options = options.options;
+  for (const std::string& define : options.defines) {
+    const std::size_t equals = define.find('=');
+    source.defines[define.substr(0, equals)] =
+        equals == std::string::npos ? "1" : define.substr(equals + 1);
+  }
+  return source;
+}
+
+}  // namespace
+
+void compile_source_command(const CommonOptions& common, const KernelOptions& options) {
+  v1::CompileRequest request = compile_request(read(options.source));
+  request.set_arch(options.arch);
+  const v1::CompileResponse response = Channel(common.client).compile(request);
+  fmt::print(stderr, "{}", response.log());
+  if (!options.cubin_path.empty()) write_output(options.cubin_path, response.cubin());
+  if (is_standard_output(options.cubin_path)) return;
+  const std::map<std::string, std::string> names(response.lowered_names().begin(),
+                                                 response.lowered_names().end());
+  if (common.json) {
+    return fmt::print("{}\n", to_line({{"key", response.key()},
+                                       {"cache", response.cache()},
+                                       {"arch", response.arch()},
+                                       {"cubin_bytes", response.cubin().size()},
+                                       {"lowered_names", names},
+                                       {"log", response.log()}}));
+  }
+  fmt::print("{} for {}, {}, cache: {}\nkey {}\n", request.file_name(), response.arch(),
+             format_bytes(std::ssize(response.cubin())), response.cache(), response.key());
+  for (const auto& [expression, lowered] : names) fmt::print("{} is {}\n", expression, lowered);
+}
+
+}  // namespace permuted

@@ -1,0 +1,147 @@
+#include "server/cli/formats/cases.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.hpp"
+#include "core/lower/problem.hpp"
+#include "core/request/fields.hpp"
+#include "server/cli/formats/text.hpp"
+
+namespace permuted {
+namespace {
+
+using nlohmann::json;
+
+void read_value(std::string_view key, const json& value, std::string& text) {
+  if (!value.is_string()) reject("{}: {} must be a string", key, in_quotes(value.dump()));
+  text = value;
+}
+
+// Going by the text refuses 1.5 and numbers that overflow, which a conversion would bend.
+void read_value(std::string_view key, const json& value, Int& number) {
+  number = parse_integer(key, value.dump());
+}
+
+void read_value(std::string_view key, const json& value, double& number) {
+  if (!value.is_number()) reject("{}: {} must be a number", key, in_quotes(value.dump()));
+  number = value;
+}
+
+void read_value(std::string_view key, const json& value, bool& is_on) {
+  if (!value.is_boolean()) reject("{}: {} must be true or false", key, in_quotes(value.dump()));
+  is_on = value;
+}
+
+void read_value(std::string_view key, const json& value, Integers& numbers) {
+  if (value.is_string()) {
+    numbers = parse_integers(key, value.get<std::string>());
+    return;
+  }
+  if (!value.is_array())
+    reject("{}: {} must be a list of whole numbers", key, in_quotes(value.dump()));
+  for (const json& item : value) read_value(key, item, numbers.emplace_back());
+}
+
+const json& object_of(std::string_view key, const json& value) {
+  if (!value.is_object()) reject("{}: {} must be an object", key, in_quotes(value.dump()));
+  return value;
+}
+
+void read_value(std::string_view key, const json& value, AxisSizes& sizes) {
+  for (const auto& item : object_of(key, value).items())
+    read_value(key, item.value(), sizes[item.key()]);
+}
+
+void read_value(std::string_view key, const json& value, Operand& factor);
+void read_value(std::string_view key, const json& value, Pages& pages);
+
+template <class Value>
+void read_value(std::string_view key, const json& value, std::optional<Value>& optional) {
+  read_value(key, value, optional.emplace());
+}
+
+// Reads each key of a JSON object into the field of that name. `what` names the object in errors.
+template <class Struct>
+void read_object(std::string_view what, const json& object, Struct& result) {
+  for (const auto& item : object.items()) {
+    const std::string& key = item.key();
+    const auto has_name = [&](const auto& field) {
+      return field.name == key || (!field.alias.empty() && field.alias == key);
+    };
+    const auto field = std::ranges::find_if(fields_of(result), has_name);
+    if (field == fields_of(result).end()) reject("{} is not a field of {}", in_quotes(key), what);
+    if (key != field->name && object.contains(field->name))
+      reject("{}: '{}' is another name for it; give only one", field->name, key);
+    std::visit([&](auto member) { read_value(key, item.value(), result.*member); }, field->member);
+  }
+}
+
+void read_value(std::string_view key, const json& value, Operand& factor) {
+  value.is_object() ? read_object(key, value, factor) : read_value(key, value, factor.value);
+}
+
+void read_value(std::string_view key, const json& value, Pages& pages) {
+  read_object(key, object_of(key, value), pages);
+}
+
+void read_value(std::string_view key, const json& value, std::vector<ExtentRange>& ranges) {
+  for (const auto& item : object_of(key, value).items()) {
+    Integers ends;
+    read_value(key, item.value(), ends);
+    if (ends.size() != 2)
+      reject("{}: {} must be [first, last]", key, in_quotes(item.value().dump()));
+    ranges.push_back({parse_integer(key, item.key()), ends[0], ends[1]});
+  }
+}
+
+// For the keys of a case that are not the request's.
+template <class Value>
+void take_value(json& object, const char* key, Value& value) {
+  if (object.contains(key)) read_value(key, object[key], value);
+  object.erase(key);
+}
+
+Case parse_case(const std::string& line, int number) {
+  json object = json::parse(line, nullptr, false);
+  if (!object.is_object())
+    reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
+  if (!object.contains("shape") && !object.contains("source_layout") &&
+      !object.contains("destination_layout"))
+    reject("shape: it is missing");
+  Case entry{.suite = "default", .name = fmt::format("line{}", number)};
+  take_value(object, "suite", entry.suite);
+  take_value(object, "name", entry.name);
+  take_value(object, "ranges", entry.ranges);
+  read_object("a case", object, entry.permutation);
+  lower(entry.permutation);
+  return entry;
+}
+
+std::vector<Case> read_file(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) reject("{}: {}", path, system_message(errno));
+  std::vector<Case> cases;
+  std::string line;
+  for (int number = 1; std::getline(file, line); ++number) {
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    try {
+      cases.push_back(parse_case(line, number));
+    } catch (const Error& error) {
+      reject("{}, line {}: {}", path, number, error.what());
+    }
+  }
+  if (cases.empty()) reject("{}: it holds no case", path);
+  return cases;
+}
+
+}  // namespace
+
+std::vector<Case> read_cases(const std::vector<std::string>& paths) {
+  std::vector<Case> cases;
+  for (const std::string& path : paths)
+    std::ranges::move(read_file(path), std::back_inserter(cases));
+  return cases;
+}
+
+}  // namespace permuted

@@ -1,0 +1,58 @@
+#include "server/cli/formats/operand_flags.hpp"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/base/error.hpp"
+#include "server/cli/formats/npy.hpp"
+#include "server/cli/formats/text.hpp"
+
+namespace permuted {
+
+GivenOperands::GivenOperands(const OperandFlags& flags, Permutation& permutation) {
+  for (const OperandRow& row : kFactorRows)
+    permutation.*row.factor = read(row, flags.texts[row.id]);
+  permutation.pages = read_pages(flags);
+}
+
+Operand GivenOperands::read(const OperandRow& row, const std::string& text) {
+  if (text.empty()) return {};
+  char* end = nullptr;
+  if (const double value = std::strtod(text.c_str(), &end); *end == '\0') return {.value = value};
+  std::error_code ignored;
+  if (const std::size_t colon = text.find(':');
+      colon != std::string::npos && !std::filesystem::exists(text, ignored))
+    return {.dtype = text.substr(0, colon),
+            .shape = parse_integers(row.flag, text.substr(colon + 1))};
+  const std::string_view file = files_.emplace_back(text).contents();
+  const NpyHeader header = parse_npy(text, file);
+  const Permutation array = header.as_source();
+  row.set_address(pointers_, file.data() + header.data_offset);
+  return {.dtype = array.dtype, .shape = array.shape, .strides = array.source_strides};
+}
+
+std::optional<Pages> GivenOperands::read_pages(const OperandFlags& flags) {
+  Pages pages{.axis = flags.page_axis, .destination_extent = flags.destination_extent};
+  const OperandRow* first = nullptr;
+  for (const OperandRow& row : kPageIndexRows) {
+    const std::string& text = flags.texts[row.id];
+    if (text.empty()) continue;
+    const Operand indices = read(row, text);
+    if (indices.shape.size() != 1) {
+      reject("{}: {} must be a list of indices: a .npy file, or such as int32:2048", row.flag,
+             in_quotes(text));
+    }
+    if (first != nullptr && pages.count != indices.shape[0])
+      reject("{}: it has {} indices, but {} has {}", row.flag, indices.shape[0], first->flag,
+             pages.count);
+    first = &row;
+    pages.count = indices.shape[0];
+    pages.*row.index_dtype = indices.dtype;
+  }
+  if (first != nullptr) return pages;
+  if (flags.page_axis != 0 || flags.destination_extent)
+    reject("--page-axis, --destination-extent: they go with --pages or --destination-pages");
+  return std::nullopt;
+}
+
+}  // namespace permuted

@@ -1,0 +1,71 @@
+#include "server/gpu/inventory.hpp"
+
+#include <algorithm>
+
+#include "core/base/architecture.hpp"
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "server/gpu/device_name.hpp"
+
+namespace permuted {
+namespace {
+
+// Empty if there is none.
+std::string mismatch_of(const v1::GetStatusResponse::Device& device,
+                        const internal::CompilerLibrary* nvrtc) {
+  try {
+    parse_architecture(device.arch());
+  } catch (const Error& error) {
+    return fmt::format("{} cannot be used: {}", device.name(), error.what());
+  }
+  if (nvrtc == nullptr || nvrtc->architectures().empty() ||
+      std::ranges::count(nvrtc->architectures(), device.arch()) > 0)
+    return "";
+  return fmt::format(
+      "NVRTC {} cannot compile for {}, which is {}. Name a later one in PERMUTED_NVRTC",
+      nvrtc->description(), device.name(), device.arch());
+}
+
+}  // namespace
+
+internal::Inventory take_inventory() {
+  internal::Inventory inventory;
+  try {
+    inventory.set_driver_version(driver().version);
+  } catch (const Error& error) {
+    inventory.set_why_none(as_utf8(error.what()));
+    return inventory;
+  }
+  for (const DeviceInfo& info : list_devices()) {
+    v1::GetStatusResponse::Device& device = *inventory.add_devices();
+    device.set_name(name_of(info));
+    device.set_model(info.model);
+    device.set_uuid(info.uuid);
+    device.set_arch(info.arch);
+    device.set_memory_bytes(info.memory_bytes);
+  }
+  if (inventory.devices().empty()) inventory.set_why_none("the driver shows no GPU");
+  return inventory;
+}
+
+void write_health(const internal::Inventory& inventory, const internal::CompilerLibrary* nvrtc,
+                  v1::GetStatusResponse& status) {
+  *status.mutable_devices() = inventory.devices();
+  status.set_device_fault(inventory.why_none());
+  if (nvrtc != nullptr) status.set_nvrtc(nvrtc->description());
+  if (inventory.driver_version() == 0) return;
+  status.set_driver(cuda_version_text(inventory.driver_version()));
+  const int driver_major = inventory.driver_version() / 1000;
+  if (nvrtc != nullptr && nvrtc->major_version() > driver_major) {
+    status.add_mismatches(fmt::format(
+        "the driver supports CUDA {}, so it cannot load what NVRTC {} compiles. Upgrade the "
+        "driver, or name a libnvrtc.so.{} in PERMUTED_NVRTC",
+        status.driver(), nvrtc->major_version(), driver_major));
+  }
+  for (const v1::GetStatusResponse::Device& device : inventory.devices()) {
+    if (std::string mismatch = mismatch_of(device, nvrtc); !mismatch.empty())
+      status.add_mismatches(std::move(mismatch));
+  }
+}
+
+}  // namespace permuted

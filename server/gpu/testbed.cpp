@@ -1,0 +1,180 @@
+#include "server/gpu/testbed.hpp"
+
+#include <atomic>
+#include <cstring>
+#include <utility>
+
+#include "core/base/error.hpp"
+#include "core/base/parallel.hpp"
+#include "core/bind/addresses.hpp"
+#include "server/gpu/expected.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr Int kMarginBytes = 4 * kKiB;
+constexpr unsigned char kPoison = 0xA5;
+constexpr Int kLaunchesPerBurst = 8;
+// Together several times the L2 cache.
+constexpr Int kRotatedBytes = 128 * kMiB;
+constexpr Int kMaxRotations = 128;
+constexpr Int kStagingBytes = 64 * kMiB;
+constexpr Int kTaskBytes = kMiB;
+
+}  // namespace
+
+Int copy_equivalent_bytes(const Problem& problem) {
+  Int read = problem.source().dtype.bytes * problem.values.pages.count;
+  for (std::size_t i = 0; i < problem.shape.size(); ++i)
+    read *= problem.source().strides[i] == 0 ? 1 : problem.shape[i];
+  // Padding is not read, and what is cropped is not written.
+  return ceil_div(std::min(read, problem.source().span.bytes()) +
+                      std::min(problem.bytes(), problem.destination().span.bytes()),
+                  2);
+}
+
+Testbed::Placement Testbed::place(const View& view) {
+  const Int origin =
+      round_up(kMarginBytes - view.span.begin, kMarginBytes) + view.alignment % kFullAlignment;
+  return {origin, round_up(origin + view.span.end + kMarginBytes, kMarginBytes)};
+}
+
+Int Testbed::rotations(const Problem& problem) {
+  if (problem.bytes() > kGraphTimedBytes) return 1;
+  const Int largest = std::max(place(problem.source()).pitch, place(problem.destination()).pitch);
+  return std::min(ceil_div(kRotatedBytes, largest), kMaxRotations);
+}
+
+Int Testbed::bytes_needed(const Problem& problem) {
+  const Int copied = round_up(copy_equivalent_bytes(problem), kMarginBytes);
+  return rotations(problem) * (std::max(place(problem.source()).pitch, copied) +
+                               std::max(place(problem.destination()).pitch, copied));
+}
+
+void Testbed::load(const Problem& problem) {
+  if (problem.stages.list_capacity > 0)
+    reject("list_length: a list cannot be timed; time one of its tensors");
+  check_same_span(problem);
+  problem_ = problem;
+  has_expected_ = false;
+  source_at_ = place(problem.source());
+  destination_at_ = place(problem.destination());
+  source_at_.pitch =
+      std::max(source_at_.pitch, round_up(copy_equivalent_bytes(problem), kMarginBytes));
+  destination_at_.pitch =
+      std::max(destination_at_.pitch, round_up(copy_equivalent_bytes(problem), kMarginBytes));
+  for (const OperandRow& row : kStageRows) {
+    const std::vector<std::byte> contents = make_operand(problem, row);
+    operands_[row.id].emplace(contents.size());
+    if (!contents.empty()) operands_[row.id]->upload(0, contents);
+  }
+  const Int source_bytes = rotations(problem) * source_at_.pitch;
+  const Int destination_bytes = rotations(problem) * destination_at_.pitch;
+  if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes))
+    destination_.emplace(destination_bytes);
+  if (!source_ || std::cmp_less(source_->bytes(), source_bytes)) fill_source(source_bytes);
+}
+
+void Testbed::fill_source(Int bytes) {
+  source_.emplace(bytes);
+  for (Int start = 0; start < bytes; start += kStagingBytes) {
+    staging_.resize(std::min(kStagingBytes, bytes - start));
+    write_noise(staging_, start);
+    source_->upload(start, staging_);
+  }
+}
+
+void Testbed::compute_expected() {
+  if (std::ssize(expected_) < destination_at_.pitch) expected_.resize(destination_at_.pitch);
+  in_parts(destination_at_.pitch, kTaskBytes,
+           [&](Int begin, Int end) { std::memset(&expected_[begin], kPoison, end - begin); });
+  write_expected(problem_, &expected_[destination_at_.origin], source_at_.origin);
+  has_expected_ = true;
+}
+
+Pointers Testbed::pointers(Int rotation) const {
+  Pointers at{as_pointer(destination_->address() + rotation * destination_at_.pitch +
+                         destination_at_.origin),
+              as_pointer(source_->address() + rotation * source_at_.pitch + source_at_.origin)};
+  if (problem_.stages.in_place) at.source = at.destination;
+  for (const OperandRow& row : kStageRows)
+    row.set_address(at, as_pointer(operands_[row.id]->address()));
+  return at;
+}
+
+std::string Testbed::fault_of(const Launcher& launch) {
+  const Int bytes = destination_at_.pitch;
+  check(driver().cuMemsetD8Async(destination_->address(), kPoison, bytes, stream_.get()),
+        "fill the destination");
+  if (const Span& span = problem_.source().span; problem_.stages.in_place) {
+    check(driver().cuMemcpyDtoDAsync(destination_->address() + destination_at_.origin + span.begin,
+                                     source_->address() + source_at_.origin + span.begin,
+                                     span.bytes(), stream_.get()),
+          "fill the destination");
+  }
+  launch(pointers(0), stream_.get());
+  if (!has_expected_) compute_expected();
+  check(driver().cuStreamSynchronize(stream_.get()), "run the kernel");
+  staging_.resize(std::max(std::ssize(staging_), std::min(kStagingBytes, bytes)));
+  for (Int start = 0; start < bytes; start += kStagingBytes) {
+    const std::span actual(staging_.data(), std::min(kStagingBytes, bytes - start));
+    destination_->download(start, actual);
+    std::atomic<bool> differs = false;
+    in_parts(std::ssize(actual), 8 * kTaskBytes, [&](Int begin, Int end) {
+      if (std::memcmp(&actual[begin], &expected_[start + begin], end - begin) != 0) differs = true;
+    });
+    if (!differs) continue;
+    const Int wrong = std::mismatch(actual.begin(), actual.end(), expected_.begin() + start).first -
+                      actual.begin();
+    return fmt::format("a wrong byte at offset {} of the destination",
+                       start + wrong - destination_at_.origin);
+  }
+  return "";
+}
+
+double Testbed::time(const Launcher& launch, int bursts) {
+  return time_rotating([&](Int rotation) { launch(pointers(rotation), stream_.get()); }, bursts);
+}
+
+double Testbed::time_copy(int bursts) {
+  return time_rotating(
+      [&](Int rotation) {
+        check(driver().cuMemcpyDtoDAsync(destination_->address() + rotation * destination_at_.pitch,
+                                         source_->address() + rotation * source_at_.pitch,
+                                         copy_equivalent_bytes(problem_), stream_.get()),
+              "copy on the GPU");
+      },
+      bursts);
+}
+
+double Testbed::time_rotating(const std::function<void(Int)>& enqueue, int bursts) {
+  const Driver& cuda = driver();
+  constexpr std::string_view kAction = "time the kernel";
+  const Int count = rotations(problem_);
+  const bool uses_graph = problem_.bytes() <= kGraphTimedBytes;
+  const Int launches = uses_graph ? round_up(4 * kLaunchesPerBurst, count) : kLaunchesPerBurst;
+  const auto enqueue_all = [&] {
+    for (Int i = 0; i < launches; ++i) enqueue(i % count);
+  };
+  const Owned<CUgraphExec> graph =
+      uses_graph ? capture_graph(stream_.get(), enqueue_all) : Owned<CUgraphExec>(nullptr, nullptr);
+  const auto burst = [&] {
+    graph ? check(cuda.cuGraphLaunch(graph.get(), stream_.get()), kAction) : enqueue_all();
+  };
+
+  // Nothing waits between the warm-up and the bursts, so the GPU is never idle while it is timed.
+  graph ? burst() : enqueue(0);
+  std::vector<Owned<CUevent>> marks;
+  for (int i = 0; i <= bursts; ++i) {
+    if (i > 0) burst();
+    check(cuda.cuEventRecord(marks.emplace_back(make_event()).get(), stream_.get()), kAction);
+  }
+  check(cuda.cuStreamSynchronize(stream_.get()), kAction);
+  std::vector<float> milliseconds(bursts);
+  for (int i = 0; i < bursts; ++i)
+    check(cuda.cuEventElapsedTime(&milliseconds[i], marks[i].get(), marks[i + 1].get()), kAction);
+  std::ranges::sort(milliseconds);
+  return milliseconds[bursts / 2] * 1e-3 / static_cast<double>(launches);
+}
+
+}  // namespace permuted

@@ -1,0 +1,99 @@
+#include "server/gpu/timing_job.hpp"
+
+#include <numeric>
+
+#include "client/cuda/loaded_kernel.hpp"
+#include "core/base/error.hpp"
+#include "proto/wire/lists.hpp"
+#include "proto/wire/problem.hpp"
+#include "server/gpu/testbed.hpp"
+
+namespace permuted {
+namespace {
+
+// A larger problem runs no differently, and takes longer to check.
+constexpr Int kAmpleBytes = 2 * kGiB;
+// For the kernels and graphs, and to leave the GPU's other users some.
+constexpr Int kSpareBytes = 32 * kMiB;
+// The best few are timed again, longer, so that luck does not pick the winner.
+constexpr std::size_t kFinalists = 4;
+constexpr int kFinalBursts = 15;
+
+// Tries to take a quarter or so off one axis, keeping its low bits so that strides stay as aligned.
+bool shrink_axis(Permutation& permutation, std::size_t axis, const ProblemClass& problem_class) {
+  const Int extent = permutation.shape[axis];
+  const Int before = Testbed::bytes_needed(lower(permutation));
+  for (const Int cut : {extent / 4 / 128 * 128, extent / 2, extent / 4}) {
+    permutation.shape[axis] = extent - cut;
+    try {
+      const Problem problem = lower(permutation);
+      if (Testbed::bytes_needed(problem) < before &&
+          classify(canonicalize(problem)) == problem_class)
+        return true;
+    } catch (const Error&) {
+      // A pattern's sizes do not divide this extent.
+    }
+  }
+  permutation.shape[axis] = extent;
+  return false;
+}
+
+Permutation fit_free_memory(const Permutation& permutation) {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  check(driver().cuMemGetInfo(&free_bytes, &total_bytes), "query free memory");
+  const Int room = static_cast<Int>(free_bytes) - kSpareBytes;
+  Permutation fitted = shrink_within_class(permutation, std::min(room, kAmpleBytes));
+  if (const Int needed = Testbed::bytes_needed(lower(fitted)); needed > room) {
+    fail(Code::kResourceExhausted,
+         "tuning needs {} MiB of GPU memory for the smallest problem of this Class, but {} MiB are "
+         "free",
+         ceil_div(needed + kSpareBytes, kMiB), free_bytes / kMiB);
+  }
+  return fitted;
+}
+
+}  // namespace
+
+Permutation shrink_within_class(Permutation permutation, Int max_bytes) {
+  const ProblemClass problem_class = classify(canonicalize(lower(permutation)));
+  std::vector<std::size_t> axes(permutation.shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  while (Testbed::bytes_needed(lower(permutation)) > max_bytes) {
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](std::size_t axis) { return permutation.shape[axis]; });
+    if (std::ranges::none_of(
+            axes, [&](std::size_t axis) { return shrink_axis(permutation, axis, problem_class); }))
+      break;
+  }
+  return permutation;
+}
+
+v1::TuneResponse time_kernels(const internal::Job::Time& job, int device) {
+  const Permutation permutation = fit_free_memory(from_wire(job.problem()));
+  const Problem problem = lower(permutation);
+  const Canonical canonical = canonicalize(problem);
+  Testbed testbed;
+  testbed.load(problem);
+
+  v1::TuneResponse response;
+  assign(response.mutable_timed_shape(), permutation.shape);
+  std::vector<std::pair<v1::TuneResponse::Candidate*, Launcher>> right;
+  for (const v1::Kernel& message : job.kernels()) {
+    const Launcher launch = make_launcher(LoadedKernel(message, device), canonical);
+    v1::TuneResponse::Candidate* candidate = response.add_candidates();
+    candidate->set_fault(testbed.fault_of(launch));
+    if (!candidate->fault().empty()) continue;
+    candidate->set_seconds(testbed.time(launch));
+    right.emplace_back(candidate, launch);
+  }
+  std::ranges::stable_sort(right, {}, [](const auto& entry) { return entry.first->seconds(); });
+  for (std::size_t i = 0; i < std::min(kFinalists, right.size()); ++i) {
+    right[i].first->set_seconds(testbed.time(right[i].second, kFinalBursts));
+  }
+  const double copy_seconds = testbed.time_copy(kFinalBursts);
+  for (auto& [candidate, launch] : right) candidate->set_share(copy_seconds / candidate->seconds());
+  return response;
+}
+
+}  // namespace permuted

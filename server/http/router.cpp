@@ -1,0 +1,277 @@
+#include "server/http/router.hpp"
+
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <charconv>
+
+#include "client/transport/channel.hpp"
+#include "core/base/error.hpp"
+#include "server/http/gzip.hpp"
+
+namespace permuted {
+
+struct Router::Method {
+  std::string_view name;
+  Task<Reply> (*run)(Service&, Call, std::string body);
+  bool carries_data;
+};
+
+namespace {
+
+// Larger messages are encoded and decoded off the I/O thread.
+constexpr std::size_t kQuickBytes = 64 * kKiB;
+constexpr std::string_view kPlainText = "text/plain";
+
+template <class Response>
+Reply reply_with(const Response& response, Encoding encoding) {
+  Reply reply{.content_type = content_type_of(encoding), .body = encode(response, encoding)};
+  if constexpr (requires { response.cache().empty(); }) reply.cache = response.cache();
+  if constexpr (requires { response.key(); }) reply.key = response.key();
+  if constexpr (requires { response.kernel(); }) reply.key = response.kernel().key();
+  return reply;
+}
+
+template <class Request, class Response>
+Task<Reply> run_method(Task<Response> (Service::*method)(Request&, const Caller&), Service& service,
+                       Router::Call call, std::string body) {
+  Request request;
+  const std::size_t plain_bytes = call.is_gzip ? inflated_size(body) : body.size();
+  call.make_room_for(plain_bytes);
+  const bool is_large = std::max(plain_bytes, body.size()) > kQuickBytes;
+  const std::function<void()> read = [&] {
+    if (call.is_gzip) body = inflate_gzip(body);
+    if (std::ssize(body) > call.max_structure_bytes &&
+        std::cmp_greater(structure_bytes(body, call.encoding), call.max_structure_bytes)) {
+      fail(Code::kResourceExhausted, "body: beside its data, it is over {} bytes (--max-body)",
+           call.max_structure_bytes);
+    }
+    decode(std::exchange(body, {}), call.encoding, request);
+  };
+  if (is_large) {
+    co_await run_on(service.bulk_threads(), read);
+  } else {
+    read();
+  }
+  const Response response = co_await (service.*method)(request, call.caller);
+  const auto write = [&] { return reply_with(response, call.encoding); };
+  if (!call.method->carries_data || response.ByteSizeLong() <= kQuickBytes) co_return write();
+  co_return co_await offload(service.bulk_threads(), write);
+}
+
+template <auto kMethod>
+Task<Reply> run(Service& service, Router::Call call, std::string body) {
+  return run_method(kMethod, service, std::move(call), std::move(body));
+}
+
+constexpr std::array<Router::Method, 9> kMethods{{
+    {"GetKernel", run<&Service::get_kernel>, false},
+    {"LookupKernel", run<&Service::lookup_kernel>, false},
+    {"Execute", run<&Service::execute>, true},
+    {"Explain", run<&Service::explain>, false},
+    {"Tune", run<&Service::tune>, false},
+    {"PlanTensorMap", run<&Service::plan_tensor_map>, false},
+    {"Compile", run<&Service::compile>, false},
+    {"GetStatus", run<&Service::get_status>, false},
+    {"Stop", run<&Service::stop>, false},
+}};
+
+// Null if there is none.
+const Router::Method* find_method(std::string_view path) {
+  if (!path.starts_with(kServicePath)) return nullptr;
+  const auto* method =
+      std::ranges::find(kMethods, path.substr(kServicePath.size()), &Router::Method::name);
+  return method == kMethods.end() ? nullptr : method;
+}
+
+Reply page_reply(unsigned status, std::string text, std::string_view type = kPlainText) {
+  return {.status = status, .content_type = type, .body = std::move(text), .is_page = true};
+}
+
+Reply with_header(Reply reply, std::string_view line) {
+  reply.extra_header = line;
+  return reply;
+}
+
+// Comparing digests takes the same time whatever the guess, and hides the token's length too.
+bool is_same_secret(std::string_view a, std::string_view b) {
+  return CRYPTO_memcmp(hash_fields({&a, 1}).data(), hash_fields({&b, 1}).data(), sizeof(Digest)) ==
+         0;
+}
+
+std::optional<std::chrono::milliseconds> parse_timeout(std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  std::uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end() || text.size() > 10) {
+    reject("Connect-Timeout-Ms: {} is not a number of at most 10 digits", in_quotes(text));
+  }
+  return std::chrono::milliseconds(count);
+}
+
+}  // namespace
+
+Reply error_reply(const Error& error, std::optional<unsigned> status) {
+  return {
+      .status = status.value_or(http_status(error.code())),
+      .content_type = content_type_of(Encoding::kJson),
+      .body = encode_error(error),
+      .extra_header = error.code() == Code::kUnauthenticated ? "WWW-Authenticate: Bearer\r\n" : "",
+      .error = error};
+}
+
+void Router::Call::make_room_for(std::uint64_t body_bytes) const {
+  if (std::cmp_greater(body_bytes, max_body_bytes)) {
+    fail(Code::kResourceExhausted, "body: it is over this method's limit of {} bytes ({})",
+         max_body_bytes, body_flags);
+  }
+  // Protobuf turns JSON into its binary form before it parses it.
+  const Int copies = method->carries_data && encoding == Encoding::kJson ? 2 : 1;
+  caller.buffers->raise_to(copies * static_cast<Int>(body_bytes));
+}
+
+Router::Router(Service& service, Traffic& traffic, const DaemonSettings& settings)
+    : service_(service), traffic_(traffic), settings_(settings) {
+  for (const Method& method : kMethods) metrics_.expect(method.name);
+}
+
+std::string_view Router::method_at(std::string_view path) {
+  const Method* method = find_method(path);
+  return method == nullptr ? "unknown" : method->name;
+}
+
+void Router::record(const CallRecord& call) {
+  metrics_.count(call);
+  log_call(call);
+}
+
+Router::Verdict Router::admit(const RequestHead& head) {
+  try {
+    // Browsers add this header, and no web page has business here.
+    if (head.has_origin)
+      fail(Code::kPermissionDenied, "Origin: requests from web pages are refused");
+    if (std::optional<Verdict> verdict = page(head)) return std::move(*verdict);
+    return route(head);
+  } catch (const Error& error) {
+    return error_reply(error);
+  }
+}
+
+// These answer on a surplus connection too, or a busy daemon would be taken for a dead one.
+std::optional<Router::Verdict> Router::page(const RequestHead& head) {
+  if (head.method != "GET") return std::nullopt;
+  if (head.path == "/healthz") return page_reply(200, "ok\n");
+  if (head.path == "/readyz") return Probe();
+  if (head.path != "/metrics") return std::nullopt;
+  std::ignore = authenticate(head);
+  return page_reply(200, metrics_.render(service_.figures(), traffic_),
+                    "text/plain; version=0.0.4; charset=utf-8");
+}
+
+Router::Verdict Router::route(const RequestHead& head) const {
+  const TrafficLimits& limits = settings_.traffic;
+  const bool is_owner = authenticate(head);
+  if (head.is_surplus) {
+    fail(Code::kResourceExhausted, "the limit of {} connections is reached (--max-connections)",
+         limits.connections);
+  }
+  if (!head.path.starts_with(kServicePath))
+    fail(Code::kNotFound, "path: {} is not under {}", in_quotes(head.path), kServicePath);
+  const Method* method = find_method(head.path);
+  if (method == nullptr) {
+    fail(Code::kUnimplemented, "path: this daemon has no method {}",
+         in_quotes(head.path.substr(kServicePath.size())));
+  }
+  if (head.method != "POST") {
+    const Error error(Code::kUnimplemented, "method: " + in_quotes(head.method) + " must be POST");
+    return with_header(error_reply(error, 405), "Allow: POST\r\n");
+  }
+  const std::optional<Encoding> encoding = encoding_of(head.content_type);
+  if (!encoding) {
+    return error_reply({Code::kInvalidArgument,
+                        fmt::format("Content-Type: {} is not application/proto or application/json",
+                                    in_quotes(head.content_type))},
+                       415);
+  }
+  const bool is_gzip = head.content_encoding == "gzip";
+  if (!is_gzip && !head.content_encoding.empty() && head.content_encoding != "identity") {
+    fail(Code::kUnimplemented, "Content-Encoding: {} is not supported; use gzip or identity",
+         in_quotes(head.content_encoding));
+  }
+  if (is_draining_) {
+    return with_header(error_reply({Code::kUnavailable, "the daemon is stopping"}),
+                       "Retry-After: 1\r\n");
+  }
+  // Base64 takes four bytes for three.
+  const Int data_bytes =
+      *encoding == Encoding::kJson ? ceil_div(limits.inline_bytes, 3) * 4 : limits.inline_bytes;
+  return Call{method,
+              *encoding,
+              is_gzip,
+              {is_owner, std::make_shared<Reservation>(traffic_, limits.buffered_bytes)},
+              parse_timeout(head.timeout_ms),
+              limits.body_bytes,
+              limits.body_bytes + (method->carries_data ? data_bytes : 0),
+              method->carries_data ? "--max-body and --max-inline" : "--max-body"};
+}
+
+// Throws unless the caller may be here. Returns whether it is the owner.
+bool Router::authenticate(const RequestHead& head) const {
+  if (head.is_unix) {
+    const bool is_owner = head.peer_user == geteuid();
+    // With a group, the socket's file mode has already decided who may connect.
+    if (!is_owner && !settings_.shares_with_group)
+      fail(Code::kPermissionDenied, "this daemon belongs to another user");
+    return is_owner;
+  }
+  constexpr std::string_view kScheme = "Bearer ";
+  if (!boost::istarts_with(head.authorization, kScheme) ||
+      !is_same_secret(head.authorization.substr(kScheme.size()), settings_.token)) {
+    fail(Code::kUnauthenticated,
+         "Authorization: TCP needs 'Bearer' and the daemon's token; clients take it from "
+         "PERMUTED_TOKEN");
+  }
+  return false;
+}
+
+Task<Reply> Router::answer(Call call, std::string body) {
+  return call.timeout ? invoke_with_timeout(std::move(call), std::move(body))
+                      : invoke(std::move(call), std::move(body));
+}
+
+Task<Reply> Router::answer_probe() {
+  if (is_draining_) co_return page_reply(503, "draining\n");
+  const bool is_ready = co_await service_.can_serve_kernels();
+  if (!is_ready) co_return page_reply(503, "no NVRTC; see 'permuted status'\n");
+  co_return page_reply(200, "ready\n");
+}
+
+Task<Reply> Router::invoke(Call call, std::string body) {
+  const Counted counted(traffic_.calls);
+  service_.count_request();
+  try {
+    const Method& method = *call.method;
+    co_return co_await method.run(service_, std::move(call), std::move(body));
+  } catch (const std::exception& exception) {
+    co_return error_reply(as_error(exception));
+  }
+}
+
+Task<Reply> Router::invoke_with_timeout(Call call, std::string body) {
+  const std::chrono::milliseconds timeout = *call.timeout;
+  // Work that goes on unheard holds no connection, so that limit alone would not bound it.
+  if (traffic_.calls >= settings_.traffic.connections) {
+    co_return error_reply(
+        {Code::kResourceExhausted,
+         fmt::format("the limit of {} calls at once is reached (--max-connections)",
+                     settings_.traffic.connections)});
+  }
+  std::optional<Reply> reply = co_await within(timeout, invoke(std::move(call), std::move(body)));
+  if (reply) co_return std::move(*reply);
+  co_return error_reply(
+      {Code::kDeadlineExceeded,
+       fmt::format("Connect-Timeout-Ms: the {} ms have passed", timeout.count())});
+}
+
+}  // namespace permuted

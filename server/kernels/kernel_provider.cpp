@@ -1,0 +1,122 @@
+#include "server/kernels/kernel_provider.hpp"
+
+#include <fmt/core.h>
+
+#include "proto/wire/recipe.hpp"
+
+namespace permuted {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Room for a few thousand Classes.
+constexpr Int kRememberedBytes = 12 * kMiB;
+// A client keeps its kernel for good, so newer tuning is worth a short wait. But a hit must not
+// queue behind misses or a slow remote cache.
+constexpr std::chrono::milliseconds kRenewalPatience{20};
+
+}  // namespace
+
+KernelProvider::KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
+                               TuningStore& tuning, std::chrono::milliseconds tuning_refresh)
+    : threads_(threads),
+      compiler_(compiler),
+      cache_(cache),
+      tuning_(tuning),
+      tuning_refresh_(tuning_refresh),
+      designs_(kRememberedBytes) {}
+
+// Both of these go round again only if NVRTC was replaced meanwhile.
+Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& problem_class,
+                                                       const Target& target) {
+  Provided provided;
+  while (!provided.found.compiled) {
+    const Compiler::Library* library = co_await compiler_.library();
+    const std::string identity = library->identity();
+    provided.design = co_await recall_or_design(problem_class, target, identity);
+    provided.found = co_await cache_.get(provided.design->key, provided.design->compilation);
+  }
+  co_return provided;
+}
+
+Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const Target& target) {
+  Provided provided;
+  while (!provided.found.compiled) {
+    const Compiler::Library* library = co_await compiler_.library();
+    const auto design = [&, identity = library->identity()] {
+      return std::make_shared<const KernelDesign>(
+          design_kernel({plan}, target.architecture, identity));
+    };
+    provided.design = co_await offload(threads_, design);
+    provided.found = co_await cache_.get(provided.design->key, provided.design->compilation);
+  }
+  co_return provided;
+}
+
+Task<KernelProvider::Design> KernelProvider::recall_or_design(const ProblemClass& problem_class,
+                                                              const Target& target,
+                                                              const std::string& nvrtc_identity) {
+  const std::string memo_key =
+      fmt::format("{} {} {} {}", to_string(problem_class), target.architecture.name,
+                  target.strategy == nullptr ? "auto" : target.strategy->name(), target.gpu_model);
+  const std::shared_ptr<const Remembered> known = designs_.find(memo_key);
+  const bool is_usable = known && known->design->nvrtc_identity == nvrtc_identity;
+  if (is_usable && Clock::now() <= known->expires) co_return known->design;
+
+  Task<Design> designing = design_afresh(memo_key, problem_class, target, nvrtc_identity);
+  if (!is_usable) co_return co_await std::move(designing);
+  // Other requests use the old design until the new one is there.
+  remember(memo_key, target, known->design);
+  const std::optional<Design> renewed = co_await within(kRenewalPatience, std::move(designing));
+  co_return renewed.value_or(known->design);
+}
+
+Task<KernelProvider::Design> KernelProvider::design_afresh(std::string memo_key,
+                                                           ProblemClass problem_class,
+                                                           Target target,
+                                                           std::string nvrtc_identity) {
+  const int epoch = tuning_epoch_;
+  const ChosenPlan chosen = co_await choose(problem_class, target);
+  const auto make = [&] {
+    return std::make_shared<const KernelDesign>(
+        design_kernel(chosen, target.architecture, nvrtc_identity));
+  };
+  Design design = co_await offload(threads_, make);
+  if (epoch == tuning_epoch_) remember(memo_key, target, design);
+  co_return design;
+}
+
+void KernelProvider::remember(const std::string& memo_key, const Target& target,
+                              const Design& design) {
+  const Clock::time_point expires =
+      target.gpu_model.empty() ? Clock::time_point::max() : Clock::now() + tuning_refresh_;
+  const std::size_t bytes = sizeof(KernelDesign) + design->compilation.source().capacity() +
+                            design->recipe.slots.capacity() * sizeof(Slot);
+  designs_.insert(memo_key, std::make_shared<const Remembered>(Remembered{design, expires}),
+                  static_cast<Int>(bytes));
+}
+
+Task<ChosenPlan> KernelProvider::choose(const ProblemClass& problem_class, const Target& target) {
+  std::optional<Choice> winner;
+  if (!target.gpu_model.empty()) winner = co_await tuning_.find(problem_class, target.gpu_model);
+  const auto plan = [&] { return choose_tuned_plan(problem_class, target, winner); };
+  co_return co_await offload(threads_, plan);
+}
+
+Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu_model,
+                                        double share) {
+  const bool is_saved =
+      co_await tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share);
+  ++tuning_epoch_;
+  designs_.clear();
+  co_return is_saved;
+}
+
+void write_kernel(const KernelProvider::Provided& provided, bool with_cubin, v1::Kernel& kernel) {
+  kernel.set_key(provided.design->key.text());
+  kernel.set_arch(provided.design->compilation.arch());
+  *kernel.mutable_recipe() = to_wire(provided.design->recipe);
+  if (with_cubin) kernel.set_cubin(provided.found.compiled->cubin());
+}
+
+}  // namespace permuted

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "jit/cache/disk_store.hpp"
+#include "jit/cache/tuning_record.hpp"
+#include "server/remote_cache/remote_store.hpp"
+
+namespace permuted {
+
+// The winners of Tune, by Class and GPU model, on the disk and in the remote cache. Where the two
+// differ, the later counts and replaces the other. For the I/O thread.
+class TuningStore {
+ public:
+  TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
+              const std::filesystem::path& cache_directory);
+
+  Task<std::optional<Choice>> find(const ProblemClass& problem_class, const std::string& gpu_model);
+
+  // Returns whether the disk or the remote cache took it. If not, it lasts until the daemon ends.
+  Task<bool> store(const ProblemClass& problem_class, const std::string& gpu_model,
+                   const Choice& choice, double share);
+
+ private:
+  Task<std::optional<std::string>> read_local(const Key& key);
+  Task<bool> write_local(const Key& key, const std::string& payload);
+
+  asio::thread_pool& disk_threads_;
+  RemoteStore& remote_;
+  DiskStore disk_;
+  std::map<std::string, std::string> unsaved_;  // What the disk refused, by key.
+};
+
+}  // namespace permuted

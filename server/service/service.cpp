@@ -1,0 +1,292 @@
+#include "server/service/service.hpp"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "jit/explanation.hpp"
+#include "proto/wire/launch.hpp"
+#include "proto/wire/lists.hpp"
+#include "proto/wire/problem.hpp"
+#include "proto/wire/recipe.hpp"
+#include "server/gpu/execute_data.hpp"
+#include "server/gpu/inventory.hpp"
+#include "server/kernels/tuner.hpp"
+#include "server/service/programs.hpp"
+#include "server/service/tensor_maps.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr std::size_t kQuickThreads = 4;
+constexpr std::size_t kBulkThreads = 2;
+constexpr std::size_t kMaxModelBytes = 256;
+
+void require_owner(const Caller& caller, std::string_view what) {
+  if (!caller.is_owner)
+    fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
+}
+
+bool is_read_only(const std::filesystem::path& directory) {
+  return access(directory.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
+}
+
+void write_figures(const Service::Figures& figures, v1::GetStatusResponse& status) {
+  const auto uptime = std::chrono::system_clock::now() - figures.started;
+  status.set_uptime_seconds(std::max<Int>(0, uptime / std::chrono::seconds(1)));
+  for (const WorkerPool::Figures& pool : figures.pools) {
+    status.set_worker_restarts(status.worker_restarts() + pool.restarts);
+    for (const pid_t pid : pool.pids) {
+      v1::GetStatusResponse::Worker& worker = *status.add_workers();
+      worker.set_role(pool.role);
+      worker.set_pid(pid);
+    }
+  }
+  v1::GetStatusResponse::Cache& cache = *status.mutable_cache();
+  cache.set_disk_fault(as_utf8(figures.cache.disk_fault));
+  cache.set_memory_entries(figures.cache.memory_entries);
+  cache.set_memory_bytes(figures.cache.memory_bytes);
+  cache.set_memory_hits(figures.cache.memory_hits);
+  cache.set_disk_hits(figures.cache.disk_hits);
+  cache.set_remote_hits(figures.cache.remote_hits);
+  cache.set_compiles(figures.cache.compiles);
+  cache.set_remote(figures.remote.address);
+  cache.set_remote_fault(figures.remote.fault);
+}
+
+}  // namespace
+
+Service::Service(asio::io_context& io, const DaemonSettings& settings,
+                 std::function<void()> on_stop)
+    : io_(io),
+      settings_(settings),
+      on_stop_(std::move(on_stop)),
+      directory_fault_(prepare_cache_directory(settings.cache_directory)),
+      cache_directory_(directory_fault_.empty() ? settings.cache_directory : ""),
+      is_read_only_(is_read_only(cache_directory_)),
+      quick_threads_(kQuickThreads),
+      bulk_threads_(kBulkThreads),
+      compiler_(io, quick_threads_, settings.compile_limits),
+      remote_(io, quick_threads_, settings.remote),
+      cache_(io, quick_threads_, compiler_, remote_, cache_directory_, settings.memory_cache_bytes,
+             settings.disk_cache_bytes),
+      tuning_(quick_threads_, remote_, cache_directory_),
+      provider_(quick_threads_, compiler_, cache_, tuning_, settings.tuning_refresh),
+      devices_(io, bulk_threads_, settings.device_limits) {
+  if (!directory_fault_.empty())
+    spdlog::warn("going on without a disk cache: {}", directory_fault_);
+  // So that a wrong address or password shows in the log at once.
+  start_detached(io, remote_.ping());
+}
+
+Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_model,
+                                const std::string& strategy, std::string_view fallback) {
+  if (gpu_model.size() > kMaxModelBytes)
+    reject("gpu_model: {} bytes is over the limit of {}", gpu_model.size(), kMaxModelBytes);
+  Target target{.gpu_model = gpu_model, .strategy = parse_strategy(strategy)};
+  if (!arch.empty()) {
+    target.architecture = parse_architecture(arch);
+    co_return target;
+  }
+  const internal::Inventory inventory = co_await devices_.inventory();
+  if (!inventory.devices().empty()) {
+    target.architecture = parse_architecture(inventory.devices(0).arch());
+    if (gpu_model.empty()) target.gpu_model = inventory.devices(0).model();
+  } else if (!fallback.empty()) {
+    target.architecture = parse_architecture(fallback);
+  } else {
+    reject("arch: name one, such as sm_90, since the daemon has no GPU to take it from ({})",
+           inventory.why_none());
+  }
+  co_return target;
+}
+
+Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
+                                                const Caller& /*caller*/) {
+  if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
+    fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
+         request.recipe_version(), kRecipeVersion);
+  }
+  const Problem problem = lower(from_wire(request.problem()));
+  const Target target =
+      co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
+  v1::GetKernelResponse response;
+  assign(response.mutable_result_shape(), problem.result_shape);
+  if (problem.elements() == 0) {
+    response.set_strategy("none");
+    co_return response;
+  }
+  const Canonical canonical = canonicalize(problem);
+  const ProblemClass problem_class = classify(canonical, target.strategy != nullptr);
+  const KernelProvider::Provided provided = co_await provider_.provide(problem_class, target);
+  const KernelDesign& design = *provided.design;
+  if (request.store()) co_await store_everywhere(provided);
+  write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
+  *response.mutable_launch() = to_wire(bind_problem(design.recipe, canonical));
+  response.set_cache(std::string(provided.found.tier));
+  response.set_strategy(std::string(design.strategy->name()));
+  response.set_tuned(design.is_tuned);
+  if (request.include_source()) response.set_source(design.compilation.source());
+  co_return response;
+}
+
+Task<void> Service::store_everywhere(const KernelProvider::Provided& provided) {
+  const KernelCache::Stored stored =
+      co_await cache_.store(provided.design->key, *provided.found.compiled);
+  if (!stored.is_on_disk) {
+    fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}",
+         directory_fault_.empty() ? cache_.figures().disk_fault : directory_fault_);
+  }
+  if (settings_.remote.server && !stored.is_shared)
+    fail(Code::kFailedPrecondition, "a kernel is not shared: {}", remote_.figures().fault);
+}
+
+Task<bool> Service::can_serve_kernels() {
+  try {
+    co_await compiler_.library();
+  } catch (const Error&) {
+    co_return false;
+  }
+  co_return true;
+}
+
+Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request,
+                                                      const Caller& /*caller*/) {
+  const Key key = Key::parse(request.key());
+  const KernelCache::Found found = co_await cache_.lookup(key);
+  if (!found.compiled) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
+  v1::LookupKernelResponse response;
+  response.set_cubin(found.compiled->cubin());
+  response.set_cache(std::string(found.tier));
+  co_return response;
+}
+
+Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Caller& caller) {
+  if (request.has_ipc()) require_owner(caller, "Execute by CUDA IPC");
+  const Problem problem = prepare_execute(request, settings_.traffic.inline_bytes);
+  if (!request.has_ipc())
+    caller.buffers->raise_to(caller.buffers->bytes() + problem.destination().span.bytes());
+  const DeviceName name(request.device());
+  const std::optional<DeviceInfo> device = co_await devices_.pick(name);
+  if (request.has_ipc() && !device)
+    fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
+
+  v1::ExecuteResponse response;
+  assign(response.mutable_result_shape(), problem.result_shape);
+  response.set_device(device ? name_of(*device) : "cpu");
+  if (!request.has_ipc()) response.set_destination_offset(-problem.destination().span.begin);
+  if (problem.elements() == 0) {
+    // With no page to move, a pool of them is still there.
+    if (!request.has_ipc() && problem.destination().span.bytes() > 0)
+      inline_pointers(problem, request.inline_data(), *response.mutable_destination());
+    co_return response;
+  }
+  if (device) {
+    co_await execute_on_gpu(problem, *device, request, response);
+  } else {
+    const std::function<void()> copy = [&] {
+      host_copy(problem,
+                inline_pointers(problem, request.inline_data(), *response.mutable_destination()));
+    };
+    co_await run_on(bulk_threads_, copy);
+  }
+  co_return response;
+}
+
+Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& device,
+                                   v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
+  const Target target{parse_architecture(device.arch), device.model};
+  const ProblemClass problem_class = classify(canonicalize(problem));
+  const KernelProvider::Provided provided = co_await provider_.provide(problem_class, target);
+  internal::Job job;
+  write_kernel(provided, true, *job.mutable_execute()->mutable_kernel());
+  *job.mutable_execute()->mutable_request() = std::move(request);
+  internal::Result result = co_await devices_.run(device, std::move(job));
+  response.set_destination(std::move(*result.mutable_data()));
+  response.set_cache(std::string(provided.found.tier));
+}
+
+Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
+  const Problem problem = lower(from_wire(request.problem()));
+  const Target target =
+      co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
+  v1::ExplainResponse response;
+  assign(response.mutable_result_shape(), problem.result_shape);
+  response.set_arch(target.architecture.name);
+  if (problem.elements() == 0) {
+    response.set_strategy("none");
+    response.add_plan("the tensor is empty, so nothing is launched");
+    co_return response;
+  }
+  const Canonical canonical = canonicalize(problem);
+  const ProblemClass problem_class = classify(canonical, target.strategy != nullptr);
+  const ChosenPlan chosen = co_await provider_.choose(problem_class, target);
+  const std::function<void()> describe = [&] {
+    write_explanation(canonical, chosen, target, response);
+  };
+  co_await run_on(quick_threads_, describe);
+  co_return response;
+}
+
+Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, const Caller& /*caller*/) {
+  return run_tuning(request, io_, quick_threads_, provider_, devices_);
+}
+
+Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapRequest& request,
+                                                         const Caller& /*caller*/) {
+  co_return answer_tensor_map(request);
+}
+
+Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, const Caller& caller) {
+  require_owner(caller, "Compile");
+  const std::string none;
+  const Target target = co_await target_of(request.arch(), none, none, none);
+  co_return co_await compile_program(request, target.architecture.name, quick_threads_, compiler_,
+                                     cache_);
+}
+
+Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,
+                                                const Caller& /*caller*/) {
+  v1::GetStatusResponse response;
+  response.set_version(PERMUTED_VERSION);
+  response.set_pid(getpid());
+  response.set_requests(requests_);
+  for (const Address& address : settings_.addresses)
+    response.add_addresses(as_utf8(to_string(address)));
+  const Compiler::Library* nvrtc = nullptr;
+  try {
+    nvrtc = co_await compiler_.library();
+  } catch (const Error& error) {
+    response.set_nvrtc_fault(error.what());
+  }
+  internal::Inventory inventory;
+  try {
+    inventory = co_await devices_.inventory();
+  } catch (const Error& error) {
+    inventory.set_why_none(error.what());
+  }
+  write_health(inventory, nvrtc, response);
+  co_await remote_.ping();
+  write_figures(figures(), response);
+  response.mutable_cache()->set_directory(as_utf8(cache_directory_.string()));
+  response.mutable_cache()->set_is_read_only(is_read_only_);
+  response.mutable_cache()->set_disk_limit_bytes(settings_.disk_cache_bytes);
+  co_return response;
+}
+
+Service::Figures Service::figures() {
+  Figures all{cache_.figures(), remote_.figures(), devices_.figures(), started_};
+  if (!directory_fault_.empty() || is_read_only_) all.cache.disk_fault = directory_fault_;
+  std::ranges::move(compiler_.figures(), std::back_inserter(all.pools));
+  return all;
+}
+
+Task<v1::StopResponse> Service::stop(v1::StopRequest& /*request*/, const Caller& caller) {
+  require_owner(caller, "Stop");
+  on_stop_();
+  co_return v1::StopResponse();
+}
+
+}  // namespace permuted

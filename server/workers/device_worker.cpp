@@ -1,0 +1,118 @@
+#include "server/workers/device_worker.hpp"
+
+#include <cstring>
+#include <list>
+
+#include "client/cuda/loaded_kernel.hpp"
+#include "core/base/error.hpp"
+#include "core/bind/addresses.hpp"
+#include "proto/wire/problem.hpp"
+#include "server/gpu/device_name.hpp"
+#include "server/gpu/execute_data.hpp"
+#include "server/gpu/inventory.hpp"
+#include "server/gpu/round_trip.hpp"
+#include "server/gpu/timing_job.hpp"
+#include "server/workers/job_loop.hpp"
+
+namespace permuted {
+namespace {
+
+// The front has checked the size.
+template <class Handle>
+Handle as_handle(const std::string& bytes) {
+  Handle handle{};
+  std::memcpy(&handle, bytes.data(), std::min(sizeof handle, bytes.size()));
+  return handle;
+}
+
+// The caller's memory, for the time of one request.
+class IpcView {
+ public:
+  IpcView(std::string_view field, const v1::ExecuteRequest::IpcBuffer& buffer, const Span& span) {
+    try {
+      memory_.emplace(as_handle<CUipcMemHandle>(buffer.handle()));
+    } catch (const Error& error) {
+      reject("{}.handle: {}; it must be a live allocation of another process on this device", field,
+             error.what());
+    }
+    check_within_buffer(field, span, buffer.offset(), memory_->bytes());
+    pointer_ = memory_->address() + buffer.offset();
+  }
+
+  [[nodiscard]] void* pointer() const { return as_pointer(pointer_); }
+
+ private:
+  std::optional<DeviceBuffer> memory_;
+  CUdeviceptr pointer_ = 0;
+};
+
+Owned<CUevent> open_event(const std::string& handle) {
+  CUevent event = nullptr;
+  if (!handle.empty() &&
+      driver().cuIpcOpenEventHandle(&event, as_handle<CUipcEventHandle>(handle)) != CUDA_SUCCESS) {
+    reject("ipc.ready_event: it cannot be opened; it must be a live interprocess event");
+  }
+  return {event, driver().cuEventDestroy};
+}
+
+// One handle opened twice gives one address, so overlap within an allocation is seen.
+void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc,
+                 const Launcher& launch) {
+  Pointers pointers;
+  std::list<IpcView> views;
+  for (const OperandRow& row : kOperands) {
+    const View& view = problem.operands[row.id];
+    if (row.role != Role::kSide && !view.has_memory()) continue;
+    views.emplace_back(fmt::format("ipc.{}", row.name), buffer_in(ipc, row), view.span);
+    row.set_address(pointers, views.back().pointer());
+  }
+  check_addresses(problem, pointers);
+  const Owned<CUevent> ready = open_event(ipc.ready_event());
+  if (ready) check(driver().cuStreamWaitEvent(nullptr, ready.get(), 0), "wait for the ready event");
+  launch(pointers, nullptr);
+  check(driver().cuStreamSynchronize(nullptr), "run the kernel");
+}
+
+void execute(const internal::Job::Execute& job, int device, internal::Result& result) {
+  const v1::ExecuteRequest& request = job.request();
+  const Problem problem = lower(from_wire(request.problem()));
+  const LoadedKernel kernel(job.kernel(), device);
+  const Launcher launch = [&](const Pointers& pointers, CUstream stream) {
+    // The kernel was chosen before the real addresses were known.
+    Problem placed = problem;
+    take_alignment(placed, pointers);
+    kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), pointers, stream);
+  };
+  if (request.has_ipc()) return execute_ipc(problem, request.ipc(), launch);
+  copy_through_gpu(problem, inline_pointers(problem, request.inline_data(), *result.mutable_data()),
+                   launch);
+}
+
+}  // namespace
+
+void run_device_worker(const std::string& uuid) {
+  std::optional<int> device;
+  serve_jobs([&](const internal::Job& job, internal::Result& result) {
+    if (job.has_list_devices()) {
+      *result.mutable_inventory() = take_inventory();
+      return;
+    }
+    try {
+      if (!device) {
+        const int ordinal = DeviceName(uuid).pick(take_inventory()).value().ordinal;
+        use_device(ordinal);
+        device = ordinal;
+      }
+      if (job.has_execute()) execute(job.execute(), *device, result);
+      if (job.has_time()) *result.mutable_timings() = time_kernels(job.time(), *device);
+    } catch (const std::exception&) {
+      result.clear_data();
+      // After a sticky error every call fails, and only a new process gets a working context.
+      result.set_worker_is_spoiled(!device ||
+                                   driver().cuStreamSynchronize(nullptr) != CUDA_SUCCESS);
+      throw;
+    }
+  });
+}
+
+}  // namespace permuted

@@ -1,0 +1,160 @@
+"""The package in a process of its own, with a real daemon and the mock driver."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from conftest import MOCKS, private_settings
+
+ROOT = Path(__file__).parents[3]
+
+
+def test_importing_and_host_arrays_touch_no_framework_driver_or_daemon(script, tmp_path):
+    script("""
+        import sys
+        assert not {"numpy", "torch", "cupy", "jax", "numba"} & set(sys.modules)
+        import numpy
+        permuted.transpose(numpy.zeros((300, 400)))
+        permuted.prepare(numpy.zeros((3, 4)), (1, 0))
+        assert permuted.explain(numpy.zeros((3, 4)), (1, 0)).strategy == "host"
+        assert "libcuda" not in open("/proc/self/maps").read()
+    """)
+    assert not list(tmp_path.iterdir())
+
+
+def test_after_prepare_a_sweep_needs_no_daemon(script):
+    script("""
+        import os, subprocess, sys
+        x = OnGpu(1 << 40, (1, 4096))
+        permuted.prepare(x, "t d -> d t", ranges={0: (1, 100)})
+        assert "predicted" in repr(permuted.explain(x, (1, 0)))
+        assert b"Stopped" in subprocess.check_output([sys.executable, "-m", "permuted", "stop"])
+        os.environ["PERMUTED_PROGRAM"] = "/nonexistent"
+        for tokens in range(1, 101):
+            out = OnGpu(2 << 40, (4096, tokens), stream=7)
+            permuted.transpose(OnGpu(1 << 40, (tokens, 4096)), out)
+        assert launches() == 100
+    """)
+
+
+def test_ctrl_c_ends_a_wait_which_holds_no_gil(script):
+    script("""
+        import os, signal, socket, threading
+        silent = socket.socket(socket.AF_UNIX)
+        silent.bind("silent.sock")
+        silent.listen()
+        os.environ["PERMUTED_SERVER"] = "unix:silent.sock"
+
+        def interrupt():
+            global call
+            call = silent.accept()[0]
+            call.recv(1)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
+        try:
+            permuted.transpose(OnGpu(1 << 40, (8, 8)), OnGpu(2 << 40, (8, 8)))
+        except KeyboardInterrupt:
+            os.unlink("silent.sock")
+        else:
+            raise SystemExit("it was not interrupted")
+    """)
+
+
+TRANSPOSE = """
+    try:
+        permuted.transpose(OnGpu(1 << 40, (8, 8)), OnGpu(2 << 40, (8, 8)))
+        print(launches())
+    except permuted.Error as error:
+        print(error)
+"""
+
+
+def test_an_old_driver_gets_an_older_nvrtc_or_is_told_what_to_install(script, tmp_path):
+    assert "driver 525" in script(TRANSPOSE, MOCK_CUDA_VERSION="11080")
+    older = tmp_path / "site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    older.parent.mkdir(parents=True)
+    shutil.copy(MOCKS / "libnvrtc_old.so", older)
+    settings = {
+        "MOCK_CUDA_VERSION": "12040",
+        "PYTHONPATH": f"{tmp_path}/site:{os.environ['PYTHONPATH']}",
+    }
+    status = "import subprocess, sys; subprocess.run([sys.executable, '-m', 'permuted', 'status'])"
+    assert script(TRANSPOSE, **settings) == "1\n"
+    assert str(older) in script(status, **settings)
+    without_any = "    permuted._clients._installed = lambda major: ()"
+    advice = script(without_any + TRANSPOSE, MOCK_CUDA_VERSION="12040")
+    assert "CUDA 12.4" in advice
+    assert "pip install nvidia-cuda-nvrtc-cu12" in advice
+
+
+def test_a_users_kernel_and_descriptors(script):
+    script("""
+        import numpy, pytest
+        from permuted import tma
+        source = "template <class T> __global__ void k(T* x, int n) { *x = n * STEP; }"
+        program = permuted.compile(source, name_expressions="k<float>", defines={"STEP": True})
+        assert (program.cache, program.log) == ("miss", "")
+        program["k<float>"]((2, 2), 32, OnGpu(1 << 40, (8,)), numpy.int32(3))
+        assert launches() == 1
+        with pytest.raises(ValueError, match="on one GPU"):
+            program["k<float>"](1, 1, numpy.zeros(3), numpy.int32(3))
+        with pytest.raises(ValueError, match=r'kernel.cu\\(1\\): error: identifier "STEP"'):
+            permuted.compile(source, name_expressions=["k<float>"])
+
+        for encoded in (
+            tma.create_1d_tma_descriptor(1 << 40, 1000, 64, 4),
+            tma.create_2d_tma_descriptor(1 << 40, 100, 128, 8, 64, 2),
+            tma.TensorDescriptor.from_tensor(OnGpu(1 << 40, (64, 64)), [8, 8]).encode(),
+        ):
+            assert (encoded.TMA_DESC_SIZE, encoded.tma_desc_cpu_ptr() % 128) == (128, 0)
+            assert ctypes.c_uint64.from_address(encoded.tma_desc_cpu_ptr()).value == 1 << 40
+    """)
+
+
+def call(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+def commit_a_copy(folder):
+    ignored = shutil.ignore_patterns(".*", "build*", "__pycache__", "permuted.sock*")
+    shutil.copytree(ROOT, folder, ignore=ignored)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message=A copy"]):
+        call(*git, *arguments)
+
+
+def test_a_wheel_from_a_git_url_works_in_a_clean_environment(script, tmp_path):
+    commit_a_copy(tmp_path / "repository")
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    tools = tmp_path / "venv/bin"
+    # Only to be quick: the same paths and flags as ./dev's let ccache supply its objects.
+    cached = ["-Cbuild-dir=build", "-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache"]
+    if "PERMUTED_WERROR:BOOL=ON" in (MOCKS.parent / "CMakeCache.txt").read_text():
+        cached.append("-Ccmake.define.PERMUTED_WERROR=ON")
+    env = os.environ | {"PYTHONPATH": "", "TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
+    env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(len(os.sched_getaffinity(0)))
+    env["CXX"] = "c++"
+    url = f"git+file://{tmp_path}/repository"
+    call(tools / "pip", "install", "--upgrade", "pip", env=env)
+    call(tools / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, *cached, url, env=env)
+    call(tools / "pip", "install", *tmp_path.glob("permuted-*.whl"), "numpy", env=env)
+    shutil.rmtree(tmp_path / "repository")
+
+    on_host = "    import numpy; print(permuted.transpose(numpy.eye(1, 2)).tolist())"
+    assert script(on_host + TRANSPOSE, tools / "python", PYTHONPATH="") == "[[1.0], [0.0]]\n1\n"
+    env |= private_settings(tmp_path) | {"LD_LIBRARY_PATH": str(MOCKS)}
+    assert f"{tmp_path}/venv" in call(tools / "permuted", "status", env=env)
+    [package] = tmp_path.glob("venv/lib/*/site-packages/permuted")
+    assert (package / "py.typed").exists()
+    for binary in (package / "lib/permuted", *package.glob("_native*.so")):
+        outside = [
+            line.split()[0] for line in call("ldd", binary).splitlines() if "venv" not in line
+        ]
+        assert not [
+            name for name in outside if name.startswith(("libproto", "libfmt", "libperm", "libsec"))
+        ]

@@ -1,0 +1,73 @@
+"""Runs the lines of docs/recipes.md, and checks what they make."""
+
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import permuted
+
+torch = pytest.importorskip("torch")
+
+RECIPES = Path(__file__).parents[3] / "docs/recipes.md"
+
+
+def inputs(device):
+    torch.manual_seed(0)
+    with torch.device(device):
+        cache = torch.randn(12, 2, 16, 8, 128).bfloat16()
+        return {
+            "images": torch.randint(0, 256, (4, 224, 224, 3), dtype=torch.uint8),
+            "mean": torch.tensor([123.7, 116.3, 103.5]),
+            "deviation": torch.tensor([58.4, 57.1, 57.4]),
+            "weights": torch.randn(512, 384).bfloat16(),
+            "step": torch.tensor(0.02),
+            "steps": torch.rand(4, 3) + 0.02,
+            "features": torch.randn(2, 256, 14, 14),
+            "scales": torch.randint(1, 127, (2, 200, 7), dtype=torch.uint8),
+            "cache": cache,
+            "other_cache": torch.zeros_like(cache),
+            "layers": [cache.clone(), -cache],
+            "chosen": torch.tensor([7, 2, -1, 11], dtype=torch.int32),
+        }
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def made(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    names = inputs(request.param) | {"torch": torch, "permuted": permuted}
+    for lines in re.findall(r"```python\n(.*?)```", RECIPES.read_text(), re.DOTALL):
+        exec(lines, names)
+    return SimpleNamespace(**names)
+
+
+def test_casts(made):
+    normalised = (made.images - made.mean) / made.deviation
+    torch.testing.assert_close(made.planes, normalised.permute(0, 3, 1, 2).half())
+    assert torch.equal(made.channels_last, made.features.permute(0, 2, 3, 1).bfloat16())
+    by_block = made.steps.repeat_interleave(128, 0).repeat_interleave(128, 1)
+    for result, step in ((made.whole, made.step), (made.by_block, by_block)):
+        expected = (made.weights.float() * (1 / step)).T.to(torch.float8_e4m3fn)
+        assert torch.equal(result.float(), expected.float())
+
+
+def test_padding(made):
+    padded = torch.nn.functional.pad(made.scales, (0, 0, 0, 56), value=127)
+    assert torch.equal(made.padded, padded.view(2, 4, 64, 7))
+    tiles = torch.nn.functional.pad(made.scales, (0, 1, 0, 56)).view(2, 2, 4, 32, 2, 4)
+    assert torch.equal(made.blocked, tiles.permute(0, 1, 4, 3, 2, 5).reshape(2, 2048))
+    assert torch.equal(made.unblocked, made.scales)
+
+
+def test_pages(made):
+    moved, rest = [7, 2, 11], [0, 1, 3, 4, 5, 6, 8, 9, 10]
+    expected = made.cache[moved].transpose(2, 3)
+    assert torch.equal(made.gathered[[0, 1, 3]], expected)
+    assert torch.equal(made.other_cache[moved], made.cache[moved])
+    assert not made.other_cache[rest].any()
+    for turned, layer, sign in zip(made.turned, made.layers, (1, -1), strict=True):
+        assert turned.data_ptr() == layer.data_ptr()
+        assert torch.equal(turned[moved], sign * expected)
+        assert torch.equal(layer[rest], sign * made.cache[rest])

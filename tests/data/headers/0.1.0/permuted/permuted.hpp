@@ -1,0 +1,120 @@
+/// libpermuted: changes the memory layout of GPU tensors at the speed of a plain copy.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <permuted/error.hpp>
+#include <permuted/permutation.hpp>
+#include <permuted/program.hpp>
+#include <permuted/tma.hpp>
+
+namespace permuted {
+
+/// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
+/// It may outlive its Client and the daemon.
+class PERMUTED_EXPORT Kernel {
+ public:
+  /// Queues the permute on `stream`. It does not synchronise or allocate device memory, and may be
+  /// captured in a CUDA graph. A destination may share no byte with another tensor, unless it is
+  /// in place.
+  ///
+  /// Pointers that are less aligned than the Permutation said are still right: they get a kernel
+  /// of their own, which the first such launch must fetch from the daemon.
+  void launch(const Pointers& pointers, Stream stream = nullptr) const;
+  void launch(void* destination, const void* source, Stream stream = nullptr) const {
+    launch(Pointers{destination, source}, stream);
+  }
+
+ private:
+  friend class Client;
+  class State;
+  explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+struct ClientOptions {
+  /// "unix:PATH" or "http://HOST:PORT". Empty means $PERMUTED_SERVER, or else a private daemon,
+  /// which is started when it is first needed and exits when idle.
+  std::string server{};
+  /// For TCP. Empty means $PERMUTED_TOKEN.
+  std::string token{};
+  /// Forces "tiled", "direct", "generic" or "tma". A kernel that it cannot serve is then an Error
+  /// that names the rule.
+  std::string strategy{};
+  /// The ordinal of the one device that kernels are for. By default it is the calling thread's
+  /// current device, or device 0 if it has none.
+  std::optional<int> device{};
+  /// The NVRTC library for a private daemon. Empty means $PERMUTED_NVRTC, or else a search.
+  std::string nvrtc{};
+  /// Called on the waiting thread, about ten times a second and after each signal, while the daemon
+  /// is awaited. It may throw, which ends the call.
+  std::function<void()> while_waiting{};
+};
+
+struct Explanation {
+  std::string strategy;
+  /// Of the speed of a plain copy. Zero for an empty tensor.
+  double predicted_share = 0;
+  /// The plan, and why each other strategy lost. It is for people, and may change.
+  std::string text;
+};
+
+/// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so most
+/// new shapes need no call. Safe from any thread; copies share what is kept.
+///
+/// Where the calling thread has no context of a kernel's device, that device's primary one is used.
+class PERMUTED_EXPORT Client {
+ public:
+  explicit Client(const ClientOptions& options = {});
+
+  /// Waits for the daemon, and perhaps a compile, only if no kept kernel fits.
+  [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
+
+  /// The same as kernel(permutation).launch(pointers, stream).
+  void launch(const Permutation& permutation, const Pointers& pointers,
+              Stream stream = nullptr) const;
+  void launch(const Permutation& permutation, void* destination, const void* source,
+              Stream stream = nullptr) const {
+    launch(permutation, Pointers{destination, source}, stream);
+  }
+
+  /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
+  /// through `ranges`. Later calls for those shapes never wait.
+  void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
+
+  /// With no `arch` it is for this client's device, if it names one, or else the daemon's first.
+  [[nodiscard]] Explanation explain(const Permutation& permutation,
+                                    const std::string& arch = "") const;
+
+  /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
+  /// must be yours and on a Unix socket. A compile error is an Error that holds NVRTC's log.
+  [[nodiscard]] Program compile(const ProgramSource& source) const;
+
+ private:
+  std::shared_ptr<class KernelStore> store_;
+};
+
+/// Checks a Permutation, and returns the shape of its result.
+PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
+
+/// Whether a destination shares a byte with another tensor, or may: such a launch is refused.
+PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
+
+/// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
+inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
+  permute_on_host(permutation, Pointers{destination, source});
+}
+
+/// A CUtensorMap. Pass it by value to a kernel that takes a `const __grid_constant__` one.
+struct alignas(128) TensorMap {
+  unsigned char opaque[128];
+};
+
+/// For the calling thread's current device. Throws an Error that lists every broken rule. For a
+/// TensorDescriptor, the map moves one box of the block: see plan_tensor_map.
+PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorDescriptor& descriptor);
+PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorMapArguments& arguments);
+
+}  // namespace permuted

@@ -1,0 +1,62 @@
+#include <gmock/gmock.h>
+
+#include "tests/emulator/planned.hpp"
+#include "tests/support/cases/staged.hpp"
+#include "tests/support/errors.hpp"
+
+namespace permuted::emulator {
+namespace {
+
+using Case = test::PlannedCase;
+
+std::string fault_in_arena(KernelEntry entry, const Case& each) {
+  test::Arena arena(each.permutation);
+  const Outcome outcome =
+      emulate(entry, each, {arena.pointers(), arena.sources(), arena.destinations()});
+  return outcome.fault.value_or(arena.mismatch());
+}
+
+void expect_arenas_exact(const std::vector<Case>& cases) {
+  const std::vector<KernelEntry> entries = build(cases);
+  for (std::size_t i = 0; i < cases.size(); ++i)
+    EXPECT_EQ(fault_in_arena(entries[i], cases[i]), "")
+        << test::describe(cases[i].permutation) << "\n"
+        << to_string(cases[i].plan.choice);
+}
+
+TEST(EmulatedStages, CastEveryNarrowValueAndEveryTie) {
+  std::vector<Case> cases;
+  for (const Permutation& cast : test::every_cast())
+    cases.push_back(planned(cast, find_strategy("generic")));
+  expect_arenas_exact(cases);
+}
+
+class RandomStages : public testing::TestWithParam<int> {};
+
+TEST_P(RandomStages, MatchThePlainLoop) {
+  test::Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(60);
+  std::ranges::generate(cases, [&] { return test::random_staged_case(random, hopper()); });
+  expect_arenas_exact(cases);
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomStages, testing::Range(0, 4));
+
+TEST(EmulatedStages, APagedCacheTurnsInPlaceIfItsPagesFit) {
+  Permutation cache{.dtype = "bfloat16",
+                    .shape = {5, 2, 16, 8, 128},
+                    .axes = {0, 1, 3, 2, 4},
+                    .pages = Pages{.count = 3, .source_index_dtype = "int64"},
+                    .in_place = true};
+  const Case generic = planned(cache, find_strategy("generic"));
+  expect_arenas_exact({planned(cache, find_strategy("tiled")), generic});
+  const KernelEntry racing =
+      build({generic}, Mutation{"strategies/generic.cuh", "barrier();", ""})[0];
+  EXPECT_NE(fault_in_arena(racing, generic), "");
+  cache.shape[2] = 128;
+  EXPECT_THAT([&] { planned(cache); },
+              test::is_refused("in_place", "262144 bytes", "shared memory"));
+}
+
+}  // namespace
+}  // namespace permuted::emulator

@@ -1,0 +1,67 @@
+"""What a newcomer does first: the README's lines, the demo, and building against an install."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+
+
+def call(permuted, *command):
+    result = subprocess.run(
+        command, cwd=permuted.folder, env=permuted.env, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_curl_lines_of_the_readme(permuted):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    [lines] = [block for block in blocks if "curl" in block]
+    (permuted.folder / "build").symlink_to(permuted.program.parent)
+    reply = json.loads(call(permuted, "bash", "-e", "-c", lines).splitlines()[0])
+    assert (reply["cache"], reply["strategy"]) == ("miss", "tiled")
+
+
+def test_the_demo(permuted):
+    output = call(permuted, sys.executable, ROOT / "scripts/demo.py", permuted.program)
+    assert re.search("no GPU.*cache: miss.*cache: memory.*matches NumPy", output, re.DOTALL)
+
+
+def test_an_example_outside_the_tree_builds_against_an_install(permuted):
+    prefix = permuted.folder / "prefix"
+    call(permuted, "cmake", "--install", permuted.program.parent, "--prefix", prefix)
+    shutil.copytree(ROOT / "examples/transpose", permuted.folder / "example")
+    call(
+        permuted,
+        "cmake",
+        "-G",
+        "Ninja",
+        "-S",
+        "example",
+        "-B",
+        "out",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
+    call(permuted, "cmake", "--build", "out")
+    assert call(permuted, "out/on_host") == "1 4\n2 5\n3 6\n"
+
+    [library] = prefix.rglob("libpermuted.so")
+    symbols = call(permuted, "nm", "--dynamic", "--defined-only", "--demangle", library)
+    names = [line.split(maxsplit=2)[2] for line in symbols.splitlines()]
+    assert "permuted_kernel_launch" in names
+    assert not [name for name in names if not re.match("permuted|.* for permuted::Error", name)]
+
+
+def test_the_include_check_notices_a_wrong_direction(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from check_includes import faults_in
+
+    assert not list(faults_in("server/http/a.cpp", '#include "jit/planner/plan.hpp"'))
+    assert list(faults_in("jit/planner/a.cpp", '#include "server/http/codec.hpp"'))
+    assert list(faults_in("jit/cache/a.cpp", "#include <boost/asio/post.hpp>"))
+    assert list(faults_in("jit/a.cpp", '#include "jit/strategies/tiled/gather.hpp"'))
+    assert list(faults_in("core/lower/a.cpp", "#include <cuda.h>"))

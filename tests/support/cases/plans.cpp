@@ -1,0 +1,67 @@
+#include "tests/support/cases/plans.hpp"
+
+#include "tests/support/cases/layouts.hpp"
+
+namespace permuted::test {
+namespace {
+
+std::vector<Int> pitched_strides(Random& random, const std::vector<Int>& shape, Int element_bytes) {
+  std::vector<Int> strides(shape.size());
+  Int stride = 1;
+  for (std::size_t i = shape.size(); i-- > 0;) {
+    strides[i] = stride;
+    stride = round_up(stride * shape[i] + (random.one_in(4) ? 20 : 0), kChunkBytes / element_bytes);
+  }
+  return strides;
+}
+
+}  // namespace
+
+PlannedCase with_any_plan(Random& random, const Permutation& permutation,
+                          const Architecture& architecture) {
+  const SizeClass size = random.one_in(10)  ? SizeClass::kSmall
+                         : random.one_in(3) ? SizeClass::kMedium
+                                            : SizeClass::kLarge;
+  ProblemClass problem_class = classify(canonicalize(lower(permutation)), size);
+  if (random.one_in(6)) problem_class.index_bytes = 8;
+  std::vector<Plan> plans;
+  if (random.one_in(2))
+    plans = best_plans(problem_class, architecture, *find_strategy("direct"), 12);
+  if (plans.empty() && !random.one_in(8))
+    plans = best_plans(problem_class, architecture, *find_strategy("tiled"), 30);
+  if (plans.empty()) plans = best_plans(problem_class, architecture, *find_strategy("generic"), 3);
+  const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+  const Int group = random.pick({1, 1, 2});
+  return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
+}
+
+PlannedCase random_planned_case(Random& random, const Architecture& architecture) {
+  return with_any_plan(random,
+                       random_permutation(random, random.pick({300, 20'000, 100'000, 200'000})),
+                       architecture);
+}
+
+PlannedCase random_layout_case(Random& random, const Architecture& architecture) {
+  return with_any_plan(random, random_layout_permutation(random, random.pick({2'000, 20'000})),
+                       architecture);
+}
+
+PlannedCase random_tma_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    Permutation permutation = random_permutation(random, random.pick({3'000, 30'000, 150'000}));
+    const Int bytes = parse_dtype(permutation.dtype).bytes;
+    permutation.source_strides = pitched_strides(random, permutation.shape, bytes);
+    permutation.destination_strides = pitched_strides(random, result_shape_of(permutation), bytes);
+    permutation.source_alignment = permutation.destination_alignment = random.pick({0, 16});
+    const SizeClass size = random.pick({SizeClass::kMedium, SizeClass::kLarge});
+    ProblemClass problem_class = classify(canonicalize(lower(permutation)), size);
+    if (random.one_in(6)) problem_class.index_bytes = 8;
+    const std::vector<Plan> plans =
+        best_plans(problem_class, architecture, *find_strategy("tma"), 30);
+    if (plans.empty()) continue;
+    const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+    return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
+  }
+}
+
+}  // namespace permuted::test

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "jit/planner/planner.hpp"
+#include "tests/support/cases/problems.hpp"
+
+namespace permuted::test {
+
+struct PlannedCase {
+  Permutation permutation;
+  Plan plan;
+};
+
+PlannedCase with_any_plan(Random& random, const Permutation& permutation,
+                          const Architecture& architecture);
+
+// A small random problem with any Plan that tuning might pick, not only the planner's favourite.
+// Most are planned as if they were large, which is right at any size.
+PlannedCase random_planned_case(Random& random, const Architecture& architecture);
+
+// The same with layouts on one or both sides.
+PlannedCase random_layout_case(Random& random, const Architecture& architecture);
+
+// A pitched problem with any TMA Plan. Its rows may end inside a chunk.
+PlannedCase random_tma_case(Random& random, const Architecture& architecture);
+
+}  // namespace permuted::test

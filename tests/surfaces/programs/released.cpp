@@ -1,0 +1,21 @@
+// A user's C++ program, written against 0.1.0. It fills structs by position too, as users may.
+#include <cstdio>
+#include <permuted/permuted.hpp>
+
+int main() {
+  const float matrix[2][3] = {{1, 2, 3}, {4, 5, 6}};
+  const float scales[3] = {1, 10, 100};
+  double result[3][2] = {};
+  permuted::Permutation permutation{"float32", {2, 3}, {1, 0}};
+  permutation.destination_dtype = "float64";
+  permutation.scale = {std::nullopt, "float32", {3}};
+  permuted::permute_on_host(permutation, {result, matrix, scales});
+  for (const auto& row : result) std::printf("%g %g\n", row[0], row[1]);
+
+  const permuted::Client client({"unix:nowhere.sock"});
+  try {
+    client.launch({"float32", {2, 3}, {1, 1}}, result, matrix);
+  } catch (const permuted::Error& error) {
+    std::puts(error.code() == permuted::Code::kInvalidArgument ? "refused" : error.what());
+  }
+}
