@@ -154,7 +154,7 @@ void watch_memory() {
   constexpr int kRequests = 100'000;
   test::Daemon daemon;
   Connection connection = daemon.channel().connect();
-  fmt::print("front memory: idle {:.1f} MiB", test::resident_mib(daemon.process().pid()));
+  fmt::print("main process memory: idle {:.1f} MiB", test::resident_mib(daemon.process().pid()));
   for (int i = 1; i <= kRequests; ++i) {
     v1::GetKernelRequest request =
         test::kernel_request({.dtype = "float32", .shape = {i % 100 + 2, i / 1000 + 2}});

@@ -1,10 +1,10 @@
-// Many clients against one daemon, whose workers and front are killed at random. Fails on a wrong
-// byte, an unexpected error or a hang.
+// Many clients against one daemon, whose workers and main process are killed at random. Fails on a
+// wrong byte, an unexpected error or a hang.
 //
 //   soak [CLIENTS [REQUESTS]]     256 and 1,000,000 by default
 //
-// The front is killed only in the first half, so that the second shows whether one process grows.
-// With no GPU, the mock driver stands in for one.
+// The main process is killed only in the first half, so that the second shows whether one process
+// grows. With no GPU, the mock driver stands in for one.
 #include <fmt/format.h>
 
 #include <csignal>
@@ -29,7 +29,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kHang = 120s;
-// Of an idle front, beside one for each worker.
+// Of an idle main process, beside one for each worker.
 constexpr Int kOwnDescriptors = 20;
 constexpr Int kMockCopyBytes = 4096;
 
@@ -185,15 +185,15 @@ struct Usage {
   Int descriptors = 0;
 };
 
-Usage report_front(pid_t front, Int done) {
-  const std::filesystem::directory_iterator files(fmt::format("/proc/{}/fd", front));
-  const Usage usage{test::resident_mib(front), std::distance(begin(files), end(files))};
+Usage report_usage(pid_t daemon, Int done) {
+  const std::filesystem::directory_iterator files(fmt::format("/proc/{}/fd", daemon));
+  const Usage usage{test::resident_mib(daemon), std::distance(begin(files), end(files))};
   fmt::print("after {:>9} requests: {:6.1f} MiB, {:>4} descriptors\n", done, usage.mib,
              usage.descriptors);
   return usage;
 }
 
-// Kills up to 200 times, and watches the front.
+// Kills up to 200 times, and watches the main process.
 void make_trouble(test::Daemon& daemon, Int total, Tally& tally) {
   test::Random random(0);
   const Int gap = std::max<Int>(total / 200, 100);
@@ -208,7 +208,7 @@ void make_trouble(test::Daemon& daemon, Int total, Tally& tally) {
       std::_Exit(EXIT_FAILURE);
     }
     for (; done >= next_report && next_report < total; next_report += total / 10) {
-      const Usage usage = report_front(daemon.process().pid(), done);
+      const Usage usage = report_usage(daemon.process().pid(), done);
       if (next_report == total / 2) tally.halfway_mib = usage.mib;
     }
     if (done < next_kill) continue;
@@ -221,7 +221,7 @@ void make_trouble(test::Daemon& daemon, Int total, Tally& tally) {
       ++kills[1];
     }
   }
-  fmt::print("killed the front {} times, and a worker {} times\n", kills[0], kills[1]);
+  fmt::print("killed the main process {} times, and a worker {} times\n", kills[0], kills[1]);
 }
 
 void run(int clients, Int total) {
@@ -243,8 +243,8 @@ void run(int clients, Int total) {
                  [&](Int i) { run_client(requests, i + 1, ceil_div(total, clients), tally); });
   });
   std::this_thread::sleep_for(1s);
-  const Usage usage = report_front(daemon.process().pid(), tally.done);
-  fmt::print("the front's memory is {:.2f} times what it was halfway\n",
+  const Usage usage = report_usage(daemon.process().pid(), tally.done);
+  fmt::print("the main process's memory is {:.2f} times what it was halfway\n",
              usage.mib / tally.halfway_mib);
   fmt::print(
       "{} clients and {} in {:.0f} s: no wrong byte; {} failed as unavailable; the longest took {} "

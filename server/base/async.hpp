@@ -1,6 +1,6 @@
-// The front's concurrency.
+// The main process's concurrency.
 //
-// All of the front's state belongs to its one I/O thread, so none of it has a lock. Work that takes
+// It keeps its state on one I/O thread, so it needs no locks. Work that takes
 // time or may block is handed to a pool with offload(), and touches nothing shared while it is
 // there.
 #pragma once

@@ -1,4 +1,4 @@
-// What the front holds for its callers. For the I/O thread.
+// What the main process holds for its callers. For the I/O thread.
 #pragma once
 
 #include "core/base/integers.hpp"

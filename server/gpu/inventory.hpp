@@ -5,7 +5,7 @@
 
 namespace permuted {
 
-// Loads the driver, so it is not for the front. With no driver or GPU, it says why.
+// Loads the driver, so it is not for the main process. With no driver or GPU, it says why.
 internal::Inventory take_inventory();
 
 // Fills in the devices, the driver, NVRTC and their mismatches. `nvrtc` is null if there is none.

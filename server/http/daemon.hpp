@@ -4,7 +4,7 @@
 
 namespace permuted {
 
-// The front process. Throws if it cannot start. Otherwise it serves until it is stopped, signalled
+// The main process. Throws if it cannot start. Otherwise it serves until it is stopped, signalled
 // or idle, and then ends the process. A daemon that detaches returns once its child listens.
 void run_daemon(DaemonSettings settings);
 

@@ -89,7 +89,7 @@ void sample_process(Families& all, const Traffic& traffic, double start_seconds)
       .add(dropped_log_lines());
   Int pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
-  Sampled(all, "process_resident_memory_bytes", "Of the front, without its workers.")
+  Sampled(all, "process_resident_memory_bytes", "Of the main process, without its workers.")
       .add(pages * sysconf(_SC_PAGESIZE));
   Sampled(all, "process_start_time_seconds", "Since 1970.").add(start_seconds);
 }

@@ -5,7 +5,7 @@
 
 namespace permuted {
 
-// NVRTC as the front sees it: pools of compile workers. For the I/O thread.
+// NVRTC as the main process sees it: pools of compile workers. For the I/O thread.
 class Compiler {
  public:
   using Library = internal::CompilerLibrary;

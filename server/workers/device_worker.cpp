@@ -17,7 +17,7 @@
 namespace permuted {
 namespace {
 
-// The front has checked the size.
+// The main process has checked the size.
 template <class Handle>
 Handle as_handle(const std::string& bytes) {
   Handle handle{};

@@ -7,7 +7,8 @@
 
 namespace permuted {
 
-// The GPUs as the front sees them: through workers, since it never loads CUDA. For the I/O thread.
+// The GPUs as the main process sees them: through workers, since it never loads CUDA. For the I/O
+// thread.
 class Devices {
  public:
   // The limits are for each GPU.

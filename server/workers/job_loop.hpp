@@ -1,6 +1,7 @@
 // The worker's end of its socket, which is its standard input.
 //
-// A frame is a length of 8 bytes and a message. The front sends a Job, and gets one Result back.
+// A frame is a length of 8 bytes and a message. The main process sends a Job, and gets one Result
+// back.
 #pragma once
 
 #include <permuted/internal/messages.pb.h>
@@ -14,7 +15,8 @@ using FrameLength = std::uint64_t;
 // Fills in the Result, or throws.
 using JobHandler = std::function<void(internal::Job&, internal::Result&)>;
 
-// Answers jobs until the front closes the socket. The process dies with the front, even in mid-job.
+// Answers jobs until the main process closes the socket. The process dies with the main process,
+// even in mid-job.
 void serve_jobs(const JobHandler& handler);
 
 // The main function of a compile worker.

@@ -13,7 +13,7 @@ using test::is_refused;
 using testing::ElementsAre;
 
 auto between_layouts(const std::string& source, const std::string& destination,
-              const std::vector<Int>& shape = {}) {
+                     const std::vector<Int>& shape = {}) {
   return [=] {
     return lower({.dtype = "float16",
                   .shape = shape,
@@ -56,21 +56,24 @@ TEST(LayoutViews, APatternMayLeadIntoALayout) {
 }
 
 TEST(LayoutViews, TilesBecomeStridesAndChunkSwizzlesKeepWideElements) {
-  const Problem problem = between_layouts("", "SW_3_3_3 o 0 o ((8,16),(64,4)):((64,512),(1,8192))")();
+  const Problem problem =
+      between_layouts("", "SW_3_3_3 o 0 o ((8,16),(64,4)):((64,512),(1,8192))")();
   EXPECT_THAT(problem.result_shape, ElementsAre(128, 256));
   const ProblemClass problem_class = classify(canonicalize(problem));
   EXPECT_EQ(problem_class.element_bytes, 16);
   EXPECT_EQ(to_string(problem_class.destination_remap), "SW_3_4_3");
-  EXPECT_FALSE(
-      contains(problem_class, canonicalize(between_layouts("", "((8,16),(64,4)):((64,512),(1,8192))")())));
+  EXPECT_FALSE(contains(
+      problem_class, canonicalize(between_layouts("", "((8,16),(64,4)):((64,512),(1,8192))")())));
 }
 
 TEST(LayoutViews, AreChecked) {
-  EXPECT_THAT(between_layouts("", "(4,4):(1,3)"), is_refused("destination_layout", "not one-to-one"));
+  EXPECT_THAT(between_layouts("", "(4,4):(1,3)"),
+              is_refused("destination_layout", "not one-to-one"));
   EXPECT_THAT(between_layouts("", "SW_1_0_1 o 0 o (4,2):(1,0)"), is_refused("not one-to-one"));
   EXPECT_THAT(between_layouts("", "(2,4):(0,1) o 0 o 8:1"), is_refused("not one-to-one"));
   EXPECT_NO_THROW(between_layouts("(4,4):(1,0)", "")());
-  EXPECT_THAT(between_layouts("(4,8):(1,4)", "", {8, 4}), is_refused("source_layout", "(4, 8)", "(8, 4)"));
+  EXPECT_THAT(between_layouts("(4,8):(1,4)", "", {8, 4}),
+              is_refused("source_layout", "(4, 8)", "(8, 4)"));
   EXPECT_THAT(between_layouts("(4,8", ""), is_refused("source_layout", "column 5"));
   EXPECT_THAT(between_layouts("Sw<3,4,3> o smem_ptr[8b](unset) o 8:1", ""),
               is_refused("8 bits", "float16"));
