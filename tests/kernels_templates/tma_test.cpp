@@ -140,7 +140,8 @@ TEST(EmulatedTma, RaggedRowEndsLeaveTheirNeighboursAlone) {
 class TmaMutants : public testing::TestWithParam<Mutation> {};
 
 TEST_P(TmaMutants, AreCaught) {
-  expect_caught(GetParam(), GetParam().file == "tma_copy.cuh" ? ragged_copy() : ragged_transpose());
+  const bool is_of_copy = GetParam().before.ends_with("wait_for_store_reads();");
+  expect_caught(GetParam(), is_of_copy ? ragged_copy() : ragged_transpose());
 }
 
 INSTANTIATE_TEST_SUITE_P(
