@@ -4,8 +4,8 @@
  * permuted_last_error() has the message. All are safe from any thread.
  *
  * A struct that starts with struct_size may gain fields at its end. Zero it, and set struct_size to
- * its sizeof. A program then runs on any later library, and on an earlier one as long as the fields
- * that that one lacks are zero. */
+ * its sizeof. A program then runs on any later library. It also runs on an earlier library, as long
+ * as it leaves at zero the fields which that library does not know. */
 #ifndef PERMUTED_PERMUTED_H_
 #define PERMUTED_PERMUTED_H_
 
@@ -62,7 +62,7 @@ typedef struct permuted_permutation {
   const int64_t* destination_strides; /* One for each axis of the result, or null for dense. */
   int64_t source_alignment;
   int64_t destination_alignment;
-  const char* source_layout; /* In place of strides. With one, `rank` may be 0. */
+  const char* source_layout; /* Replaces strides. With a layout, `rank` may be 0. */
   const char* destination_layout;
   const char* destination_dtype;
   const permuted_operand* scale;
@@ -163,7 +163,7 @@ typedef struct permuted_argument {
   size_t size;
 } permuted_argument;
 
-/* The calling thread's last failure. Valid until its next one. */
+/* The message of the calling thread's last failure. Valid until that thread fails again. */
 const char* permuted_last_error(void);
 
 /* `server` and `token` may be null. */

@@ -18,8 +18,8 @@ class PERMUTED_EXPORT Kernel {
   /// captured in a CUDA graph. A destination may share no byte with another tensor, unless it is
   /// in place.
   ///
-  /// Pointers that are less aligned than the Permutation said are still right: they get a kernel
-  /// of their own, which the first such launch must fetch from the daemon.
+  /// Pointers that are less aligned than the Permutation said still give the right result: they get
+  /// a kernel of their own, which the first such launch must fetch from the daemon.
   void launch(const Pointers& pointers, Stream stream = nullptr) const;
   void launch(void* destination, const void* source, Stream stream = nullptr) const {
     launch(Pointers{destination, source}, stream);
@@ -39,8 +39,8 @@ struct ClientOptions {
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};
-  /// Forces "tiled", "direct", "generic" or "tma". A kernel that it cannot serve is then an Error
-  /// that names the rule.
+  /// Forces "tiled", "direct", "generic" or "tma". A request that this strategy cannot serve then
+  /// throws an Error that names the broken rule.
   std::string strategy{};
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
   /// current device, or device 0 if it has none.
@@ -54,16 +54,17 @@ struct ClientOptions {
 
 struct Explanation {
   std::string strategy;
-  /// Of the speed of a plain copy. Zero for an empty tensor.
+  /// The predicted speed, as a fraction of a plain copy's. Zero for an empty tensor.
   double predicted_share = 0;
   /// The plan, and why each other strategy lost. It is for people, and may change.
   std::string text;
 };
 
-/// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so most
-/// new shapes need no call. Safe from any thread; copies share what is kept.
+/// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so
+/// most new shapes need no call to the daemon. Safe from any thread. Copies of a Client share
+/// its kernels.
 ///
-/// Where the calling thread has no context of a kernel's device, that device's primary one is used.
+/// If the calling thread has no context on a kernel's device, the device's primary context is used.
 class PERMUTED_EXPORT Client {
  public:
   explicit Client(const ClientOptions& options = {});
@@ -83,7 +84,8 @@ class PERMUTED_EXPORT Client {
   /// through `ranges`. Later calls for those shapes never wait.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
-  /// With no `arch` it is for this client's device, if it names one, or else the daemon's first.
+  /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
+  /// if that is not set.
   [[nodiscard]] Explanation explain(const Permutation& permutation,
                                     const std::string& arch = "") const;
 
@@ -98,7 +100,8 @@ class PERMUTED_EXPORT Client {
 /// Checks a Permutation, and returns the shape of its result.
 PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
-/// Whether a destination shares a byte with another tensor, or may: such a launch is refused.
+/// Whether a destination shares a byte with another tensor, or that cannot be ruled out. Such a
+/// launch is refused.
 PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
 
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.

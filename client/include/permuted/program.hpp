@@ -1,4 +1,5 @@
-/// Your own CUDA kernels, compiled once for every process. Client::compile gives a Program.
+/// Your own CUDA kernels, compiled once and shared by all processes. Client::compile gives
+/// a Program.
 #pragma once
 
 #include <array>
@@ -26,7 +27,7 @@ struct ProgramSource {
   std::string file_name = "kernel.cu";
   /// Where the text's own #include "name" looks first. Empty if it is not from a file.
   std::string directory{};
-  /// By the name that #include gives.
+  /// The text of each header, keyed by the name that #include gives.
   std::map<std::string, std::string> headers{};
   /// Files that are included from here are read at each compile, and sent along as headers.
   std::vector<std::string> include_directories{};
@@ -59,9 +60,9 @@ struct LaunchConfig {
 /// A loaded kernel. Cheap to copy, safe from any thread, and may outlive all that it came from.
 class Function {
  public:
-  /// Queues it in this process. Each argument is a scalar, a pointer, a struct or a TensorMap, of
-  /// its parameter's very type. From CUDA 12.4 on, their number and sizes are checked. A grid with
-  /// a zero in it launches nothing.
+  /// Queues the kernel from this process. Each argument is a scalar, a pointer, a struct or a
+  /// TensorMap, and must have exactly its parameter's type. From CUDA 12.4 on, their number and
+  /// sizes are checked. A grid with a zero in it launches nothing.
   template <class... Arguments>
   void launch(const LaunchConfig& config, const Arguments&... arguments) const {
     static_assert((std::is_trivially_copyable_v<Arguments> && ...),
@@ -90,12 +91,12 @@ class Function {
 /// A compiled source, for one device. Cheap to copy, and safe from any thread.
 class Program {
  public:
-  /// By one of the name expressions, or by an extern "C" name.
+  /// Finds a kernel by one of the name expressions, or by an extern "C" name.
   [[nodiscard]] Function function(const std::string& name) const;
 
   /// NVRTC's warnings.
   [[nodiscard]] const std::string& log() const;
-  /// Where the daemon found it: "miss" if it was compiled, or else the tier of the cache.
+  /// The cache tier in which the daemon found the cubin, or "miss" if it was compiled.
   [[nodiscard]] const std::string& cache() const;
 
  private:

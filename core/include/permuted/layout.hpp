@@ -46,15 +46,16 @@ class Layout {
   [[nodiscard]] const IntTuple& shape() const { return shape_; }
   [[nodiscard]] const IntTuple& stride() const { return stride_; }
 
-  /// The number of top-level modes, and one of them.
+  /// rank() counts the top-level modes, and operator[] returns one mode as a layout.
   [[nodiscard]] std::size_t rank() const;
   Layout operator[](std::size_t mode) const;
 
   [[nodiscard]] std::int64_t size() const;
-  /// From the lowest offset to the highest, both included.
+  /// The number of offsets from the lowest to the highest, both included.
   [[nodiscard]] std::int64_t cosize() const;
 
-  /// An index may stand for any part of a coordinate. Past the end, the last mode goes on.
+  /// The offset of a coordinate. A flat index may replace any nested part of the coordinate. An
+  /// index past the end extends the last mode.
   std::int64_t operator()(const IntTuple& coordinate) const;
 
   bool operator==(const Layout& other) const;
@@ -65,8 +66,8 @@ class Layout {
 };
 
 /// XORs one field of an offset into another. Swizzle(3, 4, 3) turns YYY'ZZZ'xxxx into
-/// YYY'(ZZZ^YYY)'xxxx: fields of 3 bits, 3 apart, above 4 that stay. A negative shift XORs ZZZ into
-/// YYY instead.
+/// YYY'(ZZZ^YYY)'xxxx: the fields have 3 bits, start 3 bits apart, and lie above 4 bits that do not
+/// change. A negative shift XORs ZZZ into YYY instead.
 ///
 /// It acts on the offsets that it is given, so in a ComposedLayout it counts elements, not bytes.
 class Swizzle {
@@ -80,13 +81,13 @@ class Swizzle {
   [[nodiscard]] int base() const { return base_; }
   [[nodiscard]] int shift() const { return shift_; }
 
-  /// The period of the pattern, which it maps onto itself.
+  /// The period of the pattern. The swizzle permutes the offsets from 0 to size() - 1.
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] std::int64_t cosize() const { return size(); }
 
   std::int64_t operator()(std::int64_t offset) const;
 
-  /// For a swizzle of byte offsets, such as TMA's: the one that does the same to element offsets.
+  /// Converts a swizzle of byte offsets, such as TMA's, to the equivalent one of element offsets.
   [[nodiscard]] Swizzle bytes_to_elements(std::int64_t element_bits) const;
 
   bool operator==(const Swizzle& other) const;
@@ -115,7 +116,8 @@ class ComposedLayout {
   ComposedLayout operator[](std::size_t mode) const;
 
   [[nodiscard]] std::int64_t size() const { return inner_.size(); }
-  /// The elements that a buffer needs: from offset zero, or a lower one, to the highest touched.
+  /// The elements that a buffer needs: from offset zero (or the lowest offset, if that is negative)
+  /// to the highest offset.
   [[nodiscard]] std::int64_t cosize() const;
 
   std::int64_t operator()(const IntTuple& coordinate) const;
@@ -134,10 +136,12 @@ Layout make_layout(const std::vector<Layout>& modes);
 /// result(i) == layout(i), with the fewest modes and no nesting.
 Layout coalesce(const Layout& layout);
 
-/// result(c) == a(b(c)), for each coordinate of b. Past its end, a goes on as coalesce(a) does.
+/// result(c) == a(b(c)), for each coordinate of b. Where b reaches past the end of a, the last mode
+/// of coalesce(a) is extended.
 Layout composition(const Layout& a, const Layout& b);
 
-/// Rises, and meets the layout only at zero. Side by side, the two reach at least `extent`.
+/// A layout whose offsets increase, and which shares no offset but zero with `layout`. Joined as
+/// two modes, they cover at least `extent` offsets.
 Layout complement(const Layout& layout, std::int64_t extent = 1);
 
 /// layout(result(i)) == i, for i below result.size().

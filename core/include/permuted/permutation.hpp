@@ -20,21 +20,22 @@ struct Operand {
 };
 
 /// Moves `count` pages along one axis of the source. Page i goes from source_pages[i] to
-/// destination_pages[i]; on a side with no indices, that is i. The indices are read where the data
-/// is. A page with an index that is negative or too large is skipped. If a destination page is
-/// named twice, its contents are undefined.
+/// destination_pages[i]; on a side with no indices, that is i. The indices must be in the same kind
+/// of memory (device or host) as the data. A page with an index that is negative or too large is
+/// skipped. If a destination page is named twice, its contents are undefined.
 struct Pages {
   std::int64_t axis = 0;
   std::int64_t count = 0;
   /// "int32" or "int64". Empty for a side with no indices.
   std::string source_index_dtype{};
   std::string destination_index_dtype{};
-  /// The pages of a destination with indices. By default as many as the source has.
+  /// How many pages a destination with indices has. By default, as many as the source has.
   std::optional<std::int64_t> destination_extent{};
 };
 
-/// As a layout: the order in which tensor cores take the scale factors of NVFP4 and MXFP8. `shape`
-/// is (batch.., M, C), and each matrix is padded with `fill` to multiples of 128 and 4.
+/// A name to give as source_layout or destination_layout. It is the order in which tensor cores
+/// take the scale factors of NVFP4 and MXFP8. `shape` is (batch.., M, C), and each matrix is padded
+/// with `fill` to multiples of 128 and 4.
 inline constexpr const char* kBlockedScales = "blocked_scales";
 
 /// A change of layout, in NumPy's terms: shapes are outermost first, and strides count elements.
@@ -49,7 +50,7 @@ struct Permutation {
   std::vector<std::int64_t> axes{};
   /// An einops `rearrange` or `repeat` pattern, such as "b h w c -> b c h w".
   std::string pattern{};
-  /// The extents of pattern axes that the shape does not settle.
+  /// The extents of those pattern axes that cannot be inferred from the shape.
   std::map<std::string, std::int64_t> sizes{};
 
   /// One for each axis of the source; zero and negative ones are allowed. Empty means dense.
@@ -84,8 +85,8 @@ struct Permutation {
   std::optional<Pages> pages{};
   /// Above zero, one launch moves this many equally shaped tensors, at most 1024.
   std::int64_t list_length = 0;
-  /// The destination is the source's own memory. What is permuted within itself, such as a page,
-  /// must fit shared memory.
+  /// The destination is the source's own memory. Each group of elements that trade places, such as
+  /// a page, must fit in shared memory.
   bool in_place = false;
 };
 
@@ -97,7 +98,7 @@ struct Pointers {
   const void* bias = nullptr;
   const void* source_pages = nullptr;
   const void* destination_pages = nullptr;
-  /// For a list, in place of the first two.
+  /// For a list of tensors, these replace `destination` and `source`.
   std::vector<void*> destinations{};
   std::vector<const void*> sources{};
 };

@@ -57,7 +57,8 @@ struct BrokenRule {
   std::string fix;
 };
 
-/// Every rule that is broken on this architecture. None means that the driver accepts it.
+/// Every rule that is broken on this architecture. An empty list means that the driver accepts
+/// the map.
 std::vector<BrokenRule> check_tensor_map(const TensorDescriptor& descriptor,
                                          std::string_view arch = "sm_90");
 std::vector<BrokenRule> check_tensor_map(const TensorMapArguments& arguments,
@@ -70,15 +71,15 @@ struct TensorMapPlan {
   std::vector<std::int64_t> boxes{};
 
   /// From a coordinate in the block, outermost first, to an element offset in shared memory. This
-  /// and the next three are left empty for interleaved, strided and packed maps, and swizzles
-  /// above 3.
+  /// field and the next three are left empty for interleaved, strided and packed maps, and where
+  /// TensorMapArguments::swizzle is above 3.
   std::optional<ComposedLayout> shared_layout{};
   std::int64_t shared_bytes = 0;
   std::int64_t shared_alignment = 0;
   /// CUDA source with the constants above, and the functions load, store and offset.
   std::string source{};
 
-  /// What is legal, but may surprise.
+  /// Properties of the map that are legal, but may surprise.
   std::vector<std::string> warnings{};
 };
 
