@@ -19,7 +19,8 @@ struct ChosenPlan {
   bool is_tuned = false;
 };
 
-// Tune's winner if there is one and this version would list it, or else the planner's pick.
+// Tune's winner, if there is one and this version's planner lists it as a candidate. Otherwise the
+// planner's pick.
 ChosenPlan choose_tuned_plan(const ProblemClass& problem_class, const Target& target,
                              const std::optional<Choice>& winner);
 

@@ -43,7 +43,7 @@ bool write_all(int descriptor, std::string_view bytes);
 std::optional<std::string> read_whole(int descriptor, std::size_t max_bytes);
 
 // Starts a program in a process session of its own, with default signal handling and no descriptors
-// but the standard three. One given as -1 becomes /dev/null.
+// but the standard three. A descriptor given as -1 becomes /dev/null.
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
             std::array<int, 3> standard);
 

@@ -4,7 +4,7 @@
 
 #include "core/base/error.hpp"
 
-// The name of a function after cuda.h's macros have had their say.
+// The name of a function after cuda.h's macros have renamed it.
 #define PERMUTED_SYMBOL_NAME(name) PERMUTED_STRINGIZE(name)
 #define PERMUTED_STRINGIZE(name) #name
 

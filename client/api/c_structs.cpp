@@ -15,7 +15,7 @@ std::vector<Int> list_of(const Int* items, std::size_t count) {
   return items == nullptr ? std::vector<Int>() : std::vector<Int>(items, items + count);
 }
 
-// When a struct grows, its caller here lists the sizes that it had in each release.
+// When a struct gains fields, pass the sizes that it had in earlier releases as `earlier_sizes`.
 template <class Struct>
 Struct checked(const Struct* pointer, std::string_view name,
                std::initializer_list<std::size_t> earlier_sizes = {}) {

@@ -19,9 +19,9 @@ T& required(T* pointer, std::string_view name) {
 
 inline std::string text_of(const char* text) { return text == nullptr ? "" : text; }
 
-// Copies a struct that starts with its struct_size into `ours`, which is zero. The caller may have
-// been built against any release, also a later one. The fields that it lacks stay zero, and those
-// that we lack must be zero.
+// Copies a struct that starts with its struct_size into `ours`, which must be zeroed. The caller
+// may have been built against any release, even a later one. Fields that the caller's struct lacks
+// stay zero, and fields that our struct lacks must be zero in the caller's.
 void read_sized_struct(std::string_view name, const void* given, std::span<std::byte> ours,
                        std::span<const std::size_t> earlier_sizes);
 

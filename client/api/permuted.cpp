@@ -9,7 +9,7 @@
 namespace permuted {
 namespace {
 
-// For checked addresses.
+// The pointers must already have passed check_addresses.
 void launch_with_real_alignment(KernelStore& store, const Permutation& permutation,
                                 Problem& problem, int device, const Pointers& pointers,
                                 Stream stream) {

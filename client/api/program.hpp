@@ -6,7 +6,7 @@
 
 namespace permuted {
 
-// Reads the files that it includes from its include directories.
+// Reads the files that the source includes from its include directories.
 v1::CompileRequest compile_request(const ProgramSource& source);
 
 }  // namespace permuted

@@ -56,7 +56,7 @@ CUkernel load_kernel(const std::string& key, const std::string& cubin, const std
          in_quotes(entry));
   }
   check_load(found);
-  // The driver loads code lazily, but that need not wait for the first launch.
+  // The driver loads code lazily, so load it now, or the first launch would pay for it.
   CUfunction function = nullptr;
   check_load(driver().cuKernelGetFunction(&function, kernel));
   return kernel;

@@ -64,7 +64,8 @@ std::string format_uuid(const CUuuid& uuid) {
 
 }  // namespace
 
-// A function's static would do, but a child forked during cuInit would wait on its guard for good.
+// This avoids a lazily initialised static: a child forked during cuInit would wait forever on that
+// static's guard.
 const Driver& driver() {
   constinit static Driver functions;
   constinit static std::atomic<bool> is_loaded = false;

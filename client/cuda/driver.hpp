@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
-// cuda.h renames many of these by macro, in the members and at their uses alike. All date from CUDA
-// 12.0 or before, so the one that it renames to something newer keeps its first name.
+// cuda.h renames many of these functions by macro, both in Driver's members and where they are
+// used. We need only functions from CUDA 12.0 or before, so the macro that renames
+// cuEventElapsedTime to a newer version is undone.
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);  // NOLINT: the driver's name
 
@@ -70,7 +71,8 @@ std::vector<DeviceInfo> list_devices();
 // The device of the calling thread's context, or 0 if it has none, as the CUDA runtime assumes.
 int current_device();
 
-// Makes the device's primary context current for a while, unless one of that device already is.
+// Makes the device's primary context current for this scope, unless a context of that device
+// already is.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);

@@ -9,7 +9,7 @@
 
 namespace permuted {
 
-// More needs the kernel's explicit consent.
+// To use more dynamic shared memory than this, a kernel's limit must be raised first.
 constexpr Int kDefaultSharedLimit = 48 * kKiB;
 
 LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)

@@ -14,9 +14,10 @@ namespace {
 std::shared_mutex tables;
 std::mutex loading;
 
-// Their owners do not exist in the child, so they are made anew and not unlocked.
+// The threads that held the locks do not exist in the child, so the locks are constructed afresh
+// instead of unlocked.
 void renew_in_child() {
-#if defined(__SANITIZE_THREAD__)  // It cannot see a constructor, and would take the lock for held.
+#if defined(__SANITIZE_THREAD__)  // TSan misses the constructor, and would think the lock held.
   __tsan_mutex_pre_unlock(&tables, 0);
   __tsan_mutex_post_unlock(&tables, 0);
 #endif

@@ -6,8 +6,8 @@
 
 namespace permuted {
 
-// The driver's own verdict, with `address` in place of the arguments'. For lists of rank 5 or less
-// that fit each other.
+// Calls the driver with `address` in place of arguments.address, and returns its result. The rank
+// must be 5 or less, and the lengths of the lists must agree.
 CUresult encode_in_driver(const TensorMapArguments& arguments, const void* address, TensorMap& map);
 
 // The same for a map that should be right. If it is not, the Error lists the broken rules.

@@ -8,20 +8,20 @@
 
 namespace permuted {
 
-// A client's kernels, by device and Class. Safe from any thread. It keeps each for good.
+// A client's kernels, by device and Class. Safe from any thread. Kernels are never evicted.
 class KernelStore {
  public:
   explicit KernelStore(const ClientOptions& options)
       : channel_(options),
         forces_strategy_(!options.strategy.empty() && options.strategy != "auto") {}
 
-  // The one that a call from this thread is for.
+  // The device that a call from this thread is for.
   [[nodiscard]] int device() const {
     return channel_.options().device ? *channel_.options().device : current_device();
   }
 
-  // The three describe one problem; the alignments of `problem` count. The daemon is asked only for
-  // a new Class, and no lock is held meanwhile.
+  // The first three arguments describe the same problem, but the alignments are taken from
+  // `problem`. The daemon is asked only for a new Class, and no lock is held meanwhile.
   const LoadedKernel& get(const Permutation& permutation, const Problem& problem,
                           const Canonical& canonical, int device);
 

@@ -110,8 +110,8 @@ Connection Channel::connect() const {
 }
 
 Connection Channel::connection_over(Descriptor socket, const Address& where) const {
-  // What it sends will run on our GPU. A named daemon is the user's choice; this one must be
-  // theirs.
+  // The daemon's cubins will run on our GPU. The user chose to trust a named daemon, but a private
+  // daemon must belong to the user.
   if (!named_ && peer_user(socket.get()) != geteuid()) {
     fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
   }
@@ -130,8 +130,8 @@ HttpRequest Channel::request_for(std::string_view method, std::string_view body)
   return request;
 }
 
-// Attempts are few, since the call itself may be what kills a worker. One that a stopping daemon
-// turned away is not counted.
+// Attempts are few, since the call itself may be what kills a worker. An attempt that a stopping
+// daemon turned away is not counted.
 std::string Channel::post(const HttpRequest& request, bool may_repeat) const {
   const auto drain_deadline = Clock::now() + kDrainPatience;
   for (int attempts = 0;; pause(20ms)) {
@@ -205,7 +205,7 @@ void Channel::stop() const {
   if (post_if_running("Stop")) wait_until_gone();
 }
 
-// One that still listens after this is a new one.
+// A daemon that still listens after the deadline must be a new daemon.
 void Channel::wait_until_gone() const {
   const auto deadline = Clock::now() + kDrainPatience;
   while (is_listening() && Clock::now() < deadline) pause(5ms);

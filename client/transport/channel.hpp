@@ -13,13 +13,13 @@ namespace permuted {
 constexpr std::string_view kServicePath = "/permuted.v1.KernelService/";
 
 // Safe from any thread, and after fork: each call has a connection of its own. Calls are rare
-// enough that connecting does not show.
+// enough that the cost of connecting does not matter.
 class Channel {
  public:
   explicit Channel(const ClientOptions& options = {});
 
-  // These start the private daemon if no other is named. All but an IPC Execute are tried again
-  // if the daemon or its worker goes away in mid-call, and wait for one that is being replaced.
+  // These start the private daemon if no other is named. All but an IPC Execute are tried again if
+  // the daemon or its worker goes away in mid-call, and wait for a daemon that is being replaced.
   [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const;
   [[nodiscard]] v1::LookupKernelResponse lookup_kernel(
       const v1::LookupKernelRequest& request) const;
@@ -29,7 +29,7 @@ class Channel {
   [[nodiscard]] v1::CompileResponse compile(const v1::CompileRequest& request) const;
   [[nodiscard]] v1::GetStatusResponse get_status() const;
 
-  // These two never start a daemon, and wait for the end of one that is stopping.
+  // These two never start a daemon, and wait for a daemon that is stopping to exit.
   [[nodiscard]] std::optional<v1::GetStatusResponse> status_if_running() const;
   void stop() const;
 

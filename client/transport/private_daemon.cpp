@@ -56,8 +56,8 @@ std::string daemon_program() {
   return "permuted";
 }
 
-// The PERMUTED_ variables that a daemon may read, in order. A socket's name is no secret, so it
-// shows only that there is a key or a password.
+// The PERMUTED_ variables that a daemon may read, in order. They go into the socket's name, which
+// is not secret. So for a key or a password, the result shows only that it is set.
 std::string settings_in_environment() {
   const std::set<std::string_view> others{"SERVER", "TOKEN", "CONNECT_TIMEOUT", "CACHE_DIR",
                                           "NVRTC"};
@@ -95,7 +95,7 @@ std::string nvrtc_setting(const std::string& named) {
 Address private_address(const std::string& nvrtc) {
   std::string settings = default_cache_directory();
   for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
-    // An empty mask hides every device, so it differs from none.
+    // An empty mask hides every device, so it must hash differently from an unset variable.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
   settings += nvrtc + "\n" + settings_in_environment();

@@ -35,7 +35,7 @@ constexpr std::array<Spellings, 23> kDTypes{{
     {{"complex32", 4, 2}, {"c32", "chalf"}},
     {{"complex64", 8, 4}, {"c64"}},
     {{"complex128", 16, 8}, {"c128", "cdouble"}},
-    // For any other type: its elements are moved, but are no numbers.
+    // Stand-ins for any other type. Their elements can be moved, but not used as numbers.
     {{"bits8", 1, 1}, {}},
     {{"bits16", 2, 2}, {}},
     {{"bits32", 4, 4}, {}},

@@ -9,7 +9,8 @@ namespace permuted {
 struct DType {
   std::string_view name;
   Int bytes = 1;
-  Int alignment = 1;  // Of a pointer to it. A complex number needs only that of its parts.
+  // Of a pointer to an element. A complex number needs only the alignment of its parts.
+  Int alignment = 1;
 
   bool operator==(const DType&) const = default;
 };

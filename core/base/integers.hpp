@@ -29,7 +29,7 @@ constexpr Int kGiB = 1024 * kMiB;
 constexpr Int ceil_div(Int a, Int b) { return (a + b - 1) / b; }
 constexpr Int round_up(Int a, Int b) { return ceil_div(a, b) * b; }
 
-// The largest power of two that divides `value`, up to `cap`, which is one too.
+// The largest power of two that divides `value`, up to `cap`, which must be a power of two.
 constexpr Int power_of_two_in(Int value, Int cap) {
   const auto bits = static_cast<std::uint64_t>(value) | static_cast<std::uint64_t>(cap);
   return static_cast<Int>(bits & (0 - bits));

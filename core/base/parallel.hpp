@@ -14,7 +14,8 @@ int usable_cores();
 // which keeps it safe in a process that forks.
 void parallel_for(Int count, int threads, const std::function<void(Int)>& task);
 
-// Calls task(begin, end) for consecutive parts of `count` items, on all cores if there are several.
+// Cuts `count` items into ranges of `part` items, and calls task(begin, end) for each range. If
+// there are several ranges, it uses all cores.
 void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task);
 
 }  // namespace permuted

@@ -1,4 +1,5 @@
-// Kinds of bad input that some callers handle apart, so that none need read an error's text.
+// Kinds of bad input that some callers handle specially. Each has its own type, so that no caller
+// has to parse an error's text.
 #pragma once
 
 #include <permuted/error.hpp>

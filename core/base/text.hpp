@@ -7,7 +7,7 @@
 
 namespace permuted {
 
-// In C++'s ASCII form, and at most 256 characters long.
+// Whether the text is a C++ identifier of at most 256 ASCII characters.
 constexpr bool is_identifier(std::string_view text) {
   constexpr std::string_view kAllowed =
       "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

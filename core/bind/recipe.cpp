@@ -91,7 +91,8 @@ BoundMap bind_map(const MapRecipe& recipe, const Canonical& problem, OperandId s
     map.dims.push_back(axis.extent);
   }
   Int row_bytes = map.dims.at(0) * problem.source().element_bytes;
-  // A store writes whole chunks, also past a row's end. The kernel's threads write such an end.
+  // A TMA store writes whole chunks, even past a row's end. So the map leaves out a row's last,
+  // partial chunk, and the kernel's threads write it.
   if (kOperands[side].is_written()) row_bytes -= row_bytes % kChunkBytes;
   map.dims[0] = row_bytes / type_bytes;
   return {map, problem.origins[side]};

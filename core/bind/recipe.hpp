@@ -4,10 +4,10 @@
 // words as wide as the Class's index, which kernels_templates/common/geometry.cuh reads:
 //   source origin, destination origin, source begin, source bytes,
 //   then for each slot: extent, magic, shift, source stride, destination stride.
-// A kernel with stages then takes StageValues; such a geometry for each further pair of tracks, and
-// at least one; and a pointer for each of kStageRows. For a list, its first two arguments are
-// arrays of pointers.
-// A TMA kernel takes a tensor map of the source, and one of the destination.
+// A kernel with stages then takes, in this order: StageValues; one more geometry for each pair of
+// tracks beyond the two sides (at least one, even if unused); and a pointer for each of kStageRows.
+// For a list, the first two arguments are arrays of pointers.
+// A TMA kernel also takes a tensor map of the source, and one of the destination.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +19,8 @@
 
 namespace permuted {
 
-// Raise it when a client would have to bind differently: the geometry, or the canonical form.
+// Raise this version when a client would have to bind differently, as after a change to the
+// geometry or to the canonical form.
 constexpr std::uint32_t kRecipeVersion = 1;
 
 // A slot's extent is ceil((product of the axes' extents + margin) / step), and at most `limit`.
@@ -31,9 +32,10 @@ struct Slot {
   Int limit = kMaxSpanBytes;
 };
 
-// A tensor map of one side. Its elements are the Class's, but those of 16 bytes count as two.
+// A tensor map of one side. It counts in the Class's elements, except that a 16-byte element counts
+// as two.
 struct MapRecipe {
-  PerAxis<int> axes;  // All of the Class's, and the contiguous one first.
+  PerAxis<int> axes;  // All of the Class's axes, with the contiguous axis first.
   PerAxis<Int> box;
   int swizzle = 0;  // As cuda.h numbers them.
   int l2_promotion = 0;

@@ -9,7 +9,7 @@
 namespace permuted {
 namespace {
 
-// Each takes about a microsecond to classify.
+// Each shape takes about a microsecond to classify.
 constexpr Int kMaxShapes = Int{1} << 24;
 
 Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {

@@ -7,7 +7,7 @@
 namespace permuted {
 
 // One Permutation for each Class that is met as the axes run through their ranges. Extents that a
-// pattern's sizes do not divide are passed over, but it is an error if none is left.
+// pattern's sizes do not divide are skipped. It is an error if all are skipped.
 std::vector<Permutation> one_of_each_class(const Permutation& permutation,
                                            std::span<const ExtentRange> ranges,
                                            bool forces_strategy = false);

@@ -86,7 +86,8 @@ Int closed_block_bytes(const Canonical& problem, const Axis& outermost) {
   return bytes;
 }
 
-// Narrows the extent to a range between two powers of `factor`, or to all beyond `largest`.
+// Narrows the axis's range to the two powers of `factor` around `extent`. For an extent above
+// `largest`, only the lower bound is set.
 void bracket(AxisClass& axis_class, Int extent, Int factor, Int largest) {
   for (Int bound = factor; bound <= largest; bound *= factor) {
     if (extent <= bound) {

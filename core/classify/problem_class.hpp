@@ -10,7 +10,7 @@
 
 namespace permuted {
 
-// The more bytes move, the more a kernel gains from knowing, and the more a compile is worth.
+// The more bytes a problem moves, the more a specialised kernel gains, and so repays its compile.
 // This steers the plan only: a kernel is right at any size.
 enum class SizeClass {
   kSmall,   // The launch is all the cost. Little but the rank is known.
@@ -18,7 +18,7 @@ enum class SizeClass {
   kLarge,   // Short inner extents are known exactly.
 };
 
-// Some of the tracks that follow the two sides'. Bit 0 is track kSides.
+// A set of the tracks other than the source's and the destination's. Bit 0 is track kSides.
 using TrackSet = std::bitset<kTracks - kSides>;
 
 struct AxisClass {
@@ -64,7 +64,8 @@ struct ProblemClass {
 SizeClass size_class_of(const Canonical& problem);
 
 ProblemClass classify(const Canonical& problem, SizeClass size);
-// The rules of a forced strategy need more than a small Class knows.
+// A small Class knows too little to check a forced strategy's rules, so forcing one gives at least
+// a medium Class.
 inline ProblemClass classify(const Canonical& problem, bool forces_strategy = false) {
   const SizeClass least = forces_strategy ? SizeClass::kMedium : SizeClass::kSmall;
   return classify(problem, std::max(size_class_of(problem), least));

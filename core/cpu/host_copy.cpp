@@ -19,7 +19,8 @@ Int page_at(const void* indices, int index_bytes, Int position) {
                           : static_cast<const Int*>(indices)[position];
 }
 
-// `turn` counts through the pages, then the tensors. Nothing if an index says to skip it.
+// `turn` counts through the pages, then the tensors. Returns nothing if a page index is out of
+// range, which means that the page is skipped.
 std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& pointers, Int turn) {
   const PageAxis& pages = problem.values.pages;
   std::array<Int, kSides> page_of_side{};

@@ -6,7 +6,7 @@
 
 namespace permuted {
 
-// Hears how many more bytes are done. It is called from several threads.
+// Is called with the number of bytes just finished, from several threads.
 using ProgressSink = std::function<void(Int bytes)>;
 
 // Solves a Problem in host memory, in cache-sized tiles on all cores. Checks the addresses first.

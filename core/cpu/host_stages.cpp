@@ -36,7 +36,7 @@ class BoxConverter {
     return false;
   }
 
-  // In stretches that are evenly spaced in memory, and hold no padding.
+  // Converts a row in stretches that are evenly spaced in memory, and hold no padding.
   void convert_row(const Tracks& start) {
     const Axis& axis = box_[0];
     for (Int first = 0, count = 0; first < axis.extent; first += count) {

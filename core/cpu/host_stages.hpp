@@ -1,4 +1,4 @@
-// The CPU's way through a box of elements that need more than a copy.
+// How the CPU moves a box of elements that need more than a plain copy.
 #pragma once
 
 #include "core/lower/canonical.hpp"

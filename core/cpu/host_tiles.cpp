@@ -149,7 +149,8 @@ HostTiles::Run HostTiles::run_along(const PerAxis<int>& order) const {
   return {elements, -1};
 }
 
-// Rows a power of two apart share cache sets, so gathering from them directly would thrash.
+// Stages the tile in a buffer. Rows that lie a power of two apart share cache sets, so gathering
+// from them directly would thrash the cache.
 void HostTiles::copy_through_buffer(std::byte* destination, const std::byte* source,
                                     PerAxis<Axis>& box) const {
   const PlaneCopy plane = plane_copy_for(problem_.source().element_bytes);

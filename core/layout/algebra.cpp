@@ -5,7 +5,7 @@
 namespace permuted {
 namespace {
 
-// A mode that moves, and the index at which it takes its first step.
+// A mode of extent above 1, and the index at which it takes its first step.
 struct Step {
   Int extent;
   Int stride;
@@ -91,8 +91,8 @@ Layout right_inverse(const Layout& layout) {
   return layout_of(modes);
 }
 
-// An offset is read as digits whose places are the strides. Gaps are numbered on from the
-// layout's size, as its complement would number them.
+// Reads an offset as a mixed-radix number whose place values are the strides. Offsets that fall in
+// gaps get indices from layout.size() upward, in the order of the layout's complement.
 Layout left_inverse(const Layout& layout) {
   Modes digits{{1, 0}};
   Int place = 1;  // Of the last digit.

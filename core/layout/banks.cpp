@@ -20,8 +20,8 @@ Int word_of(Int offset, Int element_bits) {
   return static_cast<Int>((static_cast<__int128>(offset) * element_bits) >> 5);
 }
 
-// Lanes that read one word share a pass. Wide elements are aligned, so their first words stand for
-// the rest.
+// Lanes that read the same word share a pass. Wide elements are aligned, so it is enough to count
+// the conflicts of their first words.
 Int passes_for(std::vector<Int>& words) {
   std::ranges::sort(words);
   words.erase(std::unique(words.begin(), words.end()), words.end());

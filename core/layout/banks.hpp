@@ -14,11 +14,11 @@ constexpr Int kMaxListedOffsets = Int{1} << 20;
 // The offset at each index. Refuses more than kMaxListedOffsets.
 std::vector<Int> list_offsets(const ComposedLayout& layout);
 
-// Of an element's first byte, where offset zero starts bank zero.
+// The bank of an element's first byte, given that offset zero is at the start of bank zero.
 Int bank_of(Int offset, Int element_bits);
 
-// For each mode: the most passes that a read takes, for each that it must, when the lanes of a warp
-// take consecutive elements with that mode fastest. 1 means no conflict.
+// The worst bank conflict for each mode, when the lanes of a warp read consecutive elements with
+// that mode fastest. It is the passes taken divided by the passes needed, so 1 means no conflict.
 std::vector<Int> conflict_ways(const ComposedLayout& layout, Int element_bits);
 
 }  // namespace permuted

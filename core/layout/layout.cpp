@@ -94,7 +94,7 @@ Layout::Layout(IntTuple shape, IntTuple stride)
     if (mode.extent < 1) reject("layout: the extent {} must be at least 1", mode.extent);
     checked_product(mode.extent, mode.stride);
   }
-  // Each refuses an overflow, so that no later arithmetic meets one.
+  // Both calls throw on overflow, so later arithmetic on this layout cannot overflow.
   std::ignore = size();
   std::ignore = cosize();
 }

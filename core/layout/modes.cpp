@@ -26,7 +26,7 @@ class Odometer {
  public:
   explicit Odometer(const Modes& modes) : modes_(modes), highest_(modes.size(), 0) {}
 
-  // How many multiples of `step`, from zero on, carry nothing by themselves.
+  // How many multiples of `step`, from zero on, can be reached before a digit carries.
   [[nodiscard]] Int run_of(Int step) const {
     Int count = kOffsetLimit;
     for (std::size_t i = 0; i + 1 < modes_.size(); step /= modes_[i++].extent) {
@@ -36,7 +36,8 @@ class Odometer {
     return count;
   }
 
-  // For a count within run_of(step). Returns false if, with the earlier ones, it may carry.
+  // Records `count` multiples of `step`, where count <= run_of(step). Returns false if a digit may
+  // carry when they are added to the multiples recorded earlier.
   bool add(Int count, Int step) {
     for (std::size_t i = 0; i + 1 < modes_.size(); step /= modes_[i++].extent) {
       highest_[i] += (count - 1) * (step % modes_[i].extent);

@@ -20,7 +20,7 @@ struct Mode {
 };
 using Modes = PerAxis<Mode>;  // The fastest digit first.
 
-// Both refuse a result of 2^62 or more, either way from zero.
+// Both refuse a result whose magnitude is 2^62 or more.
 Int checked_product(Int a, Int b);
 Int checked_sum(Int a, Int b);
 
@@ -28,10 +28,11 @@ Modes modes_of(const Layout& layout);
 // One mode gives `extent:stride`, and none `1:0`.
 Layout layout_of(const Modes& modes);
 
-// Adds a slower digit, which joins the last one if it only continues it.
+// Appends a slower mode, or merges it into the last mode if it continues that mode's stride.
 void append(Modes& modes, Mode mode);
 
-// The same offsets at every index, also past the end. So a last mode of extent 1 may stay.
+// Merges modes, and keeps the offset at every index, even past the end. That is why a last mode of
+// extent 1 may remain.
 Modes simplified(const Modes& modes);
 
 // For an index that is not negative. The last mode takes all that the others leave.
@@ -46,8 +47,8 @@ OffsetRange range_of(const ComposedLayout& layout);
 
 Modes joined(const std::vector<Modes>& parts);
 
-// For each mode of `inner`, the modes that stand for it in outer o inner. Nothing if their offsets
-// would not add up.
+// For each mode of `inner`, the modes that stand for it in outer o inner. Returns nothing if the
+// composition's offset is not the sum of those modes' offsets.
 std::optional<std::vector<Modes>> compose(const Modes& outer, const Modes& inner);
 
 }  // namespace permuted

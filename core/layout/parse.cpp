@@ -61,7 +61,7 @@ class Parser {
     return {field(separator), field(separator), field(end)};
   }
 
-  // Only an unset pointer: a real address would shift the pattern by its low bits.
+  // Accepts only an unset pointer, since a real address would shift the pattern by its low bits.
   Int pointer_bits() {
     if (!take("smem_ptr[")) expected("an offset, a shape, or smem_ptr[16b](unset)");
     const Int bits = integer();

@@ -8,7 +8,8 @@ namespace permuted {
 namespace {
 
 constexpr Int kMaxSwizzleBits = 61;
-// Some tens of milliseconds, so that a hostile layout cannot hold the daemon up.
+// Limits the search to some tens of milliseconds, so that a hostile layout cannot hold the
+// daemon up.
 constexpr Int kSearchSteps = Int{1} << 20;
 
 [[noreturn]] void give_up(const ComposedLayout& layout) {
@@ -36,7 +37,7 @@ class PeakSearch {
   [[nodiscard]] Int peak() const { return peak_; }
 
  private:
-  // Lowers `top` by each choice of the first `count` modes.
+  // Tries each coordinate of the first `count` modes, counting down from the offset `top`.
   void visit(std::size_t count, Int top) {  // NOLINT(misc-no-recursion): one level a mode
     if (--steps_left_ < 0) give_up(layout_);
     peak_ = std::max(peak_, swizzle_(top));

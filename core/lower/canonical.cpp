@@ -8,7 +8,8 @@
 namespace permuted {
 namespace {
 
-// Destination runs this long gain nothing from going on, so a further axis may run either way.
+// A contiguous run of the destination gains nothing from being longer than this. So an axis with a
+// stride this large may be walked in either direction.
 constexpr Int kLongRunBytes = 1024;
 
 void reverse(Canonical& canonical, Axis& axis) {
@@ -22,7 +23,8 @@ Int guards_along(const Axis& axis) {
   return kMaxGuards - std::count(axis.strides.begin() + kFirstGuardTrack, axis.strides.end(), 0);
 }
 
-// Only a crop's axes can have equal strides. There, more guards vary along the inner one.
+// Only a cropped destination can have two axes of equal stride. The inner axis is then the one
+// along which more guards vary.
 bool is_inner(const Axis& a, const Axis& b) {
   if (a.destination_stride() != b.destination_stride())
     return a.destination_stride() < b.destination_stride();
@@ -105,7 +107,7 @@ void take_axes(const Problem& problem, Canonical& canonical) {
   canonical.reach = std::max(canonical.reach, std::ranges::max(reaches));
 }
 
-// Whether each index of the axes from `count` on, and each page, keeps to bytes of its own.
+// Whether each page, and each index of the axes from `count` on, has bytes that no other touches.
 bool keeps_groups_apart(const Canonical& problem, std::size_t count) {
   const PageAxis& pages = problem.values.pages;
   PerAxis<Axis> outer(problem.axes.begin() + static_cast<Int>(count), problem.axes.end());
@@ -176,7 +178,7 @@ Canonical canonicalize(const Problem& problem) {
       .stages = problem.stages, .values = problem.values, .tensors = problem.tensors};
   take_sides(problem, canonical);
 
-  // Elements that are only moved are runs of bytes, which may be cut anew.
+  // Without a cast, elements are just runs of bytes, so they may be regrouped into wider elements.
   const bool widens = !problem.stages.conversion.exists();
   PerAxis<Axis>& axes = canonical.axes;
   if (widens) axes.push_back(byte_axis_of(problem));
@@ -186,7 +188,8 @@ Canonical canonicalize(const Problem& problem) {
   std::sort(axes.begin() + (widens ? 1 : 0), axes.end(), is_inner);
   merge_neighbours(axes);
 
-  // A flipped axis that matters more to the source's runs is walked the source's way.
+  // Reverse an axis that is flipped in the source, if it lies further inside there than in the
+  // destination. The source is then read forwards.
   for (Axis& axis : axes) {
     if (axis.source_stride() < 0 && axis.destination_stride() >= kLongRunBytes &&
         -axis.source_stride() < axis.destination_stride())

@@ -24,12 +24,13 @@ struct CanonicalSide {
   Int element_bytes = 1;  // With no cast, as wide as extents, strides and pointers allow.
   Int alignment = 1;      // Of the pointer plus the origin, in any page.
   Span span;              // Of one page, from its pointer.
-  Remap remap;            // From origin plus strides to the real offset. Elements pass it whole.
+  // Maps origin plus strides to the real offset. It never splits an element.
+  Remap remap;
 };
 
 struct Canonical {
   PerAxis<Axis> axes;  // Merged, and the destination's innermost first. There is at least one.
-  Tracks origins{};    // Of the first element. Walking an axis backwards moves them.
+  Tracks origins{};    // Each track's value at the first element. Reversing an axis changes them.
   std::array<CanonicalSide, kSides> sides;
   Int reach = 0;  // In bytes: the widest range of offsets, before or after a Remap.
   Stages stages;

@@ -36,7 +36,7 @@ void with_format(Format format, Visit visit) {
 Word integer_fill(double value, const DType& dtype) {
   if (is_opaque(dtype) && value != 0)
     reject("fill: {} must be 0 for elements of an unknown type; view them as integers", value);
-  // It came as a double, which may be the neighbour of the integer that was meant.
+  // The fill arrives as a double, so from 2^53 on it may be a rounded form of the integer meant.
   if (dtype.bytes == 8 && std::abs(value) >= 0x1p53)
     reject("fill: {} must be less than 2^53 in size, to be exact in {}", value, dtype.name);
   const int bits = dtype.name == "bool" ? 1 : static_cast<int>(std::min<Int>(8 * dtype.bytes, 64));

@@ -41,7 +41,7 @@ inline constexpr auto kConversionSwitches = std::to_array<ConversionSwitch>({
 // The dtype of one real number of this format.
 std::string_view name_of(numbers::Format format);
 
-// For a complex type, that of its parts. None for a type that cannot be cast.
+// The format of a dtype, or of its parts if it is complex. kNone for a type that cannot be cast.
 numbers::Format format_of(const DType& dtype);
 
 // The format of a factor that is a tensor, or none for a number. Refuses any other type.

@@ -47,7 +47,7 @@ Overlap overlap_of(const ComposedLayout& layout) {
                                                                  : Overlap::kUndecided;
 }
 
-// In elements: no offset is larger at any step of the way.
+// A bound, in elements, on every offset that arises while the layout is evaluated.
 Int reach_of(const ComposedLayout& layout) {
   Int reach = std::max({layout.size(), layout.inner().cosize(), highest_input(layout) + 1});
   if (const auto* swizzle = std::get_if<Swizzle>(&layout.outer()); swizzle && swizzle->bits() > 0)
@@ -115,7 +115,8 @@ RemapStep in_bytes(const RemapStep& step, Int bytes) {
   for (const auto& [extent, stride] : step.modes)
     modes.push_back({extent, checked_product(stride, bytes)});
   scaled.modes = simplified(modes);
-  // The last extent bounds nothing. Without it, all batch sizes share a Class.
+  // The last mode's extent does not affect any offset. Setting it to 1 lets all batch sizes share
+  // a Class.
   scaled.modes.back().extent = 1;
   return scaled;
 }

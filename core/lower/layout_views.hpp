@@ -21,8 +21,9 @@ std::vector<Int> index_strides(std::string_view side, const ComposedLayout& layo
 // Refuses a layout that gives two indices one place.
 void check_one_to_one(const ComposedLayout& layout);
 
-// For a view of the problem that has index_strides(). Puts the layout behind it, as strides where
-// splitting the problem's axes allows that, and as a Remap where not.
+// Applies the layout to one side of the problem, whose strides must come from index_strides().
+// The layout becomes plain strides where splitting the problem's axes allows that, and otherwise
+// a Remap.
 void apply_layout(const ComposedLayout& layout, OperandId side, Problem& problem);
 
 }  // namespace permuted

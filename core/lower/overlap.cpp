@@ -6,7 +6,7 @@
 namespace permuted {
 namespace {
 
-// Under a millisecond, so that a hostile request cannot hold the daemon up.
+// Limits the search to under a millisecond, so that a hostile request cannot hold the daemon up.
 constexpr Int kSearchSteps = 50'000;
 
 // step * x, for x from 0 to most.
@@ -88,8 +88,9 @@ std::vector<Term> terms_of(const Problem& problem, OperandId side) {
 
 }  // namespace
 
-// Two indices collide if their difference d has sum(step * d) = 0. Each axis in turn is taken as
-// the largest with d > 0. The smaller ones have d from -most to most, shifted here to start at 0.
+// Two indices collide if their difference d has sum(step * d) = 0. Each axis in turn is tried as
+// the axis of largest step whose d is above 0. Axes of smaller step have d from -most to most,
+// which is shifted here to start at 0.
 Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
   std::vector<Term> axes = terms_of(shape, view, 1);
   std::ranges::sort(axes, {}, &Term::step);
@@ -110,8 +111,8 @@ Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
   return Overlap::kNo;
 }
 
-// A shared byte lies some way up from the other's lowest byte, and some way down from the written
-// one's highest. The two ways add up to the distance between those bytes.
+// A shared byte lies x bytes above the lowest byte of `other`, and y bytes below the highest byte
+// of `written`. So the search looks for an x + y that equals the distance between those two bytes.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance) {
   const View& ours = problem.operands[written];
   const View& theirs = problem.operands[other];

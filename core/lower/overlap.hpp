@@ -12,11 +12,11 @@ enum class Overlap { kNo, kYes, kUndecided };
 Overlap overlap_within(const PerAxis<Int>& shape, const View& view);
 
 // Whether two tensors of a problem share a byte, when the pointer of `written` is that of `other`
-// plus `distance`. In a list, both may be the same operand. Any but the sides count as having no
-// gaps.
+// plus `distance`. In a list, both may be the same operand. Factors and page indices are treated as
+// filling their whole span.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance);
 
-// For a message that says that there is overlap.
+// A suffix for an error about overlap. It is empty unless the search was undecided.
 constexpr std::string_view doubt_of(Overlap overlap) {
   return overlap == Overlap::kYes ? "" : " (or its strides are too tangled to rule that out)";
 }

@@ -12,7 +12,8 @@
 namespace permuted {
 namespace {
 
-// Lowers the problem between the layouts' own indices, and then puts the layouts behind those.
+// First lowers the problem as if each layout's flat index were its offset, and then applies the
+// layouts to those indices.
 Problem lower_with_layouts(Permutation permutation) {
   const DType from = parse_dtype(permutation.dtype);
   const DType to =
@@ -64,7 +65,7 @@ Problem lower(const Permutation& permutation) {
   if (!problem.stages.in_place || problem.elements() == 0) return problem;
   problem.source().alignment = problem.destination().alignment =
       std::min(problem.source().alignment, problem.destination().alignment);
-  // It refuses pages that do not stay within themselves.
+  // Called only for its check: it refuses in-place pages whose elements would leave the page.
   canonicalize(problem);
   return problem;
 }

@@ -22,14 +22,16 @@ struct Span {
   [[nodiscard]] Int bytes() const { return end - begin; }
 };
 
-// One operand of a Problem. One that is absent, or is a number, has no type and spans nothing.
+// One operand of a Problem. An operand that is absent, or is a number, has no type and
+// spans nothing.
 struct View {
   DType dtype;
   PerAxis<Int> strides;            // In elements, along the Problem's axes. Page indices have none.
   Span span;                       // Of all pages, and after the Remap.
   Int alignment = kFullAlignment;  // Of the pointer, in bytes.
   Remap remap;                     // Applied after the strides.
-  Int reach = 0;  // In bytes, if offsets pass the span: within a Remap, or in padding.
+  // The range of offsets in bytes, if they go beyond the span: inside a Remap, or in padding.
+  Int reach = 0;
 
   [[nodiscard]] bool has_memory() const { return span.bytes() > 0; }
 };
@@ -40,7 +42,8 @@ struct Guard {
   bool counts_bytes = false;  // It also rises from one byte of an element to the next.
 };
 
-// Only lower() makes one, so it is within the limits and its destination does not overlap itself.
+// Only lower() makes a Problem, so each is within the limits and its destination does not
+// overlap itself.
 struct Problem {
   // Of one page, padding included, and without axes of extent 1. An empty tensor has the shape (0).
   PerAxis<Int> shape;
@@ -65,7 +68,7 @@ struct Problem {
   [[nodiscard]] Int elements() const {
     return saturating_product(shape) * values.pages.count * tensors;
   }
-  // Those that are written, or would be with no crop and no skipped page.
+  // The bytes that are written, counting cropped elements and skipped pages too.
   [[nodiscard]] Int bytes() const { return elements() * destination().dtype.bytes; }
 };
 

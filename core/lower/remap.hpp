@@ -1,5 +1,5 @@
-// What is left of a layout when strides have said all that they can: a swizzle, or modes that do
-// not line up with the other side's.
+// The part of a layout that strides cannot express: a swizzle, or modes that do not line up with
+// the other side's.
 #pragma once
 
 #include <string>

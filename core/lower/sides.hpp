@@ -7,22 +7,23 @@
 
 namespace permuted {
 
-// Comes first for every list, since later messages quote lists whole.
+// Call this first for every list, since later error messages quote the whole list.
 void check_rank(std::string_view field, std::span<const Int> list);
 void check_shape(std::string_view field, std::span<const Int> shape);
 
-// The given ones, which must fit the shape, or else dense ones. An axis of extent 1 has none.
+// Returns the given strides, which must fit the shape, or else dense strides. An axis of extent 1
+// gets the stride 0.
 PerAxis<Int> strides_of(std::string_view field, std::span<const Int> shape,
                         std::span<const Int> given);
 
-// Refuses one over the limit. An empty tensor spans nothing.
+// Refuses a span above kMaxSpanBytes. An empty tensor spans nothing.
 Span span_of(std::string_view field, std::span<const Int> shape, const PerAxis<Int>& strides,
              Int element_bytes);
 
 // Zero means a fresh allocation.
 Int checked_alignment(std::string_view field, Int alignment, const DType& dtype);
 
-// A stride for each elementary axis, from one for each group of them.
+// Turns a stride for each group of elementary axes into a stride for each elementary axis.
 PerAxis<Int> elementary_strides(const PerAxis<Int>& strides,
                                 const PerAxis<Rearrangement::Group>& groups,
                                 const PerAxis<Int>& extents);

@@ -39,8 +39,8 @@ struct Stages {
   [[nodiscard]] bool has_factor_tensors() const;
   [[nodiscard]] bool works_in_double() const;
 
-  // A kernel works out tracks two at a time. This lists the first track of each pair that it needs
-  // beside that of the two sides.
+  // A kernel works out tracks two at a time. This lists the first track of each pair that the
+  // kernel needs, apart from the pair of source and destination.
   [[nodiscard]] PerAxis<int> track_pairs() const;
 
   bool operator==(const Stages&) const = default;

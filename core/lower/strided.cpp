@@ -12,7 +12,8 @@
 namespace permuted {
 namespace {
 
-// A few sizes of list share a kernel.
+// A list's capacity is rounded up to a power of two, and at least this, so that lists of similar
+// length share a kernel.
 constexpr unsigned kLeastListCapacity = 32;
 
 DType index_type(std::string_view side, const std::string& dtype) {
@@ -150,7 +151,8 @@ class Lowering {
     if (given_.pages) size_destination_pool();
   }
 
-  // A destination with indices, and one in place, has more pages than are moved.
+  // A destination that has page indices, or is in place, may hold more pages than are moved. Those
+  // pages are its pool.
   void size_destination_pool() {
     const Rearrangement::Group& page = rearrangement_.source[page_axis_];
     if (page.size() != 1) reject("pages.axis: the pattern must give axis {} one name", page_axis_);
@@ -214,7 +216,8 @@ class Lowering {
     track_strides_[row.id].insert(track_strides_[row.id].end(), own.begin(), own.end());
   }
 
-  // With nothing but padding there is nothing to scale, and a factor may have no memory to read.
+  // If the result is all padding, there is nothing to scale, and a factor may have no memory
+  // to read.
   void drop_factors() {
     for (const OperandRow& row : kFactorRows) problem_.stages.operands[row.id] = {};
   }
@@ -231,8 +234,8 @@ class Lowering {
     return track_strides_.at(track);
   }
 
-  // Padding's guard is the index along its axis. A crop's is the offset within one whole run of its
-  // axis, so that it also tells how much of a destination row is left.
+  // For padding, a guard is the index along the padded axis. For a crop, it is the offset within
+  // one whole run of the cropped axis, so that it also tells how much of a destination row is left.
   void add_guards() {
     const Int bytes = problem_.source().dtype.bytes;
     for (std::size_t axis = 0; axis < given_.padded_shape.size(); ++axis) {

@@ -8,8 +8,8 @@ namespace permuted {
 
 bool has_blocked_scales(const Permutation& permutation);
 
-// The same as a pattern with padding. From that layout, its result is still to be cropped to the
-// original's shape.
+// Rewrites the request as an equivalent pattern with padding. If the source has the blocked layout,
+// the caller must still crop the result to the original request's shape.
 Permutation without_blocked_scales(const Permutation& permutation);
 
 }  // namespace permuted

@@ -15,9 +15,9 @@ using AxisSizes = std::map<std::string, std::int64_t>;
 // Which commands have a field's flag.
 enum class FlagGroup {
   kNone,    // It has no flag, or its flags are those of its operands.
-  kTensor,  // Describes memory, so only commands that have no file to take that from.
-  kOrder,   // All that take a problem.
-  kStage,   // The same, under a heading of their own.
+  kTensor,  // Describes memory. Only commands with no input file to read that from have it.
+  kOrder,   // Every command that takes a problem has it.
+  kStage,   // As kOrder, but the help lists these flags under their own heading.
 };
 
 struct Flag {

@@ -53,7 +53,8 @@ class ArgumentRules {
     return std::ranges::count(fit, false) == 0;
   }
 
-  // A list that is far too long has had its error, and would only bring thousands more.
+  // How many entries to check. An overlong list has already been reported, and checking all of it
+  // could add thousands of errors.
   static std::size_t checked(const std::vector<Int>& list) {
     return std::min<std::size_t>(list.size(), 2 * tma::kMaxRank);
   }

@@ -1,4 +1,5 @@
-// TensorDescriptor: Triton's rules, the driver's in the same terms, and the way to its arguments.
+// Checks a TensorDescriptor against Triton's rules and the driver's, both worded in the
+// descriptor's terms, and converts it to the driver's arguments.
 #include "core/tma/descriptor.hpp"
 
 #include "core/base/error.hpp"

@@ -70,7 +70,8 @@ constexpr DataType unsigned_type(Int bytes) {
 // Types that TMA lacks travel as unsigned integers. Nothing for one that is too wide.
 std::optional<DataType> data_type_of(const DType& dtype);
 
-// The bytes of a row within which a mode moves chunks; zero for none. And the way back.
+// span_of gives the bytes of a row within which a swizzle mode moves chunks, or zero for no
+// swizzle. swizzle_for is its inverse.
 constexpr Int span_of(int swizzle) {
   return swizzle == kNoSwizzle ? 0 : kAlignmentBytes << std::min<int>(swizzle, kSwizzle128);
 }

@@ -142,8 +142,9 @@ Int DiskStore::footprint(Int payload_bytes) {
   return round_up(kEntryHeaderBytes + payload_bytes, kBlockBytes);
 }
 
-// Listing the store is slow, so it is done once its free room is used up. Other daemons fill that
-// room unseen, so it is also done after every sixteenth of the limit.
+// Listing the store is slow, so it is done only when this daemon's writes have used up the free
+// space. Other daemons' writes are not counted, so it is also done each time that this daemon has
+// written a sixteenth of the limit.
 void DiskStore::trim() {
   if (bytes_until_trim_ >= 0) return;
   const std::lock_guard lock(trimming_);

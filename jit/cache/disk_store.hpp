@@ -17,7 +17,7 @@ namespace permuted {
 // are code that will run on the GPU, so nobody else may be able to write there.
 [[nodiscard]] std::string prepare_cache_directory(const std::filesystem::path& directory);
 
-// The same answer for a daemon of `user`, with nothing made.
+// Gives the same answer for a daemon that runs as `user`, without creating anything.
 [[nodiscard]] std::string why_untrusted(const std::filesystem::path& directory, uid_t user);
 
 // Entries in a directory, one file each, which other daemons may use at the same time.
@@ -31,11 +31,12 @@ class DiskStore {
   };
   struct Inspected {
     std::optional<std::string> payload;
-    std::string fault;        // Why there is no payload, if there is a file.
-    bool is_damaged = false;  // Else another user or version may still have use for it.
+    std::string fault;  // Why there is no payload, if there is a file.
+    // If false, another user or version may still be able to use the file.
+    bool is_damaged = false;
   };
 
-  // Hears of faults, from any thread.
+  // Is called with a message when the disk fails, from any thread.
   using Warn = std::function<void(const std::string& message)>;
 
   // An empty directory makes a store that holds nothing.
@@ -44,13 +45,14 @@ class DiskStore {
 
   [[nodiscard]] std::optional<std::string> read(const Key& key);
   bool write(const Key& key, std::string_view payload);
-  // Writes it, unless a sound entry is there. Either counts as a use.
+  // Writes the entry, unless a valid one is already there. Either way it counts as recently used.
   bool keep(const Key& key, std::string_view payload);
 
-  // As a daemon of `user` would find it. Unlike a read, it does not count as a use.
+  // Reads an entry as a daemon that runs as `user` would. Unlike a read, it does not count as
+  // a use.
   [[nodiscard]] Inspected inspect(const Key& key, uid_t user = geteuid()) const;
-  // Only those that a store made. The directory may hold other things too. Throws if it cannot be
-  // listed.
+  // Lists only the files that a store made, since the directory may hold other things too. Throws
+  // if the directory cannot be listed.
   [[nodiscard]] std::vector<File> files() const;
 
   // Reads that met a damaged or untrusted entry.
@@ -59,15 +61,17 @@ class DiskStore {
   // Why the last write failed. Empty if it did not.
   [[nodiscard]] std::string fault() const;
 
-  // What a payload counts against the limit, and how much of a limit is kept by a trim.
+  // footprint is the bytes that a payload counts against the limit. kept_of is the bytes that a
+  // trim leaves in a store with this limit.
   static Int footprint(Int payload_bytes);
   static Int kept_of(Int max_bytes) { return max_bytes - max_bytes / 8; }
 
   // Removes the entries used longest ago if the store may have outgrown its limit.
   void trim();
 
-  // The right to make the entry for a key, among all processes. It lasts until the descriptor is
-  // closed or its holder dies. Nothing if another has it. Where locks do not work, all get one.
+  // Claims the sole right, among all processes, to make the entry for a key. The claim lasts until
+  // the descriptor is closed or its holder dies. Returns nothing if the key is already claimed.
+  // Where file locks do not work, every claim succeeds.
   [[nodiscard]] std::optional<Descriptor> try_claim(const Key& key);
 
  private:

@@ -29,12 +29,12 @@ std::string encode_entry(const Key& key, std::string_view payload);
 // Nothing if it is damaged, is for another key, or has a version that this build does not know.
 std::optional<std::string> decode_entry(const Key& key, std::string_view entry);
 
-// Whether a later version may have written it, so that it is not ours to call damaged.
+// Whether a later version may have written the entry. If so, it must not be reported as damaged.
 bool is_of_later_format(std::string_view entry);
 
 std::string encode_signed_entry(const Key& key, std::string_view payload, std::string_view secret);
 
-// Also nothing if it was not signed with this secret.
+// As decode_entry, but also returns nothing if the entry was not signed with this secret.
 std::optional<std::string> decode_signed_entry(const Key& key, std::string_view entry,
                                                std::string_view secret);
 

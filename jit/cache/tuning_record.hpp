@@ -7,15 +7,17 @@
 
 namespace permuted {
 
-// Stored records are found by it, so it depends on how a Class is spelled.
+// The key under which a record is stored. It depends on the Class's text, so a change to that text
+// orphans the stored records.
 Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model);
 
-// It is dated now.
+// The record is stamped with the current time.
 internal::TuningRecord make_tuning_record(const ProblemClass& problem_class,
                                           const std::string& gpu_model, const Choice& choice,
                                           double share);
 
-// Nothing if a later version wrote it with something that this one does not know.
+// Returns nothing if a later version wrote the record with something that this version does
+// not know.
 std::optional<Choice> choice_in(const internal::TuningRecord& record);
 
 }  // namespace permuted

@@ -75,8 +75,9 @@ class Gatherer {
     return {};
   }
 
-  // NVRTC knows a header by its spelling alone, so that may stand for only one text. Twins in two
-  // folders are both followed, since what they include may differ.
+  // NVRTC knows a header only by the name in its #include, so one name may stand for only one
+  // text. Identical files of that name in two folders are both followed, since what they include
+  // may differ.
   void follow(const Include& include, const fs::path& beside) {
     const auto earlier = paths_.find(include.name);
     const bool is_given = earlier == paths_.end() && headers_.contains(include.name);

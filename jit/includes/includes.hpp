@@ -1,5 +1,6 @@
 // Turns the files that a source includes into in-memory headers, so that they are part of its key.
-// The compiler itself may read no file, so one that is missed here is an error and never stale.
+// The compiler itself may read no file, so a header that is missed here gives a compile error,
+// never a stale cache hit.
 #pragma once
 
 #include <map>

@@ -1,4 +1,5 @@
-// What a Compilation means to NVRTC. The cache key is made from the same two lists.
+// Builds a Compilation, and the options and headers that NVRTC gets for it. The cache key is made
+// from the same options and headers.
 #pragma once
 
 #include <permuted/internal/messages.pb.h>

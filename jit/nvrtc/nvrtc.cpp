@@ -62,7 +62,7 @@ void* open_library() {
        first_error);
 }
 
-// Empty if these ELF notes hold none.
+// The build id in these ELF notes, or empty if they hold none.
 std::string build_id_in(std::span<const unsigned char> notes) {
   ElfW(Nhdr) note;
   while (notes.size() >= sizeof note) {
@@ -103,7 +103,7 @@ std::string build_id(const link_map& library) {
                      fs::last_write_time(library.l_name).time_since_epoch().count());
 }
 
-// They lie beside the library's folder, except in NVIDIA's wheels for CUDA 12.
+// The toolkit's headers lie beside the library's folder, except in NVIDIA's wheels for CUDA 12.
 std::string headers_beside(const fs::path& library) {
   std::error_code ignored;
   const fs::path root = fs::canonical(library, ignored).parent_path().parent_path();
@@ -113,7 +113,7 @@ std::string headers_beside(const fs::path& library) {
   return "";
 }
 
-// Only `permuted status` wants them, so a library that does not say is no error.
+// Only `permuted status` needs the list, so it is no error if the library cannot give it.
 std::vector<int> architectures_of(void* library) {
   const auto count_all = reinterpret_cast<decltype(&nvrtcGetNumSupportedArchs)>(
       dlsym(library, "nvrtcGetNumSupportedArchs"));
@@ -206,7 +206,8 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
 
   link_map* map = nullptr;
   dlinfo(library, RTLD_DI_LINKMAP, &map);
-  // NVRTC opens this by its bare name, and so would not find the one that lies beside it.
+  // NVRTC opens its builtins library by a bare name, and so would not find the copy in its own
+  // folder. Loading that copy first makes NVRTC use it.
   const fs::path builtins =
       fs::path(map->l_name)
           .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
@@ -226,7 +227,7 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   const Run run(*functions_, compilation);
   for (const std::string& name : compilation.name_expressions()) run.add_name(name);
   std::vector<std::string> options = options_of(compilation);
-  // Its own cache would duplicate ours, and makes it initialise the driver.
+  // NVRTC's own cache would duplicate ours, and makes NVRTC initialise the driver.
   if (has_own_cache_) options.emplace_back("--no-cache");
   const nvrtcResult result = run.compile(options);
   const std::string log = run.log();

@@ -1,5 +1,5 @@
-// NVRTC, opened at run time. Only workers do that: it is large, and a compile cannot be
-// interrupted.
+// NVRTC, opened at run time. In the daemon only workers open it, since it is large, and a compile
+// cannot be interrupted.
 #pragma once
 
 #include <permuted/internal/messages.pb.h>

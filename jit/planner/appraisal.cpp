@@ -4,9 +4,9 @@ namespace permuted {
 namespace {
 
 constexpr double kMegabyte = 1e6;
-// About what blocks can move before L2 has forgotten a line.
+// Roughly the bytes that blocks can move before L2 evicts a line.
 constexpr double kL2Reach = 12 * kMegabyte;
-// About what hides DRAM's latency on one SM.
+// Roughly the bytes that one SM needs in flight to hide DRAM's latency.
 constexpr double kEnoughInFlight = 32e3;
 
 double tile_fill(const ProblemClass& problem_class, const Choice& choice) {
@@ -108,8 +108,9 @@ double Appraisal::unbroken_bytes() const {
   return real(tile.rows.destination_unit_bytes) * steps;
 }
 
-// The source's bytes that are drawn into L2 in aligned units and forgotten before their turn, for
-// each byte moved. A run may find its next neighbour in time, and yet lose the one after that.
+// For each byte moved, the source bytes that enter L2 as part of an aligned unit, but are evicted
+// before the block that needs them runs. A run's next neighbour may come in time while the
+// neighbour after that does not, so longer runs are checked too.
 double Appraisal::lost_spill(const Run& first, double unit) const {
   double worst = first.spill(unit) * first.lost_to_l2();
   double bytes = real(problem_class.element_bytes);

@@ -1,4 +1,4 @@
-// What the cost model can say of any tile. A strategy builds its terms from these parts.
+// Estimates that apply to the tile of any strategy. A strategy builds its cost terms from them.
 #pragma once
 
 #include <cmath>
@@ -20,21 +20,23 @@ inline double extra_lines(Int row_bytes, Int alignment) {
 struct Run {
   double bytes = 0;
   double alignment = 0;  // Of its start and end.
-  double distance = 0;  // The bytes that other blocks move before the run's neighbour has its turn.
+  // The bytes that other blocks move before the run next to this one in memory is moved.
+  double distance = 0;
 
   // The extra bytes, for each byte of the run, in the aligned units that it touches.
   [[nodiscard]] double spill(double unit) const {
     return (unit - std::min(alignment, unit)) / bytes;
   }
-  // From 0 to 1, as the distance passes `window`.
+  // Rises from 0 to 1 as `distance` grows past `window`, and is one half where they are equal.
   [[nodiscard]] double later_than(double window) const { return distance / (distance + window); }
-  // The same for the reach of L2. A cache forgets abruptly, so this rises more steeply.
+  // As later_than, for the distance at which L2 evicts a line. Eviction is abrupt, so this rises
+  // more steeply.
   [[nodiscard]] double lost_to_l2() const;
 };
 
-// The work of a block that keeps its bytes from being in flight.
+// Work during which a block has no memory accesses in flight.
 struct Stalls {
-  double phases = 0;  // In which it moves no bytes in global memory.
+  double phases = 0;  // Phases in which the block moves no bytes in global memory.
   double work = 0;    // Arithmetic on single elements, for each chunk.
 };
 
@@ -48,7 +50,7 @@ class Appraisal {
   // `scale` shrinks the tile's windows, to give the run of a part of it.
   [[nodiscard]] Run source_run(double scale = 1) const;
 
-  // The turns that the block's threads take over `items`, for each useful chunk.
+  // The thread turns that `items` take, rounded up to whole warps, for each useful chunk.
   [[nodiscard]] double turns(Int items) const {
     return real(round_up(items, kWarpThreads)) / chunks;
   }
@@ -69,8 +71,8 @@ class Appraisal {
   const Tile& tile;
   const double overlap;         // Above 1 if neighbouring tiles overlap.
   const double fill;            // The share of a tile that is useful.
-  const double written;         // Chunks stored for each that is moved: 1 but for a cast.
-  const double chunks;          // Those that a typical block really moves.
+  const double written;         // Chunks stored for each chunk moved: 1 without a cast.
+  const double chunks;          // The chunks that a typical block really moves.
   const double chunk_elements;  // In the destination.
 
  private:

@@ -47,11 +47,13 @@ struct Choice {
   TileSide destination;
   // The destination's window is also the next axis of the source, so it extends source rows too.
   bool shares_window = false;
-  // Blocks meet at destination addresses that are multiples of this, wherever their tiles meet.
+  // Where two tiles meet, their blocks divide the writes at a destination address that is a
+  // multiple of this.
   Int boundary_bytes = 1;
   Order order = Order::kDestination;
   Int group = 1;  // Above 1, blocks first cover squares of group x group tiles.
-  // Reads draw whole 256-byte units into L2. That pays if a neighbour wants the rest in time.
+  // Reads draw whole 256-byte units into L2. That pays off if a neighbouring tile reads the rest
+  // before it is evicted.
   bool prefetches = false;
 
   // A strategy may describe its tile by an extent for each axis, in place of the two sides.

@@ -3,7 +3,8 @@
 namespace permuted {
 namespace {
 
-// The elements that lie inside each axis along a chain. Axes off the chain follow those on it.
+// For each axis of a chain, the product of the extents of the axes inside it. An axis that is not
+// in the chain counts as lying outside all of the chain.
 PerAxis<double> depths_along(const ProblemClass& problem_class, const PerAxis<int>& chain) {
   PerAxis<double> depths(problem_class.axes.size(), typical_extent(problem_class, chain));
   double depth = 1;

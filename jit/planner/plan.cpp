@@ -6,7 +6,7 @@ namespace permuted {
 namespace {
 
 constexpr Int kRegistersPerSm = 65536;
-// The least of any architecture that we serve.
+// The lowest limit among the architectures that we support.
 constexpr Int kMaxBlocksPerSm = 16;
 
 // What a thread needs to compile with no spills, as measured with NVRTC 13.

@@ -21,9 +21,10 @@ struct Plan {
   Tile tile;
   std::vector<Loop> loops;
   Recipe recipe;
-  PerAxis<Int> first_slots;  // Of each of the strategy's slot groups. The loops' slots come first.
-  Int blocks_per_sm = 0;     // The compiler must leave registers for this many.
-  double cost = 0;           // The predicted time, as a multiple of a plain copy's.
+  // The first slot of each of the strategy's slot groups. The loops' slots come first.
+  PerAxis<Int> first_slots;
+  Int blocks_per_sm = 0;  // The compiler must leave registers for this many.
+  double cost = 0;        // The predicted time, as a multiple of a plain copy's.
 
   [[nodiscard]] const Strategy& strategy() const { return *choice.strategy; }
   [[nodiscard]] const ProblemClass& problem_class() const { return recipe.problem_class; }
@@ -43,7 +44,7 @@ Int resident_blocks(const ProblemClass& problem_class, const Architecture& archi
 // The same tile, taken in another order.
 Plan reordered(Plan plan, Order order, Int group);
 
-// The same tile, with or without prefetching. For a strategy that can.
+// The same tile, with or without prefetching. Only for a strategy with Traits::can_prefetch.
 Plan with_prefetching(Plan plan, bool prefetches);
 
 }  // namespace permuted

@@ -6,8 +6,9 @@
 namespace permuted {
 namespace {
 
-// Planning shared memory seldom changes the ranking by more than a few places. Where it makes all
-// of those much dearer than their estimates, more are tried.
+// Choices are ranked by a quick estimate. Planning their shared memory in full seldom moves one by
+// more than a few places, so only the best few get a full Plan. If all of those cost much more than
+// their estimates, further Choices are tried.
 constexpr std::size_t kRunnersUp = 4;
 constexpr std::size_t kReserves = 10;
 constexpr double kMuchDearer = 1.06;
@@ -107,7 +108,7 @@ Plan choose_plan(const ProblemClass& problem_class, const Architecture& architec
            forced->why_not(problem_class, architecture)
                .value_or("none of its tiles fits shared memory"));
   }
-  // Nothing else can make a tile too large for every strategy.
+  // Only an in-place problem can need a tile that is too large for every strategy.
   reject("in_place: {} bytes are permuted among themselves, but shared memory on {} holds {}",
          group_elements(problem_class) * problem_class.destination_element_bytes, architecture.name,
          architecture.shared_bytes_per_block);

@@ -10,7 +10,8 @@ namespace permuted {
 std::vector<Plan> best_plans(const ProblemClass& problem_class, const Architecture& architecture,
                              const Strategy& strategy, std::size_t count);
 
-// The cheapest Plan of all, or of the forced strategy. Names the rule if that one cannot serve.
+// The cheapest Plan of all, or of the forced strategy. If the forced strategy cannot serve the
+// Class, it throws an Error that names the rule.
 Plan choose_plan(const ProblemClass& problem_class, const Architecture& architecture,
                  const Strategy* forced = nullptr);
 
@@ -19,7 +20,8 @@ std::vector<Plan> tuning_candidates(const ProblemClass& problem_class,
                                     const Architecture& architecture,
                                     const Strategy* forced = nullptr);
 
-// Whether a Choice from elsewhere, such as a tuning record, is one that is right for the Class.
+// Whether a Choice from elsewhere, such as a tuning record, is among the planner's candidates for
+// the Class, and so is safe to use.
 bool is_listed(const ProblemClass& problem_class, const Architecture& architecture,
                const Choice& choice);
 

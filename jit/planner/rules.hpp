@@ -11,7 +11,7 @@ namespace permuted {
 // The Class knows of a contiguous axis on each side.
 std::optional<std::string> why_no_runs(const ProblemClass& problem_class);
 
-// That, and both sides can be moved in aligned 16-byte chunks.
+// The condition above holds, and both sides can be moved in aligned 16-byte chunks.
 std::optional<std::string> why_no_chunks(const ProblemClass& problem_class);
 
 // Whether a side's aligned chunks are still whole after its Remap.

@@ -35,7 +35,7 @@ class Strategy {
   [[nodiscard]] const Traits& traits() const { return traits_; }
   [[nodiscard]] std::string_view name() const { return traits_.name; }
 
-  // When it applies: the rule by which it cannot serve this Class, if there is one.
+  // The rule that keeps this strategy from serving the Class, or nothing if it can serve it.
   [[nodiscard]] virtual std::optional<std::string> why_not(
       const ProblemClass& problem_class, const Architecture& architecture) const = 0;
 
@@ -74,8 +74,8 @@ class Strategy {
   // The axes along which the elements of one stored vector may lie.
   [[nodiscard]] virtual PerAxis<int> axes_within_store(const Choice&) const { return {0}; }
 
-  // What a thread needs to compile with no spills, with 32-bit indices and elements that are only
-  // moved. Measured with NVRTC 13.
+  // The registers that a thread needs to compile with no spills, with 32-bit indices and elements
+  // that are only moved. Measured with NVRTC 13.
   [[nodiscard]] virtual Int registers(const ProblemClass& problem_class,
                                       const Choice& choice) const = 0;
 
@@ -85,7 +85,7 @@ class Strategy {
   // The constants that its template lists, beside those that all templates have.
   virtual void add_constants(const Plan& plan, Constants& constants) const = 0;
 
-  // Words that tell a Choice from this strategy's others.
+  // A description that distinguishes a Choice from this strategy's other Choices.
   [[nodiscard]] virtual std::string describe_tile(const Choice& choice) const = 0;
 
   // Further lines for `permuted explain`.

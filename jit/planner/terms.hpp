@@ -19,7 +19,7 @@ enum class Limit {
 };
 
 struct Weight {
-  double medium;  // It serves small Classes too.
+  double medium;  // Small Classes use this weight too.
   double large;
 };
 
@@ -38,7 +38,7 @@ struct CommonTerms {
   Term source_spill_64;  // The share of the touched 64-byte units that lies outside the run.
   Term source_spill_128;
   Term source_spill_256;
-  Term source_spill_lost;    // Spill that leaves L2 before the neighbouring tile wants it.
+  Term source_spill_lost;    // Spill that L2 evicts before the neighbouring tile reads it.
   Term source_unprefetched;  // 1 if sectors are asked for one by one.
   Term prefetch_spill;       // With prefetching, in place of source_spill_256.
   Term prefetch_spill_lost;

@@ -55,8 +55,8 @@ TileRows rows_of(const ProblemClass& problem_class, const Choice& choice) {
       problem_class, destination.whole, destination.window, rows.destination_unit_bytes,
       problem_class.destination_alignment, &AxisClass::destination_stride_multiple);
 
-  // A stepped or padded row may end outside the tensor, and a cropped one inside a chunk. Only
-  // realigning checks for those.
+  // A stepped or padded row may end outside the tensor, and a cropped one inside a chunk. Only the
+  // kernel's realigning paths check for those cases.
   const Stages& stages = problem_class.stages;
   rows.realigns_source = rows.source_alignment < kChunkBytes || problem_class.source_step > 1 ||
                          (stages.guards > 0 && !stages.crops);

@@ -8,7 +8,8 @@ namespace permuted {
 struct TileRows {
   Int tile_bytes = 0;
 
-  // A unit is a row's whole axes: what it grows by for each step of its window.
+  // A unit is the part of a row that its whole axes span. A row has one unit for each step of
+  // its window.
   Int source_unit_bytes = 0;
   Int destination_unit_bytes = 0;
   Int source_row_bytes = 0;

@@ -1,4 +1,4 @@
-// The weights that strategies share if their threads move the data themselves.
+// The weights shared by the strategies whose threads move the data themselves, without TMA.
 // bench/fit.py rewrites the numbers, from timings on an H100.
 #pragma once
 

@@ -1,4 +1,4 @@
-// What the strategies share whose tile is some whole axes and a window on each side.
+// The code shared by strategies whose tile is some whole axes and a window on each side.
 #pragma once
 
 #include "jit/planner/strategy.hpp"
@@ -12,7 +12,7 @@ class WindowedStrategy : public Strategy {
  public:
   using Strategy::Strategy;
 
-  // With no shared memory.
+  // By default, a tile uses no shared memory.
   [[nodiscard]] Tile lay_out(const ProblemClass& problem_class,
                              const Choice& choice) const override;
   [[nodiscard]] std::vector<Loop> loops(const ProblemClass& problem_class,
@@ -23,7 +23,7 @@ class WindowedStrategy : public Strategy {
   [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass& problem_class,
                                                       const Choice& choice) const override;
 
-  // Those of WindowConstants in kernels_templates/common/constants.cuh.
+  // Adds the members of WindowConstants in kernels_templates/common/constants.cuh.
   void add_constants(const Plan& plan, Constants& constants) const override;
   [[nodiscard]] std::string describe_tile(const Choice& choice) const override;
 };
@@ -38,8 +38,8 @@ struct Growth {
   std::size_t next;
 };
 
-// Gives each window further axes until little of it is idle. Where both want one axis, the emptier
-// window gets it. Neither takes one of the `whole` axes.
+// Adds axes to each window until little of the window lies outside the tensor. Where both windows
+// want the same axis, the emptier one gets it. Neither takes any of the `whole` axes.
 void grow_windows(const ProblemClass& problem_class, const PerAxis<int>& whole, Growth a, Growth b);
 
 }  // namespace permuted

@@ -11,7 +11,8 @@ namespace strategies {
 template <class Kind>
 const Strategy* instance_of();
 
-// One line for each. It also declares the class, which only its own folder need see whole.
+// One line for each strategy. The line also declares the strategy's class, whose definition stays
+// in its own folder.
 constexpr std::array kRegistered{
     instance_of<class Tiled>,
     instance_of<class Direct>,

@@ -17,13 +17,13 @@ PERMUTED_INLINE constexpr U32 bytes_past_aligned(U32 address) {
   return address % kUnitBytes;
 }
 
-// How far it is to the next boundary. Zero at one.
+// How far it is to the next boundary. Zero if the address is aligned.
 template <U32 kUnitBytes>
 PERMUTED_INLINE constexpr U32 bytes_until_aligned(U32 address) {
   return bytes_past_aligned<kUnitBytes>(0U - address);
 }
 
-// For a multiple of `bytes`: whether moving on by `bytes` reaches a boundary of twice that.
+// Whether `address`, which must be a multiple of `bytes`, is not a multiple of 2 * `bytes`.
 PERMUTED_INLINE constexpr bool is_odd_multiple(U32 address, U32 bytes) {
   return (address & bytes) != 0;
 }

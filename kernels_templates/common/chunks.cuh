@@ -42,7 +42,7 @@ PERMUTED_INLINE Bits<kElementBytes> element_of(Bits<kBytes> packed, U32 index) {
   return element;
 }
 
-// Between up to 8 bytes and one integer.
+// These two convert between up to 8 bytes and one integer.
 template <U32 kBytes>
 PERMUTED_INLINE U64 word_of(Bits<kBytes> bits) {
   return bits.word[0] | (kBytes == 8 ? U64{bits.word[kBytes / 8]} << 32 : 0);
@@ -52,8 +52,9 @@ PERMUTED_INLINE Bits<kBytes> bits_of(U64 word) {
   return element_of<kBytes>(Bits<8>{{static_cast<U32>(word), static_cast<U32>(word >> 32)}}, 0);
 }
 
-// Bytes `shift` to `shift + 15` of low:high, for a shift below 16 and a multiple of kElementBytes.
-// Words move by selects, since a run-time index would send them to local memory.
+// Bytes `shift` to `shift + 15` of low:high, for a shift below 16 and a multiple of
+// kElementBytes. Words are moved by conditional selects, since indexing them at run time would
+// send them to local memory.
 template <U32 kElementBytes>
 PERMUTED_INLINE Chunk realign(Chunk low, Chunk high, U32 shift) {
   U32 word[8] = {low.word[0],  low.word[1],  low.word[2],  low.word[3],

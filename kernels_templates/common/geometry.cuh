@@ -11,7 +11,8 @@
 
 namespace permuted::device {
 
-// The values of two neighbouring tracks: those of the two sides, or else a further pair.
+// The values of a pair of tracks. The members are named for the source's and the destination's
+// tracks, but also hold the pairs of factors and of guards.
 template <class Index>
 struct Offsets {
   Index source;
@@ -84,7 +85,8 @@ struct Tensors {
     return static_cast<U32>(reinterpret_cast<U64>(destination)) + static_cast<U32>(offset);
   }
 
-  // Whether `bytes` bytes may be read here. Gaps between elements may; what lies outside may not.
+  // Whether `bytes` bytes may be read here. Gaps between elements may be read, but nothing outside
+  // the source's span.
   PERMUTED_INLINE bool can_read(Index offset, U32 bytes) const {
     const Index starts = geometry.source_bytes < bytes ? 0 : geometry.source_bytes - bytes + 1;
     return Plan::SourceRemap::at(offset) - geometry.source_begin < starts;
@@ -169,7 +171,8 @@ struct StaticLayout {
   }
 };
 
-// Where a block works. The source window runs along source rows, and likewise the other.
+// Where a block works. The source window runs along source rows, and the destination window along
+// destination rows.
 template <class Index>
 struct Corner {
   Offsets<Index> offsets;

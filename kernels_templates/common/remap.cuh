@@ -1,12 +1,12 @@
-// From the offset that strides give to the real one, for a side that is a swizzled or tangled
-// layout. It mirrors core/lower/remap.hpp.
+// Maps the offset that strides give to the real offset, for a side whose layout strides cannot
+// express, such as a swizzle. It mirrors core/lower/remap.hpp.
 #pragma once
 
 #include <permuted/device/swizzle.cuh>
 
 namespace permuted::device {
 
-// The last digit has the extent 1, which stands for no end.
+// The last digit has the extent 1, which means that it is unbounded.
 template <U64 kExtent, I64 kStride>
 struct Digit {
   template <class Index>

@@ -19,12 +19,12 @@ struct Formats {
   static constexpr Format kTo = kToFormat;
 };
 
-// A factor that is a tensor of this format, or with none a number.
+// A factor: a tensor of this format, or a number if the format is kNone.
 template <OperandId kId, Format kFormat, bool kIsGiven = true>
 struct Factor {
   static constexpr bool kExists = kIsGiven;
 
-  // One that is not given reads as the number that changes nothing.
+  // A factor that is not given reads as its neutral value, which changes no element.
   template <class Real, class Plan>
   static PERMUTED_INLINE Real read(const Tensors<Plan>& tensors, const Tracks<Plan>& tracks) {
     if constexpr (kFormat == numbers::kNone) {

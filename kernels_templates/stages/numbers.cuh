@@ -6,7 +6,8 @@
 
 namespace permuted::numbers {
 
-// Values are on the wire. A complex number is two of its parts.
+// These numbers are part of the RPC, so they must not change. A complex number uses the format of
+// its two parts.
 enum Format : int {
   kNone,
   kFloat64,
@@ -62,7 +63,7 @@ PERMUTED_INLINE constexpr unsigned power_of_two(int power) {
   return (kFloatExponentOfOne + power) << kFloatMantissa;
 }
 
-// A float of fewer bits. e4m3 has no infinity, and gives that code to its NaN.
+// A float of fewer bits. e4m3 has no infinity, so its overflow code is its NaN.
 template <Format kFormat>
 struct Narrow {
   static constexpr unsigned kBits = 8 * bytes_of(kFormat);
@@ -79,7 +80,8 @@ struct Narrow {
   static PERMUTED_INLINE float widen(unsigned code) {
     if constexpr (kFormat == kBfloat16) return same_bits<float>(code << kDropped);
     const unsigned size = code & kNan;
-    // Shifted into a float's fields it is right, subnormal or not, but for this power of two.
+    // Shifting the code into a float's fields gives the right value, normal or subnormal, except
+    // for the exponent's bias. Multiplying by this power of two corrects that.
     constexpr unsigned kCorrection = power_of_two(kFloatExponentOfOne - kExponentOfOne);
     float value = same_bits<float>(size << kDropped) * same_bits<float>(kCorrection);
     const bool is_infinite = kFormat != kE4M3 && size == kOverflow;
@@ -99,8 +101,8 @@ struct Narrow {
   }
 
  private:
-  // The carrier's last bit is worth one subnormal step. So adding to it rounds the value, and
-  // leaves the code in the sum's lowest bits.
+  // kCarrier is a float whose last bit is worth one subnormal step of the narrow format. So adding
+  // the value to it rounds the value, and leaves the code in the sum's lowest bits.
   static PERMUTED_INLINE unsigned round_subnormal(unsigned size) {
     constexpr unsigned kCarrier = power_of_two(kLeastPower + static_cast<int>(kDropped));
     return same_bits<unsigned>(same_bits<float>(size) + same_bits<float>(kCarrier)) - kCarrier;
@@ -114,8 +116,8 @@ struct Narrow {
   }
 };
 
-// Rounds to odd: the last bit says whether anything was lost. So rounding on to a narrower format
-// gives what rounding once would.
+// Rounds to odd: the last bit says whether anything was lost. So a second rounding, to a narrower
+// format, gives the same result as rounding the original value once.
 PERMUTED_INLINE float to_sticky_float(float value) { return value; }
 PERMUTED_INLINE float to_sticky_float(double value) {
   const auto nearest = static_cast<float>(value);

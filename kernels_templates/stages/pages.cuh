@@ -11,7 +11,7 @@ struct PointerList {
   Pointer items[kCapacity];
 };
 
-// With no indices, which is a width of zero, the pages go in order.
+// Reads the page indices of one side. kIndexBytes is 0 if it has none, and pages then go in order.
 template <U32 kIndexBytes>
 struct PageIndices {
   static_assert(kIndexBytes == 0 || kIndexBytes == 4 || kIndexBytes == 8);
@@ -28,7 +28,8 @@ PERMUTED_INLINE U32 tensor_of_block(const StageValues& values) {
          static_cast<U32>(values.tiles_per_page * values.pages.count);
 }
 
-// Moves the pointers to this block's page. Returns false if an index says to skip it.
+// Moves the pointers to this block's page. Returns false if a page index is out of range, and the
+// block must skip the page.
 template <class Plan>
 PERMUTED_INLINE bool turn_to_page(Tensors<Plan>& tensors, const Byte* source_pages,
                                   const Byte* destination_pages) {

@@ -80,7 +80,7 @@ class Direct {
     U32 shift;
   };
 
-  // A cell has 16 bytes or more, so a destination chunk has pieces of at most two.
+  // A cell has 16 bytes or more, so a destination chunk has pieces of at most two cells.
   struct Pending {
     Piece front;
     Piece back;
@@ -97,7 +97,8 @@ class Direct {
     return row.source + Columns::at(tensors_.geometry, column).source;
   }
 
-  // Each row's stretch is moved back to a boundary, so that blocks never share a sector.
+  // A tile's part of each row is shifted back to start at a multiple of kBoundaryBytes, so that
+  // blocks never share a sector.
   PERMUTED_INLINE Place locate(U32 item) const {
     const Index row = corner_.source_start + item / kRowChunks;
     const Offsets<Index> offsets = row_offsets(row);
@@ -143,7 +144,7 @@ class Direct {
                  load_global<kElementBytes>(tensors_.source_at(source_of(row, column))));
   }
 
-  // The few chunks that come from the very ends of the source.
+  // Copies, element by element, the few chunks whose aligned loads would reach outside the source.
   PERMUTED_INLINE void copy_clipped_chunks(U32 rounds) const {
     if (rounds == 0) return;
     for_each_item_rolled<kChunks, kThreads>([&](U32 item) {
@@ -165,7 +166,8 @@ class Direct {
     return bytes - (bytes - head) % kChunkBytes + (offset - kChunkBytes);
   }
 
-  // The partial chunks at both ends of a row. Each goes to the block that wrote its neighbour.
+  // The partial chunks at both ends of a row. Each is written by the block that wrote the whole
+  // chunk next to it.
   PERMUTED_INLINE void copy_row_edges() const {
     constexpr U32 kEdgeElements = 2 * kChunkElements;
     const Index start = corner_.destination_start;

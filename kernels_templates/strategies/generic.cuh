@@ -14,8 +14,9 @@ namespace permuted::device {
 // The destination's window is the tile. The source has none.
 struct GenericConstants : WindowConstants {
   static const U32 kElementsPerStore;  // Of a vector: 1, or as many as fill an aligned chunk.
-  static const bool kKnowsSourceStep;  // Whether the next constant holds. If not, a slot says it.
-  static const int kSourceStepBytes;   // Between the sources of neighbours in a vector.
+  // Whether kSourceStepBytes is valid. If not, the step is read from a slot at run time.
+  static const bool kKnowsSourceStep;
+  static const int kSourceStepBytes;  // Between the sources of neighbours in a vector.
 };
 
 template <class Plan>
@@ -38,7 +39,7 @@ class Generic {
         corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
         left_(Elements::inside(tensors.geometry, corner_.destination_start)) {}
 
-  // All loads go out before the first store waits for one.
+  // All loads are issued before the first store, so that their latencies overlap.
   PERMUTED_INLINE void run() const {
     Bits<kVectorBytes> values[ceil_div(kStores, kThreads)];
     Place places[ceil_div(kStores, kThreads)];

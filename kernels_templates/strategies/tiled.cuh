@@ -51,7 +51,9 @@ struct TiledConstants : WindowConstants {
   struct ByteOfSegment;        // What another segment adds to that byte.
   static const U32 kThreadsAlongSegment;    // Neighbouring threads that take neighbouring chunks.
   static const U32 kThreadsAcrossSegments;  // Threads that take the same chunk of other segments.
-  static const bool kTabulatesPlaces;  // The table holds each position's place, not rows' shifts.
+  // Whether the table holds each position's offset in shared memory (its place). If not, it holds
+  // each source row's shift.
+  static const bool kTabulatesPlaces;
   static const U32 kTableOffset;
 
   // The store.
@@ -264,9 +266,10 @@ class Tiled {
     });
   }
 
-  // Destination rows are cut into equal segments. An element's place in shared memory is the sum of
-  // a part for its position in the segment and a part for the segment. So a thread works out the
-  // first once, and takes the same chunk from several segments. Calls emit(row, byte, chunk).
+  // Destination rows are cut into equal segments. An element's place in shared memory is the sum
+  // of a part for its position in the segment and a part for the segment. So a thread works out
+  // the position's part once, and takes the same chunk from several segments.
+  // Calls emit(row, byte, chunk).
   template <class Emit>
   PERMUTED_INLINE void gather(Emit emit) const {
     constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
@@ -337,7 +340,8 @@ class Tiled {
     U32 end;
   };
 
-  // Where two tiles meet, the earlier one writes on to the next boundary.
+  // Where two tiles meet, the earlier tile's block writes on until the address is a multiple
+  // of kBoundaryBytes.
   PERMUTED_INLINE Share share_of(U32 row) const {
     constexpr U32 kStepBytes = Plan::kDestinationUnitBytes * DestinationWindow::kStep;
     const Index start = destination_row(row);
@@ -369,8 +373,8 @@ class Tiled {
     });
   }
 
-  // One thread takes the partial chunks at both ends of a row, in the widest aligned pieces:
-  // growing ones up to the first whole chunk, and shrinking ones after the last.
+  // One thread takes the partial chunks at both ends of a row, in the widest aligned pieces: pieces
+  // of growing size up to the first whole chunk, and of shrinking size after the last.
   PERMUTED_INLINE void store_row_edges() const {
     const Index start = corner_.destination_start;
     const bool is_inner =

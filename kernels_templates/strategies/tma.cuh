@@ -8,9 +8,10 @@
 //                               [ destination image ]     +---+---+      +---+---+
 //                                     '--TMA--> destination
 //
-// In a copy no thread touches the data. One starts the loads of all the block's tiles, and stores
-// each as it lands. In a transpose a tile is a batch of matrices, and each thread turns a square
-// whose side is one 16-byte chunk, so that it reads and writes shared memory in whole chunks only.
+// In a copy no thread touches the data. One thread starts the loads of all the block's tiles, and
+// stores each tile as it arrives. In a transpose a tile is a batch of matrices, and each thread
+// transposes a square whose side is one 16-byte chunk, so that it reads and writes shared memory in
+// whole chunks only.
 #pragma once
 
 #include "common/box_image.cuh"
@@ -40,7 +41,7 @@ PERMUTED_INLINE void transpose_squares(U32 from, U32 to) {
 
   for_each_item<Source::kRows / kSide * kAcross, Plan::kThreads>([&](U32 item, U32) {
     // Neighbouring threads go down a diagonal. Then their reads differ in column, and so do their
-    // writes. Squares of one element get that from the swizzle alone.
+    // writes. Where a square is a single element, the swizzle alone spreads the columns.
     const U32 across = item % kAcross;
     const U32 down = (item / kAcross + (kSide > 1 ? across : 0)) % kDown;
     const U32 matrix = item / (kAcross * kDown);

@@ -26,7 +26,8 @@ void write_remap(const Remap& remap, StepMessages& messages) {
   }
 }
 
-// It is only ever compared with a problem's, so a malformed one matches nothing.
+// The Remap needs no validation. It is only compared with a problem's Remap, and a malformed one
+// matches nothing.
 Remap read_remap(const StepMessages& messages) {
   Remap remap;
   for (const v1::ProblemClass::RemapStage& message : messages) {
@@ -42,7 +43,8 @@ Remap read_remap(const StepMessages& messages) {
 
 using StagesMessage = v1::ProblemClass::Stages;
 
-// It holds a factor's format, or the width of page indices.
+// The field of the Stages message for this operand. It holds a factor's format, or the width of
+// page indices.
 const google::protobuf::FieldDescriptor* stage_field_of(const OperandRow& row) {
   return field_named(*StagesMessage::descriptor(),
                      row.role == Role::kFactor

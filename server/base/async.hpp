@@ -1,8 +1,7 @@
 // The main process's concurrency.
 //
-// It keeps its state on one I/O thread, so it needs no locks. Work that takes
-// time or may block is handed to a pool with offload(), and touches nothing shared while it is
-// there.
+// The main process keeps its state on one I/O thread, so it needs no locks. Work that takes time or
+// may block is handed to a pool with offload(), and touches nothing shared while it is there.
 #pragma once
 
 // GCC 12 takes Asio's recycled coroutine frames for a mismatch.
@@ -49,7 +48,8 @@ void start_detached(asio::io_context& io, Task<void> task);
 
 Task<void> sleep_for(std::chrono::steady_clock::duration time);
 
-// Nothing if the time passes first. The task then goes on unheard, so it must own what it uses.
+// Waits for the task, and returns nothing if `time` passes first. The task then runs on with its
+// result ignored, so it must own what it uses.
 template <class T>
 Task<std::optional<T>> within(std::chrono::steady_clock::duration time, Task<T> task) {
   struct Race {
@@ -105,7 +105,7 @@ class Semaphore {
   int waiting_ = 0;
 };
 
-// Counts one for as long as it lives.
+// Adds 1 to a counter for as long as this object lives.
 class Counted {
  public:
   explicit Counted(int& count) : count_(++count) {}

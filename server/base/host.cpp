@@ -50,8 +50,8 @@ Int raise_descriptor_limit() {
   return static_cast<Int>(std::min<rlim_t>(count, std::numeric_limits<int>::max()));
 }
 
-// By default glibc raises both to the largest buffer so far, and each thread then keeps tens of
-// MiB.
+// By default glibc raises both thresholds to the size of the largest buffer so far, and each thread
+// then keeps tens of MiB.
 void return_large_buffers() {
   mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
   mallopt(M_TRIM_THRESHOLD, 512 * kKiB);

@@ -12,7 +12,7 @@ namespace permuted {
 // for "/".
 Int memory_limit(const std::filesystem::path& root = "/");
 
-// As far as it may. Returns the new limit.
+// Raises the limit on open files to the hard limit. Returns the new limit.
 Int raise_descriptor_limit();
 
 // Makes large buffers go back to the system when they are freed.

@@ -22,7 +22,7 @@ constexpr std::size_t kFileBytes = 4 * kMiB;
 // An error may hold a compiler's whole log.
 constexpr std::size_t kMaxValueBytes = 2 * kKiB;
 constexpr auto kSlowCall = 1s;
-// This logger's messages are fields already.
+// This logger's messages are already formatted as fields.
 constexpr const char* kCallLogger = "calls";
 
 // Set once, before any thread starts.

@@ -26,7 +26,7 @@ void log_warning(const std::string& message);
 // Waits a moment for the lines that are still queued.
 void finish_logging();
 
-// Lost because the reader did not keep up.
+// The number of lines lost because the log's reader did not keep up.
 std::uint64_t dropped_log_lines();
 
 // A request, as the log and the metrics see it.
@@ -40,7 +40,7 @@ struct CallRecord {
   std::string_view key;
 };
 
-// One that went well and quickly, with nothing but a memory hit, shows only at the level "debug".
+// A call that succeeded quickly, with at most a memory hit, is logged only at the level "debug".
 void log_call(const CallRecord& call);
 
 }  // namespace permuted

@@ -7,7 +7,7 @@ namespace permuted {
 
 struct Traffic {
   int connections = 0;
-  int calls = 0;  // Whose work goes on, answered or not.
+  int calls = 0;  // Calls whose work is still running, even if they have been answered.
   Int buffered_bytes = 0;
 };
 
@@ -23,7 +23,7 @@ class Reservation {
   // ones cannot keep a cache hit out; the limit on connections bounds the small ones.
   void raise_to(Int bytes);
 
-  // For bytes that are there already, such as a finished reply's.
+  // As raise_to, but never refuses. For bytes that are already allocated, such as a finished reply.
   void cover(Int bytes);
 
   [[nodiscard]] Int bytes() const { return bytes_; }

@@ -21,7 +21,8 @@ void set_bytes_in(v1::ExecuteRequest::Inline& data, const OperandRow& row, std::
 const v1::ExecuteRequest::IpcBuffer& buffer_in(const v1::ExecuteRequest::Ipc& ipc,
                                                const OperandRow& row);
 
-// For a prepared inline request. `destination` becomes its span: zeros, or in place the source.
+// For a prepared inline request. `destination` is resized to the destination's span, and holds
+// zeros, or the source's bytes if the problem is in place.
 Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inline& data,
                          std::string& destination);
 

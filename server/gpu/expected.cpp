@@ -74,7 +74,8 @@ std::vector<std::byte> make_factors(numbers::Format format, Int bytes) {
   return data;
 }
 
-// Once a pool has run out, the rest are skipped.
+// Distinct page indices at random. Once all `extent` pages are used, the remaining indices are -1,
+// so those pages are skipped.
 std::vector<std::byte> make_indices(Int count, Int extent, Int index_bytes) {
   std::vector<std::byte> data(count * index_bytes);
 

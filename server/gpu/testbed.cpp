@@ -15,7 +15,7 @@ namespace {
 constexpr Int kMarginBytes = 4 * kKiB;
 constexpr unsigned char kPoison = 0xA5;
 constexpr Int kLaunchesPerBurst = 8;
-// Together several times the L2 cache.
+// The total size of the buffers that a timing rotates through: several times the L2 cache.
 constexpr Int kRotatedBytes = 128 * kMiB;
 constexpr Int kMaxRotations = 128;
 constexpr Int kStagingBytes = 64 * kMiB;

@@ -9,8 +9,8 @@
 
 namespace permuted {
 
-// Problems up to this size would sit in the L2 cache and be timed by their launches. They are timed
-// in a CUDA graph that rotates through many pairs of buffers.
+// Problems up to this size would sit in the L2 cache and their time would be mostly launch
+// overhead. They are timed in a CUDA graph that rotates through many pairs of buffers.
 constexpr Int kGraphTimedBytes = 16 * kMiB;
 
 // Half of what a problem must read and write. A broadcast source is read only once.

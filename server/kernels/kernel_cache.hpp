@@ -40,12 +40,12 @@ class KernelCache {
   // Never compiles.
   Task<Found> lookup(const Key& key);
 
-  // `key` must be the kernel_key of the rest. Finds nothing only if NVRTC was replaced since the
-  // key was made: make it again. Of several callers at once, one sees the miss and the others a
-  // hit.
+  // `key` must be the kernel_key of `compilation`. Finds nothing only if NVRTC was replaced since
+  // the key was made; the caller must then make a new key. Of several concurrent callers, one sees
+  // the miss and the others a hit.
   Task<Found> get(const Key& key, const internal::Compilation& compilation);
 
-  // Puts it on the disk, unless that has it, and in the remote cache.
+  // Writes the cubin to the remote cache, and to the disk unless it is already there.
   Task<Stored> store(const Key& key, const internal::Compiled& compiled);
 
   [[nodiscard]] Figures figures() const;

@@ -11,8 +11,9 @@ using Clock = std::chrono::steady_clock;
 
 // Room for a few thousand Classes.
 constexpr Int kRememberedBytes = 12 * kMiB;
-// A client keeps its kernel for good, so newer tuning is worth a short wait. But a hit must not
-// queue behind misses or a slow remote cache.
+// How long a request waits for an expired design to be renewed. A client never replaces its
+// kernel, so newer tuning is worth a short wait. But a hit must not queue behind misses or a slow
+// remote cache.
 constexpr std::chrono::milliseconds kRenewalPatience{20};
 
 }  // namespace
@@ -26,7 +27,7 @@ KernelProvider::KernelProvider(asio::thread_pool& threads, Compiler& compiler, K
       tuning_refresh_(tuning_refresh),
       designs_(kRememberedBytes) {}
 
-// Both of these go round again only if NVRTC was replaced meanwhile.
+// Both overloads repeat their loop only if NVRTC was replaced meanwhile.
 Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& problem_class,
                                                        const Target& target) {
   Provided provided;

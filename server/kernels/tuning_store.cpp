@@ -34,7 +34,7 @@ Task<std::optional<Choice>> TuningStore::find(const ProblemClass& problem_class,
   const std::optional<std::string> local = co_await read_local(key);
   const std::optional<Record> theirs = parse(shared.payload);
   const std::optional<Record> ours = parse(local);
-  // One that only a later version can use does not displace ours.
+  // A remote record that only a later version can use does not displace ours.
   if (is_later(theirs, ours) && choice_in(*theirs)) {
     co_await write_local(key, *shared.payload);
     co_return choice_in(*theirs);

@@ -9,7 +9,7 @@
 namespace permuted {
 
 // The winners of Tune, by Class and GPU model, on the disk and in the remote cache. Where the two
-// differ, the later counts and replaces the other. For the I/O thread.
+// differ, the newer record wins and replaces the other. For the I/O thread.
 class TuningStore {
  public:
   TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
@@ -17,7 +17,8 @@ class TuningStore {
 
   Task<std::optional<Choice>> find(const ProblemClass& problem_class, const std::string& gpu_model);
 
-  // Returns whether the disk or the remote cache took it. If not, it lasts until the daemon ends.
+  // Returns whether the disk or the remote cache stored the record. If not, it lasts in memory
+  // until the daemon ends.
   Task<bool> store(const ProblemClass& problem_class, const std::string& gpu_model,
                    const Choice& choice, double share);
 

@@ -31,7 +31,7 @@ struct RemoteSettings {
   std::chrono::milliseconds connect_time{250};
   std::chrono::milliseconds operation_time{500};
   std::chrono::milliseconds rest_time{30'000};   // Between tries, once it has failed three times.
-  std::chrono::milliseconds lease_time{10'000};  // For which a dead host holds others up.
+  std::chrono::milliseconds lease_time{10'000};  // How long a dead host can hold others up.
 };
 
 }  // namespace permuted

@@ -14,8 +14,9 @@ namespace {
 using Kind = ValkeyReply::Kind;
 
 constexpr std::size_t kMaxPayloadBytes = ValkeyConnection::kMaxReplyBytes - kKiB;
-// Each release and each NVRTC has kernels of its own, and those of old ones should not pile up.
-// Tuning took GPU time and outlasts both, so it never expires.
+// Kernels expire, since each release and each NVRTC has its own, and old kernels should not
+// pile up. Tuning records never expire: they took GPU time, and stay valid across releases and
+// NVRTC versions.
 constexpr std::chrono::seconds kKernelLifetime = std::chrono::days(30);
 constexpr int kRenewalsInALease = 4;
 
@@ -27,7 +28,7 @@ struct RemoteStore::Renewal {
   bool has_ended = false;
 };
 
-// The task that renews it owns it.
+// This only signals the end. The Renewal is owned and freed by the task in keep_lease.
 void RemoteStore::EndRenewal::operator()(Renewal* renewal) const {
   renewal->has_ended = true;
   renewal->timer.cancel();
@@ -80,7 +81,7 @@ Task<std::optional<RemoteStore::Lease>> RemoteStore::try_lease(const Key& key) {
   std::optional<Lease> lease = Lease();
   if (!valkey_) co_return lease;
   const std::string name = name_of("lease", key);
-  // Its value is only for an operator who wonders who has it.
+  // The lease's value names the host and process, only so that an operator can see who holds it.
   Task<ValkeyReply> call =
       valkey_->call({"SET", name, fmt::format("{} {}", asio::ip::host_name(), getpid()), "NX", "PX",
                      std::to_string(settings_.lease_time.count())});
@@ -94,8 +95,9 @@ Task<std::optional<RemoteStore::Lease>> RemoteStore::try_lease(const Key& key) {
   co_return lease;
 }
 
-// A lease saves work and guards nothing. If ours has run out, these renew or end another host's,
-// which at worst costs a compile. So they need no script, which some servers forbid.
+// A lease only avoids duplicate compiles; correctness does not depend on it. If our lease has
+// expired, these commands may renew or delete another host's, which at worst costs a compile. So
+// they need no Lua script to check the owner, which some servers would forbid.
 Task<void> RemoteStore::keep_lease(std::unique_ptr<Renewal> renewal) {
   while (!renewal->has_ended) {
     boost::system::error_code cancelled;

@@ -12,7 +12,8 @@ class Valkey;
 // holds nothing. For the I/O thread.
 //
 // Names are "permuted:FLEET:kernels:KEY", with "tuning" or "lease" for the other two kinds. FLEET
-// follows from the secret, so hosts with different ones can share a server and never meet.
+// is derived from the secret, so hosts with different secrets can share a server without seeing
+// each other's entries.
 class RemoteStore {
  public:
   struct Renewal;
@@ -24,7 +25,7 @@ class RemoteStore {
 
   struct Read {
     std::optional<std::string> payload;
-    bool was_answered = false;  // Else the server may hold an entry all the same.
+    bool was_answered = false;  // If false, the server may have an entry that we did not get.
   };
 
   struct Figures {
@@ -34,7 +35,7 @@ class RemoteStore {
     std::uint64_t rejected = 0;  // Entries with a wrong signature.
   };
 
-  // `threads` sign and check.
+  // Signatures are made and checked on `threads`.
   RemoteStore(asio::io_context& io, asio::thread_pool& threads, const RemoteSettings& settings);
   ~RemoteStore();
   RemoteStore(const RemoteStore&) = delete;
@@ -43,8 +44,8 @@ class RemoteStore {
   Task<Read> read(EntryKind kind, const Key& key);
   Task<bool> write(EntryKind kind, const Key& key, std::string_view payload);
 
-  // The right to make the kernel for a key, among all hosts. Nothing if another has it. When the
-  // server cannot say, all get one, which is null.
+  // Claims the sole right, among all hosts, to compile the kernel for a key. Returns nothing if
+  // another host has it. If the server cannot answer, every caller succeeds and gets a null Lease.
   Task<std::optional<Lease>> try_lease(const Key& key);
 
   // Brings the fault in figures() up to date.

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxConnections = 8;
 constexpr int kFailuresBeforeRest = 3;
 
-// These three may be left behind when their time is up, so they own their arguments.
+// These three tasks may outlive a caller that timed out, so they own their arguments.
 // NOLINTBEGIN(performance-unnecessary-value-param)
 Task<bool> owned_connect(std::shared_ptr<ValkeyConnection> connection, Address address) {
   co_await connection->connect(address);

@@ -39,7 +39,9 @@ class Valkey {
   std::uint64_t failures_ = 0;
   bool is_resting_ = false;
   std::string fault_;
-  std::string refused_verb_;  // A full server still answers GET, which does not end that fault.
+  // The command that the server refused. A full server still answers GET, so a successful GET must
+  // not clear that fault.
+  std::string refused_verb_;
 };
 
 }  // namespace permuted

@@ -70,7 +70,7 @@ Task<void> ValkeyConnection::log_in(const RemoteServer& server) {
   for (const ValkeyCommand& command : commands) {
     const ValkeyReply reply = co_await exchange(command);
     if (reply.kind != ValkeyReply::Kind::kError) continue;
-    // After its first word, an error may repeat the command's arguments.
+    // Show only the first word of an AUTH error, since the rest may repeat the password.
     const std::size_t shown = command[0] == "AUTH" ? reply.text.find(' ') : std::string::npos;
     fail(Code::kUnauthenticated, "it refused {}: {}", command[0],
          in_quotes(reply.text.substr(0, shown)));
@@ -88,7 +88,7 @@ Task<ValkeyReply> ValkeyConnection::read_reply() {
   for (std::size_t total = 0; total <= kMaxReplyBytes;) {
     const std::size_t count =
         co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable);
-    // We ask for no lists, and hiredis would allocate for whatever length one claims.
+    // We ask for no lists, and hiredis would allocate for whatever length a list claims.
     if (total == 0 && std::string_view("+-:$").find(bytes[0]) == std::string_view::npos)
       fail(Code::kUnavailable, "its reply is malformed: {}",
            in_quotes(bytes.substr(0, std::min<std::size_t>(count, 32))));

@@ -97,7 +97,8 @@ class Direct : public WindowedStrategy {
                          row_axis, sink);
   }
 
-  // The kernel moves each row back to a boundary, so the row's end may need one more tile.
+  // The kernel shifts each row's tiles back to an aligned address, so the row's end may need one
+  // more tile.
   [[nodiscard]] std::vector<Loop> loops(const ProblemClass& problem_class,
                                         const Choice& choice) const override {
     std::vector<Loop> all = window_loops(problem_class, choice);

@@ -44,7 +44,7 @@ class TiledLister {
   }
 
  private:
-  // Returns false if a tile cannot hold them.
+  // Takes this many axes of each chain as the whole axes. Returns false if no tile can hold them.
   bool take_whole_axes(std::size_t source, std::size_t destination) {
     base_.source.whole.assign(problem_class_.source_chain.begin(),
                               problem_class_.source_chain.begin() + static_cast<Int>(source));
@@ -123,7 +123,8 @@ class TiledLister {
     const Int reach = longest_window(chain, side.whole.size());
     const Int most = std::min(max_bytes_ / whole_bytes_, 2 * reach - 1);
     const Int unit_bytes = whole_elements(problem_class_, side.whole) * element_bytes;
-    // Rows of whole chunks may stay aligned. For long units that would make them far too long.
+    // A row that is a whole number of chunks can stay aligned. That is required only for short
+    // units, since it would make rows of long units far too long.
     const Int aligned = unit_bytes >= kSectorBytes ? 1 : units_in_whole_chunks(unit_bytes);
     const bool has_halves = problem_class_.size == SizeClass::kLarge &&
                             (reach > 64 || !std::has_single_bit(static_cast<std::uint64_t>(reach)));
@@ -142,7 +143,8 @@ class TiledLister {
     return sizes;
   }
 
-  // Offers the tile as it is, and overlapping its neighbour if that saves split sectors.
+  // Offers the tile as it is. If two blocks would write parts of one sector, it also offers a
+  // variant that overlaps the neighbouring tile to avoid that.
   void offer(const Choice& tile) {
     const TileRows rows = finish(tile);
     if (!tile.destination.window.exists() || rows.destination_alignment >= kSectorBytes ||

@@ -33,8 +33,8 @@ Int stride_among(const ProblemClass& problem_class, const PerAxis<int>& axes, in
   return 0;
 }
 
-// Whether a table of places saves more work than it takes. Places are dear where elements are
-// narrow, and many rows each have a shift of their own.
+// Whether a table of places (the elements' offsets in shared memory) saves more work than it takes.
+// Places are costly to compute where elements are narrow and many rows each have their own shift.
 bool should_tabulate(const ProblemClass& problem_class, const TileRows& rows,
                      const Gather& gather) {
   const std::size_t modes = gather.source_row_of_position.size() + gather.byte_of_position.size();
@@ -77,8 +77,8 @@ class GatherPlanner {
   }
 
  private:
-  // In steps of the destination's window. Only a shared window can be cut, since only there does a
-  // step stay within the same source rows.
+  // The segment lengths to try, in steps of the destination's window. Only a shared window can be
+  // cut into segments, since only there does a step stay within the same source rows.
   [[nodiscard]] PerAxis<Int> segment_lengths() const {
     const Int size = choice_.destination.window.size;
     PerAxis<Int> lengths;
@@ -122,7 +122,8 @@ class GatherPlanner {
     return gather;
   }
 
-  // More chunks an item spread the cost of finding its places; fewer keep more threads busy.
+  // An item with more chunks spreads the cost of finding its places over them. Items with fewer
+  // chunks keep more threads busy.
   void spread_threads(Gather& gather, Int chunks, Int segments) const {
     double least = std::numeric_limits<double>::max();
     for (Int each = 1; each <= std::min(segments, kMaxChunksPerItem); ++each) {
@@ -164,7 +165,7 @@ class GatherPlanner {
     const auto period = static_cast<std::uint32_t>(padding.bytes_per_pad);
     std::array<std::uint32_t, kWarpThreads> words{};
     std::array<int, kWarpThreads> load{};
-    // Wide reads are served a part of the warp at a time. The first part stands for all.
+    // Wide reads are served a part of the warp at a time. Only the first part is simulated.
     for (std::uint32_t lane = 0; lane < banks; ++lane) {
       const auto [row, position_byte, segment_byte] = reads[lane];
       std::uint32_t pads = row / static_cast<std::uint32_t>(padding.rows_per_pad);

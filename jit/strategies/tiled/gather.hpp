@@ -31,11 +31,11 @@ struct Gather {
   Int shared_bytes = 0;
 
   double conflict_ways = 1;  // The mean passes that one read of a warp takes.
-  double busy_share = 1;     // Of the threads' turns, those that have a chunk to gather.
+  double busy_share = 1;     // The fraction of the threads' turns that have a chunk to gather.
   double chunks_per_item = 1;
 };
 
-// What plan_gather() usually achieves, at far less cost.
+// A quick estimate of what plan_gather() usually achieves.
 Gather guess_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows);
 
 // Tries paddings and thread arrangements, and keeps the one with the fewest simulated conflicts.

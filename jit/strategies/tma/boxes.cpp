@@ -54,7 +54,7 @@ class BoxBuilder {
   explicit BoxBuilder(const ProblemClass& problem_class)
       : problem_class_(problem_class), box_(problem_class.axes.size(), 1) {}
 
-  // Until its run has about this many bytes.
+  // Grows the box until its contiguous run has about this many bytes.
   void lengthen(const PerAxis<int>& chain, Int run_bytes) {
     Int wanted = run_bytes / problem_class_.element_bytes;
     for (const int axis : chain) {
@@ -64,7 +64,7 @@ class BoxBuilder {
     }
   }
 
-  // Until it is worth a block, along whatever axes have room.
+  // Grows the box to kMinTileBytes, along whatever axes have room.
   void fill_out() {
     for (int axis = 0; axis < std::ssize(box_) && bytes() < kMinTileBytes; ++axis)
       box_[axis] = std::max(box_[axis], fit(axis, box_[axis] * ceil_div(kMinTileBytes, bytes())));
@@ -80,7 +80,8 @@ class BoxBuilder {
   [[nodiscard]] Int fit(int axis, Int wanted) const {
     const AxisClass& known = problem_class_.axes[axis];
     const bool is_inner = axis == 0 || axis == problem_class_.source_chain[0];
-    // Only a copy's rows may be longer than a box, since they are no other side's outer axis.
+    // Only a copy's rows may exceed TMA's limit on a box, since several boxes can make up a row. In
+    // a transpose, each side's row is an outer axis of the other side's box.
     const bool is_free = axis == 0 && !transposes(problem_class_);
     Int size = std::bit_ceil(static_cast<std::uint64_t>(std::min(wanted, known.max_extent)));
     Int parts = 1;

@@ -1,5 +1,5 @@
 // For aligned views of up to 5 axes, on sm_90 and later. The copy engine moves boxes to and from
-// shared memory, and threads only turn a transpose there.
+// shared memory, and threads touch the data only to transpose it there.
 #include <fmt/format.h>
 
 #include "jit/codegen/constants.hpp"
@@ -83,8 +83,9 @@ std::string describe_image(std::string_view verb, const BoxImage& image) {
 
 class Tma : public Strategy {
  public:
-  // Each launch encodes two tensor maps on the host, which only a large tensor hides. And its
-  // weights are fitted apart, so it must lead by more than the two fits may disagree.
+  // Each launch encodes two tensor maps on the host, a cost that only a large tensor hides. This
+  // strategy's weights are also fitted separately from the others', so its predicted lead must
+  // exceed the disagreement between the two fits.
   Tma()
       : Strategy({.name = "tma",
                   .can_prefetch = true,

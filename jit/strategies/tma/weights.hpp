@@ -48,9 +48,9 @@ inline constexpr Term kSourceRowLines{"tma.source_row_lines", Limit::kMemory,
 // Rows of boxes, each of which is a request of its own.
 inline constexpr Term kBoxRows{"tma.box_rows", Limit::kMemory, at_any_size(1.723)};
 inline constexpr Term kIssueBoxRows{"tma.issue_box_rows", Limit::kIssue, at_any_size(13.48)};
-// Beyond the first.
+// The tiles that a block moves beyond its first.
 inline constexpr Term kTilesPerBlock{"tma.tiles_per_block", Limit::kMemory, at_any_size(0.001045)};
-// Elements that a transpose turns in registers.
+// Elements that a transpose rearranges in registers.
 inline constexpr Term kIssueGathers{"tma.issue_gathers", Limit::kIssue, at_any_size(0.00503)};
 
 }  // namespace permuted::strategies::tma
