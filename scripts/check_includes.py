@@ -58,8 +58,13 @@ FORBIDDEN = {
     "client/include/": PRIVATE,
     "client/python/": PRIVATE,
 }
-# The extension sees only the public API and these, which need nothing of the library.
-TABLES = ("core/request/fields.hpp", "core/request/operands.hpp", "core/base/refusals.hpp")
+# The extension sees only the public API and these.
+FOR_EXTENSION = (
+    "core/request/fields.hpp",
+    "core/request/operands.hpp",
+    "core/base/refusals.hpp",
+    "client/api/for_python.hpp",
+)
 
 
 def rank_of(path: str) -> int:
@@ -69,7 +74,7 @@ def rank_of(path: str) -> int:
 
 
 def may_include(path: str, name: str) -> bool:
-    if path.startswith("client/python/") and name in TABLES:
+    if path.startswith("client/python/") and name in FOR_EXTENSION:
         return True
     if re.match(r"jit/strategies/\w+/", name):
         return Path(name).parent == Path(path).parent

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/integers.hpp"
+#include "core/lower/problem.hpp"
 
 namespace permuted {
 namespace {
@@ -120,7 +121,7 @@ Permutation from_c(const permuted_permutation* pointer) {
   }
   if (given.destination_strides != nullptr) {
     permutation.destination_strides =
-        list_of(given.destination_strides, result_shape(permutation).size());
+        list_of(given.destination_strides, shape_of_result(permutation).size());
   }
   return permutation;
 }

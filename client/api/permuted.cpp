@@ -65,7 +65,8 @@ void Client::launch(const Permutation& permutation, const Pointers& pointers, St
   Problem problem = lower(permutation);
   if (problem.elements() == 0) return;
   check_addresses(problem, pointers);
-  launch_with_real_alignment(*store_, permutation, problem, store_->device(), pointers, stream);
+  const int device = store_->device(kOperands[kDestination].addresses_in(pointers).front());
+  launch_with_real_alignment(*store_, permutation, problem, device, pointers, stream);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {

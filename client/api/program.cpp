@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <cstring>
 #include <filesystem>
 
+#include "client/cuda/contexts.hpp"
 #include "client/cuda/cubins.hpp"
 #include "client/sources/kernel_store.hpp"
 #include "core/base/error.hpp"
@@ -22,6 +24,14 @@ std::optional<std::vector<std::size_t>> parameter_bytes_of(CUkernel kernel) {
     if (result == CUDA_ERROR_INVALID_VALUE) return sizes;
     check(result, "query a kernel's parameters");
   }
+}
+
+// Most kernels take a pointer first. If this one does not, the driver will not know the result.
+const void* first_pointer(const void* const* values, std::span<const std::size_t> sizes) {
+  const void* pointer = nullptr;
+  if (!sizes.empty() && sizes[0] == sizeof pointer)
+    std::memcpy(static_cast<void*>(&pointer), values[0], sizeof pointer);
+  return pointer;
 }
 
 std::string to_string(const Dim3& size) {
@@ -51,7 +61,7 @@ class Function::State {
     }
     const auto& [grid, block, shared_bytes, stream] = config;
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-    const DeviceScope scope(device_);
+    const ContextScope scope({device_, stream, first_pointer(values, sizes)});
     if (const int bytes = static_cast<int>(std::min<Int>(shared_bytes, kGiB));
         bytes > shared_limit_)
       shared_limit_ = allow_shared_bytes(kernel_, device_, bytes);
@@ -93,12 +103,13 @@ ProgramSource read_program_source(const std::string& path) {
 
 v1::CompileRequest compile_request(const ProgramSource& source) {
   Headers headers = source.headers;
-  gather_headers(source.text, source.directory, source.include_directories, headers);
+  std::string text = source.text;
+  gather_headers(text, {source.directory, source.include_directories, {}, source.defines}, headers);
   v1::CompileRequest request;
-  request.set_source(as_utf8(source.text));
+  request.set_source(as_utf8(text));
   request.set_file_name(as_utf8(source.file_name));
-  for (const auto& [name, text] : headers)
-    (*request.mutable_headers())[as_utf8(name)] = as_utf8(text);
+  for (const auto& [name, header] : headers)
+    (*request.mutable_headers())[as_utf8(name)] = as_utf8(header);
   for (const auto& [name, value] : source.defines)
     (*request.mutable_defines())[as_utf8(name)] = as_utf8(value);
   for (const std::string& name : source.name_expressions)
@@ -120,9 +131,8 @@ Function Program::function(const std::string& name) const {
   const v1::CompileResponse& response = state_->response;
   const auto lowered = response.lowered_names().find(name);
   const std::string& entry = lowered == response.lowered_names().end() ? name : lowered->second;
-  const DeviceScope scope(state_->device);
   return Function(std::make_shared<Function::State>(
-      name, load_kernel(response.key(), response.cubin(), entry), state_->device));
+      name, load_kernel(response.key(), response.cubin(), entry, state_->device), state_->device));
 }
 
 const std::string& Program::log() const { return state_->response.log(); }

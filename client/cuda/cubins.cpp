@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "client/cuda/contexts.hpp"
 #include "client/cuda/locks.hpp"
 #include "core/base/error.hpp"
 
@@ -44,7 +45,9 @@ CUlibrary library_of(const std::string& key, const std::string& cubin) {
 
 }  // namespace
 
-CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry) {
+CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry,
+                     int device) {
+  const ContextScope scope(device);
   const RelaxedCapture relaxed;
   CUkernel kernel = nullptr;
   const CUresult found =
@@ -58,7 +61,7 @@ CUkernel load_kernel(const std::string& key, const std::string& cubin, const std
   check_load(found);
   // The driver loads code lazily, so load it now, or the first launch would pay for it.
   CUfunction function = nullptr;
-  check_load(driver().cuKernelGetFunction(&function, kernel));
+  if (scope.has_context()) check_load(driver().cuKernelGetFunction(&function, kernel));
   return kernel;
 }
 

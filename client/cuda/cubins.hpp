@@ -6,9 +6,10 @@
 
 namespace permuted {
 
-// Needs a current context, but the kernel launches in any. Safe during stream capture. Throws
-// kNotFound if there is no `entry`.
-CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry);
+// Makes no context, and the kernel launches in any. Safe during stream capture. Throws kNotFound if
+// there is no `entry`.
+CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry,
+                     int device);
 
 // Lets the kernel have this much dynamic shared memory. Returns its limit, which only ever rises.
 int allow_shared_bytes(CUkernel kernel, int device, int bytes);

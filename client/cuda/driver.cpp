@@ -104,7 +104,7 @@ DeviceInfo describe_device(int ordinal) {
   CUuuid uuid{};
   std::size_t bytes = 0;
   check(cuda.cuDeviceGetName(name.data(), name.size() - 1, ordinal), kAction);
-  check(cuda.cuDeviceGetUuid(&uuid, ordinal), kAction);
+  check(cuda.cuDeviceGetUuid_v2(&uuid, ordinal), kAction);
   check(cuda.cuDeviceTotalMem(&bytes, ordinal), kAction);
   return {ordinal, name.data(), format_uuid(uuid), architecture_of(ordinal), bytes};
 }
@@ -116,28 +116,6 @@ std::vector<DeviceInfo> list_devices() {
   devices.reserve(count);
   for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe_device(ordinal));
   return devices;
-}
-
-int current_device() {
-  CUdevice device = 0;
-  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
-}
-
-DeviceScope::DeviceScope(int device) {
-  const Driver& cuda = driver();
-  CUdevice current = 0;
-  if (cuda.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) return;
-  // Never released: the last release would reset the context under the work that we queue.
-  CUcontext context = nullptr;
-  const std::string action = fmt::format("use cuda:{}", device);
-  check(cuda.cuDevicePrimaryCtxRetain(&context, device), action);
-  check(cuda.cuCtxPushCurrent(context), action);
-  has_pushed_ = true;
-}
-
-DeviceScope::~DeviceScope() {
-  CUcontext context = nullptr;
-  if (has_pushed_) driver().cuCtxPopCurrent(&context);
 }
 
 }  // namespace permuted

@@ -18,7 +18,7 @@ namespace permuted {
 // clang-format off
 #define PERMUTED_DRIVER_FUNCTIONS(X)                                                            \
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString)                         \
-  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetAttribute)             \
+  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute)             \
   X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRetain)                                               \
   X(cuCtxGetDevice) X(cuCtxSetCurrent) X(cuThreadExchangeStreamCaptureMode)                     \
   X(cuLibraryLoadData) X(cuLibraryGetKernel) X(cuKernelGetFunction)          \
@@ -31,7 +31,8 @@ namespace permuted {
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)                     \
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuTensorMapEncodeTiled) \
-  X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)
+  X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)      \
+  X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState)
 // clang-format on
 
 struct Driver {
@@ -67,21 +68,5 @@ std::string architecture_of(int ordinal);
 
 DeviceInfo describe_device(int ordinal);
 std::vector<DeviceInfo> list_devices();
-
-// The device of the calling thread's context, or 0 if it has none, as the CUDA runtime assumes.
-int current_device();
-
-// Makes the device's primary context current for this scope, unless a context of that device
-// already is.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device);
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-
- private:
-  bool has_pushed_ = false;
-};
 
 }  // namespace permuted

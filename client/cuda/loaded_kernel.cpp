@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "client/cuda/contexts.hpp"
 #include "client/cuda/cubins.hpp"
 #include "client/cuda/tensor_map.hpp"
 #include "core/bind/arguments.hpp"
@@ -14,14 +15,14 @@ constexpr Int kDefaultSharedLimit = 48 * kKiB;
 
 LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
     : recipe_(from_wire(kernel.recipe())), device_(device) {
-  const DeviceScope scope(device);
-  kernel_ = load_kernel(kernel.key(), kernel.cubin(), recipe_.entry);
+  kernel_ = load_kernel(kernel.key(), kernel.cubin(), recipe_.entry, device);
   if (recipe_.shared_bytes > kDefaultSharedLimit)
     allow_shared_bytes(kernel_, device, static_cast<int>(recipe_.shared_bytes));
 }
 
 void LoadedKernel::launch(const Binding& binding, const Pointers& pointers, CUstream stream) const {
-  const DeviceScope scope(device_);
+  const ContextScope scope(
+      {device_, stream, kOperands[kDestination].addresses_in(pointers).front()});
   Arguments arguments(binding, pointers);
   std::array<TensorMap, kSides> maps;
   for (const OperandRow& row : kSideRows.first(binding.maps.size())) {

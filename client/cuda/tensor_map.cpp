@@ -1,5 +1,6 @@
 #include "client/cuda/tensor_map.hpp"
 
+#include "client/cuda/contexts.hpp"
 #include "core/tma/descriptor.hpp"
 #include "core/tma/findings.hpp"
 #include "core/tma/limits.hpp"
@@ -48,7 +49,7 @@ CUresult encode_in_driver(const TensorMapArguments& arguments, const void* addre
 }
 
 TensorMap encode_at(const TensorMapArguments& arguments, const void* address, int device) {
-  const DeviceScope scope(device);
+  const ContextScope scope({device, nullptr, address});
   TensorMap map{};
   if (const CUresult result = encode_in_driver(arguments, address, map); result != CUDA_SUCCESS) {
     TensorMapArguments placed = arguments;
@@ -61,13 +62,13 @@ TensorMap encode_at(const TensorMapArguments& arguments, const void* address, in
 }
 
 TensorMap encode_tensor_map(const TensorMapArguments& arguments) {
-  const int device = current_device();
+  const int device = device_of(arguments.address).value_or(current_device());
   tma::reject_if_any(check_tensor_map(arguments, architecture_of(device)));
   return encode_at(arguments, arguments.address, device);
 }
 
 TensorMap encode_tensor_map(const TensorDescriptor& descriptor) {
-  const int device = current_device();
+  const int device = device_of(descriptor.base).value_or(current_device());
   tma::reject_if_any(check_tensor_map(descriptor, architecture_of(device)));
   return encode_at(tma::arguments_of(descriptor), descriptor.base, device);
 }

@@ -19,7 +19,7 @@ const LoadedKernel& KernelStore::get(const Permutation& permutation, const Probl
 
 void KernelStore::get_all(const Permutation& pattern, std::span<const ExtentRange> ranges) {
   const std::vector<Permutation> permutations =
-      one_of_each_class(pattern, ranges, forces_strategy_);
+      one_of_each_class(pattern, ranges, forces_strategy_, channel_.options().while_waiting);
   const int device = this->device();
   std::vector<Key> keys;
   keys.reserve(permutations.size());

@@ -3,6 +3,7 @@
 #include <boost/container_hash/hash.hpp>
 #include <unordered_map>
 
+#include "client/cuda/contexts.hpp"
 #include "client/cuda/loaded_kernel.hpp"
 #include "client/transport/channel.hpp"
 
@@ -16,8 +17,8 @@ class KernelStore {
         forces_strategy_(!options.strategy.empty() && options.strategy != "auto") {}
 
   // The device that a call from this thread is for.
-  [[nodiscard]] int device() const {
-    return channel_.options().device ? *channel_.options().device : current_device();
+  [[nodiscard]] int device(const void* memory = nullptr) const {
+    return channel_.options().device ? *channel_.options().device : current_device(memory);
   }
 
   // The first three arguments describe the same problem, but the alignments are taken from

@@ -64,11 +64,23 @@ Channel::Channel(const ClientOptions& options) : options_(options) {
   if (!server.empty()) named_ = parse_address("server", server);
 }
 
-Address Channel::address() const { return named_ ? *named_ : private_address(options_.nvrtc); }
+Address Channel::address() const {
+  return named_ ? *named_ : sibling_ ? *sibling_ : private_address(options_.nvrtc);
+}
 
 bool Channel::is_listening() const {
   std::string ignored;
   return static_cast<bool>(connect_to(address(), ignored));
+}
+
+std::vector<Channel> Channel::running_daemons() const {
+  std::vector<Channel> running;
+  for (Address& each : addresses_like(address())) {
+    Channel channel = *this;
+    channel.sibling_ = std::move(each);
+    if (channel.is_listening()) running.push_back(std::move(channel));
+  }
+  return running;
 }
 
 // Starting fails while another daemon holds the lock but does not listen: it is starting or

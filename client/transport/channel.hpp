@@ -35,6 +35,8 @@ class Channel {
 
   [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] bool is_private() const { return !named_; }
+  // For a private channel: one for each daemon that listens at addresses_like() its own.
+  [[nodiscard]] std::vector<Channel> running_daemons() const;
   [[nodiscard]] Address address() const;
   // Never starts a daemon.
   [[nodiscard]] bool is_listening() const;
@@ -56,6 +58,7 @@ class Channel {
 
   ClientOptions options_;  // With the environment's defaults filled in.
   std::optional<Address> named_;
+  std::optional<Address> sibling_;  // Another private daemon than the one that it would start.
 };
 
 }  // namespace permuted

@@ -9,6 +9,7 @@
 #include <boost/crc.hpp>
 #include <filesystem>
 #include <set>
+#include <sstream>
 
 #include "core/base/error.hpp"
 #include "core/base/integers.hpp"
@@ -76,6 +77,26 @@ std::string settings_in_environment() {
   return fmt::to_string(fmt::join(settings, "\n"));
 }
 
+// The driver that a new daemon would most likely load. One that started with another, or with none,
+// would not see the caller's GPUs.
+std::string driver_file() {
+  std::istringstream folders(
+      environment("LD_LIBRARY_PATH") +
+      ":/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib:/usr/lib/wsl/lib");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code error;
+    const fs::path file = fs::canonical(folder + "/libcuda.so.1", error);
+    if (!error) return file;
+  }
+  return "";
+}
+
+std::uint32_t checksum_of(const std::string& text) {
+  boost::crc_32_type digest;
+  digest.process_bytes(text.data(), text.size());
+  return digest.checksum();
+}
+
 }  // namespace
 
 std::string default_cache_directory() {
@@ -98,11 +119,21 @@ Address private_address(const std::string& nvrtc) {
     // An empty mask hides every device, so it must hash differently from an unset variable.
     settings += std::getenv(name) == nullptr ? "\n" : "\n=" + environment(name);
   }
-  settings += nvrtc + "\n" + settings_in_environment();
-  boost::crc_32_type digest;
-  digest.process_bytes(settings.data(), settings.size());
-  return {.path = fmt::format("{}/{}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
-                              digest.checksum())};
+  settings += settings_in_environment();
+  return {.path = fmt::format("{}/{}-{:08x}-{:08x}.sock", runtime_directory(), PERMUTED_VERSION,
+                              checksum_of(settings), checksum_of(nvrtc + "\n" + driver_file()))};
+}
+
+std::vector<Address> addresses_like(const Address& address) {
+  const std::string common = address.path.substr(0, address.path.rfind('-'));
+  std::vector<Address> found{address};
+  std::error_code ignored;
+  for (const fs::path& path :
+       fs::directory_iterator(fs::path(address.path).parent_path(), ignored)) {
+    if (path.native().starts_with(common) && path.extension() == ".sock" && path != address.path)
+      found.push_back({.path = path});
+  }
+  return found;
 }
 
 std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc) {

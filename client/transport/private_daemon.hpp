@@ -18,6 +18,10 @@ std::string nvrtc_setting(const std::string& named = "");
 // Its name depends on the version and on each setting that a daemon inherits.
 Address private_address(const std::string& nvrtc);
 
+// A private address, and after it the sockets of daemons that differ only in their NVRTC or driver.
+// Python finds an NVRTC that the program alone does not, so one user may have several.
+std::vector<Address> addresses_like(const Address& address);
+
 // Starts a daemon there, and returns once it listens. Returns what it printed if it would not
 // start, as when another process won the race to serve.
 std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc);

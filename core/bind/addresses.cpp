@@ -3,17 +3,13 @@
 #include <optional>
 
 #include "core/base/error.hpp"
-#include "core/lower/overlap.hpp"
+#include "core/bind/clashes.hpp"
 
 namespace permuted {
 namespace {
 
 Int number_of(const void* pointer) {
   return static_cast<Int>(reinterpret_cast<std::uintptr_t>(pointer));
-}
-Int distance_between(const void* from, const void* to) {
-  return static_cast<Int>(reinterpret_cast<std::uintptr_t>(to) -
-                          reinterpret_cast<std::uintptr_t>(from));
 }
 
 Int common_alignment(const OperandRow& row, const Pointers& pointers) {
@@ -36,53 +32,6 @@ void check_lists(const Problem& problem, const Pointers& pointers) {
     reject("list_length: it is {}, but there are lists of {} sources and {} destinations", length,
            pointers.sources.size(), pointers.destinations.size());
   }
-}
-
-// An operand, or one member of its list, at its address.
-struct Tensor {
-  const OperandRow* row;
-  const void* pointer;
-  std::uintptr_t begin;
-  std::uintptr_t end;
-};
-
-struct Clash {
-  Overlap overlap;
-  const OperandRow* written;
-  const OperandRow* other;
-  Int distance;
-};
-
-std::optional<Clash> clash_between(const Problem& problem, const Tensor& written,
-                                   const Tensor& other) {
-  if (!written.row->is_written()) return std::nullopt;
-  const bool is_own_source = other.row->id == kSource && other.pointer == written.pointer;
-  if (problem.stages.in_place && written.row->id == kDestination && is_own_source)
-    return std::nullopt;
-  const Int distance = distance_between(other.pointer, written.pointer);
-  const Overlap overlap = overlap_between(problem, written.row->id, other.row->id, distance);
-  if (overlap == Overlap::kNo) return std::nullopt;
-  return Clash{overlap, written.row, other.row, distance};
-}
-
-std::optional<Clash> find_clash(const Problem& problem, const Pointers& pointers) {
-  boost::container::small_vector<Tensor, kOperandCount> tensors;
-  for (const OperandRow& row : kOperands) {
-    const View& view = problem.operands[row.id];
-    if (!view.has_memory()) continue;
-    for (const void* pointer : row.addresses_in(pointers)) {
-      const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-      tensors.push_back({&row, pointer, address + view.span.begin, address + view.span.end});
-    }
-  }
-  std::ranges::sort(tensors, {}, &Tensor::begin);
-  for (auto first = tensors.begin(); first != tensors.end(); ++first) {
-    for (auto second = first + 1; second != tensors.end() && second->begin < first->end; ++second) {
-      if (auto clash = clash_between(problem, *first, *second)) return clash;
-      if (auto clash = clash_between(problem, *second, *first)) return clash;
-    }
-  }
-  return std::nullopt;
 }
 
 [[noreturn]] void reject_clash(const Clash& clash) {

@@ -58,7 +58,7 @@ struct BoundMap {
   Int offset = 0;
 };
 
-// What a launch needs beside the recipe and the two pointers.
+// What a launch needs beside the recipe and the pointers.
 struct Binding {
   std::uint32_t blocks = 0;
   boost::container::small_vector<std::byte, 512> geometry;

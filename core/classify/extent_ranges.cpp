@@ -5,12 +5,14 @@
 
 #include "core/base/error.hpp"
 #include "core/classify/problem_class.hpp"
+#include "core/lower/resize.hpp"
 
 namespace permuted {
 namespace {
 
 // Each shape takes about a microsecond to classify.
 constexpr Int kMaxShapes = Int{1} << 24;
+constexpr Int kShapesPerPoll = 8192;
 
 Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
   Int count = 1;
@@ -26,33 +28,80 @@ Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
   return count;
 }
 
+class Collector {
+ public:
+  Collector(const Permutation& example, bool forces_strategy)
+      : example_(example),
+        forces_strategy_(forces_strategy),
+        depends_on_growth_(depends_on_growth(example)) {}
+
+  // Throws only if neither kind of growth makes the member valid.
+  void add_shape(Permutation& member) {
+    if (!depends_on_growth_) return add(member, Growth::kInPlace);
+    const bool is_valid = try_to_add(member, Growth::kAnew);
+    if (is_valid) {
+      try_to_add(member, Growth::kInPlace);
+    } else {
+      add(member, Growth::kInPlace);
+    }
+  }
+
+  std::vector<Permutation> found() && { return std::move(found_); }
+
+ private:
+  void add(Permutation& member, Growth growth) {
+    if (member.shape == example_.shape) {
+      member = example_;
+    } else {
+      follow_shape(example_, growth, member);
+    }
+    const Problem problem = lower(member);
+    if (problem.elements() > 0 &&
+        seen_.insert(classify(canonicalize(problem), forces_strategy_)).second)
+      found_.push_back(member);
+  }
+
+  bool try_to_add(Permutation& member, Growth growth) {
+    try {
+      add(member, growth);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  const Permutation& example_;
+  bool forces_strategy_;
+  bool depends_on_growth_;
+  std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen_;
+  std::vector<Permutation> found_;
+};
+
 }  // namespace
 
 std::vector<Permutation> one_of_each_class(const Permutation& permutation,
                                            std::span<const ExtentRange> ranges,
-                                           bool forces_strategy) {
+                                           bool forces_strategy,
+                                           const std::function<void()>& poll) {
   const Int rank = std::ssize(permutation.shape);
   const Int count = count_shapes(ranges, rank);
-  std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen;
-  std::vector<Permutation> found;
+  Collector collector(permutation, forces_strategy);
   Permutation member = permutation;
   Int refused = 0;
   for (Int index = 0; index < count; ++index) {
+    if (poll && index % kShapesPerPoll == kShapesPerPoll - 1) poll();
     Int rest = index;
     for (const auto& [axis, first, last] : ranges) {
       member.shape[(axis + rank) % rank] = first + rest % (last - first + 1);
       rest /= last - first + 1;
     }
     try {
-      const Problem problem = lower(member);
-      if (problem.elements() > 0 &&
-          seen.insert(classify(canonicalize(problem), forces_strategy)).second)
-        found.push_back(member);
+      collector.add_shape(member);
     } catch (const SizesDoNotFit&) {
       if (++refused == count) throw;
     }
   }
-  return found;
+  return std::move(collector).found();
 }
 
 }  // namespace permuted

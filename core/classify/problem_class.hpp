@@ -14,7 +14,7 @@ namespace permuted {
 // This steers the plan only: a kernel is right at any size.
 enum class SizeClass {
   kSmall,   // The launch is all the cost. Little but the rank is known.
-  kMedium,  // Fits the L2 cache. Extents are known to a power of two, or exactly if tiny.
+  kMedium,  // Fits the L2 cache. Short inner extents are known to a power of two.
   kLarge,   // Short inner extents are known exactly.
 };
 

@@ -86,6 +86,12 @@ std::vector<Term> terms_of(const Problem& problem, OperandId side) {
   return terms;
 }
 
+// Whether its strides alone say which bytes it has.
+bool is_plain_side(const Problem& problem, OperandId id) {
+  return kOperands[id].role == Role::kSide && problem.operands[id].remap.empty() &&
+         problem.stages.guards == 0;
+}
+
 }  // namespace
 
 // Two indices collide if their difference d has sum(step * d) = 0. Each axis in turn is tried as
@@ -121,7 +127,7 @@ Overlap overlap_between(const Problem& problem, OperandId written, OperandId oth
     return Overlap::kNo;
   if (kOperands[written].role != Role::kSide || kOperands[other].role != Role::kSide)
     return Overlap::kYes;
-  if (!ours.remap.empty() || !theirs.remap.empty() || problem.stages.guards > 0)
+  if (!is_plain_side(problem, written) || !is_plain_side(problem, other))
     return Overlap::kUndecided;
 
   std::vector<Term> terms = terms_of(problem, other);
@@ -129,6 +135,26 @@ Overlap overlap_between(const Problem& problem, OperandId written, OperandId oth
   Int steps_left = kSearchSteps;
   return SumSearch(std::move(terms), steps_left)
       .reaches(distance + ours.span.end - 1 - theirs.span.begin);
+}
+
+std::vector<Int> periods_of(const Problem& problem, OperandId id) {
+  if (!is_plain_side(problem, id)) return {};
+  std::vector<Term> terms = terms_of(problem, id);
+  std::ranges::sort(terms, std::greater(), &Term::step);
+  std::vector<Int> periods;
+  for (const auto& [step, most] : terms) {
+    if (step > 1 && most > 0)
+      periods.push_back(std::gcd(periods.empty() ? 0 : periods.back(), step));
+  }
+  return periods;
+}
+
+Int width_modulo(const Problem& problem, OperandId id, Int period) {
+  if (!is_plain_side(problem, id)) return std::min(problem.operands[id].span.bytes(), period);
+  Int width = 1;
+  for (const auto& [step, most] : terms_of(problem, id))
+    width += step % period == 0 ? 0 : step * most;
+  return std::min(width, period);
 }
 
 }  // namespace permuted

@@ -4,6 +4,8 @@
 
 #include "core/lower/problem.hpp"
 
+#include <vector>
+
 namespace permuted {
 
 enum class Overlap { kNo, kYes, kUndecided };
@@ -15,6 +17,13 @@ Overlap overlap_within(const PerAxis<Int>& shape, const View& view);
 // plus `distance`. In a list, both may be the same operand. Factors and page indices are treated as
 // filling their whole span.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance);
+
+// A tensor with gaps repeats in memory, as a column does in each row. These are the distances, in
+// bytes, at which it may.
+std::vector<Int> periods_of(const Problem& problem, OperandId id);
+
+// Modulo `period`, every byte of the tensor lies within this many bytes from its lowest one.
+Int width_modulo(const Problem& problem, OperandId id, Int period);
 
 // A suffix for an error about overlap. It is empty unless the search was undecided.
 constexpr std::string_view doubt_of(Overlap overlap) {

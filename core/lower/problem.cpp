@@ -60,6 +60,11 @@ Problem lower_any(const Permutation& permutation) {
 
 }  // namespace
 
+std::vector<Int> shape_of_result(const Permutation& permutation) {
+  const Problem problem = lower_any(permutation);
+  return {problem.result_shape.begin(), problem.result_shape.end()};
+}
+
 Problem lower(const Permutation& permutation) {
   Problem problem = lower_any(permutation);
   if (!problem.stages.in_place || problem.elements() == 0) return problem;

@@ -75,6 +75,10 @@ struct Problem {
 // Checks a user's description and reduces it to a Problem.
 Problem lower(const Permutation& permutation);
 
+// For a request whose destination is yet to be described. It leaves out the checks that depend on
+// the destination's strides.
+std::vector<Int> shape_of_result(const Permutation& permutation);
+
 inline Int alignment_of(std::uint64_t address) {
   return power_of_two_in(static_cast<Int>(address), kFullAlignment);
 }

@@ -23,6 +23,17 @@ DType index_type(std::string_view side, const std::string& dtype) {
   return parsed;
 }
 
+// As in NumPy. An extent may also be that of `alternative`, if there is one.
+bool broadcasts(std::span<const Int> shape, std::span<const Int> target,
+                std::span<const Int> alternative = {}) {
+  if (shape.size() > target.size()) return false;
+  for (std::size_t i = 0, axis = target.size() - shape.size(); i < shape.size(); ++i, ++axis) {
+    const bool is_alternative = !alternative.empty() && shape[i] == alternative[axis];
+    if (shape[i] != 1 && shape[i] != target[axis] && !is_alternative) return false;
+  }
+  return true;
+}
+
 // Works on the elementary axes of the pattern, and drops those of extent 1 at the end.
 class Lowering {
  public:
@@ -193,7 +204,8 @@ class Lowering {
     view.alignment = checked_alignment(side + "_alignment", alignment, view.dtype);
   }
 
-  // A tensor broadcasts against the source, as in NumPy.
+  // A tensor broadcasts against the source, as in NumPy. One with more axes than the source
+  // broadcasts against the axes that the pattern splits the source into.
   void read_factor_tensor(const OperandRow& row) {
     const Operand& factor = given_.*row.factor;
     if (factor.dtype.empty()) return;
@@ -204,16 +216,42 @@ class Lowering {
     view.span = span_of(row.name, factor.shape, own, view.dtype.bytes);
     if (view.span.begin < 0)
       reject("{}: its strides ({}) may not be negative", row.name, fmt::join(own, ", "));
-    const Int extra = std::ssize(given_.shape) - std::ssize(factor.shape);
-    const auto fits = [](Int have, Int want) { return have == 1 || have == want; };
-    if (extra < 0 ||
-        !std::ranges::equal(factor.shape, std::span(given_.shape).subspan(extra), fits)) {
-      reject("{}: its shape ({}) does not broadcast against the source's ({})", row.name,
-             fmt::join(factor.shape, ", "), fmt::join(given_.shape, ", "));
-    }
     problem_.values.limit_of(row.id) = view.span.end;
-    track_strides_[row.id].assign(extra, 0);
-    track_strides_[row.id].insert(track_strides_[row.id].end(), own.begin(), own.end());
+    is_split_[row.id] = factor.shape.size() > given_.shape.size() && !given_.pattern.empty();
+    track_strides_[row.id] =
+        is_split_[row.id] ? over_split_axes(row, own) : over_source_axes(row, own);
+  }
+
+  // Along a padded axis, a factor may cover the padding or not.
+  [[nodiscard]] PerAxis<Int> over_source_axes(const OperandRow& row, PerAxis<Int> strides) const {
+    const std::vector<Int>& shape = (given_.*row.factor).shape;
+    if (!broadcasts(shape, given_.shape, given_.padded_shape)) {
+      reject(
+          "{}: its shape ({}) does not broadcast against the source's ({}). For a value per "
+          "block, split the axes with a pattern, and give an extent for each part",
+          row.name, fmt::join(shape, ", "), fmt::join(given_.shape, ", "));
+    }
+    strides.insert(strides.begin(), given_.shape.size() - shape.size(), 0);
+    return strides;
+  }
+
+  PerAxis<Int> over_split_axes(const OperandRow& row, const PerAxis<Int>& own) {
+    const std::vector<Int>& shape = (given_.*row.factor).shape;
+    const PerAxis<int> axes = rearrangement_.split_axes();
+    PerAxis<Int> target;
+    for (const int axis : axes) {
+      const bool is_pages = given_.pages && axis == rearrangement_.source[page_axis_][0];
+      target.push_back(is_pages ? given_.shape[page_axis_] : extents()[axis]);
+    }
+    if (!broadcasts(shape, as_span(target))) {
+      reject("{}: its shape ({}) does not broadcast against the source's ({}), or its parts ({})",
+             row.name, fmt::join(shape, ", "), fmt::join(given_.shape, ", "),
+             fmt::join(target, ", "));
+    }
+    PerAxis<Int> strides(extents().size(), 0);
+    for (std::size_t i = 0; i < own.size(); ++i)
+      strides[axes[axes.size() - own.size() + i]] = own[i];
+    return strides;
   }
 
   // If the result is all padding, there is nothing to scale, and a factor may have no memory
@@ -279,6 +317,7 @@ class Lowering {
   // In elements.
   Int page_stride_of(OperandId id) {
     if (track_strides_[id].empty()) return 0;
+    if (is_split_[id]) return track_strides_[id][moving_page_];
     if (!follows_result(id)) return track_strides_[id][page_axis_];
     return pool_axis_ >= 0 ? track_strides_[id][pool_axis_] : split(id)[moving_page_];
   }
@@ -290,6 +329,7 @@ class Lowering {
 
   // A track's strides along the elementary axes.
   PerAxis<Int> split(int track) {
+    if (is_split_[track]) return track_strides_[track];
     return elementary_strides(track_strides_[track],
                               follows_result(track) ? rearrangement_.result : rearrangement_.source,
                               extents());
@@ -332,9 +372,10 @@ class Lowering {
   PerAxis<Int> logical_;  // What is rearranged: the padded source, with the pages that are moved.
   PerAxis<Int> uncropped_;
   std::array<PerAxis<Int>, kTracks> track_strides_;  // Along the user's axes: see follows_result.
-  Int page_axis_ = -1;                               // In the source,
-  Int pool_axis_ = -1;    // in the result, if that has a pool of pages too,
-  int moving_page_ = -1;  // and among the elementary axes.
+  std::array<bool, kTracks> is_split_{};  // Its strides are along the elementary axes instead.
+  Int page_axis_ = -1;                    // In the source,
+  Int pool_axis_ = -1;                    // in the result, if that has a pool of pages too,
+  int moving_page_ = -1;                  // and among the elementary axes.
 };
 
 }  // namespace

@@ -19,6 +19,13 @@ struct Rearrangement {
   PerAxis<Int> extents;  // Of the elementary axes. One that is in no source group is a repeat.
   PerAxis<Group> source;
   PerAxis<Group> result;
+
+  // The source's elementary axes, in order.
+  [[nodiscard]] PerAxis<int> split_axes() const {
+    PerAxis<int> axes;
+    for (const Group& group : source) axes.insert(axes.end(), group.begin(), group.end());
+    return axes;
+  }
 };
 
 // `axes` as in numpy.transpose. None at all transposes a matrix.

@@ -9,7 +9,10 @@
 //   MOCK_CUDA_COPY_BYTES  Each kernel copies this many bytes, which is right for one problem.
 //   MOCK_CUDA_VERSION     The driver's, such as 12040.
 //   MOCK_CUDA_MAJOR       Of the GPU's compute capability.
+//   MOCK_CUDA_MINOR       Of the same.
+//   MOCK_CUDA_MIB         Of free memory.
 //   MOCK_CUDA_INIT        What cuInit returns.
+//   MOCK_CUDA_NO_CONTEXT  No thread starts with a context, and the primary one is not yet made.
 #include <unistd.h>
 
 #include <atomic>
@@ -22,11 +25,14 @@
 #pragma GCC visibility push(default)
 #include "client/cuda/driver.hpp"
 extern "C" int mock_launch_count();
+extern "C" int mock_primary_context_uses();
 #pragma GCC visibility pop
 
 namespace {
 
 std::atomic<int> launches = 0;
+std::atomic<int> primary_context_uses = 0;
+thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
 std::map<std::string, CUdeviceptr> opened;
@@ -69,6 +75,7 @@ CUresult copy(void* to, const void* from, std::size_t bytes) {
 
 // NOLINTBEGIN(readability-*): the names are cuda.h's
 int mock_launch_count() { return launches; }
+int mock_primary_context_uses() { return primary_context_uses; }
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int* version) {
@@ -80,18 +87,36 @@ CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
 CUresult cuDeviceGetName(char* name, int, CUdevice) {
   return copy(name, "Mock GPU", sizeof "Mock GPU");
 }
-CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) {
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice) {
   return copy(uuid, "0123456789abcdef", sizeof *uuid);
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
   return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
                          ? setting("MOCK_CUDA_MAJOR", 9)
-                         : 0);
+                         : setting("MOCK_CUDA_MINOR", 0));
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give_handle(context); }
-CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  ++primary_context_uses;
+  return give_handle(context);
+}
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* is_active) {
+  return give(is_active, primary_context_uses > 0 || setting("MOCK_CUDA_NO_CONTEXT", 0) == 0);
+}
+CUresult cuStreamGetCtx(CUstream, CUcontext* context) { return give_handle(context); }
+CUresult cuCtxPushCurrent(CUcontext) {
+  ++pushed_contexts;
+  return sticky;
+}
+CUresult cuCtxPopCurrent(CUcontext*) {
+  --pushed_contexts;
+  return sticky;
+}
+CUresult cuCtxGetDevice(CUdevice* device) {
+  const bool has_context = pushed_contexts > 0 || setting("MOCK_CUDA_NO_CONTEXT", 0) == 0;
+  return has_context ? give(device, 0) : CUDA_ERROR_INVALID_CONTEXT;
+}
 CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
   step("load");
@@ -121,7 +146,9 @@ CUresult cuMemFree(CUdeviceptr address) {
   std::free(host(address));
   return sticky;
 }
-CUresult cuMemGetInfo(size_t* free, size_t* total) { return give(free, *total = 100 << 20); }
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return give(free, *total = size_t(setting("MOCK_CUDA_MIB", 100)) << 20);
+}
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
   return give(bytes, sizes[*base = address]);
 }
@@ -153,7 +180,8 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give
 CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
   return give(value, attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
 }
-CUresult cuPointerGetAttribute(void* value, CUpointer_attribute, CUdeviceptr) {
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr) {
+  if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT) return give_handle(static_cast<CUcontext*>(value));
   return give(static_cast<int*>(value), 0);
 }
 // A map holds only its address.
@@ -165,8 +193,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_
 }
 
 // The rest have no effect.
-CUresult cuCtxPushCurrent(CUcontext) { return sticky; }
-CUresult cuCtxPopCurrent(CUcontext*) { return sticky; }
+
 CUresult cuCtxSetCurrent(CUcontext) { return sticky; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return sticky; }
 CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return sticky; }

@@ -13,11 +13,13 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
-  *count = 1;
+  *count = 3;
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetSupportedArchs(int* numbers) {
-  *numbers = 90;
+  numbers[0] = 80;
+  numbers[1] = 86;
+  numbers[2] = 90;
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram, size_t* bytes) {

@@ -43,12 +43,12 @@ struct ClientOptions {
   /// throws an Error that names the broken rule.
   std::string strategy{};
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
-  /// current device, or device 0 if it has none.
+  /// current device. A thread with none uses the device of a launch's memory, or else device 0.
   std::optional<int> device{};
   /// The NVRTC library for a private daemon. Empty means $PERMUTED_NVRTC, or else a search.
   std::string nvrtc{};
   /// Called on the waiting thread, about ten times a second and after each signal, while the daemon
-  /// is awaited. It may throw, which ends the call.
+  /// is awaited or `prepare` goes through its ranges. It may throw, which ends the call.
   std::function<void()> while_waiting{};
 };
 
@@ -64,7 +64,8 @@ struct Explanation {
 /// most new shapes need no call to the daemon. Safe from any thread. Copies of a Client share
 /// its kernels.
 ///
-/// If the calling thread has no context on a kernel's device, the device's primary context is used.
+/// Getting a kernel makes no CUDA context. If the calling thread has none on the kernel's device, a
+/// launch uses that of its stream, or else that of its memory, or else the primary one.
 class PERMUTED_EXPORT Client {
  public:
   explicit Client(const ClientOptions& options = {});
@@ -81,7 +82,8 @@ class PERMUTED_EXPORT Client {
   }
 
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
-  /// through `ranges`. Later calls for those shapes never wait.
+  /// through `ranges`. Later calls for those shapes never wait. The count of pages, the padding,
+  /// the factors and strides without gaps follow those axes. The ranges may make up to 2^24 shapes.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
@@ -115,7 +117,7 @@ struct alignas(128) TensorMap {
   unsigned char opaque[128];
 };
 
-/// For the calling thread's current device. Throws an Error that lists every broken rule. For a
+/// For the device that the memory is on. Throws an Error that lists every broken rule. For a
 /// TensorDescriptor, the map moves one box of the block: see plan_tensor_map.
 PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorDescriptor& descriptor);
 PERMUTED_EXPORT TensorMap encode_tensor_map(const TensorMapArguments& arguments);

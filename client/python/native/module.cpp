@@ -1,6 +1,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings.hpp"
+#include "client/api/for_python.hpp"
 #include "core/base/refusals.hpp"
 
 namespace permuted::python {
@@ -41,9 +42,30 @@ void bind_dlpack(nb::module_& module) {
           "strides",
           [=](const Borrowed& self) { return list(self.array.stride_ptr(), self.array.ndim()); })
       .def_prop_ro("type_code", [](const Borrowed& self) { return self.array.dtype().code; })
-      .def_prop_ro("bits", [](const Borrowed& self) {
-        return self.array.dtype().bits * self.array.dtype().lanes;
-      });
+      .def_prop_ro("bits", [](const Borrowed& self) { return self.array.dtype().bits; })
+      .def_prop_ro("lanes", [](const Borrowed& self) { return self.array.dtype().lanes; });
+}
+
+// A device, a stream and a pointer.
+using QueueNumbers = std::array<Address, 3>;
+
+for_python::Queue queue_of(const QueueNumbers& numbers) {
+  return {static_cast<int>(numbers[0]), pointer_at<CUstream_st>(numbers[1]),
+          pointer_at(numbers[2])};
+}
+
+void bind_streams(nb::module_& module) {
+  module.def("device_of", [](Address memory) { return for_python::device_of(pointer_at(memory)); })
+      .def(
+          "synchronize",
+          [](const QueueNumbers& queue) { for_python::synchronize(queue_of(queue)); },
+          ReleasesGil())
+      .def(
+          "order_streams",
+          [](const QueueNumbers& earlier, const QueueNumbers& later) {
+            for_python::order_streams(queue_of(earlier), queue_of(later));
+          },
+          ReleasesGil());
 }
 
 }  // namespace
@@ -60,6 +82,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   // Clients live as long as the process.
   nanobind::set_leak_warnings(false);
   python::bind_dlpack(module);
+  python::bind_streams(module);
   python::bind_permutes(module);
   python::bind_layouts(module);
   python::bind_kernels(module);

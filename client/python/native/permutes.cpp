@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bindings.hpp"
+#include "client/api/for_python.hpp"
 #include "core/request/fields.hpp"
 #include "core/request/operands.hpp"
 
@@ -19,10 +20,11 @@ void check_signals() {
 void take_pool_from(Permutation& permutation, const Ints& shape) {
   std::optional<std::int64_t>& extent = permutation.pages.value().destination_extent;
   extent = 0;
-  const Ints without = result_shape(permutation);
+  const Ints without = for_python::shape_of_result(permutation);
   extent = 1;
   const auto axis = static_cast<std::size_t>(
-      std::ranges::mismatch(without, result_shape(permutation)).in1 - without.begin());
+      std::ranges::mismatch(without, for_python::shape_of_result(permutation)).in1 -
+      without.begin());
   if (axis < shape.size()) extent = shape[axis];
 }
 
@@ -70,7 +72,8 @@ void bind_permutation(nb::module_& module) {
                                     .shape = std::move(shape),
                                     .source_strides = std::move(strides)};
            })
-      .def("result_shape", &result_shape)
+      .def("result_shape", &for_python::shape_of_result)
+      .def("check", [](const Permutation& self) { result_shape(self); })
       .def("take_pool_from", take_pool_from)
       .def("may_overlap", may_overlap)
       .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permute_on_host),

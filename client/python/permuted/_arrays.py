@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from permuted import _driver
+from permuted import _native
 from permuted._native import Permutation
 
 HOST = -1
@@ -26,14 +26,28 @@ class Array:
     device: int  # Or HOST.
     stream: int = 0  # Where its framework queues work. 0 is the legacy default stream.
     owner: Any = None  # Keeps borrowed memory alive.
-    # Its framework cannot be told of our stream, so the host must wait for the work.
+    # The host must wait for our work: it reads the memory itself, or cannot be told of our stream.
     is_unordered: bool = False
+    is_host_visible: bool = False  # Managed or mapped memory, which the CPU can work on too.
     is_conjugated: bool = False
-    note_write: Callable[[], None] | None = None  # Tells its framework that it has changed.
+    # The array could not be used as it lies, so this describes a dense copy of it.
+    is_staged: bool = False
+    after_write: Callable[[], None] | None = None  # Tells its framework, or copies the stage back.
+    # Set if the bytes of its elements are swapped. It stages them in this machine's order.
+    stage_unswapped: Callable[[], "Array"] | None = None
 
     def kind(self) -> object:
         """What the members of a list must have in common."""
         return tuple(self.shape), tuple(self.strides), self.dtype, self.is_conjugated
+
+    def as_numbers(self) -> "Array":
+        return self.stage_unswapped() if self.stage_unswapped else self
+
+    def is_dense(self) -> bool:
+        if not self.strides or 0 in self.shape:
+            return True
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return all(extent == 1 or stride == dense for extent, stride, dense in axes)
 
     def allow_for_view(self, permutation: Permutation) -> None:
         """Its memory may hold the conjugates of the values that it shows. A second call undoes it."""
@@ -71,14 +85,27 @@ def place_of(device: int) -> str:
     return "the host" if device == HOST else f"cuda:{device}"
 
 
+def wait_for(array: Array) -> None:
+    """Returns once the work that is queued on the array's stream is done."""
+    _native.synchronize((array.device, array.stream, array.pointer))
+
+
 @contextlib.contextmanager
-def joined(arrays: Sequence[Array], device: int, stream: int) -> Iterator[None]:
+def joined(arrays: Sequence[Array], stream: int) -> Iterator[None]:
     """Work that is queued on `stream` within takes its turn on every array's own stream."""
-    others = {array.stream for array in arrays} - {stream}
-    for other in others:
-        _driver.order_streams(device, other, stream)
+    if not arrays:
+        yield
+        return
+    ours = (arrays[0].device, stream, arrays[0].pointer)
+    others = {
+        array.stream: (array.device, array.stream, array.pointer)
+        for array in arrays
+        if array.stream != stream
+    }
+    for other in others.values():
+        _native.order_streams(other, ours)
     yield
-    for other in others:
-        _driver.order_streams(device, stream, other)
+    for other in others.values():
+        _native.order_streams(ours, other)
     if any(array.is_unordered for array in arrays):
-        _driver.synchronize(device, stream)
+        _native.synchronize(ours)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from permuted import _driver
 from permuted._native import Client, Error
 
 # By major version, newest first: the wheel, and where it puts the library.
@@ -15,6 +14,16 @@ _WHEELS = {
     13: ("nvidia-cuda-nvrtc", "nvidia/cu13/lib"),
     12: ("nvidia-cuda-nvrtc-cu12", "nvidia/cuda_nvrtc/lib"),
 }
+
+
+def _driver_version() -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports, or None if there is none. It starts nothing."""
+    number = ctypes.c_int()
+    try:
+        failed = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(number))
+    except OSError:
+        return None
+    return None if failed else (number.value // 1000, number.value % 1000 // 10)
 
 
 def _installed(major: int) -> Iterator[str]:
@@ -31,7 +40,7 @@ def find_nvrtc() -> str:
     """The newest one whose kernels the driver can load."""
     if os.environ.get("PERMUTED_NVRTC") or os.environ.get("PERMUTED_SERVER"):
         return os.environ.get("PERMUTED_NVRTC", "")
-    version = _driver.version()
+    version = _driver_version()
     usable = [major for major in _WHEELS if version is None or major <= version[0]]
     for major in usable:
         for path in _installed(major):

@@ -1,98 +1,111 @@
 """Runs a Permutation between arrays, on the host or on their device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from permuted import _options
-from permuted._arrays import HOST, Array, dense_strides, joined, native_dtype, place_of
+from permuted._arrays import HOST, NAMED_TYPES, Array, joined, native_dtype, place_of, wait_for
 from permuted._clients import client_for
-from permuted._frameworks import framework_of
+from permuted._frameworks import describe, framework_of
 from permuted._native import Pointers
 from permuted._orders import Order, permutation_of
 
 
-def _describe_alike(name: str, arrays: Sequence[Any], writes: bool) -> list[Array]:
-    described = [framework_of(each).describe(each, writes) for each in arrays]
+def _members(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, list | tuple) else [x]
+
+
+def _describe_alike(name: str, x: Any, writes: bool) -> list[Array]:
+    described = [describe(name, each, writes) for each in _members(x)]
     if len({each.kind() for each in described}) != 1:
         raise ValueError(f"{name}: a list needs one or more arrays of one shape, strides and type")
     return described
 
 
-def is_dense(array: Array) -> bool:
-    if not array.strides or 0 in array.shape:
-        return True
-    axes = zip(array.shape, array.strides, dense_strides(array.shape), strict=True)
-    return all(extent == 1 or stride == dense for extent, stride, dense in axes)
+def _common_device(named: Sequence[tuple[str, Array]]) -> int:
+    """Memory that both the host and a GPU can reach goes wherever the other arrays are."""
+    tied = [pair for pair in named if not pair[1].is_host_visible] or named
+    first, device = tied[0][0], tied[0][1].device
+    for name, array in named:
+        if array.device != device and not (array.is_host_visible and device == HOST):
+            here, there = place_of(device), place_of(array.device)
+            raise ValueError(f"{first} is on {here}, but {name} is on {there}")
+    return device
 
 
 class Job:
-    """One launch: from an array, or from a list of them."""
+    """One launch: from an array, or from a list of them.
+
+    The request is built in steps, and the library judges it only when it is whole.
+    """
 
     def __init__(
-        self, x: Any, order: Order | None, options: _options.Options, seen_as: Array | None = None
+        self,
+        x: Any,
+        order: Order | None,
+        options: _options.Options,
+        out: Any = None,
+        view: Callable[[Array], Array] | None = None,
     ) -> None:
+        """`view` changes how the source's memory is seen."""
         self._is_list = isinstance(x, list | tuple)
-        self._inputs = list(x) if self._is_list else [x]
-        self._sources = (
-            [seen_as]
-            if seen_as
-            else _describe_alike("x", self._inputs, bool(options.get("in_place")))
-        )
-        self._options = options
-        self.source = self._sources[0]
+        self._inputs, self._options, self._out = _members(x), options, out
+        self.sources = _describe_alike("x", x, bool(options.get("in_place")))
+        self.destinations = [] if out is None else self._describe_out(out)
+        self._is_unswapped = self._needs_numbers()
+        if self._is_unswapped:
+            self.sources = [each.as_numbers() for each in self.sources]
+            self.destinations = [each.as_numbers() for each in self.destinations]
+        if view:
+            self.sources = [view(each) for each in self.sources]
+        self.source = self.sources[0]
         self.permutation = permutation_of(self.source, order)
         self.permutation.list_length = len(self._inputs) if self._is_list else 0
         self._operands = (
-            _options.apply(options, self.permutation) if options else _options.NO_OPERANDS
+            _options.apply(options, self.permutation, self.source.device)
+            if options
+            else _options.NO_OPERANDS
         )
         self.source.allow_for_view(self.permutation)
+        if self.destinations:
+            self._take_type(self.destinations[0])
 
-    def run(self, out: Any, shape: Sequence[int] | None = None) -> Any:
-        """`shape` is that of plain memory, for a destination that is a layout."""
-        if out is not None:
-            return self._into(out, shape)
-        if self._options.get("out_pages") is not None:
-            raise ValueError("out_pages: they choose pages of out=, which is missing")
-        shape = self.permutation.result_shape() if shape is None else shape
+    def place_destination(self, memory_shape: Sequence[int] | None = None) -> None:
+        """The last step of the request. `memory_shape` is for a destination that is a layout."""
         if self.permutation.in_place:
-            return self._into(self._same_memory(shape), None)
-        dtype = self.permutation.destination_dtype or None
-        fresh = [framework_of(each).empty(each, shape, dtype) for each in self._inputs]
-        # Smaller elements than were asked for would be overrun.
-        if dtype and (made := _describe_alike("dtype", fresh[0][:1], False)[0].dtype) != dtype:
-            raise TypeError(f"dtype: asked for {dtype}, the array's framework made {made}")
-        self._launch([pointer for _, pointer in fresh], ())
-        return [result for result, _ in fresh] if self._is_list else fresh[0][0]
+            self._check_in_place()
+            if self._out is None:
+                self._out = self._same_memory()
+                self.destinations = self._describe_out(self._out)
+                self._take_type(self.destinations[0])
+        if self.destinations:
+            self._take_shape(self.destinations[0], memory_shape)
 
-    def _same_memory(self, shape: Sequence[int]) -> Any:
-        casts = self.permutation.destination_dtype not in ("", self.source.dtype)
-        if casts or not is_dense(self.source):
-            raise ValueError(
-                "in_place: for a cast, or an array with gaps, pass a view of it as out="
-            )
-        views = [each.reshape(tuple(shape)) for each in self._inputs]
-        return views if self._is_list else views[0]
-
-    def _pointers(self, destinations: Sequence[int]) -> Pointers:
-        sources = [each.pointer for each in self._sources]
-        others = [[array.pointer] if array else [] for array in self._operands]
-        return Pointers([sources, destinations, *others], self._is_list)
-
-    def _launch(self, pointers: Sequence[int], destinations: Sequence[Array]) -> None:
-        arrays = [*self._sources, *destinations, *filter(None, self._operands)]
-        device, stream = self.source.device, self.source.stream
-        for array in arrays:
-            if array.device != device:
-                here, there = place_of(device), place_of(array.device)
-                raise ValueError(f"the source is on {here}, but another array is on {there}")
-        if device == HOST:
-            self.permutation.run_on_host(self._pointers(pointers))
+    def run(self, memory_shape: Sequence[int] | None = None) -> Any:
+        if self._out is None and self._options.get("out_pages") is not None:
+            raise ValueError("out_pages: they choose pages of out=, which is missing")
+        self.place_destination(memory_shape)
+        if self._out is None:
+            return self._into_fresh(memory_shape)
+        # A temporary would bring along what it holds where nothing is written.
+        writes_all = memory_shape is None and not self.permutation.pages and not self._is_list
+        if writes_all and self.permutation.may_overlap(self._pointers(self.destinations)):
+            self._through_temporary()
         else:
-            with joined(arrays, device, stream):
-                client_for(device).launch(self.permutation, self._pointers(pointers), stream)
-        for array in destinations:
-            if array.note_write:
-                array.note_write()
+            self._launch(self.destinations)
+        return self._out
+
+    def _describe_out(self, out: Any) -> list[Array]:
+        if self._is_list != isinstance(out, list | tuple):
+            raise TypeError("out: it must be a list if the source is one, and only then")
+        return _describe_alike("out", out, True)
+
+    def _needs_numbers(self) -> bool:
+        """Whether an array has swapped bytes, and they are to be more than moved."""
+        sides = [self.sources[0], *self.destinations[:1]]
+        return any(side.stage_unswapped for side in sides) and (
+            sides[0].dtype != sides[-1].dtype or _options.reads_numbers(self._options)
+        )
 
     def _take_type(self, destination: Array) -> None:
         asked = self.permutation.destination_dtype
@@ -105,42 +118,94 @@ class Job:
         self.permutation.destination_dtype = native_dtype(destination.dtype)
         destination.allow_for_view(self.permutation)
 
-    def _take_shape(self, destination: Array, shape: Sequence[int] | None) -> None:
+    def _take_shape(self, destination: Array, memory_shape: Sequence[int] | None) -> None:
         if self._options.get("out_pages") is not None:
             self.permutation.take_pool_from(destination.shape)
-        needed = tuple(self.permutation.result_shape() if shape is None else shape)
+        needed = tuple(self.permutation.result_shape() if memory_shape is None else memory_shape)
         if tuple(destination.shape) != needed:
             raise ValueError(
                 f"the destination has the shape {tuple(destination.shape)}, but needs {needed}"
             )
-        if shape is None:
+        if memory_shape is None:
             self.permutation.destination_strides = destination.strides
-        elif not is_dense(destination):
+        elif not destination.is_dense():
             raise ValueError("the destination of a layout must be contiguous")
 
-    def _into(self, out: Any, shape: Sequence[int] | None) -> Any:
-        if self._is_list != isinstance(out, list | tuple):
-            raise TypeError("out: it must be a list if the source is one, and only then")
-        destinations = _describe_alike("out", out if self._is_list else [out], True)
-        self._take_type(destinations[0])
-        self._take_shape(destinations[0], shape)
-        pointers = [each.pointer for each in destinations]
-        # A temporary would bring along what it holds where nothing is written.
-        writes_all = shape is None and not self.permutation.pages and not self._is_list
-        if writes_all and self.permutation.may_overlap(self._pointers(pointers)):
-            self._through_temporary(out, destinations[0])
-        else:
-            self._launch(pointers, destinations)
-        return out
+    def _check_in_place(self) -> None:
+        if any(each.is_staged for each in (*self.sources, *self.destinations)):
+            raise ValueError(
+                "in_place: this array is worked on in a copy, since it is misaligned, negated, has "
+                "holes in its records or has swapped bytes; pass out= alone"
+            )
 
-    def _through_temporary(self, out: Any, destination: Array) -> None:
+    def _same_memory(self) -> Any:
+        if self.permutation.destination_dtype not in ("", self.source.dtype):
+            raise ValueError("in_place: for a cast, pass a view of the array as out=")
+        shape = tuple(self.permutation.result_shape())
+        views = [
+            each if tuple(each.shape) == shape else each.reshape(shape) for each in self._inputs
+        ]
+        if 0 not in shape and describe("x", views[0]).pointer != self.source.pointer:
+            raise ValueError(
+                f"in_place: with its gaps, x has no view of the shape {shape}; pass one as out="
+            )
+        return views if self._is_list else views[0]
+
+    def _allocate(
+        self, like: Any, model: Array, shape: Sequence[int], dtype: str | None
+    ) -> tuple[Any, Array]:
+        """No framework is trusted to make what it is asked for, since we write through a pointer."""
+        result = framework_of(like).empty(like, shape, dtype)
+        made = describe("the result", result)
+        if made.dtype != (dtype or model.dtype):
+            raise TypeError(f"dtype: asked for {dtype or model.dtype}, but got {made.dtype}")
+        if tuple(made.shape) != tuple(shape) or not made.is_dense():
+            raise TypeError(f"a new {type(result).__name__} is not dense in row order; pass out=")
+        return result, made
+
+    def _into_fresh(self, memory_shape: Sequence[int] | None) -> Any:
+        shape = self.permutation.result_shape() if memory_shape is None else memory_shape
+        dtype = self.permutation.destination_dtype or None
+        if not dtype and self._is_unswapped and self.source.dtype in NAMED_TYPES:
+            dtype = self.source.dtype
+        fresh = [self._allocate(each, self.source, shape, dtype) for each in self._inputs]
+        self._launch([made for _, made in fresh])
+        return [result for result, _ in fresh] if self._is_list else fresh[0][0]
+
+    def _through_temporary(self) -> None:
+        destination = self.destinations[0]
         try:
-            temporary, pointer = framework_of(out).empty(out, destination.shape, None)
+            temporary, made = self._allocate(self._out, destination, destination.shape, None)
         except TypeError:
             raise ValueError(
-                f"the arrays overlap, and a {type(out).__name__} gives no temporary"
+                f"the arrays overlap, and a {type(self._out).__name__} gives no temporary"
             ) from None
         self.permutation.destination_strides = ()
         destination.allow_for_view(self.permutation)
-        self._launch([pointer], (destination,))
-        Job(temporary, range(len(destination.shape)), {}).run(out)
+        self._launch([made])
+        Job(temporary, range(len(destination.shape)), {}, self._out).run()
+
+    def _pointers(self, destinations: Sequence[Array]) -> Pointers:
+        sides = [[each.pointer for each in side] for side in (self.sources, destinations)]
+        others = [[array.pointer] if array else [] for array in self._operands]
+        return Pointers([*sides, *others], self._is_list)
+
+    def _launch(self, destinations: Sequence[Array]) -> None:
+        named = [("the source", each) for each in self.sources]
+        named += [("the destination", each) for each in destinations]
+        operands = zip(_options.OPERANDS, self._operands, strict=True)
+        named += [(name, array) for name, array in operands if array]
+        arrays = [array for _, array in named]
+        device = _common_device(named)
+        if device == HOST:
+            for array in arrays:
+                if array.device != HOST:
+                    wait_for(array)
+            self.permutation.run_on_host(self._pointers(destinations))
+        else:
+            stream = self.source.stream
+            with joined(arrays, stream):
+                client_for(device).launch(self.permutation, self._pointers(destinations), stream)
+        for array in destinations:
+            if array.after_write:
+                array.after_write()

@@ -9,12 +9,20 @@ PAGE_INDEX_OPTIONS: list[str]
 
 class Error(RuntimeError): ...
 
+# A device, a stream of it, and a pointer to memory that the stream works on.
+_Queue = tuple[int, int, int]
+
+def device_of(pointer: int, /) -> int: ...
+def synchronize(queue: _Queue, /) -> None: ...
+def order_streams(earlier: _Queue, later: _Queue, /) -> None: ...
+
 class Borrowed:
     pointer: int
     shape: list[int]
     strides: list[int]
     type_code: int
     bits: int
+    lanes: int
     def __init__(self, capsule: object, /) -> None: ...
 
 class Operand:
@@ -36,6 +44,7 @@ class Permutation:
     source_strides: Sequence[int]
     destination_strides: Sequence[int]
     source_alignment: int
+    destination_alignment: int
     source_layout: str
     destination_layout: str
     destination_dtype: str
@@ -45,6 +54,7 @@ class Permutation:
     in_place: bool
     def __init__(self, dtype: str, shape: Sequence[int], strides: Sequence[int], /) -> None: ...
     def result_shape(self) -> list[int]: ...
+    def check(self) -> None: ...
     def take_pool_from(self, shape: Sequence[int], /) -> None: ...
     def may_overlap(self, pointers: Pointers, /) -> bool: ...
     def run_on_host(self, pointers: Pointers, /) -> None: ...

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
-from permuted._arrays import NAMED_TYPES, Array, native_dtype
-from permuted._frameworks import framework_of
+from permuted._arrays import HOST, NAMED_TYPES, Array, native_dtype
+from permuted._frameworks import describe
 from permuted._native import (
     FACTOR_OPTIONS,
     PAGE_INDEX_OPTIONS,
@@ -35,7 +35,8 @@ class Options(TypedDict, total=False):
 
 FACTORS = tuple(option for option, _ in FACTOR_OPTIONS)
 NAMES = (*(option for option, _ in PLAIN_OPTIONS), *FACTORS, *PAGE_INDEX_OPTIONS, "page_axis")
-NO_OPERANDS: list[Array | None] = [None] * (len(FACTORS) + len(PAGE_INDEX_OPTIONS))
+OPERANDS = (*FACTORS, *PAGE_INDEX_OPTIONS)
+NO_OPERANDS: list[Array | None] = [None] * len(OPERANDS)
 
 
 def check_names(options: Options) -> None:
@@ -51,6 +52,14 @@ def factors_in(options: Options) -> list[Any]:
 def is_unset(value: Any) -> bool:
     """So that a caller may pass its own defaults on."""
     return value is None or (isinstance(value, int | float) and not value)
+
+
+def reads_numbers(options: Options) -> bool:
+    """Whether the elements' values matter, and not only their bytes."""
+    has_factors = any(factor is not None for factor in factors_in(options))
+    return has_factors or not all(
+        is_unset(options.get(name)) for name in ("dtype", "conjugate", "fill")
+    )
 
 
 def saturates(options: Options) -> bool:
@@ -71,17 +80,20 @@ def name_of_dtype(dtype: Any) -> str:
     return name
 
 
-def _operand(value: Any) -> tuple[Operand, Array | None]:
+def _operand(name: str, value: Any, device: int) -> tuple[Operand, Array | None]:
     if value is None or isinstance(value, numbers.Real):
         return Operand(None if value is None else float(value), "", (), ()), None
-    array = framework_of(value).describe(value, False)
+    array = describe(name, value).as_numbers()
+    # As in PyTorch, a host array with no axes goes with any device, and an integer is a number.
+    if not array.shape and array.device == HOST and (device != HOST or "int" in array.dtype):
+        return _operand(name, float(value), device)
     return Operand(None, native_dtype(array.dtype), array.shape, array.strides), array
 
 
 def _indices(name: str, value: Any) -> Array | None:
     if value is None:
         return None
-    array = framework_of(value).describe(value, False)
+    array = describe(name, value).as_numbers()
     if len(array.shape) != 1 or (array.shape[0] > 1 and array.strides[0] != 1):
         raise ValueError(f"{name}: the indices must be a contiguous vector")
     return array
@@ -110,7 +122,7 @@ _READERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def apply(options: Options, permutation: Permutation) -> list[Array | None]:
+def apply(options: Options, permutation: Permutation, device: int) -> list[Array | None]:
     """Returns the factors and the page indices, where they are arrays, in the library's order."""
     check_names(options)
     for option, field in PLAIN_OPTIONS:
@@ -118,7 +130,7 @@ def apply(options: Options, permutation: Permutation) -> list[Array | None]:
             setattr(permutation, field, _READERS[type(getattr(permutation, field))](value))
     factors: list[Array | None] = []
     for option, field in FACTOR_OPTIONS:
-        operand, array = _operand(options.get(option))
+        operand, array = _operand(option, options.get(option), device)
         setattr(permutation, field, operand)
         factors.append(array)
     indices = [_indices(name, options.get(name)) for name in PAGE_INDEX_OPTIONS]

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from permuted import _options
-from permuted._execute import Job, is_dense
-from permuted._frameworks import framework_of, needs_operator
+from permuted._arrays import Array
+from permuted._execute import Job
+from permuted._frameworks import describe, needs_operator
 from permuted.layout import ComposedLayout, Layout, flatten, parse
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def pack(
     turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
     """
     _refuse_tracing(x, out, options)
-    job = Job(x, None, options)
+    job = Job(x, None, options, out)
     job.permutation.destination_layout = str(layout)
     shape = None
     if layout != _BLOCKED_SCALES:
@@ -53,7 +54,7 @@ def pack(
         if out is None and size != cosize:
             raise ValueError(f"layout: {layout} leaves gaps, so pass a vector of {cosize} as out=")
         shape = (cosize,)
-    result: ArrayT = job.run(out, shape)
+    result: ArrayT = job.run(shape)
     return result
 
 
@@ -67,8 +68,12 @@ def unpack(
 ) -> ArrayT:
     """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
     _refuse_tracing(memory, out, options)
-    source = framework_of(memory).describe(memory, False)
-    job = Job(memory, None, options, dataclasses.replace(source, shape=shape, strides=()))
+    source = describe("memory", memory)
+
+    def unpacked(array: Array) -> Array:
+        return dataclasses.replace(array, shape=shape, strides=())
+
+    job = Job(memory, None, options, out, unpacked)
     job.permutation.source_layout = str(layout)
     job.permutation.result_shape()
     held = math.prod(source.shape)
@@ -79,9 +84,9 @@ def unpack(
     else:
         needed = _extent(layout)[1]
         fits = held >= needed
-    if not is_dense(source) or not fits:
+    if not source.is_dense() or not fits:
         raise ValueError(
             f"memory: the layout needs {needed} contiguous elements, and it has {held}"
         )
-    result: ArrayT = job.run(out)
+    result: ArrayT = job.run()
     return result

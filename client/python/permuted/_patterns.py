@@ -33,6 +33,11 @@ def has_axis(pattern: object, name: str) -> bool:
     return name in str(pattern).replace("(", " ").replace(")", " ").replace("->", " ").split()
 
 
+def least_rank(pattern: str) -> int:
+    """The axes of the source, with an ellipsis standing for none."""
+    return len(_sides(pattern, 0)[0])
+
+
 def check_broadcast(name: str, shape: Sequence[int], target: Sequence[int]) -> None:
     wanted = ([1] * len(shape) + list(target))[len(target) :]
     if any(shape[i] != 1 and shape[i] != wanted[i] for i in range(len(shape))):
@@ -53,6 +58,7 @@ class Steps(NamedTuple):
     expanded: list[int]
     axes: list[int]
     result: list[int]
+    source_axes: int  # How many of the split axes the source has. The rest are new.
 
 
 def _product(extents: Sequence[int]) -> int:
@@ -66,7 +72,7 @@ def steps_by_axes(axes: Sequence[int], shape: Sequence[int]) -> Steps:
     order = [axis + len(shape) if axis < 0 else axis for axis in axes]
     if sorted(order) != list(range(len(shape))):
         raise ValueError(f"axes: {tuple(axes)} must name each of {len(shape)} axes once")
-    return Steps(list(shape), list(shape), order, [shape[axis] for axis in order])
+    return Steps(list(shape), list(shape), order, [shape[axis] for axis in order], len(shape))
 
 
 def _check_names(pattern: str, left: Side, right: Side, sizes: Mapping[str, int]) -> None:
@@ -108,4 +114,4 @@ def steps_of(pattern: str, shape: Sequence[int], sizes: Mapping[str, int]) -> St
             if name not in names:
                 expanded.append(int(name) if name.isdigit() else sizes[name])
         result.append(_product([expanded[axis] for axis in axes[first:]]))
-    return Steps(split + [1] * (len(expanded) - len(split)), expanded, axes, result)
+    return Steps(split + [1] * (len(expanded) - len(split)), expanded, axes, result, len(split))

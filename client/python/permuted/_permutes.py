@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import numbers
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from permuted import _options, _patterns
+from permuted._arrays import Array
 from permuted._execute import Job
-from permuted._frameworks import framework_of, needs_operator
+from permuted._frameworks import describe, framework_of, needs_operator
 from permuted._orders import Order, Pattern
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 ArrayT = TypeVar("ArrayT")
+
+_MISSING: Any = object()
 
 
 @functools.cache
@@ -29,7 +33,11 @@ def _shortcut() -> Callable[[Any, Order], Any]:
 
 def _rank(x: Any) -> int:
     x = x[0] if isinstance(x, list | tuple) and x else x
-    return len(x.shape if hasattr(x, "shape") else framework_of(x).describe(x, False).shape)
+    return len(x.shape if hasattr(x, "shape") else describe("x", x).shape)
+
+
+def reversed_axes(x: Any) -> tuple[int, ...]:
+    return tuple(range(_rank(x) - 1, -1, -1))
 
 
 def _run(x: Any, order: Order, out: Any, options: Any) -> Any:
@@ -47,7 +55,7 @@ def _run(x: Any, order: Order, out: Any, options: Any) -> Any:
         import permuted._torch_ops as torch_ops
 
         return torch_ops.run(x, order, out, options)
-    return Job(x, order, options).run(out)
+    return Job(x, order, options, out).run()
 
 
 def split_keywords(
@@ -63,7 +71,7 @@ def split_keywords(
 
 def permute(
     x: ArrayT,
-    axes: Sequence[int],
+    axes: Sequence[int] | None = None,
     *,
     out: ArrayT | None = None,
     **options: Unpack[_options.Options],
@@ -74,25 +82,50 @@ def permute(
     strides, and may overlap `x`. A list of equally shaped arrays gives a list, in one launch.
 
     The options work in the same pass. They cast and scale each element, pad the source, choose
-    pages, or work in place. `Options` in permuted._options lists them.
+    pages, or work in place: dtype, scale, bias, saturate, conjugate, pad_to, fill, pages,
+    out_pages, page_axis and in_place.
     """
     if isinstance(axes, str):
         raise TypeError(f"axes: {axes!r} must be a sequence of integers; rearrange takes a pattern")
+    if axes is None:
+        axes = reversed_axes(x)
+    elif not isinstance(axes, tuple) and isinstance(axes, numbers.Integral):
+        axes = (int(axes),)
     result: ArrayT = _run(x, tuple(axes), out, options)
     return result
 
 
-def rearrange(x: ArrayT, pattern: str, /, **sizes_and_options: Any) -> ArrayT:
+def _take_keyword(name: str, keywords: dict[str, Any]) -> Any:
+    if name not in keywords:
+        raise TypeError(f"{name}: this argument is missing")
+    return keywords.pop(name)
+
+
+def stacked_if_needed(x: Any, pattern: object) -> Any:
+    """A pattern applies to each array of a list. If it has an axis more, that is the list's."""
+    if not (isinstance(x, list | tuple) and x and isinstance(pattern, str)):
+        return x
+    is_one_more = _patterns.least_rank(pattern) == _rank(x) + 1
+    return framework_of(x[0]).stack(x) if is_one_more else x
+
+
+def _run_pattern(x: Any, pattern: Any, keywords: dict[str, Any], may_repeat: bool) -> Any:
+    # einops names these two. They are not plain parameters, so that an axis may have such a name.
+    x = _take_keyword("tensor", keywords) if x is _MISSING else x
+    pattern = _take_keyword("pattern", keywords) if pattern is _MISSING else pattern
+    order, options = split_keywords(pattern, keywords, may_repeat)
+    return _run(stacked_if_needed(x, pattern), order, options.pop("out", None), options)
+
+
+def rearrange(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options: Any) -> ArrayT:
     """`einops.rearrange`, with the result, `out` and options of `permute`."""
-    order, options = split_keywords(pattern, sizes_and_options, False)
-    result: ArrayT = _run(x, order, options.pop("out", None), options)
+    result: ArrayT = _run_pattern(x, pattern, sizes_and_options, False)
     return result
 
 
-def repeat(x: ArrayT, pattern: str, /, **sizes_and_options: Any) -> ArrayT:
+def repeat(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options: Any) -> ArrayT:
     """`einops.repeat`, with the result, `out` and options of `permute`."""
-    order, options = split_keywords(pattern, sizes_and_options)
-    result: ArrayT = _run(x, order, options.pop("out", None), options)
+    result: ArrayT = _run_pattern(x, pattern, sizes_and_options, True)
     return result
 
 
@@ -101,11 +134,15 @@ def contiguous(x: ArrayT, **options: Unpack[_options.Options]) -> ArrayT:
     return permute(x, range(_rank(x)), **options)
 
 
-def transpose(a: ArrayT, b: ArrayT | None = None) -> ArrayT:
-    """The transpose of a matrix, in `b` if it is given. It is queued on `a`'s stream."""
-    if _rank(a) != 2:
-        raise ValueError(f"a: it must be a matrix, but has rank {_rank(a)}")
-    return permute(a, (1, 0), out=b)
+def transpose(
+    a: ArrayT, b: ArrayT | Sequence[int] | None = None, *, axes: Sequence[int] | None = None
+) -> ArrayT:
+    """NumPy's `transpose(a, axes)` and Numba's `transpose(a, b)`, which writes into `b`."""
+    if isinstance(b, list | tuple | range) and all(isinstance(n, numbers.Integral) for n in b):
+        if axes is not None:
+            raise TypeError("axes: they are given twice")
+        return permute(a, b)
+    return permute(a, axes, out=cast("ArrayT | None", b))
 
 
 def copy(dst: ArrayT, src: Any) -> ArrayT:
@@ -118,12 +155,15 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
 
         torch_ops.copy(dst, src)
         return dst
-    source = framework_of(src).describe(src, False)
-    shape = framework_of(dst).describe(dst, False).shape
-    _patterns.check_broadcast("src", source.shape, shape)
-    steps = [0 if n == 1 else step for n, step in zip(source.shape, source.strides, strict=True)]
-    strides = ([0] * len(shape) + steps)[len(steps) :]
-    Job(src, range(len(shape)), {}, dataclasses.replace(source, shape=shape, strides=strides)).run(
-        dst
-    )
+    shape = describe("dst", dst).shape
+
+    def broadcast(source: Array) -> Array:
+        _patterns.check_broadcast("src", source.shape, shape)
+        axes = zip(source.shape, source.strides, strict=True)
+        steps = [0 if extent == 1 else step for extent, step in axes]
+        strides = ([0] * len(shape) + steps)[len(steps) :]
+        return dataclasses.replace(source, shape=shape, strides=strides)
+
+    describe("src", src)  # Refuses a list, by the argument's name.
+    Job(src, range(len(shape)), {}, dst, broadcast).run()
     return dst

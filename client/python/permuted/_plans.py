@@ -4,34 +4,46 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from permuted._arrays import HOST
+from permuted._arrays import HOST, Array
 from permuted._clients import client_for
-from permuted._execute import Job, is_dense
+from permuted._execute import Job
 from permuted._orders import Order
-from permuted._permutes import split_keywords
+from permuted._permutes import reversed_axes, split_keywords, stacked_if_needed
 
 _FULL_ALIGNMENT = 256
 
 
-def _job(x: Any, order: Sequence[int] | str, keywords: Any) -> Job:
+def _alignment(arrays: Sequence[Array]) -> int:
+    """A host array may stand for one on a GPU, where it would be a fresh allocation."""
+    bits = _FULL_ALIGNMENT
+    for array in arrays:
+        bits |= 0 if array.device == HOST else array.pointer
+    return bits & -bits
+
+
+def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     spelled: Order
-    spelled, options = (
-        split_keywords(order, keywords) if isinstance(order, str) else (tuple(order), keywords)
-    )
-    job = Job(x, spelled, options)  # type: ignore[arg-type]
+    if isinstance(order, str):
+        x = stacked_if_needed(x, order)
+        spelled, keywords = split_keywords(order, keywords)
+    else:
+        spelled = reversed_axes(x) if order is None else tuple(order)
+    out = keywords.pop("out", None)
+    job = Job(x, spelled, keywords, out)
+    job.place_destination()
+    job.permutation.source_alignment = _alignment(job.sources)
+    job.permutation.destination_alignment = _alignment(job.destinations)
     # Dense strides must follow the extents, where those are to vary.
-    if is_dense(job.source):
+    if job.source.is_dense():
         job.permutation.source_strides = ()
-    if job.source.device != HOST:
-        address = job.source.pointer | _FULL_ALIGNMENT
-        job.permutation.source_alignment = address & -address
-    job.permutation.result_shape()
+    if job.destinations and job.destinations[0].is_dense():
+        job.permutation.destination_strides = ()
     return job
 
 
 def prepare(
     x: Any,
-    order: Sequence[int] | str,
+    order: Sequence[int] | str | None = None,
     /,
     *,
     ranges: Mapping[int, tuple[int, int]] | None = None,
@@ -40,11 +52,14 @@ def prepare(
     """Fetches the kernels for arrays like `x`, so that no later call waits for a compile.
 
     `order` is axes or a pattern. `ranges` gives the first and last extent that some axes of `x`
-    may take: `{1: (1, 4096)}`. A host array needs no kernel.
+    may take: `{1: (1, 4096)}`. The extents of `out`, pages and factors along such an axis follow it.
+    A host array needs no kernel.
     """
     job = _job(x, order, sizes_and_options)
     spans = [(axis, first, last) for axis, (first, last) in (ranges or {}).items()]
-    if job.source.device != HOST:
+    if job.source.device == HOST:
+        job.permutation.check()
+    else:
         client_for(job.source.device).prepare(job.permutation, spans)
 
 
@@ -59,7 +74,12 @@ class Explanation:
 
 
 def explain(
-    x: Any, order: Sequence[int] | str, /, *, arch: str | None = None, **sizes_and_options: Any
+    x: Any,
+    order: Sequence[int] | str | None = None,
+    /,
+    *,
+    arch: str | None = None,
+    **sizes_and_options: Any,
 ) -> Explanation:
     """Says which kernel would run, and why the others lost.
 
@@ -68,6 +88,7 @@ def explain(
     job = _job(x, order, sizes_and_options)
     device = None if job.source.device == HOST else job.source.device
     if device is None and arch is None:
+        job.permutation.check()
         return Explanation("host", None, "A host array is copied in tiles, on all cores.")
     found = client_for(device).explain(job.permutation, arch or "")
     return Explanation(found.strategy, found.predicted_share or None, found.text)

@@ -7,10 +7,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from permuted import _driver, _native, tma
+from permuted import _native, tma
 from permuted._arrays import HOST, Array, joined, place_of
 from permuted._clients import client_for
-from permuted._frameworks import framework_of, is_instance
+from permuted._frameworks import describe_own_memory, is_instance
 
 Extents = int | Sequence[int]
 
@@ -46,12 +46,18 @@ def _number(value: float, size: int | None) -> bytes:
     return int(value).to_bytes(size, "little", signed=value < 0)
 
 
-def _array_in(argument: Any) -> Array | None:
+def _as_ours(argument: Any) -> Any:
+    if not is_instance(argument, "triton.tools.tensor_descriptor", "TensorDescriptor"):
+        return argument
+    return tma.TensorDescriptor(**vars(argument))
+
+
+def _array_in(position: int, argument: Any) -> Array | None:
     if isinstance(argument, tma.TensorDescriptor):
         argument = argument.base
     if isinstance(argument, _VALUES) or is_instance(argument, "numpy", "generic"):
         return None
-    return framework_of(argument).describe(argument, False)
+    return describe_own_memory(f"argument {position + 1}", argument)
 
 
 def _pack(argument: Any, array: Array | None, size: int | None) -> bytes:
@@ -98,7 +104,8 @@ class Function:
         takes the size of its parameter, which must be of that kind. NumPy scalars, ctypes values
         and bytes are passed as they are.
         """
-        found = [_array_in(argument) for argument in arguments]
+        arguments = tuple(map(_as_ours, arguments))
+        found = [_array_in(*each) for each in enumerate(arguments)]
         arrays = [array for array in found if array is not None]
         device = arrays[0].device if arrays else self._program._device
         if device == HOST or any(array.device != device for array in arrays):
@@ -114,7 +121,7 @@ class Function:
             raise ValueError(f"shared_bytes: {shared_bytes} is negative")
         default = arrays[0].stream if arrays else 0
         handle = default if stream is None else _stream_handle(stream)
-        with joined(arrays if stream is None else (), device, handle):
+        with joined(arrays if stream is None else (), handle):
             function.launch(
                 _triple("grid", grid), _triple("block", block), shared_bytes, handle, packed
             )
@@ -125,7 +132,7 @@ class Program:
 
     def __init__(self, source: _native.ProgramSource) -> None:
         self._source = source
-        self._device = _driver.current_device()
+        self._device = _native.device_of(0)
         self._compiled: dict[int, _native.Program] = {}
         self._functions: dict[str, Function] = {}
         first = self._on(self._device)

@@ -34,7 +34,7 @@ def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
     )
     if dtype != x.dtype:
         options["dtype"] = dtype
-    return Job(x, axes, options).run(None)
+    return Job(x, axes, options).run()
 
 
 def _fake(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
@@ -68,6 +68,13 @@ torch.library.register_fake(_NAME, _fake)
 torch.library.register_autograd(_NAME, _backward, setup_context=_keep_inputs)
 
 
+def _is_beyond_the_operator() -> bool:
+    """An operator's autograd formula serves neither forward mode nor torch.func."""
+    if torch.autograd.forward_ad._current_level >= 0:
+        return True
+    return bool(torch._C._are_functorch_transforms_active())
+
+
 def _dense(
     x: Any,
     axes: Sequence[int],
@@ -76,13 +83,12 @@ def _dense(
     bias: Any = None,
     saturate: bool = True,
 ) -> Any:
-    # An operator's autograd formula serves neither forward mode nor torch.func.
-    if not torch.compiler.is_compiling() and (
-        torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    ):
-        if dtype != x.dtype or scale is not None or bias is not None:
+    if _is_beyond_the_operator():
+        if dtype == x.dtype and scale is None and bias is None:
+            return x.permute(axes).clone(memory_format=torch.contiguous_format)
+        # Once compiled, vmap runs the operator in a loop, and torch.func.grad refuses it itself.
+        if torch.autograd.forward_ad._current_level >= 0 or not torch.compiler.is_compiling():
             raise TypeError("forward mode and torch.func take no cast, scale or bias")
-        return x.permute(axes).clone(memory_format=torch.contiguous_format)
     tensors = [each if isinstance(each, torch.Tensor) else None for each in (scale, bias)]
     numbers = [
         None if each is None or isinstance(each, torch.Tensor) else float(each)
@@ -113,10 +119,22 @@ def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
     return dtype
 
 
+def _factor(name: str, value: Any, x: Any) -> Any:
+    if isinstance(value, list | tuple | str):
+        raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
+    if not isinstance(value, torch.Tensor) or value.ndim > 0:
+        return value
+    return (value if value.is_floating_point() else value.float()).to(x.device)
+
+
 def _spread(name: str, x: Any, shape: Sequence[int], steps: _patterns.Steps) -> Any:
     """As a view over the elementary axes."""
     if not isinstance(x, torch.Tensor):
         return x
+    if x.ndim > len(shape):
+        split = steps.split[: steps.source_axes]
+        _patterns.check_broadcast(name, x.shape, split)
+        return x.expand(split).reshape(steps.split).expand(steps.expanded)
     _patterns.check_broadcast(name, x.shape, shape)
     return x.expand(shape).reshape(steps.split).expand(steps.expanded)
 
@@ -133,8 +151,8 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     else:
         steps = _patterns.steps_by_axes(order, x.shape)
     source = _spread("x", x.conj() if options.get("conjugate") else x, x.shape, steps)
-    scale = _spread("scale", options.get("scale"), x.shape, steps)
-    bias = _spread("bias", options.get("bias"), x.shape, steps)
+    scale = _spread("scale", _factor("scale", options.get("scale"), x), x.shape, steps)
+    bias = _spread("bias", _factor("bias", options.get("bias"), x), x.shape, steps)
     result = _dense(source, steps.axes, dtype, scale, bias, _options.saturates(options))
     if isinstance(order, Pattern):
         result = result.view(steps.result)

@@ -31,6 +31,7 @@ def run(x: Any, order: Order) -> Any:
         or x.layout is not torch.strided
         or x.is_nested
         or x.is_conj()
+        or x.is_neg()
         or needs_operator(x)
     ):
         return None

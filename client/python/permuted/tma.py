@@ -3,12 +3,12 @@
 import ctypes
 import operator
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 from permuted import _native
 from permuted._arrays import native_dtype
-from permuted._frameworks import framework_of
+from permuted._frameworks import describe_own_memory
 from permuted.layout import ComposedLayout, Layout
 from permuted.layout._layouts import from_native
 
@@ -24,6 +24,9 @@ __all__ = [
 ]
 
 _LONGEST_BOX = 256
+_TFLOAT32 = 11  # CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+# Triton's autotuner sets the block later, so these rules wait until the descriptor is used.
+_RULES_OF_USE = ("box-row", "box-bytes", "swizzle-span")
 
 
 class BrokenRule(NamedTuple):
@@ -115,7 +118,7 @@ def _native_descriptor(
     padding: str,
     swizzle_bytes: int | None,
 ) -> _native.TensorDescriptor:
-    array = framework_of(base).describe(base, False)
+    array = describe_own_memory("base", base)
     lists = (_integers(shape), _integers(strides), _integers(block_shape))
     return _native.TensorDescriptor(
         array.pointer, *lists, native_dtype(array.dtype), padding, swizzle_bytes
@@ -142,7 +145,8 @@ class TensorDescriptor:
     """A tensor and the block that a kernel moves at once. Axes are outermost first.
 
     `base` is an array, which gives the address and the type. Strides count elements. A descriptor
-    that breaks rules is a ValueError that lists them all.
+    that breaks rules is a ValueError that lists them all. Rules about the size of the block are
+    checked only when the descriptor is planned or encoded, so `block_shape` may be set later.
     """
 
     base: Any
@@ -151,17 +155,28 @@ class TensorDescriptor:
     block_shape: Sequence[int]
     padding: str = "zero"
     swizzle_bytes: int | None = None
+    round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
-        self.plan()
+        # In Triton, the sixth argument is round_f32_to_tf32.
+        if isinstance(self.swizzle_bytes, bool):
+            self.round_f32_to_tf32, self.swizzle_bytes = self.swizzle_bytes, None
+        if self.round_f32_to_tf32 and describe_own_memory("base", self.base).dtype != "float32":
+            raise ValueError("round_f32_to_tf32: the base must be float32")
+        if any(rule not in _RULES_OF_USE for rule, _, _ in self._lowered().check("sm_90")):
+            self.plan()
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> "TensorDescriptor":
-        array = framework_of(tensor).describe(tensor, False)
+        array = describe_own_memory("tensor", tensor)
+        shape, strides = list(array.shape), list(array.strides)
         return TensorDescriptor(
-            tensor, list(array.shape), list(array.strides), block_shape, padding
+            tensor, shape, strides, block_shape, padding, None, round_f32_to_tf32
         )
 
     def _lowered(self) -> _native.TensorDescriptor:
@@ -171,9 +186,14 @@ class TensorDescriptor:
 
     def plan(self, arch: str = "sm_90", name: str = "block") -> Plan:
         """`name` is the namespace of the generated source."""
-        return _plan(self._lowered().plan(arch, name))
+        plan = _plan(self._lowered().plan(arch, name))
+        if not self.round_f32_to_tf32:
+            return plan
+        return replace(plan, arguments=replace(plan.arguments, data_type=_TFLOAT32))
 
     def encode(self) -> TensorMap:
+        if self.round_f32_to_tf32:
+            return TensorMap(bytes(self.plan().arguments.encode()), self.base)
         return TensorMap(self._lowered().encode(), self.base)
 
 

@@ -10,6 +10,9 @@ namespace permuted {
 
 /// A scale or a bias: a number, or a tensor that broadcasts against the source. Neither is compiled
 /// in, so new values need no new kernel.
+///
+/// A tensor with more axes than the source broadcasts against the parts that the pattern splits the
+/// padded source into. That gives a value for each block: (5, 1, 2, 1) for "(a i) (b j)".
 struct Operand {
   std::optional<double> value{};
   /// For a tensor: a real floating type.

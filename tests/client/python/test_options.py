@@ -29,17 +29,15 @@ def test_an_allocator_that_makes_another_type_is_not_overrun():
         def __array_namespace__(self):
             return self
 
-    with pytest.raises(TypeError, match="made float32"):
+    with pytest.raises(TypeError, match="got float32"):
         permuted.contiguous(Narrow(), dtype="float64")
 
 
 @pytest.mark.parametrize(
     ("x", "options", "words"),
     [
-        (X.astype(">f4"), {"pad_to": (2, 4), "fill": 1}, "unknown type"),
         (X.astype(ml_dtypes.float8_e4m3fnuz), {"pad_to": (2, 4), "fill": 1}, "unknown type"),
         (X.astype(np.int64), {"pad_to": (2, 4), "fill": 2**53 + 1}, "exact"),
-        (X.astype(">c8"), {"conjugate": True}, "swapped"),
         (X, {"fill": 1}, "nothing to fill"),
         (X, {"page_axis": 1}, "goes with pages"),
     ],

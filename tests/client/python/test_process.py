@@ -1,12 +1,13 @@
 """The package in a process of its own, with a real daemon and the mock driver."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from conftest import MOCKS, private_settings
+from conftest import MOCKS, PROGRAM, private_settings
 
 ROOT = Path(__file__).parents[3]
 
@@ -36,6 +37,85 @@ def test_after_prepare_a_sweep_needs_no_daemon(script):
             out = OnGpu(2 << 40, (4096, tokens), stream=7)
             permuted.transpose(OnGpu(1 << 40, (tokens, 4096)), out)
         assert launches() == 100
+    """)
+
+
+def test_what_follows_a_ranged_axis_is_prepared_with_it(script):
+    script(
+        """
+        import os, subprocess, sys
+        cache = OnGpu(2 << 40, (8192, 8, 128))
+
+        def call(function, tokens, **more):
+            x = OnGpu(1 << 40, (tokens, 8, 128))
+            slots = OnGpu(3 << 40, (tokens,), "<i8")
+            function(x, (0, 1, 2), out=cache, out_pages=slots,
+                     scale=OnGpu(4 << 40, (tokens, 1, 1), "<f4"), **more)
+            function(x, (1, 0, 2), out=OnGpu(2 << 40, (8, tokens, 128), "<f4"), **more)
+
+        call(permuted.prepare, 8, ranges={0: (1, 8192)})
+        subprocess.check_output([sys.executable, "-m", "permuted", "stop"])
+        os.environ["PERMUTED_PROGRAM"] = "/nonexistent"
+        for tokens in range(1, 8193, 37):
+            call(permuted.permute, tokens)
+        assert launches() == 2 * len(range(1, 8193, 37))
+    """,
+        PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"),
+    )
+
+
+def test_ctrl_c_ends_prepare_among_its_shapes(script, tmp_path):
+    script(
+        """
+        import signal, pytest
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        x = OnGpu(1 << 40, (8, 8))
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+            permuted.prepare(x, (1, 0), ranges={0: (1, 4096), 1: (1, 4096)})
+    """,
+        PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"),
+    )
+    assert not list(tmp_path.rglob("*.sock")), "it went on to ask for kernels"
+
+
+def test_a_thread_with_no_context_is_given_none(script):
+    code = """
+        from permuted import tma
+        x, out = OnGpu(1 << 40, (64, 64), stream=7), OnGpu(2 << 40, (64, 64), stream=9)
+        permuted.prepare(x, (1, 0))
+        permuted.compile('extern "C" __global__ void k() {}')["k"]
+        tma.TensorDescriptor.from_tensor(x, [8, 8]).encode()
+        permuted.transpose(x, out)
+        assert (launches(), ctypes.CDLL("libcuda.so.1").mock_primary_context_uses()) == (1, 0)
+    """
+    script(code, MOCK_CUDA_NO_CONTEXT="1")
+
+
+def test_the_bundled_program_finds_pythons_daemon(script):
+    script(TRANSPOSE)
+    output = script(f"""
+        import subprocess
+        for command in ("status", "stop", "stop"):
+            subprocess.run(["{PROGRAM}", command])
+    """)
+    assert re.search(r"pid \d+.*Stopped.*No daemon was running", output, re.DOTALL)
+
+
+def test_the_array_interface_of_records_is_read_by_its_fields(script):
+    script("""
+        import pytest
+
+        def records(address, *descr):
+            return OnGpu(address, (4,), "|V8", descr=list(descr))
+
+        pair, holed = [("a", "<i4"), ("b", "<i4")], [("a", "<i4"), ("", "|V4")]
+        permuted.copy(records(1 << 40, *pair), records(2 << 40, *pair))
+        assert launches() == 1
+        with pytest.raises(TypeError, match="cannot be converted"):
+            permuted.copy(records(1 << 40, ("a", "<f4"), ("b", "<f4")), records(2 << 40, *pair))
+        with pytest.raises(TypeError, match="outside its fields"):
+            permuted.copy(records(1 << 40, *holed), records(2 << 40, *holed))
     """)
 
 

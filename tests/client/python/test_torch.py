@@ -287,3 +287,93 @@ def test_unset_options_and_any_spelling_of_a_type_can_be_differentiated():
     for dtype in (np.float16, "torch.float16"):
         result = permuted.permute(x, (1, 0), dtype=dtype, **unset)
         assert (result.dtype, result.requires_grad) == (torch.float16, True)
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_torch_func_under_compile(device, backend):
+    x, tangent = torch.randn(2, 3, device=device), torch.randn(2, 3, device=device)
+
+    def compiled(function):
+        torch._dynamo.reset()
+        return torch.compile(function, backend=backend)
+
+    def pushed(function):
+        return compiled(lambda x, t: torch.func.jvp(function, (x,), (t,))[1])(x, tangent)
+
+    assert torch.equal(pushed(permuted.transpose), tangent.T)
+    with pytest.raises(TypeError, match="forward mode"):
+        pushed(lambda x: permuted.contiguous(x, scale=2.0))
+    gradient = torch.func.grad(lambda x: (permuted.transpose(x) * tangent.T).sum())
+    assert torch.equal(compiled(gradient)(x), tangent)
+    doubled = torch.func.vmap(lambda x: permuted.contiguous(x, scale=2.0))
+    assert torch.equal(compiled(doubled)(x), 2 * x)
+
+
+def test_a_subclass_that_needs_no_gradient_takes_every_option(device):
+    class Weight(torch.nn.Parameter):
+        pass
+
+    x = torch.randn(2, 3, device=device)
+    weight = Weight(x, requires_grad=False)
+    assert torch.equal(permuted.contiguous(weight, pad_to=(2, 4))[:, :3], x)
+    assert torch.equal(permuted.pack(weight, "(2,3):(1,2)"), x.T.flatten())
+
+
+def test_a_negated_view_takes_every_option_and_may_be_written(device):
+    z = torch.randn(2, 3, dtype=torch.complex64, device=device)
+    assert torch.equal(permuted.contiguous(z.conj().imag, pad_to=(2, 4))[:, :3], -z.imag)
+    real = z.real.clone()
+    permuted.copy(z.conj().imag, real)
+    assert torch.equal(z, torch.complex(real, -real))
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_host_scalar_and_a_scale_for_each_block(device, needs_gradient):
+    x = torch.randn(4, 6, device=device, requires_grad=needs_gradient)
+    assert torch.equal(permuted.contiguous(x, scale=torch.tensor(2.0)), 2 * x)
+    scale = torch.randn(2, 1, 3, 1, device=device)
+    result = permuted.rearrange(x, "(a i) (b j) -> (a i) (b j)", i=2, j=2, scale=scale)
+    assert torch.equal(result, (x.view(2, 2, 3, 2) * scale).view(4, 6))
+
+
+@needs_gpu
+def test_in_place_pages_with_gaps_and_a_prepared_scatter():
+    layers = torch.randn(4, 2, 8, 8, device="cuda").half()
+    wanted, pages = layers.clone(), torch.tensor([3, 1], device="cuda")
+    wanted[pages, 1] = wanted[pages, 1].transpose(1, 2)
+    permuted.permute(layers[:, 1], (0, 2, 1), in_place=True, pages=pages)
+    assert torch.equal(layers, wanted)
+
+    keys, cache = torch.randn(2, 300, 4, 16, device="cuda")
+    slots, scale = torch.randperm(300, device="cuda"), torch.rand(300, 1, 1, device="cuda")
+    options = {"out": cache, "out_pages": slots[:8], "scale": scale[:8]}
+    permuted.prepare(keys[:8], (0, 1, 2), ranges={0: (1, 300)}, **options)
+    permuted.permute(keys, (0, 1, 2), out=cache, out_pages=slots, scale=scale)
+    assert torch.equal(cache[slots], keys * scale)
+
+
+@needs_gpu
+def test_tritons_own_descriptor_is_a_kernel_argument():
+    theirs = pytest.importorskip("triton.tools.tensor_descriptor").TensorDescriptor
+    source = """struct alignas(64) Map { char bytes[128]; };
+        extern "C" __global__ void echo(const __grid_constant__ Map map, Map* out) { *out = map; }"""
+    x, out = torch.zeros(64, 64, device="cuda"), torch.zeros(128, dtype=torch.uint8, device="cuda")
+    permuted.compile(source)["echo"](1, 1, theirs.from_tensor(x, [8, 32]), out)
+    assert bytes(out.tolist()) == bytes(tma.TensorDescriptor.from_tensor(x, [8, 32]).encode())
+    assert any(bytes(tma.TensorDescriptor.from_tensor(x, [8, 32], "zero", True).encode()))
+
+
+@needs_gpu
+def test_an_old_array_interface_is_ordered_by_dlpack():
+    class Wrapped:
+        def __init__(self, x):
+            self.__cuda_array_interface__ = x.__cuda_array_interface__ | {"version": 2}
+            self.__cuda_array_interface__.pop("stream", None)
+            self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+    x, out = torch.zeros(2, 300, 300, device="cuda")
+    permuted.transpose(Wrapped(x), Wrapped(out))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        permuted.transpose(Wrapped(x.fill_(1)), Wrapped(out))
+        assert out.all()

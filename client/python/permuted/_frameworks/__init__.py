@@ -11,8 +11,11 @@ class Framework(Protocol):
     def describe(self, x: Any, writes: bool, /) -> Array:
         """Raises if `writes` is set and the array may not be changed."""
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str | None, /) -> tuple[Any, int]:
-        """A dense array on the same device, and its pointer. By default it has the same type."""
+    def empty(self, like: Any, shape: Sequence[int], dtype: str | None, /) -> Any:
+        """A dense array in the same place. By default it has the same type."""
+
+    def stack(self, arrays: Sequence[Any], /) -> Any:
+        """One array with a new first axis."""
 
 
 def is_instance(x: object, module: str, name: str) -> bool:
@@ -38,6 +41,11 @@ def framework_of(x: object) -> Framework:
         import permuted._frameworks.torch as for_torch
 
         return for_torch
+    # Some of Numba's arrays are NumPy's too.
+    if getattr(x, "__cuda_ndarray__", False):
+        import permuted._frameworks.numba as for_numba
+
+        return for_numba
     if is_instance(x, "numpy", "ndarray") or is_instance(x, "numpy", "generic"):
         import permuted._frameworks.numpy as for_numpy
 
@@ -50,10 +58,26 @@ def framework_of(x: object) -> Framework:
         import permuted._frameworks.jax as for_jax
 
         return for_jax
-    if getattr(x, "__cuda_ndarray__", False):
-        import permuted._frameworks.numba as for_numba
-
-        return for_numba
     import permuted._frameworks.protocols as for_others
 
     return for_others
+
+
+def describe(name: str, x: Any, writes: bool = False) -> Array:
+    """`name` is the argument's, for errors."""
+    try:
+        return framework_of(x).describe(x, writes)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name}: {error}") from None
+
+
+def describe_own_memory(name: str, x: Any) -> Array:
+    """For code that is given the array's pointer, and so can be given no copy and no flag."""
+    array = describe(name, x)
+    if array.is_staged or array.is_conjugated:
+        raise ValueError(
+            f"{name}: its memory is not aligned, or does not hold the values that it shows (as "
+            "after conj()); pass a copy"
+        )
+    return array

@@ -3,17 +3,22 @@ from typing import Any
 
 import cupy
 
-from permuted._arrays import Array, dtype_name, element_strides
+from permuted._arrays import Array, element_strides
+from permuted._frameworks import dtypes
 
 
 def describe(x: Any, writes: bool) -> Array:
     device = x.device.id
+    dtype = dtypes.name_on_device(x.dtype, writes)
     strides = element_strides(x.shape, x.strides, x.itemsize)
     stream = cupy.cuda.get_current_stream(device).ptr
-    return Array(x.data.ptr, x.shape, strides, dtype_name(x.dtype.name, x.itemsize), device, stream)
+    return Array(x.data.ptr, x.shape, strides, dtype, device, stream)
 
 
-def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     with like.device:
-        result = cupy.empty(tuple(shape), dtype or like.dtype)
-    return result, result.data.ptr
+        return cupy.empty(tuple(shape), dtype or like.dtype)
+
+
+def stack(arrays: Sequence[Any]) -> Any:
+    return cupy.stack(arrays)

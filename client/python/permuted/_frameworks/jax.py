@@ -25,12 +25,20 @@ def describe(x: Any, writes: bool) -> Array:
     )
 
 
-def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     """No one else has seen it yet, so it may still be written."""
     [device] = like.devices()
     kind = jax.numpy.dtype(dtype or like.dtype)
     if jax.dtypes.canonicalize_dtype(kind) != kind:
         raise TypeError(f"dtype: JAX makes no {kind} unless jax_enable_x64 is set")
-    with jax.ensure_compile_time_eval():
-        result = jax.numpy.empty(shape, kind, device=device).block_until_ready()
-    return result, result.unsafe_buffer_pointer()
+    with jax.ensure_compile_time_eval(), jax.default_device(device):
+        result = jax.numpy.empty(shape, kind)
+        # As with JAX's own operations, the result is tied to its place only if the input is.
+        if not like.committed:
+            return result
+        place = jax.sharding.SingleDeviceSharding(device, memory_kind=like.sharding.memory_kind)
+        return jax.device_put(result, place)
+
+
+def stack(arrays: Sequence[Any]) -> Any:
+    return jax.numpy.stack(arrays)

@@ -1,34 +1,64 @@
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from permuted._arrays import HOST, Array, dtype_name, element_strides
-from permuted._frameworks import is_instance
+from permuted._arrays import HOST, Array, element_strides
+from permuted._frameworks import dtypes, is_instance
 
 
 def _is_regular(x: Any) -> bool:
     """A field of a record, or a view of raw bytes, may not be."""
     address = x.__array_interface__["data"][0]
     alignment = x.itemsize // 2 if x.dtype.kind == "c" and x.dtype.isnative else x.itemsize
-    return not (address % min(alignment, 8) or any(stride % x.itemsize for stride in x.strides))
+    steps = (stride for extent, stride in zip(x.shape, x.strides, strict=True) if extent > 1)
+    return not (address % min(alignment, 8) or any(stride % x.itemsize for stride in steps))
+
+
+def needs_stage(x: Any, writes: bool) -> bool:
+    return not _is_regular(x) or (writes and dtypes.has_holes(x.dtype))
+
+
+def _as_it_lies(x: Any) -> Array:
+    strides = element_strides(x.shape, x.strides, x.itemsize)
+    pointer = x.__array_interface__["data"][0]
+    return Array(pointer, x.shape, strides, dtypes.name_of(x.dtype), HOST, owner=x)
+
+
+def _staged(x: Any, dtype: Any, writes: bool) -> Array:
+    stage = x.astype(dtype, order="C")
+    array = _as_it_lies(stage)
+    array.is_staged = True
+    array.after_write = functools.partial(_copy_fields, x, stage) if writes else None
+    return array
+
+
+def _copy_fields(destination: Any, source: Any) -> None:
+    """NumPy itself may copy whole records, holes and all."""
+    if not dtypes.has_holes(destination.dtype):
+        destination[...] = source
+        return
+    for name in destination.dtype.names:
+        _copy_fields(destination[name], source[name])
 
 
 def describe(x: Any, writes: bool) -> Array:
-    if x.dtype.hasobject:
-        raise TypeError(f"dtype: {x.dtype} holds Python objects, which cannot be moved as bytes")
     if is_instance(x, "numpy.ma", "MaskedArray"):
         raise TypeError("a masked array would lose its mask; permute its data and mask apart")
-    if writes and not x.flags.writeable:
+    if writes and not (isinstance(x, np.ndarray) and x.flags.writeable):
         raise ValueError("the destination is read-only")
-    # Swapped bytes are not the numbers that their name says.
-    name = dtype_name(x.dtype.name if x.dtype.isnative else x.dtype.str, x.itemsize)
-    if not writes:
-        x = np.asarray(x) if _is_regular(x) else np.array(x)
-    strides = element_strides(x.shape, x.strides, x.itemsize)
-    return Array(x.__array_interface__["data"][0], x.shape, strides, name, HOST, owner=x)
+    x = np.asarray(x)
+    dtypes.name_of(x.dtype)  # Refuses a type before any of it is copied.
+    array = _staged(x, x.dtype, writes) if needs_stage(x, writes) else _as_it_lies(x)
+    if not x.dtype.isnative:
+        array.stage_unswapped = functools.partial(_staged, x, x.dtype.newbyteorder("="), writes)
+    return array
 
 
-def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
-    result = np.empty(shape, dtype or like.dtype)
-    return result, result.__array_interface__["data"][0]
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+    return np.empty(shape, dtype or like.dtype)
+
+
+def stack(arrays: Sequence[Any]) -> Any:
+    return np.stack(arrays)

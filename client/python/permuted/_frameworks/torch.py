@@ -19,13 +19,17 @@ def _public_stream(device: int) -> int:
 current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
 
 
+def _holds_its_elements(x: Any) -> bool:
+    """A subclass with a dispatch of its own, such as DTensor, has no memory at its pointer."""
+    return type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+
+
 def needs_operator(x: Any) -> bool:
     """Whether PyTorch itself must see what is done to this tensor."""
     return bool(
         torch.compiler.is_compiling()
-        or type(x) not in _PLAIN_TYPES
+        or (type(x) not in _PLAIN_TYPES and not _holds_its_elements(x))
         or (x.requires_grad and torch.is_grad_enabled())
-        or x.is_neg()
         or x.is_meta
         or torch.autograd.forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
@@ -42,9 +46,22 @@ def name_of(dtype: Any) -> str:
     return dtype_name(name, dtype.itemsize)
 
 
+def _staged_without_sign(x: Any, writes: bool) -> Array:
+    """A view such as `z.conj().imag` shows the negatives of what its memory holds."""
+    stage = x.resolve_neg().contiguous()
+    array = describe(stage, False)
+    array.owner, array.is_staged = stage, True
+    array.after_write = functools.partial(x.copy_, stage) if writes else None
+    return array
+
+
 def describe(x: Any, writes: bool) -> Array:
     if x.layout is not torch.strided or x.is_nested:
         raise TypeError(f"the tensor must be strided and not nested, but is {x.layout}")
+    if type(x) not in _PLAIN_TYPES and not _holds_its_elements(x):
+        raise TypeError(f"a {type(x).__name__} does not hold its elements in plain memory")
+    if x.is_neg():
+        return _staged_without_sign(x, writes)
     if x.is_cuda:
         device = x.get_device()
         stream = current_stream(device)
@@ -60,10 +77,15 @@ def describe(x: Any, writes: bool) -> Array:
         device,
         stream,
         is_conjugated=x.is_conj(),
-        note_write=functools.partial(torch.autograd.graph.increment_version, x) if writes else None,
+        after_write=functools.partial(torch.autograd.graph.increment_version, x)
+        if writes
+        else None,
     )
 
 
-def empty(like: Any, shape: Sequence[int], dtype: str | None) -> tuple[Any, int]:
-    result = like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
-    return result, result.data_ptr()
+def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+    return like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
+
+
+def stack(arrays: Sequence[Any]) -> Any:
+    return torch.stack(list(arrays))

@@ -1,18 +1,30 @@
 """Nested tuples of integers: shapes, strides and coordinates."""
 
 import math
+from abc import ABC
 from collections.abc import Iterator
-from numbers import Integral as Integer
+from numbers import Integral
 from typing import Any, TypeGuard
 
-__all__ = ["Integer"]
 
 # An integer, or a tuple of these. A coordinate may hold None, which stands for a whole mode.
 IntTuple = Any
 
 
+class Integer(ABC):  # noqa: B024 (it only classifies)
+    """Any integer type but bool. Others may join it with `Integer.register`."""
+
+    numerator, denominator = Integral.numerator, Integral.denominator
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        if other is bool:
+            return False
+        return issubclass(other, Integral) or NotImplemented
+
+
 def is_int(x: object) -> TypeGuard[int]:
-    return isinstance(x, Integer) and not isinstance(x, bool)
+    return isinstance(x, Integer)
 
 
 def is_tuple(x: object) -> TypeGuard[tuple[Any, ...]]:

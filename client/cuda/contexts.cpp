@@ -1,0 +1,107 @@
+#include "client/cuda/contexts.hpp"
+
+#include <fmt/format.h>
+
+#include <memory>
+
+namespace permuted {
+namespace {
+
+template <class Value>
+std::optional<Value> attribute_of(const void* memory, CUpointer_attribute attribute) {
+  Value value{};
+  const auto address = reinterpret_cast<CUdeviceptr>(memory);
+  if (memory == nullptr ||
+      driver().cuPointerGetAttribute(&value, attribute, address) != CUDA_SUCCESS)
+    return std::nullopt;
+  return value;
+}
+
+bool is_current(int device) {
+  CUdevice current = 0;
+  return driver().cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device;
+}
+
+// Null for the default streams, which every context has.
+CUcontext context_of(CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
+    return nullptr;
+  CUcontext context = nullptr;
+  check(driver().cuStreamGetCtx(stream, &context), "use the stream");
+  return context;
+}
+
+// Never released: the last release would reset the context under the work that we queue.
+CUcontext primary_context(int device) {
+  CUcontext context = nullptr;
+  check(driver().cuDevicePrimaryCtxRetain(&context, device), fmt::format("use cuda:{}", device));
+  return context;
+}
+
+// An event must be made in the context of the stream that records it.
+CUevent record_event(const Queue& queue) {
+  const Driver& cuda = driver();
+  const ContextScope scope(queue);
+  CUcontext own = context_of(queue.stream);
+  if (own != nullptr) check(cuda.cuCtxPushCurrent(own), "use the stream");
+  CUevent event = nullptr;
+  CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  if (result == CUDA_SUCCESS) result = cuda.cuEventRecord(event, queue.stream);
+  if (result != CUDA_SUCCESS && event != nullptr) cuda.cuEventDestroy(event);
+  if (own != nullptr) cuda.cuCtxPopCurrent(&own);
+  check(result, "record an event");
+  return event;
+}
+
+}  // namespace
+
+std::optional<int> device_of(const void* memory) {
+  return attribute_of<int>(memory, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+}
+
+int current_device(const void* memory) {
+  CUdevice device = 0;
+  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : device_of(memory).value_or(0);
+}
+
+ContextScope::ContextScope(const Queue& queue) {
+  if (is_current(queue.device)) return;
+  CUcontext context = context_of(queue.stream);
+  if (context == nullptr && device_of(queue.memory) == queue.device)
+    context = attribute_of<CUcontext>(queue.memory, CU_POINTER_ATTRIBUTE_CONTEXT).value_or(nullptr);
+  push(context != nullptr ? context : primary_context(queue.device));
+}
+
+ContextScope::ContextScope(int device) {
+  if (is_current(device)) return;
+  unsigned flags = 0;
+  int is_active = 0;
+  check(driver().cuDevicePrimaryCtxGetState(device, &flags, &is_active),
+        fmt::format("use cuda:{}", device));
+  has_context_ = is_active != 0;
+  if (has_context_) push(primary_context(device));
+}
+
+void ContextScope::push(CUcontext context) {
+  check(driver().cuCtxPushCurrent(context), "make a context current");
+  has_pushed_ = true;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext context = nullptr;
+  if (has_pushed_) driver().cuCtxPopCurrent(&context);
+}
+
+void synchronize(const Queue& queue) {
+  const ContextScope scope(queue);
+  check(driver().cuStreamSynchronize(queue.stream), "wait for a stream");
+}
+
+void order_streams(const Queue& earlier, const Queue& later) {
+  const ContextScope scope(later);
+  const std::unique_ptr<CUevent_st, decltype(Driver::cuEventDestroy)> event(
+      record_event(earlier), driver().cuEventDestroy);
+  check(driver().cuStreamWaitEvent(later.stream, event.get(), 0), "order two streams");
+}
+
+}  // namespace permuted

@@ -1,0 +1,52 @@
+// A context takes hundreds of megabytes of its GPU, so we work in those that the caller has made.
+#pragma once
+
+#include <optional>
+
+#include "client/cuda/driver.hpp"
+
+namespace permuted {
+
+// The device of the calling thread's context. With no context, it is the device that `memory` is
+// on, or else 0, as the CUDA runtime assumes.
+int current_device(const void* memory = nullptr);
+
+// Empty for memory that the driver does not know.
+std::optional<int> device_of(const void* memory);
+
+// Where work is queued.
+struct Queue {
+  int device = 0;
+  CUstream stream = nullptr;
+  const void* memory = nullptr;  // Something that the work uses.
+};
+
+// Makes a context of a device current for this scope, unless one already is.
+class ContextScope {
+ public:
+  // For work. It takes the context of the stream, or else of the memory. If neither has one, as
+  // with the default stream and memory from a pool, it takes the primary context.
+  explicit ContextScope(const Queue& queue);
+  // For what can do without: it takes the primary context only if that has been made already.
+  explicit ContextScope(int device);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+  [[nodiscard]] bool has_context() const { return has_context_; }
+
+ private:
+  void push(CUcontext context);
+
+  bool has_context_ = true;
+  bool has_pushed_ = false;
+};
+
+// Returns once the work that is now queued is done.
+void synchronize(const Queue& queue);
+
+// Work queued on `later` from now on waits for what is now queued on `earlier`. They may be of
+// different contexts.
+void order_streams(const Queue& earlier, const Queue& later);
+
+}  // namespace permuted

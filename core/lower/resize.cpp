@@ -1,0 +1,107 @@
+#include "core/lower/resize.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/lower/problem.hpp"
+#include "core/request/pattern.hpp"
+
+namespace permuted {
+namespace {
+
+// Keeps the order of the axes in memory, and each gap that is still wide enough.
+std::vector<Int> strides_anew(const std::vector<Int>& strides, const std::vector<Int>& before,
+                              const std::vector<Int>& after) {
+  if (strides.size() != before.size() || strides.size() != after.size()) return strides;
+  const auto step = [&](int axis) { return std::abs(std::max(strides[axis], -kMaxSpanBytes)); };
+  PerAxis<int> inner_first(strides.size());
+  std::iota(inner_first.rbegin(), inner_first.rend(), 0);
+  std::ranges::stable_sort(inner_first, {}, step);
+  std::vector<Int> grown = strides;
+  Int filled_before = 1;
+  Int filled_after = 1;
+  for (const int axis : inner_first) {
+    if (strides[axis] == 0) continue;
+    const Int size =
+        step(axis) == filled_before ? filled_after : std::max(step(axis), filled_after);
+    grown[axis] = strides[axis] < 0 ? -size : size;
+    filled_before = saturating_product(step(axis), std::max<Int>(before[axis], 1));
+    filled_after = saturating_product(size, std::max<Int>(after[axis], 1));
+  }
+  return grown;
+}
+
+// What a factor of this rank broadcasts against.
+std::vector<Int> factor_target(const Permutation& permutation, std::size_t rank) {
+  if (rank <= permutation.shape.size() || permutation.pattern.empty()) return permutation.shape;
+  const Rearrangement parts = rearrange_by_pattern(
+      permutation.padded_shape.empty() ? permutation.shape : permutation.padded_shape,
+      permutation.pattern, permutation.sizes);
+  std::vector<Int> target;
+  for (const int axis : parts.split_axes()) target.push_back(parts.extents[axis]);
+  return target;
+}
+
+void follow_factor(const Permutation& example, const OperandRow& row, Growth growth,
+                   Permutation& member) {
+  const Operand& given = example.*row.factor;
+  if (given.shape.empty()) return;
+  const std::vector<Int> before = factor_target(example, given.shape.size());
+  const std::vector<Int> after = factor_target(member, given.shape.size());
+  if (given.shape.size() > before.size()) return;
+  Operand& factor = member.*row.factor;
+  for (std::size_t i = 0, axis = before.size() - given.shape.size(); i < given.shape.size();
+       ++i, ++axis) {
+    // Where the example has one element, the factor may be meant to broadcast, or to grow.
+    const bool follows =
+        given.shape[i] == before[axis] && (before[axis] != 1 || growth == Growth::kAnew);
+    factor.shape[i] = follows ? after[axis] : given.shape[i];
+  }
+  factor.strides = growth == Growth::kAnew ? strides_anew(given.strides, given.shape, factor.shape)
+                                           : given.strides;
+}
+
+void follow_padding(const Permutation& example, Permutation& member) {
+  if (example.padded_shape.size() != example.shape.size()) return;
+  for (std::size_t axis = 0; axis < example.shape.size(); ++axis) {
+    const Int padded = example.padded_shape[axis];
+    member.padded_shape[axis] =
+        padded == example.shape[axis] ? member.shape[axis] : std::max(padded, member.shape[axis]);
+  }
+}
+
+// With no indices on the source, every page of it is moved.
+void follow_pages(Permutation& member) {
+  const Int rank = std::ssize(member.shape);
+  if (!member.pages || !member.pages->source_index_dtype.empty()) return;
+  if (const Int axis = member.pages->axis; axis >= -rank && axis < rank)
+    member.pages->count = member.shape[(axis + rank) % rank];
+}
+
+}  // namespace
+
+bool depends_on_growth(const Permutation& example) {
+  const auto is_tensor = [&](const OperandRow& row) {
+    return !(example.*row.factor).shape.empty();
+  };
+  return !example.source_strides.empty() || !example.destination_strides.empty() ||
+         std::ranges::any_of(kFactorRows, is_tensor);
+}
+
+void follow_shape(const Permutation& example, Growth growth, Permutation& member) {
+  follow_pages(member);
+  follow_padding(example, member);
+  for (const OperandRow& row : kFactorRows) follow_factor(example, row, growth, member);
+  if (growth == Growth::kInPlace) {
+    member.source_strides = example.source_strides;
+    member.destination_strides = example.destination_strides;
+    return;
+  }
+  member.source_strides = strides_anew(example.source_strides, example.shape, member.shape);
+  if (example.destination_strides.empty()) return;
+  member.destination_strides.clear();
+  member.destination_strides =
+      strides_anew(example.destination_strides, shape_of_result(example), shape_of_result(member));
+}
+
+}  // namespace permuted
