@@ -31,8 +31,8 @@ void compare(const std::vector<std::string>& command, const ProgramSource& sourc
   std::vector<double> totals;
   std::vector<double> compiles;
   const Nvrtc nvrtc;
-  const auto compilation = users_compilation(compile_request(source), architecture_of(0),
-                                             nvrtc.library().toolkit_headers());
+  const auto compilation =
+      users_compilation(compile_request(source), architecture_of(0), nvrtc.library());
   // The first run fills the cache, and warms NVRTC up.
   for (int run = 0; run <= kRuns; ++run) {
     const test::Finished child = test::run(

@@ -26,9 +26,12 @@ TileSide load(const Record::TileSide& record) {
 
 }  // namespace
 
-Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model) {
-  return Key(
-      hash_fields(std::array<std::string_view, 3>{"tuning", to_string(problem_class), gpu_model}));
+Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model,
+               const Strategy* forced) {
+  const std::string class_text = to_string(problem_class);
+  std::vector<std::string_view> fields{"tuning", class_text, gpu_model};
+  if (forced != nullptr) fields.push_back(forced->name());
+  return Key(hash_fields(fields));
 }
 
 Record make_tuning_record(const ProblemClass& problem_class, const std::string& gpu_model,

@@ -8,8 +8,9 @@
 namespace permuted {
 
 // The key under which a record is stored. It depends on the Class's text, so a change to that text
-// orphans the stored records.
-Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model);
+// orphans the stored records. The winner among one `forced` strategy has a key of its own.
+Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model,
+               const Strategy* forced = nullptr);
 
 // The record is stamped with the current time.
 internal::TuningRecord make_tuning_record(const ProblemClass& problem_class,

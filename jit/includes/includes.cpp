@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <deque>
 #include <filesystem>
 #include <set>
 
 #include "core/base/error.hpp"
 #include "core/base/integers.hpp"
 #include "core/base/text.hpp"
+#include "jit/includes/directives.hpp"
 #include "posix/posix.hpp"
 
 namespace permuted {
@@ -18,95 +20,117 @@ namespace fs = std::filesystem;
 
 constexpr Int kMaxFileBytes = 16 * kMiB;
 
-struct Include {
-  std::string name;
-  bool is_quoted;
-};
-
-std::vector<Include> includes_in(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t";
-  constexpr std::string_view kWord = "include";
-  std::vector<Include> found;
-  for (std::size_t at = text.find(kWord); at != std::string_view::npos;
-       at = text.find(kWord, at + 1)) {
-    const std::size_t hash =
-        at == 0 ? std::string_view::npos : text.find_last_not_of(kBlanks, at - 1);
-    const std::size_t open = text.find_first_not_of(kBlanks, at + kWord.size());
-    if (hash == std::string_view::npos || text[hash] != '#' || open == std::string_view::npos)
-      continue;
-    const std::size_t close = text.find_first_of("\">\n", open + 1);
-    if ((text[open] != '"' && text[open] != '<') || close == std::string_view::npos ||
-        text[close] == '\n')
-      continue;
-    found.push_back({std::string(text.substr(open + 1, close - open - 1)), text[open] == '"'});
-  }
-  return found;
-}
-
 class Gatherer {
  public:
-  Gatherer(const std::vector<std::string>& folders, Headers& headers)
-      : folders_(folders), headers_(headers) {}
+  Gatherer(const SearchPath& search, Headers& headers) : search_(search), headers_(headers) {}
 
-  void gather(std::string_view source, const fs::path& folder) {
-    pending_.push_back({source, folder});
-    for (const auto& [name, text] : headers_) pending_.push_back({text, {}});
-    while (!pending_.empty()) {
-      const File file = pending_.back();
-      pending_.pop_back();
-      for (const Include& include : includes_in(file.text)) follow(include, file.folder);
+  void gather(std::string& source) {
+    files_.push_back({&source, search_.own_folder});
+    for (auto& [name, text] : headers_) files_.push_back({&text, {}});
+    for (const auto& [name, value] : search_.defines)
+      macros_.read_definitions(fmt::format("#define {} {}", name, value));
+    for (std::size_t scanned = 0; scanned < files_.size();) {
+      while (scanned < files_.size()) scan(files_[scanned++]);
+      follow_computed();
     }
   }
 
  private:
   struct File {
-    std::string_view text;
+    std::string* text;
     fs::path folder;  // Empty if it is not on disk.
   };
 
-  [[nodiscard]] fs::path find(const Include& include, const fs::path& beside) const {
+  void scan(const File& file) {
+    bytes_ += std::ssize(*file.text);
+    if (bytes_ > kMaxSourceBytes)
+      fail(Code::kResourceExhausted, "source: with its headers it is over the limit of {} MiB",
+           kMaxSourceBytes / kMiB);
+    const Includes includes = includes_in(*file.text);
+    for (const std::string& text : includes.computed) computed_.emplace(text, file.folder);
+    std::string rewritten;
+    std::size_t copied = 0;
+    for (const HeaderName& header : includes.named) {
+      const std::string name = follow(header, file.folder);
+      if (name == header.name || header.position < copied) continue;
+      rewritten.append(*file.text, copied, header.position - copied).append(name);
+      copied = header.position + header.name.size();
+    }
+    if (copied > 0) *file.text = rewritten.append(*file.text, copied);
+  }
+
+  // Any file may define the macros, so this is done again whenever there are new files.
+  void follow_computed() {
+    if (computed_.empty()) return;
+    for (; files_with_macros_read_ < files_.size(); ++files_with_macros_read_)
+      macros_.read_definitions(*files_[files_with_macros_read_].text);
+    for (const auto& [text, folder] : computed_) {
+      for (const HeaderName& header : macros_.headers_named_by(text)) {
+        if (follow(header, folder) == header.name) continue;
+        reject(
+            "headers: {} means two files, and a macro includes one; use a longer path for either",
+            in_quotes(header.name));
+      }
+    }
+  }
+
+  [[nodiscard]] fs::path find(const HeaderName& header, const fs::path& beside) const {
     std::error_code ignored;
-    if (include.is_quoted && !beside.empty() && fs::is_regular_file(beside / include.name, ignored))
-      return beside / include.name;
-    for (const std::string& folder : folders_) {
-      if (fs::path path = fs::path(folder) / include.name; fs::is_regular_file(path, ignored))
+    if (header.is_quoted && !beside.empty() && fs::is_regular_file(beside / header.name, ignored))
+      return beside / header.name;
+    for (const std::string& folder : search_.folders) {
+      if (fs::path path = fs::path(folder) / header.name; fs::is_regular_file(path, ignored))
         return path;
     }
     return {};
   }
 
-  // NVRTC knows a header only by the name in its #include, so one name may stand for only one
-  // text. Identical files of that name in two folders are both followed, since what they include
-  // may differ.
-  void follow(const Include& include, const fs::path& beside) {
-    const auto earlier = paths_.find(include.name);
-    const bool is_given = earlier == paths_.end() && headers_.contains(include.name);
-    if (is_given || include.name.starts_with('/') || include.name.starts_with("permuted/")) return;
-    const fs::path path = find(include, beside).lexically_normal();
-    if (path.empty() || !followed_.emplace(include.name, path).second) return;
-    const std::string text = read_source_file(path);
-    if (earlier != paths_.end() && text != headers_[include.name]) {
-      reject("headers: {} means both {} and {}; include one of them by a longer path",
-             in_quotes(include.name), in_quotes(earlier->second.string()),
-             in_quotes(path.string()));
+  // Returns the name by which the #include reaches its file.
+  std::string follow(const HeaderName& header, const fs::path& beside) {
+    const std::string& name = header.name;
+    const bool is_given = headers_.contains(name) && !file_by_name_.contains(name);
+    if (is_given || name.starts_with('/') || name.starts_with("permuted/")) return name;
+    if (const auto found = search_.built_in.find(name); found != search_.built_in.end()) {
+      files_.push_back({&headers_.insert(*found).first->second, {}});
+      return name;
     }
-    paths_.try_emplace(include.name, path);
-    pending_.push_back({headers_.try_emplace(include.name, text).first->second,
-                        path.has_parent_path() ? path.parent_path() : "."});
+    const fs::path path = find(header, beside);
+    if (path.empty()) return name;
+    const fs::path file = fs::canonical(path);
+    for (int number = 1;; ++number) {
+      const std::string free = number == 1 ? name : fmt::format("{}.{}", name, number);
+      if (const auto taken = file_by_name_.find(free);
+          taken != file_by_name_.end() && taken->second == file)
+        return free;
+      if (headers_.contains(free)) continue;
+      add(free, file, path.has_parent_path() ? path.parent_path() : ".");
+      return free;
+    }
   }
 
-  const std::vector<std::string>& folders_;
+  void add(const std::string& name, const fs::path& file, const fs::path& folder) {
+    file_by_name_[name] = file;
+    const auto [first, is_new] = first_name_by_file_.try_emplace(file, name);
+    std::string& text = headers_[name];
+    text = is_new ? read_source_file(file) : fmt::format("#include <{}>\n", first->second);
+    if (is_new) files_.push_back({&text, folder});
+  }
+
+  const SearchPath& search_;
   Headers& headers_;
-  std::map<std::string, fs::path> paths_;
-  std::set<std::pair<std::string, fs::path>> followed_;
-  std::vector<File> pending_;
+  std::deque<File> files_;
+  std::map<std::string, fs::path> file_by_name_;
+  std::map<fs::path, std::string> first_name_by_file_;
+  std::set<std::pair<std::string, fs::path>> computed_;  // Each with the folder of its file.
+  Macros macros_;
+  std::size_t files_with_macros_read_ = 0;
+  Int bytes_ = 0;
 };
 
 }  // namespace
 
-void gather_headers(std::string_view source, const std::string& own_folder,
-                    const std::vector<std::string>& folders, Headers& headers) {
-  Gatherer(folders, headers).gather(source, own_folder);
+void gather_headers(std::string& source, const SearchPath& search, Headers& headers) {
+  Gatherer(search, headers).gather(source);
 }
 
 std::string read_source_file(const std::string& path) {

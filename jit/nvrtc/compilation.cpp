@@ -7,37 +7,52 @@
 #include "core/base/error.hpp"
 #include "core/base/integers.hpp"
 #include "core/base/text.hpp"
-#include "jit/includes/includes.hpp"
+#include "jit/nvrtc/standard_headers.hpp"
 
 namespace permuted {
 namespace {
 
-constexpr std::size_t kMaxSourceBytes = 2 * kMiB;
 constexpr std::size_t kMaxLineBytes = 4 * kKiB;
+constexpr const char* kDefaultToDevice = "--device-as-default-execution-space";
 constexpr std::string_view kPublicFolder = "permuted/";
 
 // None of these reads or writes a file, or makes anything but a cubin.
-constexpr std::array<std::string_view, 16> kAllowedOptions{"--std=c\\+\\+(17|20)",
-                                                           "--use_fast_math",
-                                                           "--fmad=(true|false)",
-                                                           "--ftz=(true|false)",
-                                                           "--prec-div=(true|false)",
-                                                           "--prec-sqrt=(true|false)",
-                                                           "--maxrregcount=[0-9]+",
-                                                           "--generate-line-info",
-                                                           "--lineinfo",
-                                                           "--device-debug",
-                                                           "--G",
-                                                           "--restrict",
-                                                           "--extra-device-vectorization",
-                                                           "--device-int128",
-                                                           "--disable-warnings",
-                                                           "--diag-suppress=[0-9,]+"};
+constexpr std::array<std::string_view, 16> kAllowedOptions{
+    "--std=c\\+\\+(17|20)",
+    "--use_fast_math",
+    "--fmad=(true|false)",
+    "--ftz=(true|false)",
+    "--prec-div=(true|false)",
+    "--prec-sqrt=(true|false)",
+    "--maxrregcount=[0-9]+",
+    "--generate-line-info",
+    "--device-debug",
+    "--restrict",
+    "--extra-device-vectorization",
+    "--device-int128",
+    "--disable-warnings",
+    kDefaultToDevice,
+    "--ptxas-options=(-v|--verbose|-O[0-3]|--?warn-(on-)?spills|-dlcm=c[agsv])",
+    "--diag-suppress=[0-9,]+"};
 
-// NVRTC takes most with one dash or two.
+// NVRTC takes most options with one dash or two, and has short names for some.
+std::string long_form(const std::string& option) {
+  static const std::map<std::string, std::string> kShortNames{
+      {"--G", "--device-debug"},
+      {"--lineinfo", "--generate-line-info"},
+      {"--w", "--disable-warnings"},
+      {"--default-device", kDefaultToDevice}};
+  constexpr std::string_view kToAssembler = "--Xptxas";
+  std::string spelled = option.starts_with("--") ? option : "-" + option;
+  if (spelled.starts_with(kToAssembler) && spelled.size() > kToAssembler.size())
+    return "--ptxas-options=" + spelled.substr(kToAssembler.size() + 1);
+  const auto found = kShortNames.find(spelled);
+  return found == kShortNames.end() ? spelled : found->second;
+}
+
 std::string checked_option(const std::string& option) {
   static const std::regex kAllowed(fmt::to_string(fmt::join(kAllowedOptions, "|")));
-  const std::string spelled = option.starts_with("--") ? option : "-" + option;
+  const std::string spelled = long_form(option);
   if (option.size() > 64 || !std::regex_match(spelled, kAllowed)) {
     std::string allowed = fmt::to_string(fmt::join(kAllowedOptions, " "));
     std::erase(allowed, '\\');
@@ -46,9 +61,7 @@ std::string checked_option(const std::string& option) {
         "options are {}",
         in_quotes(option), allowed);
   }
-  return spelled == "--G"          ? "--device-debug"
-         : spelled == "--lineinfo" ? "--generate-line-info"
-                                   : spelled;
+  return spelled;
 }
 
 // NVRTC takes C strings, so it would silently drop what follows a zero.
@@ -65,16 +78,13 @@ const std::string& checked_line(std::string_view field, const std::string& text)
 
 Headers checked_headers(const v1::CompileRequest& request) {
   Headers headers(request.headers().begin(), request.headers().end());
-  std::size_t bytes = checked_text("source", request.source()).size();
+  checked_text("source", request.source());
   for (const auto& [name, text] : headers) {
     if (checked_line("headers", name).empty() || name.starts_with(kPublicFolder))
       reject("headers: the name {} may not be empty, or start with {}", in_quotes(name),
              kPublicFolder);
-    bytes += checked_text("headers", text).size();
+    checked_text("headers", text);
   }
-  if (bytes > kMaxSourceBytes)
-    fail(Code::kResourceExhausted,
-         "source: with its headers it has {} bytes, over the limit of 2 MiB", bytes);
   return headers;
 }
 
@@ -89,7 +99,7 @@ internal::Compilation generated_compilation(std::string source, std::string arch
 }
 
 internal::Compilation users_compilation(const v1::CompileRequest& request, const std::string& arch,
-                                        const std::string& toolkit_headers) {
+                                        const internal::CompilerLibrary& nvrtc) {
   if (request.source().empty()) reject("source: it is empty");
   internal::Compilation compilation = generated_compilation(request.source(), arch);
   compilation.set_is_users(true);
@@ -98,8 +108,13 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
   compilation.set_label(compilation.file_name());
   for (const std::string& name : request.name_expressions())
     compilation.add_name_expressions(checked_line("name_expressions", name));
-  for (const std::string& option : request.options())
-    compilation.add_options(checked_option(option));
+  for (int i = 0; i < request.options_size(); ++i) {
+    std::string option = request.options(i);
+    if (option == "-Xptxas" && i + 1 < request.options_size()) option += "=" + request.options(++i);
+    // We always give this one, and NVRTC warns of a repeat.
+    if (const std::string checked = checked_option(option); checked != kDefaultToDevice)
+      compilation.add_options(checked);
+  }
   // Protobuf's maps have no order, but a key needs one.
   for (const auto& [name, value] :
        std::map<std::string, std::string>(request.defines().begin(), request.defines().end())) {
@@ -108,8 +123,11 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
         fmt::format("--define-macro={}={}", name, checked_line("defines", value)));
   }
   Headers headers = checked_headers(request);
-  if (!toolkit_headers.empty())
-    gather_headers(request.source(), "", {toolkit_headers, toolkit_headers + "/cccl"}, headers);
+  const SearchPath toolkit{
+      .folders = {nvrtc.header_folders().begin(), nvrtc.header_folders().end()},
+      .built_in = standard_headers(),
+      .defines = {request.defines().begin(), request.defines().end()}};
+  gather_headers(*compilation.mutable_source(), toolkit, headers);
   for (auto& [name, text] : headers) {
     internal::Compilation::Header& header = *compilation.add_headers();
     header.set_name(name);
@@ -119,8 +137,7 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
 }
 
 std::vector<std::string> options_of(const internal::Compilation& compilation) {
-  std::vector<std::string> options{"--gpu-architecture=" + compilation.arch(),
-                                   "--device-as-default-execution-space"};
+  std::vector<std::string> options{"--gpu-architecture=" + compilation.arch(), kDefaultToDevice};
   const auto is_dialect = [](const std::string& option) { return option.starts_with("--std="); };
   if (std::ranges::none_of(compilation.options(), is_dialect)) options.emplace_back("--std=c++17");
   options.insert(options.end(), compilation.options().begin(), compilation.options().end());

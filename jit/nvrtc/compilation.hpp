@@ -5,15 +5,17 @@
 #include <permuted/internal/messages.pb.h>
 
 #include "jit/codegen/templates.hpp"
+#include "jit/includes/includes.hpp"
 
 namespace permuted {
 
 // For a source that the code generator made.
 internal::Compilation generated_compilation(std::string source, std::string arch);
 
-// Checks a user's request, and adds the toolkit's headers that it includes. Blocks.
+// Checks a user's request, and adds the standard and the toolkit's headers that it includes.
+// Blocks.
 internal::Compilation users_compilation(const v1::CompileRequest& request, const std::string& arch,
-                                        const std::string& toolkit_headers);
+                                        const internal::CompilerLibrary& nvrtc);
 
 std::vector<std::string> options_of(const internal::Compilation& compilation);
 

@@ -103,17 +103,32 @@ std::string build_id(const link_map& library) {
                      fs::last_write_time(library.l_name).time_since_epoch().count());
 }
 
-// The toolkit's headers lie beside the library's folder, except in NVIDIA's wheels for CUDA 12.
-std::string headers_beside(const fs::path& library) {
+// A toolkit has its headers beside the library's folder, and Debian one level higher. NVIDIA's
+// wheels for CUDA 12 each have a folder of their own.
+std::vector<std::string> header_folders_of(const fs::path& library) {
   std::error_code ignored;
   const fs::path root = fs::canonical(library, ignored).parent_path().parent_path();
-  for (const fs::path& folder : {root / "include", root.parent_path() / "cuda_runtime/include"}) {
-    if (fs::exists(folder / "cuda_fp16.h", ignored)) return folder;
+  const fs::path above = root.parent_path();
+  std::vector<std::string> folders;
+  for (const fs::path& folder :
+       {root / "include", root / "include/cccl", above / "include", above / "include/cccl",
+        above / "cuda_runtime/include", above / "cuda_cccl/include", above / "cuda_nvcc/include"}) {
+    const auto has = [&](const char* name) { return fs::exists(folder / name, ignored); };
+    if (has("cuda_fp16.h") || has("cuda/std") || has("crt/mma.h")) folders.push_back(folder);
   }
-  return "";
+  return folders;
 }
 
-// Only `permuted status` needs the list, so it is no error if the library cannot give it.
+std::string advice_for_missing_file(int major_version) {
+  return fmt::format(
+      "The compiler reads no file. Name a header by a relative path in an include directory, or "
+      "pass "
+      "its text. If it is one of CUDA's, run: pip install {}",
+      major_version == 12 ? "nvidia-cuda-runtime-cu12 nvidia-cuda-cccl-cu12 nvidia-cuda-nvcc-cu12"
+                          : "nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt");
+}
+
+// It is no error if the library cannot give the list: a compile then says what it lacks.
 std::vector<int> architectures_of(void* library) {
   const auto count_all = reinterpret_cast<decltype(&nvrtcGetNumSupportedArchs)>(
       dlsym(library, "nvrtcGetNumSupportedArchs"));
@@ -216,9 +231,9 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   library_.set_identity(fmt::format("{} {}", version_, build_id(*map)));
   library_.set_description(fmt::format("{} ({})", version_, as_utf8(map->l_name)));
   library_.set_major_version(major);
-  library_.set_toolkit_headers(headers_beside(map->l_name));
-  for (const int number : architectures_of(library))
-    library_.add_architectures(fmt::format("sm_{}", number));
+  for (const std::string& folder : header_folders_of(map->l_name))
+    library_.add_header_folders(as_utf8(folder));
+  for (const int number : architectures_of(library)) library_.add_architectures(number);
 }
 
 Nvrtc::~Nvrtc() = default;
@@ -237,9 +252,13 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   if (result == NVRTC_ERROR_COMPILATION && compilation.is_users()) {
     const bool lacks_file = log.find("open source file") != std::string::npos;
     reject("source: it does not compile for {}\n{}{}", compilation.arch(), log,
-           lacks_file ? "The compiler reads no file. Name a header by a relative path in an "
-                        "include directory, or pass its text."
-                      : "");
+           lacks_file ? advice_for_missing_file(library_.major_version()) : "");
+  }
+  if (result != NVRTC_SUCCESS && version_ == "12.0" &&
+      log.find("parameter space") != std::string::npos) {
+    fail(Code::kFailedPrecondition,
+         "list_length: a list of over 128 tensors needs NVRTC 12.1 or later, not {}",
+         library_.description());
   }
   if (result != NVRTC_SUCCESS) {
     fail(result == NVRTC_ERROR_INVALID_OPTION ? Code::kFailedPrecondition : Code::kInternal,

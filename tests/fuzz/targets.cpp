@@ -233,10 +233,11 @@ std::vector<std::string> entry_seeds() {
 std::vector<std::string> npy_seeds() {
   const std::string data(48, 'x');
   const std::string fortran = "{'shape': (2L, 3), 'fortran_order': True, 'descr': '>f8', }\n";
-  return {format_npy_header("<i2", std::array<Int, 3>{2, 3, 4}) + data,
-          format_npy_header("|V16", {}) + data.substr(32),
-          std::string("\x93NUMPY\x02\0", 8) + static_cast<char>(fortran.size()) +
-              std::string(3, '\0') + fortran + data};
+  return {
+      format_npy_header("'<i2'", std::array<Int, 3>{2, 3, 4}) + data,
+      format_npy_header("[('a', '<i2', (2,)), (('t', 'b'), [('c', '<U3')])]", {}) + data.substr(32),
+      std::string("\x93NUMPY\x02\0", 8) + static_cast<char>(fortran.size()) + std::string(3, '\0') +
+          fortran + data};
 }
 
 }  // namespace

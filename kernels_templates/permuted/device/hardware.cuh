@@ -83,15 +83,23 @@ PERMUTED_INLINE void store_global(unsigned char* address, T value) {
 
 template <bool kPrefetches>
 PERMUTED_INLINE void copy_16_async(unsigned char* shared, const unsigned char* global) {
+#if __CUDA_ARCH__ < 800
+  *reinterpret_cast<uint4*>(shared) = *reinterpret_cast<const uint4*>(global);
+#else
   const unsigned address = shared_address(shared);
   if constexpr (kPrefetches) {
     asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address), "l"(global));
   } else {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
   }
+#endif
 }
 
-PERMUTED_INLINE void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+PERMUTED_INLINE void wait_for_async_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 
 PERMUTED_INLINE void async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -126,17 +134,26 @@ PERMUTED_INLINE void mbarrier_wait(void* barrier, unsigned parity) {
 #define PERMUTED_TENSOR_OPERANDS \
   "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "l"(map), "r"(shared_address(shared))
 
+// On sm_120 a load into a cluster's memory becomes a call into the driver, which reserves gigabytes
+// for it. Compilers for earlier GPUs may not have the other form.
+#if __CUDA_ARCH__ >= 1200
+#define PERMUTED_LOAD_SPACE "shared::cta"
+#else
+#define PERMUTED_LOAD_SPACE "shared::cluster"
+#endif
+
 template <unsigned kRank>
 PERMUTED_INLINE void tensor_load(void* shared, const void* map, void* barrier, const int* at) {
 #define PERMUTED_LOAD(rank, coordinates)                                           \
   if constexpr (kRank == (rank))                                                   \
-    asm volatile("cp.async.bulk.tensor." #rank                                     \
-                 "d.shared::cluster.global.mbarrier::complete_tx::bytes"           \
+    asm volatile("cp.async.bulk.tensor." #rank "d." PERMUTED_LOAD_SPACE            \
+                 ".global.mbarrier::complete_tx::bytes"                            \
                  " [%6], [%5, " coordinates "], [%7];" ::PERMUTED_TENSOR_OPERANDS, \
                  "r"(shared_address(barrier))                                      \
                  : "memory");
   PERMUTED_FOR_EACH_RANK(PERMUTED_LOAD)
 #undef PERMUTED_LOAD
+#undef PERMUTED_LOAD_SPACE
 }
 
 template <unsigned kRank>
@@ -177,7 +194,9 @@ PERMUTED_INLINE unsigned funnel_shift_right(unsigned low, unsigned high, unsigne
 // The Machine of numbers.cuh.
 struct Math {
   static constexpr bool kHasHalves = true;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+// CUDA 12.0 has the instructions only from sm_90 on.
+#if __CUDA_ARCH__ >= 900 || \
+    (__CUDA_ARCH__ >= 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)
   static constexpr bool kHasFloat8 = true;
 #else
   static constexpr bool kHasFloat8 = false;
@@ -202,7 +221,13 @@ struct Math {
   static PERMUTED_INLINE unsigned to_half(float value) {
     unsigned short code;
     if constexpr (kIsBfloat16) {
+#if __CUDA_ARCH__ < 800
+      const unsigned bits = __float_as_uint(value);
+      const unsigned lowest_kept_bit = bits >> 16 & 1;
+      code = isnan(value) ? 0x7FFF : (bits + 0x7FFF + lowest_kept_bit) >> 16;
+#else
       asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(value));
+#endif
     } else {
       asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
     }

@@ -161,7 +161,8 @@ TEST(Architecture, TakesTheUsualSpellings) {
   for (const char* text : {"sm_90", "sm90", "90", "9.0"})
     EXPECT_EQ(parse_architecture(text).name, "sm_90");
   EXPECT_EQ(parse_architecture("sm_100f").number, 100);
-  for (const char* text : {"sm_75", "sm_80a", "sm_90f", "compute_90", "sm_90 -G", ""}) {
+  EXPECT_EQ(parse_architecture("10.7a").name, "sm_107a");
+  for (const char* text : {"sm_61", "sm_090", "sm_80a", "sm_90f", "compute_90", "sm_90 -G", ""}) {
     EXPECT_THAT([&] { parse_architecture(text); }, is_refused("arch", "sm_120"));
   }
 }

@@ -1,0 +1,39 @@
+#include "jit/nvrtc/architectures.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+
+namespace permuted {
+namespace {
+
+// The latest of its major version that NVRTC has, and that is no later than itself. Zero if none.
+int nearest_number(int number, const internal::CompilerLibrary& nvrtc) {
+  if (nvrtc.architectures().empty()) return number;
+  for (int each = number; each / 10 == number / 10; --each) {
+    if (std::ranges::count(nvrtc.architectures(), each) > 0) return each;
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::string name_to_compile_for(const Architecture& architecture,
+                                const internal::CompilerLibrary& nvrtc, bool is_real_gpu) {
+  const int nearest = nearest_number(architecture.number, nvrtc);
+  if (nearest == architecture.number) return architecture.name;
+  if (nearest != 0 && is_real_gpu) return fmt::format("sm_{}", nearest);
+  const bool is_a_slip = !is_real_gpu && !architecture.is_known;
+  fail(is_a_slip ? Code::kInvalidArgument : Code::kFailedPrecondition,
+       "arch: '{}': NVRTC {} cannot compile for it, only for sm_{}. PERMUTED_NVRTC names another",
+       architecture.name, nvrtc.description(), fmt::join(nvrtc.architectures(), ", sm_"));
+}
+
+bool can_compile_for_gpu(std::string_view arch, const internal::CompilerLibrary& nvrtc) {
+  const std::optional<Architecture> architecture = find_architecture(arch);
+  return architecture && nearest_number(architecture->number, nvrtc) != 0;
+}
+
+}  // namespace permuted
