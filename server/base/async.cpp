@@ -1,6 +1,7 @@
 #include "server/base/async.hpp"
 
 #include <boost/asio/detached.hpp>
+#include <boost/asio/post.hpp>
 
 namespace permuted {
 namespace {
@@ -14,6 +15,11 @@ Task<void> call(const std::function<void()>& work) {
 
 Task<void> run_on(asio::thread_pool& pool, const std::function<void()>& work) {
   return asio::co_spawn(pool, call(work), asio::use_awaitable);
+}
+
+void dispose(std::shared_ptr<void> garbage) {
+  static asio::thread_pool thread(1);
+  asio::post(thread, [garbage = std::move(garbage)] {});
 }
 
 void start_detached(asio::io_context& io, Task<void> task) {

@@ -43,6 +43,25 @@ Task<std::invoke_result_t<const Work&>> offload(asio::thread_pool& pool, const W
   co_return std::move(*result);
 }
 
+// Destroys it on a thread of its own.
+void dispose(std::shared_ptr<void> garbage);
+
+// To free a gigabyte takes a tenth of a second. So when this scope ends, a value that `is_large` is
+// moved away from the I/O thread.
+template <class T>
+class Disposal {
+ public:
+  Disposal(T& value, bool is_large) : value_(is_large ? &value : nullptr) {}
+  ~Disposal() {  // NOLINT(bugprone-exception-escape): only if a few bytes cannot be had
+    if (value_ != nullptr) dispose(std::make_shared<T>(std::move(*value_)));
+  }
+  Disposal(const Disposal&) = delete;
+  Disposal& operator=(const Disposal&) = delete;
+
+ private:
+  T* value_;
+};
+
 // Starts a task that nobody waits for. It must not throw.
 void start_detached(asio::io_context& io, Task<void> task);
 

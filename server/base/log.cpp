@@ -1,11 +1,16 @@
 #include "server/base/log.hpp"
 
+#include <fcntl.h>
 #include <fmt/chrono.h>
 #include <spdlog/async.h>
+#include <spdlog/sinks/null_sink.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <unistd.h>
+
+#include <csignal>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -28,6 +33,7 @@ constexpr const char* kCallLogger = "calls";
 // Set once, before any thread starts.
 bool is_json = false;
 std::shared_ptr<spdlog::logger> call_logger;
+int real_standard_error = -1;
 
 // Each field but a line's first starts with a separator.
 std::string raw_field(std::string_view name, std::string_view value) {
@@ -66,8 +72,40 @@ class LineFormatter : public spdlog::formatter {
 };
 
 spdlog::sink_ptr make_sink(const std::string& path) {
-  if (path.empty()) return std::make_shared<spdlog::sinks::stderr_sink_mt>();
-  return std::make_shared<spdlog::sinks::rotating_file_sink_mt>(path, kFileBytes, 1);
+  if (!path.empty())
+    return std::make_shared<spdlog::sinks::rotating_file_sink_mt>(path, kFileBytes, 1);
+  std::FILE* file = fdopen(real_standard_error, "w");
+  if (file == nullptr) return std::make_shared<spdlog::sinks::null_sink_mt>();
+  return std::make_shared<spdlog::sinks::stdout_sink_base<spdlog::details::console_mutex>>(file);
+}
+
+void log_each_line(int pipe_end) {
+  std::FILE* lines = fdopen(pipe_end, "r");
+  std::array<char, kMaxValueBytes> line{};
+  while (std::fgets(line.data(), line.size(), lines) != nullptr)
+    spdlog::warn("{}", std::string_view(line.data(), std::strcspn(line.data(), "\n")));
+  std::fclose(lines);
+}
+
+// The last words of a crash are still in the pipe, or in the queue.
+void pause_before_abort(int signal) {
+  const timespec moment{.tv_nsec = std::chrono::nanoseconds(200ms).count()};
+  nanosleep(&moment, nullptr);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// Libraries and workers write to standard error, and would wait for whoever reads it. So it becomes
+// a pipe that never waits, and that is read into the log.
+void capture_standard_error() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    fail(Code::kResourceExhausted, "cannot make a pipe: {}", system_message(errno));
+  fcntl(ends[1], F_SETFL, O_NONBLOCK);
+  dup2(ends[1], STDERR_FILENO);
+  close(ends[1]);
+  std::thread(log_each_line, ends[0]).detach();
+  std::signal(SIGABRT, pause_before_abort);
 }
 
 spdlog::level::level_enum level_of(const CallRecord& call) {
@@ -81,6 +119,7 @@ spdlog::level::level_enum level_of(const CallRecord& call) {
 
 void start_logging(const LogSettings& settings) {
   is_json = settings.is_json;
+  real_standard_error = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   spdlog::init_thread_pool(kQueuedLines, 1);
   const auto logger = std::make_shared<spdlog::async_logger>(
       "events", make_sink(settings.path), spdlog::thread_pool(),
@@ -92,10 +131,12 @@ void start_logging(const LogSettings& settings) {
   logger->set_error_handler([](const std::string&) {});
   call_logger = logger->clone(kCallLogger);
   spdlog::set_default_logger(logger);
+  capture_standard_error();
 }
 
 // Once the request to flush has left the queue, the lines before it are written.
 void finish_logging() {
+  dup2(real_standard_error, STDERR_FILENO);
   call_logger->flush();
   const auto deadline = std::chrono::steady_clock::now() + 1s;
   while (spdlog::thread_pool()->queue_size() > 0 && std::chrono::steady_clock::now() < deadline)

@@ -17,13 +17,13 @@ struct LogSettings {
   std::string path;            // Of a file that is kept small. Empty means standard error.
 };
 
-// Takes over spdlog's default logger.
+// Takes over spdlog's default logger, and standard error, whose lines become warnings.
 void start_logging(const LogSettings& settings);
 
 // For libraries that report through a callback.
 void log_warning(const std::string& message);
 
-// Waits a moment for the lines that are still queued.
+// Gives standard error back, and waits a moment for the lines that are still queued.
 void finish_logging();
 
 // The number of lines lost because the log's reader did not keep up.

@@ -17,6 +17,10 @@ void Reservation::raise_to(Int bytes) {
   cover(bytes);
 }
 
+void Reservation::lower_to(Int bytes) {
+  if (bytes < bytes_) traffic_.buffered_bytes -= std::exchange(bytes_, bytes) - bytes;
+}
+
 void Reservation::cover(Int bytes) {
   if (bytes > bytes_) traffic_.buffered_bytes += bytes - std::exchange(bytes_, bytes);
 }

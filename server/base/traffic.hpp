@@ -26,6 +26,8 @@ class Reservation {
   // As raise_to, but never refuses. For bytes that are already allocated, such as a finished reply.
   void cover(Int bytes);
 
+  void lower_to(Int bytes);
+
   [[nodiscard]] Int bytes() const { return bytes_; }
 
  private:

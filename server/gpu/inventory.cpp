@@ -1,10 +1,9 @@
 #include "server/gpu/inventory.hpp"
 
-#include <algorithm>
-
 #include "core/base/architecture.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "jit/nvrtc/architectures.hpp"
 #include "server/gpu/device_name.hpp"
 
 namespace permuted {
@@ -18,12 +17,9 @@ std::string mismatch_of(const v1::GetStatusResponse::Device& device,
   } catch (const Error& error) {
     return fmt::format("{} cannot be used: {}", device.name(), error.what());
   }
-  if (nvrtc == nullptr || nvrtc->architectures().empty() ||
-      std::ranges::count(nvrtc->architectures(), device.arch()) > 0)
-    return "";
-  return fmt::format(
-      "NVRTC {} cannot compile for {}, which is {}. Name a later one in PERMUTED_NVRTC",
-      nvrtc->description(), device.name(), device.arch());
+  if (nvrtc == nullptr || can_compile_for_gpu(device.arch(), *nvrtc)) return "";
+  return fmt::format("NVRTC {} cannot compile for {}, which is {}. Name another in PERMUTED_NVRTC",
+                     nvrtc->description(), device.name(), device.arch());
 }
 
 }  // namespace

@@ -2,10 +2,12 @@
 
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/wire_format_lite.h>
+#include <openssl/evp.h>
 
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/json_limits.hpp"
 #include "proto/wire/fault.hpp"
 
 namespace permuted {
@@ -53,6 +55,33 @@ void visit_long_fields(std::string_view message, const Visit& visit) {
   }
 }
 
+// Adds the values of a binary message to `count`, up to any damage. A packed list counts as a value
+// for each byte.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the schema
+void count_values(const pb::Descriptor& type, std::string_view message, Int& count) {
+  using Wire = pb::internal::WireFormatLite;
+  pb::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(message.data()),
+                                 static_cast<int>(message.size()));
+  while (const std::uint32_t tag = input.ReadTag()) {
+    check_value_count("body", ++count);
+    const int start = input.CurrentPosition();
+    const pb::FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
+    if (field == nullptr || Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
+      if (!Wire::SkipField(&input, tag)) return;
+      // An unknown group is kept as a tree of values.
+      if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP)
+        count += input.CurrentPosition() - start;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return;
+    if (field->is_packable()) count += length;
+    if (field->message_type() != nullptr)
+      count_values(*field->message_type(), message.substr(input.CurrentPosition() - length, length),
+                   count);
+  }
+}
+
 std::size_t inline_data_bytes(std::string_view request) {
   std::size_t total = 0;
   visit_long_fields(request, [&total](int number, std::string_view contents) {
@@ -88,11 +117,15 @@ std::string_view content_type_of(Encoding encoding) {
 void decode(std::string_view body, Encoding encoding, pb::Message& message) {
   const auto type = [&] { return std::string(message.GetTypeName()); };
   if (encoding == Encoding::kProto) {
+    Int values = 0;
+    count_values(*message.GetDescriptor(), body, values);
+    check_value_count("body", values);
     if (!message.ParseFromArray(body.data(), static_cast<int>(body.size())))
       reject("body: it is not a binary {}", type());
     return refuse_unknown_fields(message);
   }
   if (body.empty()) return;
+  check_json_limits("body", body);
   const auto status = pb::util::JsonStringToMessage({body.data(), body.size()}, &message);
   if (status.ok()) return;
   std::string why(status.message());
@@ -111,6 +144,30 @@ std::string encode(const pb::Message& message, Encoding encoding) {
   if (!pb::util::MessageToJsonString(message, &text).ok())
     fail(Code::kInternal, "the reply cannot be written as JSON");
   return text + "\n";
+}
+
+SplitBody encode_split(v1::ExecuteResponse& response, Encoding encoding) {
+  std::string data = std::exchange(*response.mutable_destination(), {});
+  std::string head = encode(response, encoding);
+  if (encoding == Encoding::kProto) {
+    {
+      pb::io::StringOutputStream stream(&head);
+      pb::io::CodedOutputStream output(&stream);
+      using Wire = pb::internal::WireFormatLite;
+      Wire::WriteTag(v1::ExecuteResponse::kDestinationFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED,
+                     &output);
+      output.WriteVarint64(data.size());
+    }
+    return {std::move(head), std::move(data)};
+  }
+  constexpr std::string_view kEnd = "\"}\n";
+  head.replace(head.rfind('}'), std::string::npos, R"(,"destination":")");
+  std::string text(base64_size(std::ssize(data)) + kEnd.size(), '\0');
+  const int written = EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                                      reinterpret_cast<const unsigned char*>(data.data()),
+                                      static_cast<int>(data.size()));
+  text.replace(written, kEnd.size(), kEnd);
+  return {std::move(head), std::move(text)};
 }
 
 std::string encode_error(const Error& error) { return encode(to_wire(error), Encoding::kJson); }

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <google/protobuf/message.h>
+#include <permuted/v1/kernel_service.pb.h>
 
 #include <optional>
 #include <permuted/error.hpp>
 #include <string>
 #include <string_view>
+
+#include "core/base/integers.hpp"
 
 namespace permuted {
 
@@ -23,6 +26,17 @@ void decode(std::string_view body, Encoding encoding, google::protobuf::Message&
 std::size_t structure_bytes(std::string_view body, Encoding encoding);
 
 std::string encode(const google::protobuf::Message& message, Encoding encoding);
+
+constexpr Int base64_size(Int bytes) { return ceil_div(bytes, 3) * 4; }
+
+// The two parts of one body.
+struct SplitBody {
+  std::string head;
+  std::string tail;
+};
+
+// For a large result, which it takes out of the response. Protobuf would copy it up to five times.
+SplitBody encode_split(v1::ExecuteResponse& response, Encoding encoding);
 
 // Always JSON.
 std::string encode_error(const Error& error);

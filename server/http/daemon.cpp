@@ -67,7 +67,7 @@ bool detach(DaemonSettings& settings) {
   const auto unix_socket = std::ranges::find_if(settings.addresses, &Address::is_unix);
   const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   const std::string path = unix_socket->path + ".log";
-  // Workers and crashes write there too, through standard error.
+
   const Descriptor log(
       open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (log) settings.log.path = path;
@@ -161,7 +161,12 @@ void run_daemon(DaemonSettings settings) {
   std::vector<Listener> listeners = open_listeners(settings);
   if (settings.detaches && !detach(settings)) return;
   prepare_process(settings);
-  Daemon(settings).run(listeners);
+  try {
+    Daemon(settings).run(listeners);
+  } catch (...) {
+    finish_logging();
+    throw;
+  }
 }
 
 }  // namespace permuted

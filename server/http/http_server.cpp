@@ -1,6 +1,7 @@
 // The server's only use of Beast, which is slow to compile.
 #include "server/http/http_server.hpp"
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/basic_socket_acceptor.hpp>
@@ -33,6 +34,7 @@ constexpr int kMaxSurplus = 64;
 constexpr int kPatientSurplus = 16;
 constexpr auto kSurplusPatience = 1000ms;
 constexpr auto kBacklogPatience = 20ms;
+constexpr auto kWatchInterval = 50ms;
 constexpr std::size_t kMaxIdBytes = 128;
 // Beast reads no more at once than its buffer has room for.
 constexpr std::size_t kHeadReadBytes = 2 * kKiB;
@@ -50,7 +52,7 @@ std::string head_of(const Reply& reply, std::string_view id, bool keeps_alive) {
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nX-Request-Id: {}\r\n{}"
       "Connection: {}\r\n\r\n",
       reply.status, as_view(http::obsolete_reason(http::int_to_status(reply.status))),
-      reply.content_type, reply.body.size(), id, reply.extra_header,
+      reply.content_type, reply.body_bytes(), id, reply.extra_header,
       keeps_alive ? "keep-alive" : "close");
 }
 
@@ -72,7 +74,7 @@ class HttpServer::Session {
   Session(HttpServer& server, Socket socket, bool is_unix, bool is_surplus, int& count)
       : server_(server),
         socket_(std::move(socket)),
-        watchdog_(server.io_, [this] { give_up(); }),
+        watchdog_(server.io_, [this] { watched_ ? watch_caller() : give_up(); }),
         in_listener_(count),
         in_traffic_(server.traffic_.connections),
         is_unix_(is_unix),
@@ -132,14 +134,19 @@ class HttpServer::Session {
       co_return co_await send(request, std::move(*reply), parser.is_done() && parser.keep_alive());
     const Router::Call& call = std::get<Router::Call>(verdict);
     const Counted counted(server_.calls_);
+    const Disposal disposal(parser.get().body(),
+                            parser.chunked() || parser.content_length().value_or(0) > kMiB);
     std::optional<Reply> refusal;
     if (!parser.is_done()) refusal = co_await read_body(parser, call);
     if (refusal) co_return co_await send(request, std::move(*refusal), false);
 
-    watchdog_.rest();
+    watched_ = call.caller.has_left;
+    watched_ ? watchdog_.allow(kWatchInterval) : watchdog_.rest();
     Task<Reply> answering = server_.router_.answer(call, std::move(parser.get().body()));
     Reply reply = co_await std::move(answering);
-    call.caller.buffers->cover(std::ssize(reply.body));
+    // Past its timeout, a call is answered while its work still runs.
+    if (watched_) *std::exchange(watched_, nullptr) = true;
+    call.caller.buffers->cover(reply.body_bytes());
     server_.last_call_ = Clock::now();
     co_return co_await send(request, std::move(reply), parser.keep_alive());
   }
@@ -181,7 +188,11 @@ class HttpServer::Session {
         buffer_.reserve(parser.chunked() ? kBodyReadBytes : std::min(stated, kBodyReadBytes));
         co_await http::async_read_some(socket_, buffer_, parser,
                                        asio::redirect_error(asio::use_awaitable, error));
-        call.make_room_for(parser.get().body().size());
+        std::string& body = parser.get().body();
+        call.make_room_for(body.size());
+        // Growing by halves would copy it on this thread. Room that is not used costs no memory.
+        if (parser.chunked() && std::ssize(body) > kMiB)
+          body.reserve(std::min(call.max_body_bytes, server_.limits_.buffered_bytes));
       }
       if (error == http::error::body_limit) call.make_room_for(call.max_body_bytes + 1);
     } catch (const Error& refusal) {
@@ -207,8 +218,11 @@ class HttpServer::Session {
     }
     const bool keeps_alive = may_keep_alive && !is_surplus_ && !server_.router_.is_draining();
     const std::string head = head_of(reply, request.id, keeps_alive);
-    const std::array<asio::const_buffer, 2> buffers{asio::buffer(head), asio::buffer(reply.body)};
-    allow(transfer_time(reply.body.size()), Socket::shutdown_both);
+    const Disposal disposal(reply.body_tail, std::ssize(reply.body_tail) > kMiB);
+    const std::array<asio::const_buffer, 3> buffers{
+        asio::buffer(head) + std::exchange(head_bytes_sent_, 0), asio::buffer(reply.body),
+        asio::buffer(reply.body_tail)};
+    allow(transfer_time(reply.body_bytes()), Socket::shutdown_both);
     co_await asio::async_write(socket_, buffers, asio::use_awaitable);
     co_return keeps_alive;
   }
@@ -236,6 +250,17 @@ class HttpServer::Session {
     watchdog_.allow(time);
   }
 
+  // Over TCP, a peer that has left looks like one that has only finished sending. But it answers
+  // data with a reset, and every reply starts with the same letter.
+  void watch_caller() {
+    pollfd peer{.fd = socket_.native_handle(), .events = POLLRDHUP};
+    poll(&peer, 1, 0);
+    if ((peer.revents & (POLLHUP | POLLERR)) != 0) return watched_->store(true);
+    if (!is_unix_ && (peer.revents & POLLRDHUP) != 0 && head_bytes_sent_ == 0)
+      head_bytes_sent_ = ::send(peer.fd, "H", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1 ? 1 : 0;
+    watchdog_.allow(kWatchInterval);
+  }
+
   void give_up() {
     is_late_ = true;
     error_code ignored;
@@ -258,6 +283,8 @@ class HttpServer::Session {
   std::string peer_;
   Socket::shutdown_type when_late_ = Socket::shutdown_both;
   bool is_late_ = false;
+  std::shared_ptr<std::atomic<bool>> watched_;  // Caller::has_left of the call that is running.
+  std::size_t head_bytes_sent_ = 0;
 };
 
 HttpServer::HttpServer(asio::io_context& io, Router& router, Traffic& traffic,

@@ -8,55 +8,89 @@
 
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
+#include "jit/nvrtc/compilation.hpp"
 #include "server/http/gzip.hpp"
 
 namespace permuted {
 
+// What a request may hold beyond the limit on a body.
+enum class Payload { kNone, kTensors, kSources };
+
 struct Router::Method {
   std::string_view name;
   Task<Reply> (*run)(Service&, Call, std::string body);
-  bool carries_data;
+  Payload payload;
 };
 
 namespace {
 
 // Larger messages are encoded and decoded off the I/O thread.
 constexpr std::size_t kQuickBytes = 64 * kKiB;
+// A larger body is charged for the copies that decoding makes of it. Smaller ones need not be,
+// since only a few are decoded at once.
+constexpr Int kCopiedBodyBytes = kMiB;
+// As measured at their peak. JSON is turned into the binary form before it is parsed, and a source
+// is copied on its way to a worker.
+constexpr Int kBinaryCopies = 2;
+constexpr Int kJsonCopies = 5;
+constexpr Int kSourceCopies = 5;
 constexpr std::string_view kPlainText = "text/plain";
 
 template <class Response>
-Reply reply_with(const Response& response, Encoding encoding) {
-  Reply reply{.content_type = content_type_of(encoding), .body = encode(response, encoding)};
+Reply reply_with(Response& response, Encoding encoding) {
+  Reply reply{.content_type = content_type_of(encoding)};
+  if constexpr (std::is_same_v<Response, v1::ExecuteResponse>) {
+    if (response.destination().size() > kQuickBytes) {
+      SplitBody parts = encode_split(response, encoding);
+      reply.body = std::move(parts.head);
+      reply.body_tail = std::move(parts.tail);
+    }
+  }
+  if (reply.body.empty()) reply.body = encode(response, encoding);
   if constexpr (requires { response.cache().empty(); }) reply.cache = response.cache();
   if constexpr (requires { response.key(); }) reply.key = response.key();
   if constexpr (requires { response.kernel(); }) reply.key = response.kernel().key();
   return reply;
 }
 
+void read_request(const Router::Call& call, std::string body, google::protobuf::Message& request) {
+  if (call.is_gzip) body = inflate_gzip(body);
+  if (call.method->payload == Payload::kTensors && std::ssize(body) > call.max_structure_bytes &&
+      std::cmp_greater(structure_bytes(body, call.encoding), call.max_structure_bytes)) {
+    fail(Code::kResourceExhausted, "body: beside its data, it is over {} bytes (--max-body)",
+         call.max_structure_bytes);
+  }
+  decode(body, call.encoding, request);
+}
+
+Task<void> read_large_request(Service& service, const Router::Call& call, std::string& body,
+                              google::protobuf::Message& request) {
+  const std::size_t plain_bytes = call.is_gzip ? inflated_size(body) : body.size();
+  call.make_room_for(plain_bytes);
+  const std::function<void()> read = [&] { read_request(call, std::move(body), request); };
+  co_await run_on(service.bulk_threads(), read);
+  if (call.method->payload == Payload::kTensors)
+    call.caller.buffers->lower_to(static_cast<Int>(plain_bytes));
+}
+
 template <class Request, class Response>
 Task<Reply> run_method(Task<Response> (Service::*method)(Request&, const Caller&), Service& service,
                        Router::Call call, std::string body) {
   Request request;
-  const std::size_t plain_bytes = call.is_gzip ? inflated_size(body) : body.size();
-  call.make_room_for(plain_bytes);
-  const bool is_large = std::max(plain_bytes, body.size()) > kQuickBytes;
-  const std::function<void()> read = [&] {
-    if (call.is_gzip) body = inflate_gzip(body);
-    if (std::ssize(body) > call.max_structure_bytes &&
-        std::cmp_greater(structure_bytes(body, call.encoding), call.max_structure_bytes)) {
-      fail(Code::kResourceExhausted, "body: beside its data, it is over {} bytes (--max-body)",
-           call.max_structure_bytes);
-    }
-    decode(std::exchange(body, {}), call.encoding, request);
-  };
+  const bool is_large =
+      std::max<Int>(call.is_gzip ? inflated_size(body) : 0, std::ssize(body)) > Int{kQuickBytes};
+  const Disposal disposal(request, is_large);
   if (is_large) {
-    co_await run_on(service.bulk_threads(), read);
+    co_await read_large_request(service, call, body, request);
   } else {
-    read();
+    call.make_room_for(call.is_gzip ? inflated_size(body) : body.size());
+    read_request(call, std::move(body), request);
   }
-  const Response response = co_await (service.*method)(request, call.caller);
+  Response response = co_await (service.*method)(request, call.caller);
   const auto write = [&] { return reply_with(response, call.encoding); };
-  if (!call.method->carries_data || response.ByteSizeLong() <= kQuickBytes) co_return write();
+  // A generated kernel is small, and a hit must not wait behind large tensors.
+  const bool is_kernel = std::is_same_v<Response, v1::GetKernelResponse>;
+  if (is_kernel || response.ByteSizeLong() <= kQuickBytes) co_return write();
   co_return co_await offload(service.bulk_threads(), write);
 }
 
@@ -66,15 +100,15 @@ Task<Reply> run(Service& service, Router::Call call, std::string body) {
 }
 
 constexpr std::array<Router::Method, 9> kMethods{{
-    {"GetKernel", run<&Service::get_kernel>, false},
-    {"LookupKernel", run<&Service::lookup_kernel>, false},
-    {"Execute", run<&Service::execute>, true},
-    {"Explain", run<&Service::explain>, false},
-    {"Tune", run<&Service::tune>, false},
-    {"PlanTensorMap", run<&Service::plan_tensor_map>, false},
-    {"Compile", run<&Service::compile>, false},
-    {"GetStatus", run<&Service::get_status>, false},
-    {"Stop", run<&Service::stop>, false},
+    {"GetKernel", run<&Service::get_kernel>, Payload::kNone},
+    {"LookupKernel", run<&Service::lookup_kernel>, Payload::kNone},
+    {"Execute", run<&Service::execute>, Payload::kTensors},
+    {"Explain", run<&Service::explain>, Payload::kNone},
+    {"Tune", run<&Service::tune>, Payload::kNone},
+    {"PlanTensorMap", run<&Service::plan_tensor_map>, Payload::kNone},
+    {"Compile", run<&Service::compile>, Payload::kSources},
+    {"GetStatus", run<&Service::get_status>, Payload::kNone},
+    {"Stop", run<&Service::stop>, Payload::kNone},
 }};
 
 // Null if there is none.
@@ -98,6 +132,13 @@ Reply with_header(Reply reply, std::string_view line) {
 bool is_same_secret(std::string_view a, std::string_view b) {
   return CRYPTO_memcmp(hash_fields({&a, 1}).data(), hash_fields({&b, 1}).data(), sizeof(Digest)) ==
          0;
+}
+
+Int data_limit(Payload payload, bool is_json, bool is_owner, const TrafficLimits& limits) {
+  if (payload == Payload::kTensors)
+    return is_json ? base64_size(limits.inline_bytes) : limits.inline_bytes;
+  return payload == Payload::kSources && is_owner ? std::min(limits.inline_bytes, kMaxSourceBytes)
+                                                  : 0;
 }
 
 std::optional<std::chrono::milliseconds> parse_timeout(std::string_view text) {
@@ -126,9 +167,12 @@ void Router::Call::make_room_for(std::uint64_t body_bytes) const {
     fail(Code::kResourceExhausted, "body: it is over this method's limit of {} bytes ({})",
          max_body_bytes, body_flags);
   }
-  // Protobuf turns JSON into its binary form before it parses it.
-  const Int copies = method->carries_data && encoding == Encoding::kJson ? 2 : 1;
-  caller.buffers->raise_to(copies * static_cast<Int>(body_bytes));
+  const auto bytes = static_cast<Int>(body_bytes);
+  const Int copies = bytes <= kCopiedBodyBytes              ? 1
+                     : method->payload == Payload::kSources ? kSourceCopies
+                     : encoding == Encoding::kJson          ? kJsonCopies
+                                                            : kBinaryCopies;
+  caller.buffers->raise_to(copies * bytes);
 }
 
 Router::Router(Service& service, Traffic& traffic, const DaemonSettings& settings)
@@ -203,17 +247,18 @@ Router::Verdict Router::route(const RequestHead& head) const {
     return with_header(error_reply({Code::kUnavailable, "the daemon is stopping"}),
                        "Retry-After: 1\r\n");
   }
-  // Base64 takes four bytes for three.
-  const Int data_bytes =
-      *encoding == Encoding::kJson ? ceil_div(limits.inline_bytes, 3) * 4 : limits.inline_bytes;
-  return Call{method,
-              *encoding,
-              is_gzip,
-              {is_owner, std::make_shared<Reservation>(traffic_, limits.buffered_bytes)},
-              parse_timeout(head.timeout_ms),
-              limits.body_bytes,
-              limits.body_bytes + (method->carries_data ? data_bytes : 0),
-              method->carries_data ? "--max-body and --max-inline" : "--max-body"};
+  const bool is_json = *encoding == Encoding::kJson;
+  const Int data_bytes = data_limit(method->payload, is_json, is_owner, limits);
+  return Call{
+      method,
+      *encoding,
+      is_gzip,
+      {is_owner, is_json, std::make_shared<Reservation>(traffic_, limits.buffered_bytes),
+       method->payload == Payload::kTensors ? std::make_shared<std::atomic<bool>>() : nullptr},
+      parse_timeout(head.timeout_ms),
+      limits.body_bytes,
+      limits.body_bytes + data_bytes,
+      data_bytes > 0 ? "--max-body and --max-inline" : "--max-body"};
 }
 
 // Throws unless the caller may be here. Returns whether it is the owner.

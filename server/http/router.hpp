@@ -29,6 +29,7 @@ struct Reply {
   unsigned status = 200;
   std::string_view content_type;
   std::string body;
+  std::string body_tail;  // A large result follows the rest of the body, and is not copied into it.
   std::string_view extra_header;  // A whole line, with its end.
 
   // For the log and the metrics, which leave pages out.
@@ -36,6 +37,8 @@ struct Reply {
   std::optional<Error> error;
   std::string cache;
   std::string key;
+
+  [[nodiscard]] Int body_bytes() const { return std::ssize(body) + std::ssize(body_tail); }
 };
 
 // The status is the code's own, unless one is given.

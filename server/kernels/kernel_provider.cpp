@@ -99,15 +99,14 @@ void KernelProvider::remember(const std::string& memo_key, const Target& target,
 
 Task<ChosenPlan> KernelProvider::choose(const ProblemClass& problem_class, const Target& target) {
   std::optional<Choice> winner;
-  if (!target.gpu_model.empty()) winner = co_await tuning_.find(problem_class, target.gpu_model);
+  if (!target.gpu_model.empty()) winner = co_await tuning_.find(problem_class, target);
   const auto plan = [&] { return choose_tuned_plan(problem_class, target, winner); };
   co_return co_await offload(threads_, plan);
 }
 
-Task<bool> KernelProvider::store_winner(const Plan& plan, const std::string& gpu_model,
-                                        double share) {
+Task<bool> KernelProvider::store_winner(const Plan& plan, const Target& target, double share) {
   const bool is_saved =
-      co_await tuning_.store(plan.recipe.problem_class, gpu_model, plan.choice, share);
+      co_await tuning_.store(plan.recipe.problem_class, target, plan.choice, share);
   ++tuning_epoch_;
   designs_.clear();
   co_return is_saved;

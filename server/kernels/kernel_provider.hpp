@@ -30,7 +30,7 @@ class KernelProvider {
   Task<ChosenPlan> choose(const ProblemClass& problem_class, const Target& target);
 
   // Returns whether a cache took the record.
-  Task<bool> store_winner(const Plan& plan, const std::string& gpu_model, double share);
+  Task<bool> store_winner(const Plan& plan, const Target& target, double share);
 
  private:
   struct Remembered {

@@ -58,7 +58,8 @@ int judge(const std::vector<Plan>& plans, v1::TuneResponse& response) {
 Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_context& io,
                                   asio::thread_pool& threads, KernelProvider& provider,
                                   Devices& devices) {
-  const Problem problem = lower(from_wire(request.problem()));
+  const auto check = [&] { return lower(from_wire(request.problem())); };
+  const Problem problem = co_await offload(threads, check);
   if (problem.elements() == 0)
     reject("shape: an empty tensor needs no kernel, so there is nothing to tune");
   const Strategy* strategy = parse_strategy(request.strategy());
@@ -82,7 +83,7 @@ Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_conte
   const int winner = judge(plans, response);
   response.set_gpu_model(device->model);
   response.set_untuned_share(response.candidates(0).share());
-  response.set_stored(co_await provider.store_winner(plans.at(winner), device->model,
+  response.set_stored(co_await provider.store_winner(plans.at(winner), target,
                                                      response.candidates(winner).share()));
   auto& candidates = *response.mutable_candidates();
   candidates.SwapElements(0, winner);

@@ -28,8 +28,16 @@ TuningStore::TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
       disk_(cache_directory, EntryKind::kTuning, kMaxBytes, log_warning) {}
 
 Task<std::optional<Choice>> TuningStore::find(const ProblemClass& problem_class,
-                                              const std::string& gpu_model) {
-  const Key key = tuning_key(problem_class, gpu_model);
+                                              const Target& target) {
+  const Key own = tuning_key(problem_class, target.gpu_model, target.strategy);
+  std::optional<Choice> winner = co_await find_by_key(own);
+  if (winner || target.strategy == nullptr) co_return winner;
+  const Key general = tuning_key(problem_class, target.gpu_model);
+  winner = co_await find_by_key(general);
+  co_return winner;
+}
+
+Task<std::optional<Choice>> TuningStore::find_by_key(const Key& key) {
   const RemoteStore::Read shared = co_await remote_.read(EntryKind::kTuning, key);
   const std::optional<std::string> local = co_await read_local(key);
   const std::optional<Record> theirs = parse(shared.payload);
@@ -44,11 +52,12 @@ Task<std::optional<Choice>> TuningStore::find(const ProblemClass& problem_class,
   co_return ours ? choice_in(*ours) : std::nullopt;
 }
 
-Task<bool> TuningStore::store(const ProblemClass& problem_class, const std::string& gpu_model,
+Task<bool> TuningStore::store(const ProblemClass& problem_class, const Target& target,
                               const Choice& choice, double share) {
-  const Key key = tuning_key(problem_class, gpu_model);
-  const std::string payload =
-      make_tuning_record(problem_class, gpu_model, choice, share).SerializeAsString();
+  const Key key = tuning_key(problem_class, target.gpu_model, target.strategy);
+  Record record = make_tuning_record(problem_class, target.gpu_model, choice, share);
+  record.set_is_forced(target.strategy != nullptr);
+  const std::string payload = record.SerializeAsString();
   const bool is_on_disk = co_await write_local(key, payload);
   const bool is_shared = co_await remote_.write(EntryKind::kTuning, key, payload);
   co_return is_on_disk || is_shared;

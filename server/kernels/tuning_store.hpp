@@ -4,6 +4,7 @@
 
 #include "jit/cache/disk_store.hpp"
 #include "jit/cache/tuning_record.hpp"
+#include "jit/kernel_design.hpp"
 #include "server/remote_cache/remote_store.hpp"
 
 namespace permuted {
@@ -15,14 +16,16 @@ class TuningStore {
   TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
               const std::filesystem::path& cache_directory);
 
-  Task<std::optional<Choice>> find(const ProblemClass& problem_class, const std::string& gpu_model);
+  // For a target that forces a strategy, the winner among that one comes first.
+  Task<std::optional<Choice>> find(const ProblemClass& problem_class, const Target& target);
 
   // Returns whether the disk or the remote cache stored the record. If not, it lasts in memory
   // until the daemon ends.
-  Task<bool> store(const ProblemClass& problem_class, const std::string& gpu_model,
-                   const Choice& choice, double share);
+  Task<bool> store(const ProblemClass& problem_class, const Target& target, const Choice& choice,
+                   double share);
 
  private:
+  Task<std::optional<Choice>> find_by_key(const Key& key);
   Task<std::optional<std::string>> read_local(const Key& key);
   Task<bool> write_local(const Key& key, const std::string& payload);
 

@@ -29,6 +29,12 @@ Task<ValkeyReply> owned_exchange(std::shared_ptr<ValkeyConnection> connection,
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
+// After a failover the address leads to another server, but only for new connections.
+bool is_from_replica(const ValkeyReply& reply) {
+  return reply.kind == ValkeyReply::Kind::kError &&
+         (reply.text.starts_with("READONLY") || reply.text.starts_with("MASTERDOWN"));
+}
+
 template <class T>
 Task<T> in_time(ValkeyConnection& connection, std::chrono::milliseconds time, const char* flag,
                 Task<T> task) {
@@ -80,7 +86,8 @@ Task<ValkeyReply> Valkey::exchange(const ValkeyCommand& command) {
     Connection kept = std::move(idle_.back());
     idle_.pop_back();
     try {
-      co_return co_await exchange_on(std::move(kept), command);
+      ValkeyReply reply = co_await exchange_on(std::move(kept), command);
+      if (!is_from_replica(reply)) co_return reply;
     } catch (const boost::system::system_error&) {
       // The server has restarted, or has dropped idle connections. Neither is a fault.
       idle_.clear();
@@ -94,7 +101,11 @@ Task<ValkeyReply> Valkey::exchange_on(Connection connection, const ValkeyCommand
   Task<ValkeyReply> task = owned_exchange(connection, command);
   ValkeyReply reply =
       co_await in_time(*connection, settings_.operation_time, "--remote-timeout", std::move(task));
-  idle_.push_back(std::move(connection));
+  if (is_from_replica(reply)) {
+    idle_.clear();
+  } else {
+    idle_.push_back(std::move(connection));
+  }
   co_return reply;
 }
 

@@ -14,7 +14,7 @@ Task<v1::CompileResponse> compile_program(const v1::CompileRequest& request,
   while (!found.compiled) {
     const Compiler::Library library = *co_await compiler.library();
     const auto prepare = [&] {
-      compilation = users_compilation(request, arch, library.toolkit_headers());
+      compilation = users_compilation(request, arch, library);
       return std::optional(kernel_key(compilation, library.identity()));
     };
     const std::optional<Key> key = co_await offload(threads, prepare);

@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "jit/explanation.hpp"
+#include "jit/nvrtc/architectures.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/lists.hpp"
 #include "proto/wire/problem.hpp"
@@ -21,12 +22,20 @@ namespace permuted {
 namespace {
 
 constexpr std::size_t kQuickThreads = 4;
+constexpr std::size_t kCheckThreads = 4;
 constexpr std::size_t kBulkThreads = 2;
+constexpr std::size_t kCpuThreads = 2;
 constexpr std::size_t kMaxModelBytes = 256;
 
 void require_owner(const Caller& caller, std::string_view what) {
   if (!caller.is_owner)
     fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
+}
+
+// JSON holds the result twice: as bytes, and as base64, which takes four bytes for three.
+void reserve_result(Int bytes, const Caller& caller) {
+  const Int text_bytes = caller.wants_json && bytes > kMiB ? ceil_div(bytes, 3) * 4 : 0;
+  caller.buffers->raise_to(caller.buffers->bytes() + bytes + text_bytes);
 }
 
 bool is_read_only(const std::filesystem::path& directory) {
@@ -67,7 +76,9 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
       cache_directory_(directory_fault_.empty() ? settings.cache_directory : ""),
       is_read_only_(is_read_only(cache_directory_)),
       quick_threads_(kQuickThreads),
+      check_threads_(kCheckThreads),
       bulk_threads_(kBulkThreads),
+      cpu_threads_(kCpuThreads),
       compiler_(io, quick_threads_, settings.compile_limits),
       remote_(io, quick_threads_, settings.remote),
       cache_(io, quick_threads_, compiler_, remote_, cache_directory_, settings.memory_cache_bytes,
@@ -103,23 +114,38 @@ Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_
   co_return target;
 }
 
+Task<Target> Service::compilable(Target target) {
+  const Compiler::Library* nvrtc = co_await compiler_.library();
+  target.architecture.name =
+      name_to_compile_for(target.architecture, *nvrtc, !target.gpu_model.empty());
+  co_return target;
+}
+
+Task<Analysis> Service::analysis_of(const v1::Problem& problem, const std::string& strategy) {
+  const auto work = [&] {
+    Problem lowered = lower(from_wire(problem));
+    return analyse(std::move(lowered), parse_strategy(strategy) != nullptr);
+  };
+  if (is_quick_to_analyse(problem)) co_return work();
+  co_return co_await offload(check_threads_, work);
+}
+
 Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
                                                 const Caller& /*caller*/) {
   if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
     fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
          request.recipe_version(), kRecipeVersion);
   }
-  const Problem problem = lower(from_wire(request.problem()));
-  const Target target =
-      co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
+  const Analysis analysis = co_await analysis_of(request.problem(), request.strategy());
+  const auto& [problem, canonical, problem_class] = analysis;
+  Target target = co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
   v1::GetKernelResponse response;
   assign(response.mutable_result_shape(), problem.result_shape);
   if (problem.elements() == 0) {
     response.set_strategy("none");
     co_return response;
   }
-  const Canonical canonical = canonicalize(problem);
-  const ProblemClass problem_class = classify(canonical, target.strategy != nullptr);
+  target = co_await compilable(std::move(target));
   const KernelProvider::Provided provided = co_await provider_.provide(problem_class, target);
   const KernelDesign& design = *provided.design;
   if (request.store()) co_await store_everywhere(provided);
@@ -163,13 +189,29 @@ Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& r
   co_return response;
 }
 
+Task<std::optional<DeviceInfo>> Service::device_for(const std::string& name) {
+  const DeviceName parsed(name);
+  std::optional<DeviceInfo> device = co_await devices_.pick(parsed);
+  if (!device || !parsed.is_auto()) co_return device;
+  const Compiler::Library* nvrtc = co_await compiler_.library();
+  if (!can_compile_for_gpu(device->arch, *nvrtc)) device.reset();
+  co_return device;
+}
+
 Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Caller& caller) {
   if (request.has_ipc()) require_owner(caller, "Execute by CUDA IPC");
-  const Problem problem = prepare_execute(request, settings_.traffic.inline_bytes);
-  if (!request.has_ipc())
-    caller.buffers->raise_to(caller.buffers->bytes() + problem.destination().span.bytes());
-  const DeviceName name(request.device());
-  const std::optional<DeviceInfo> device = co_await devices_.pick(name);
+  const auto prepare = [&] {
+    return analyse(prepare_execute(request, settings_.traffic.inline_bytes), false);
+  };
+  Analysis analysis;
+  if (is_quick_to_analyse(request.problem())) {
+    analysis = prepare();
+  } else {
+    analysis = co_await offload(check_threads_, prepare);
+  }
+  const Problem& problem = analysis.problem;
+  if (!request.has_ipc()) reserve_result(problem.destination().span.bytes(), caller);
+  const std::optional<DeviceInfo> device = co_await device_for(request.device());
   if (request.has_ipc() && !device)
     fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
 
@@ -177,29 +219,41 @@ Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Ca
   assign(response.mutable_result_shape(), problem.result_shape);
   response.set_device(device ? name_of(*device) : "cpu");
   if (!request.has_ipc()) response.set_destination_offset(-problem.destination().span.begin);
-  if (problem.elements() == 0) {
-    // With no page to move, a pool of them is still there.
-    if (!request.has_ipc() && problem.destination().span.bytes() > 0)
-      inline_pointers(problem, request.inline_data(), *response.mutable_destination());
-    co_return response;
-  }
-  if (device) {
-    co_await execute_on_gpu(problem, *device, request, response);
-  } else {
-    const std::function<void()> copy = [&] {
-      host_copy(problem,
-                inline_pointers(problem, request.inline_data(), *response.mutable_destination()));
-    };
-    co_await run_on(bulk_threads_, copy);
+  if (device && problem.elements() > 0) {
+    co_await execute_on_gpu(analysis, *device, request, response);
+  } else if (!request.has_ipc() && problem.destination().span.bytes() > 0) {
+    // Even with no page to move, a pool of them is still there.
+    co_await execute_on_cpu(problem, request, caller, response);
   }
   co_return response;
 }
 
-Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& device,
+Task<void> Service::execute_on_cpu(const Problem& problem, const v1::ExecuteRequest& request,
+                                   const Caller& caller, v1::ExecuteResponse& response) {
+  const std::chrono::milliseconds time_limit = settings_.device_limits.time;
+  const std::function<void()> copy = [&] {
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
+    const auto end_if_due = [&](Int /*bytes*/) {
+      if (caller.has_left && *caller.has_left) fail(Code::kUnavailable, "the caller has left");
+      if (std::chrono::steady_clock::now() > deadline) {
+        fail(Code::kDeadlineExceeded, "the CPU took over its limit of {} (--device-timeout)",
+             format_seconds(time_limit));
+      }
+    };
+    end_if_due(0);
+    std::string result;
+    host_copy(problem, inline_pointers(problem, request.inline_data(), result), end_if_due);
+    response.set_destination(std::move(result));
+  };
+  co_await run_on(cpu_threads_, copy);
+}
+
+Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& device,
                                    v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
-  const Target target{parse_architecture(device.arch), device.model};
-  const ProblemClass problem_class = classify(canonicalize(problem));
-  const KernelProvider::Provided provided = co_await provider_.provide(problem_class, target);
+  Target target{parse_architecture(device.arch), device.model};
+  target = co_await compilable(std::move(target));
+  const KernelProvider::Provided provided =
+      co_await provider_.provide(analysis.problem_class, target);
   internal::Job job;
   write_kernel(provided, true, *job.mutable_execute()->mutable_kernel());
   *job.mutable_execute()->mutable_request() = std::move(request);
@@ -209,7 +263,8 @@ Task<void> Service::execute_on_gpu(const Problem& problem, const DeviceInfo& dev
 }
 
 Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
-  const Problem problem = lower(from_wire(request.problem()));
+  const Analysis analysis = co_await analysis_of(request.problem(), request.strategy());
+  const Problem& problem = analysis.problem;
   const Target target =
       co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
   v1::ExplainResponse response;
@@ -220,30 +275,30 @@ Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Ca
     response.add_plan("the tensor is empty, so nothing is launched");
     co_return response;
   }
-  const Canonical canonical = canonicalize(problem);
-  const ProblemClass problem_class = classify(canonical, target.strategy != nullptr);
-  const ChosenPlan chosen = co_await provider_.choose(problem_class, target);
+  const ChosenPlan chosen = co_await provider_.choose(analysis.problem_class, target);
   const std::function<void()> describe = [&] {
-    write_explanation(canonical, chosen, target, response);
+    write_explanation(analysis.canonical, chosen, target, response);
   };
-  co_await run_on(quick_threads_, describe);
+  co_await run_on(check_threads_, describe);
   co_return response;
 }
 
 Task<v1::TuneResponse> Service::tune(v1::TuneRequest& request, const Caller& /*caller*/) {
-  return run_tuning(request, io_, quick_threads_, provider_, devices_);
+  return run_tuning(request, io_, check_threads_, provider_, devices_);
 }
 
 Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapRequest& request,
                                                          const Caller& /*caller*/) {
-  co_return answer_tensor_map(request);
+  const auto answer = [&] { return answer_tensor_map(request); };
+  co_return co_await offload(check_threads_, answer);
 }
 
 Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, const Caller& caller) {
   require_owner(caller, "Compile");
   const std::string none;
-  const Target target = co_await target_of(request.arch(), none, none, none);
-  co_return co_await compile_program(request, target.architecture.name, quick_threads_, compiler_,
+  Target target = co_await target_of(request.arch(), none, none, none);
+  target = co_await compilable(std::move(target));
+  co_return co_await compile_program(request, target.architecture.name, check_threads_, compiler_,
                                      cache_);
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <atomic>
+
 #include "server/base/traffic.hpp"
 #include "server/kernels/kernel_provider.hpp"
+#include "server/service/analysis.hpp"
 #include "server/service/settings.hpp"
 #include "server/workers/devices.hpp"
 
@@ -9,8 +12,11 @@ namespace permuted {
 
 // Who sent a request.
 struct Caller {
-  bool is_owner = false;                 // The daemon's own user, on a Unix socket.
+  bool is_owner = false;  // The daemon's own user, on a Unix socket.
+  bool wants_json = false;
   std::shared_ptr<Reservation> buffers;  // It lasts until both the work and the reply have ended.
+  // For Execute: set once nobody waits for the result. Any thread may read it.
+  std::shared_ptr<std::atomic<bool>> has_left;
 };
 
 // The methods of KernelService, knowing nothing of HTTP. For the I/O thread. It must last as long
@@ -39,8 +45,8 @@ class Service {
   Task<v1::GetStatusResponse> get_status(v1::GetStatusRequest& request, const Caller& caller);
   Task<v1::StopResponse> stop(v1::StopRequest& request, const Caller& caller);
 
-  // For work in proportion to a tensor's size. Planning and the disk have other threads, so a cache
-  // hit never waits behind it.
+  // For encoding and decoding large messages. Each kind of long work has its own threads, so that a
+  // cache hit never waits behind any, and none waits behind another.
   asio::thread_pool& bulk_threads() { return bulk_threads_; }
 
   // Even a hit needs NVRTC, whose build is part of each key.
@@ -54,8 +60,15 @@ class Service {
   // one.
   Task<Target> target_of(const std::string& arch, const std::string& gpu_model,
                          const std::string& strategy, std::string_view fallback);
+  // The same target, under a name that NVRTC knows.
+  Task<Target> compilable(Target target);
+  // Nothing means the CPU.
+  Task<std::optional<DeviceInfo>> device_for(const std::string& name);
+  Task<Analysis> analysis_of(const v1::Problem& problem, const std::string& strategy);
+  Task<void> execute_on_cpu(const Problem& problem, const v1::ExecuteRequest& request,
+                            const Caller& caller, v1::ExecuteResponse& response);
   Task<void> store_everywhere(const KernelProvider::Provided& provided);
-  Task<void> execute_on_gpu(const Problem& problem, const DeviceInfo& device,
+  Task<void> execute_on_gpu(const Analysis& analysis, const DeviceInfo& device,
                             v1::ExecuteRequest& request, v1::ExecuteResponse& response);
 
   asio::io_context& io_;
@@ -64,8 +77,10 @@ class Service {
   std::string directory_fault_;
   std::filesystem::path cache_directory_;  // Empty if it cannot be used.
   bool is_read_only_;                      // From the start, so it is meant, and no fault.
-  asio::thread_pool quick_threads_;
+  asio::thread_pool quick_threads_;        // Planning and the disk.
+  asio::thread_pool check_threads_;        // Checking requests that may take long.
   asio::thread_pool bulk_threads_;
+  asio::thread_pool cpu_threads_;  // Each Execute on the CPU starts from one, and uses all cores.
   Compiler compiler_;
   RemoteStore remote_;
   KernelCache cache_;

@@ -78,7 +78,8 @@ class WorkerPool::Worker {
   }
 
   // Throws boost::system::system_error if the worker is gone or late.
-  Task<std::string> exchange(std::string frame, Clock::duration time_limit) {
+  Task<std::string> exchange(std::string frame, Clock::duration time_limit,
+                             asio::thread_pool& background) {
     deadline_.expires_after(time_limit);
     deadline_.async_wait([socket = socket_](boost::system::error_code error) {
       if (!error) socket->shutdown(Socket::shutdown_both, error);
@@ -88,7 +89,15 @@ class WorkerPool::Worker {
                                                     asio::buffer(frame)};
     co_await asio::async_write(*socket_, buffers, asio::use_awaitable);
     co_await asio::async_read(*socket_, asio::buffer(&length, sizeof length), asio::use_awaitable);
-    frame.resize(length);
+    const std::function<void()> make_room = [&] {
+      std::string().swap(frame);
+      frame.resize(length);
+    };
+    if (std::max<std::size_t>(length, frame.size()) > kMiB) {
+      co_await run_on(background, make_room);
+    } else {
+      make_room();
+    }
     co_await asio::async_read(*socket_, asio::buffer(frame), asio::use_awaitable);
     deadline_.cancel();
     co_return frame;
@@ -134,7 +143,7 @@ Task<internal::Result> WorkerPool::run(Turn turn, internal::Job job) {
   internal::Result result;
   std::string failure;
   try {
-    frame = co_await worker->exchange(std::move(frame), settings_.limits.time);
+    frame = co_await worker->exchange(std::move(frame), settings_.limits.time, background_);
     const auto decode = [&] { return result.ParseFromString(std::exchange(frame, {})); };
     if (!co_await offload(background_, decode)) fail(Code::kInternal, "its reply is malformed");
   } catch (const std::exception& exception) {

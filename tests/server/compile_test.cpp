@@ -94,19 +94,13 @@ TEST(Compile, AHeaderOnDiskIsPartOfTheKeyOrRefused) {
   EXPECT_NO_THROW(
       compile(daemon, {.text = "#define P " + path + "#if __has_include(P)\n#error seen\n#endif"}));
 
-  test::write_file(folder + "/inner.h", "// Another file of that name.");
-  EXPECT_THAT(compiling(daemon, {.text = "#include \"inner.h\"\n" + source.text,
-                                 .include_directories = {folder}}),
-              is_refused("means both"));
+  // One name may mean two files.
+  test::write_file(folder + "/inner.h", "constexpr int kOther = 5;");
   test::write_file(folder + "/angled.h", "#include <inner.h>");
-  EXPECT_THAT(compiling(daemon, {.text = source.text + "\n#include <angled.h>",
-                                 .include_directories = {folder}}),
-              is_refused("means both"));
-  test::write_file(folder + "/outer.h", "#include \"inner.h\"");
-  test::write_file(folder + "/deep/twin.h", "#include \"outer.h\"");
-  EXPECT_THAT(compiling(daemon, {.text = "#include <outer.h>\n#include <deep/twin.h>",
-                                 .include_directories = {folder}}),
-              is_refused("'inner.h' means both"));
+  const std::string uses_both = "\nstatic_assert(kOther == 5 && kValue != 5);";
+  for (const std::string& text :
+       {"#include \"inner.h\"\n" + source.text, source.text + "\n#include <angled.h>"})
+    EXPECT_NO_THROW(compile(daemon, {.text = text + uses_both, .include_directories = {folder}}));
   EXPECT_NO_THROW(compile(daemon, {.text = "#include <inner.h>\nint x = kValue;",
                                    .directory = folder,
                                    .include_directories = {folder + "/deep"}}));
@@ -137,9 +131,9 @@ TEST(Compile, ChecksItsRequest) {
               is_refused("headers"));
   EXPECT_THAT(compiling(daemon, {.text = std::string("int x;\0?", 8)}), is_refused("zero byte"));
   EXPECT_THAT(compiling(daemon, {}), is_refused("source", "empty"));
-  EXPECT_NO_THROW(compile(daemon, {.text = std::string(2 * kMiB, ' ')}));
-  EXPECT_THAT(compiling(daemon, {.text = std::string(2 * kMiB, ' '), .headers = {{"a.h", " "}}}),
-              fails_with(Code::kResourceExhausted, "2 MiB"));
+  EXPECT_NO_THROW(compile(daemon, {.text = std::string(8 * kMiB, ' ')}));
+  EXPECT_THAT(compiling(daemon, {.text = std::string(64 * kMiB, ' '), .headers = {{"a.h", " "}}}),
+              fails_with(Code::kResourceExhausted, "64 MiB"));
 }
 
 TEST(Compile, CutsALongLog) {

@@ -49,8 +49,9 @@ bool describe(const std::string& payload, Listed& entry) {
   internal::TuningRecord record;
   if (!record.ParseFromString(payload)) return false;
   entry.target = record.gpu_model();
-  entry.description = fmt::format("{} at {:.3f} of copy speed for {}", record.strategy(),
-                                  record.share(), record.problem_class());
+  entry.description =
+      fmt::format("{}{} at {:.3f} of copy speed for {}", record.strategy(),
+                  record.is_forced() ? " (forced)" : "", record.share(), record.problem_class());
   return true;
 }
 
@@ -110,8 +111,9 @@ void remove_file(const fs::path& path) {
 void stop_private_daemon_of(const fs::path& directory) {
   const Channel channel;
   std::error_code ignored;
-  if (channel.is_private() && fs::equivalent(directory, configured_cache_directory(), ignored))
-    channel.stop();
+  if (!channel.is_private() || !fs::equivalent(directory, configured_cache_directory(), ignored))
+    return;
+  for (const Channel& daemon : channel.running_daemons()) daemon.stop();
 }
 
 }  // namespace

@@ -43,8 +43,10 @@ struct KernelOptions {
   std::string cubin_path;
   std::string source_path;
 };
-void compile_command(const CommonOptions& common, const KernelOptions& options);
-void compile_source_command(const CommonOptions& common, const KernelOptions& options);
+void compile_command(const CommonOptions& common, const KernelOptions& options,
+                     const std::vector<std::string>& architectures);
+void compile_source_command(const CommonOptions& common, const KernelOptions& options,
+                            const std::vector<std::string>& architectures);
 void explain_command(const CommonOptions& common, const KernelOptions& options);
 void tune_command(const CommonOptions& common, const KernelOptions& options);
 

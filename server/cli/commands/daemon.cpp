@@ -137,6 +137,11 @@ void print_status(const Status& status) {
   for (const std::string& problem : problems_of(status)) print_field("PROBLEM", problem);
 }
 
+// A named daemon is taken to be running, so that it is an error if it does not answer.
+std::vector<Channel> daemons_of(const Channel& channel) {
+  return channel.is_private() ? channel.running_daemons() : std::vector{channel};
+}
+
 // What a daemon would find if it started now.
 Status status_without_daemon(const Channel& channel) {
   Status status;
@@ -160,7 +165,9 @@ Status status_without_daemon(const Channel& channel) {
 }  // namespace
 
 void status_command(const CommonOptions& common) {
-  const Channel channel(common.client);
+  const Channel own(common.client);
+  const std::vector<Channel> daemons = daemons_of(own);
+  const Channel& channel = daemons.empty() ? own : daemons.front();
   const std::optional<Status> running = channel.status_if_running();
   if (!running && !channel.is_private())
     fail(Code::kUnavailable, "the daemon at {} was stopping", to_string(channel.address()));
@@ -171,10 +178,9 @@ void status_command(const CommonOptions& common) {
 }
 
 void stop_command(const CommonOptions& common) {
-  const Channel channel(common.client);
-  // A named daemon that does not answer is an error instead.
-  const bool was_running = !channel.is_private() || channel.is_listening();
-  if (was_running) {
+  const std::vector<Channel> daemons = daemons_of(Channel(common.client));
+  const bool was_running = !daemons.empty();
+  for (const Channel& channel : daemons) {
     const Progress progress("waiting for requests in flight", 0);
     channel.stop();
   }

@@ -19,6 +19,8 @@ template <class Request>
 Request request_for(const KernelOptions& options) {
   Permutation permutation = options.permutation;
   const GivenOperands operands(options.operands, permutation);
+  for (const std::string& output : {options.cubin_path, options.source_path})
+    operands.refuse_to_replace(output);
   lower(permutation);
   Request request;
   *request.mutable_problem() = to_wire(permutation);
@@ -26,12 +28,8 @@ Request request_for(const KernelOptions& options) {
   return request;
 }
 
-}  // namespace
-
-void compile_command(const CommonOptions& common, const KernelOptions& options) {
-  auto request = request_for<v1::GetKernelRequest>(options);
-  request.set_arch(options.arch);
-  request.set_include_source(!options.source_path.empty());
+void get_kernel(const CommonOptions& common, const KernelOptions& options,
+                const v1::GetKernelRequest& request) {
   const auto start = std::chrono::steady_clock::now();
   const v1::GetKernelResponse response = Channel(common.client).get_kernel(request);
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
@@ -60,6 +58,18 @@ void compile_command(const CommonOptions& common, const KernelOptions& options) 
   fmt::print("{} kernel for {}, {}, cache: {}, {:.1f} ms\nkey {}\n", response.strategy(),
              kernel.arch(), format_bytes(std::ssize(kernel.cubin())), response.cache(),
              took.count(), kernel.key());
+}
+
+}  // namespace
+
+void compile_command(const CommonOptions& common, const KernelOptions& options,
+                     const std::vector<std::string>& architectures) {
+  auto request = request_for<v1::GetKernelRequest>(options);
+  request.set_include_source(!options.source_path.empty());
+  for (const std::string& arch : architectures) {
+    request.set_arch(arch);
+    get_kernel(common, options, request);
+  }
 }
 
 void explain_command(const CommonOptions& common, const KernelOptions& options) {

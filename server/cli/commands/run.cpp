@@ -1,15 +1,17 @@
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/commands/local_gpu.hpp"
 #include "server/cli/commands/progress.hpp"
-#include "server/cli/formats/files.hpp"
-#include "server/cli/formats/npy.hpp"
+#include "server/cli/formats/npy_array.hpp"
 #include "server/cli/formats/output.hpp"
 #include "server/cli/formats/text.hpp"
 #include "server/gpu/execute_data.hpp"
@@ -27,14 +29,33 @@ struct Job {
   Pointers pointers;
 };
 
+// Their readers would fail on our bytes, or misread them.
+void check_output_name(const std::string& path) {
+  for (const char* suffix : {".safetensors", ".npz", ".pt", ".pth", ".ckpt", ".h5", ".hdf5",
+                             ".onnx", ".gguf", ".mat", ".nc", ".pkl", ".parquet", ".zarr"}) {
+    if (boost::iends_with(path, suffix))
+      reject("{}: run writes only NumPy's .npy format, not {}; name it .npy", path, suffix);
+  }
+}
+
+// Whether the elements' values matter, and not only their bytes.
+bool reads_numbers(const RunOptions& options) {
+  const auto is_given = [&](const OperandRow& row) {
+    return !options.operands.texts[row.id].empty();
+  };
+  const Permutation& order = options.order;
+  return !order.destination_dtype.empty() || order.conjugates || order.fill != 0 ||
+         std::ranges::any_of(kFactorRows, is_given);
+}
+
 // A source layout reads the file's elements as plain memory.
 Permutation permutation_for(const RunOptions& options, const NpyHeader& header) {
   const Permutation array = header.as_source();
   Permutation permutation = options.order;
   if (permutation.dtype.empty()) permutation.dtype = array.dtype;
   if (parse_dtype(permutation.dtype).bytes != header.dtype.bytes ||
-      (!options.order.dtype.empty() && header.descr.starts_with('>')))
-    reject("--dtype: {} does not fit the file's {}", permutation.dtype, in_quotes(header.descr));
+      (!options.order.dtype.empty() && header.descr[1] == '>'))
+    reject("--dtype: {} does not fit the file's {}", permutation.dtype, as_utf8(header.descr));
   if (!permutation.source_layout.empty()) return permutation;
   if (!permutation.shape.empty())
     reject("--shape: it goes only with --layout; otherwise the file says it");
@@ -43,8 +64,8 @@ Permutation permutation_for(const RunOptions& options, const NpyHeader& header) 
   return permutation;
 }
 
-void find_source(const RunOptions& options, const NpyHeader& header, std::string_view file,
-                 Job& job) {
+void find_source(const RunOptions& options, const NpyArray& input, Job& job) {
+  const NpyHeader& header = input.header();
   const Span& span = job.problem.source().span;
   const Int needed = span.bytes() / header.dtype.bytes;
   const Int held = saturating_product(header.shape);
@@ -56,7 +77,8 @@ void find_source(const RunOptions& options, const NpyHeader& header, std::string
     if (job.problem.operands[row.id].has_memory() && row.address_in(job.pointers) == nullptr)
       reject("{}: run needs its values, so give a .npy file", row.name);
   }
-  job.source = file.substr(header.data_offset, span.bytes());
+  input.check_replacement(options.output, span.bytes());
+  job.source = input.data().substr(0, span.bytes());
   job.pointers.source = job.source.data() - span.begin;
 }
 
@@ -128,7 +150,9 @@ Outcome run_here(const ClientOptions& client, const std::string& device, const J
       kernel.launch(pointers, stream);
     });
   } catch (const Error& error) {
-    if (error.code() != Code::kResourceExhausted || !name.is_auto()) throw;
+    const bool is_beyond_gpu = error.code() == Code::kResourceExhausted ||
+                               std::string_view(error.what()).starts_with("arch:");
+    if (!is_beyond_gpu || !name.is_auto()) throw;
     return run_on_cpu(job, error.what());
   }
   return {name_of(*gpu.device), "", ""};
@@ -156,16 +180,21 @@ void report(const CommonOptions& common, const RunOptions& options,
 }  // namespace
 
 void run_command(const CommonOptions& common, const RunOptions& options) {
-  const InputFile input(options.input);
-  const NpyHeader header = parse_npy(options.input, input.contents());
+  check_output_name(options.output);
+  NpyArray input(options.input);
+  if (reads_numbers(options)) input.unswap();
+  // These take the data as plain memory, which is in C order for whoever saved the array.
+  if (!options.order.source_layout.empty() || options.order.in_place) input.put_in_c_order();
+  const NpyHeader& header = input.header();
   Job job{.permutation = permutation_for(options, header)};
   const GivenOperands operands(options.operands, job.permutation);
   job.problem = lower(job.permutation);
   job.pointers = operands.pointers();
-  find_source(options, header, input.contents(), job);
+  operands.check_replacement(options.output);
+  find_source(options, input, job);
   const Int bytes = job.problem.destination().span.bytes();
   const std::string prefix =
-      format_npy_header(output_descr(header, job), as_span(output_shape(job)));
+      format_npy_header(output_descr(header, job), as_span(output_shape(job)), header.is_utf8);
   OutputFile output(options.output, std::ssize(prefix) + bytes);
   std::ranges::copy(prefix, output.contents().begin());
   find_destination(output.contents().subspan(prefix.size()), job);

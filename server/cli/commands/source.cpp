@@ -3,6 +3,7 @@
 
 #include "client/api/program.hpp"
 #include "client/transport/channel.hpp"
+#include "core/base/error.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
@@ -25,11 +26,8 @@ ProgramSource read(const SourceOptions& options) {
   return source;
 }
 
-}  // namespace
-
-void compile_source_command(const CommonOptions& common, const KernelOptions& options) {
-  v1::CompileRequest request = compile_request(read(options.source));
-  request.set_arch(options.arch);
+void compile_for_one(const CommonOptions& common, const KernelOptions& options,
+                     const v1::CompileRequest& request) {
   const v1::CompileResponse response = Channel(common.client).compile(request);
   fmt::print(stderr, "{}", response.log());
   if (!options.cubin_path.empty()) write_output(options.cubin_path, response.cubin());
@@ -47,6 +45,20 @@ void compile_source_command(const CommonOptions& common, const KernelOptions& op
   fmt::print("{} for {}, {}, cache: {}\nkey {}\n", request.file_name(), response.arch(),
              format_bytes(std::ssize(response.cubin())), response.cache(), response.key());
   for (const auto& [expression, lowered] : names) fmt::print("{} is {}\n", expression, lowered);
+}
+
+}  // namespace
+
+void compile_source_command(const CommonOptions& common, const KernelOptions& options,
+                            const std::vector<std::string>& architectures) {
+  if (std::error_code ignored;
+      std::filesystem::equivalent(options.source.path, options.cubin_path, ignored))
+    reject("--save-cubin: {} is the source", options.cubin_path);
+  v1::CompileRequest request = compile_request(read(options.source));
+  for (const std::string& arch : architectures) {
+    request.set_arch(arch);
+    compile_for_one(common, options, request);
+  }
 }
 
 }  // namespace permuted

@@ -2,7 +2,10 @@
 #include "server/cli/flags/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 
+#include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "core/lower/problem.hpp"
 #include "jit/planner/strategy.hpp"
@@ -105,9 +108,33 @@ class CommandLine {
 
   CLI::App& client_command(const std::string& name, const std::string& help,
                            const std::function<void()>& action) {
-    CLI::App& command = *app_.add_subcommand(name, help)->callback(action);
+    CLI::App& command = *app_.add_subcommand(name, help)->callback([this, action] {
+      choose_cache_directory();
+      action();
+    });
     add_common_flags(command);
+    command
+        .add_option("--cache-dir", cache_.directory,
+                    "The private daemon's (default $PERMUTED_CACHE_DIR)")
+        ->type_name("DIR");
     return command;
+  }
+
+  // The private daemon inherits the variable.
+  void choose_cache_directory() const {
+    if (cache_.directory.empty()) return;
+    if (!Channel(common_.client).is_private())
+      reject("--cache-dir: a named daemon has its own; leave out --server and PERMUTED_SERVER");
+    setenv("PERMUTED_CACHE_DIR", cache_.directory.c_str(), 1);
+  }
+
+  void compile_for_each_architecture() {
+    Strings architectures;
+    boost::split(architectures, kernel_.arch, boost::is_any_of(", "), boost::token_compress_on);
+    if (architectures.size() > 1 && !(kernel_.cubin_path + kernel_.source_path).empty())
+      reject("--arch: name only one, since its kernel is to be saved");
+    (kernel_.source.path.empty() ? compile_command : compile_source_command)(common_, kernel_,
+                                                                             architectures);
   }
 
   void add_run() {
@@ -128,13 +155,10 @@ class CommandLine {
 
   void add_kernel_commands() {
     const std::string arch_help = "Such as sm_90 (default the daemon's GPU)";
-    CLI::App& compile =
-        client_command("compile", "Get a kernel into the cache; needs no GPU", [this] {
-          (kernel_.source.path.empty() ? compile_command : compile_source_command)(common_,
-                                                                                   kernel_);
-        });
+    CLI::App& compile = client_command("compile", "Get a kernel into the cache; needs no GPU",
+                                       [this] { compile_for_each_architecture(); });
     add_problem_flags(compile, kernel_);
-    compile.add_option("--arch", kernel_.arch, arch_help);
+    compile.add_option("--arch", kernel_.arch, "Such as sm_80,sm_90 (default the daemon's GPU)");
     compile.add_option("--save-cubin", kernel_.cubin_path, "Write the cubin here")
         ->type_name("FILE");
     compile.add_option("--save-source", kernel_.source_path, "Write the generated source here")

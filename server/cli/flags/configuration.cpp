@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
+#include <cstring>
 #include <set>
 
 #include "core/base/error.hpp"
-#include "server/cli/formats/files.hpp"
+#include "server/cli/formats/settings_file.hpp"
 
 namespace permuted {
 namespace {
@@ -18,24 +18,16 @@ using Given = ServeFlags::Given;
 
 constexpr std::chrono::seconds kPrivateIdleExit{600};
 
-Given read_settings_file(const std::string& path, const std::vector<Setting>& settings) {
-  std::string text(InputFile(path).contents());
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  std::istringstream lines(text);
+Given given_in_file(const std::string& path, const std::vector<Setting>& settings) {
   Given given;
-  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(lines)) {
-    std::string name = item.fullname();
+  for (const auto& [key, values, is_section] : read_settings_file(path)) {
+    std::string name = key;
     std::ranges::replace(name, '_', '-');
-    if (std::ranges::count(settings, name, &Setting::name) == 0) {
+    if (is_section || std::ranges::count(settings, name, &Setting::name) == 0) {
       reject("{}: {} is not a setting; the keys are the flags of 'permuted serve', in no section",
-             path, in_quotes(item.parents.empty() ? item.name : item.parents[0]));
+             path, in_quotes(key));
     }
-    for (const std::string& value : item.inputs) {
-      // The reader ends a line at any '#', and so leaves the quote open.
-      if (value.starts_with('"') || value.starts_with('\''))
-        reject("{}: {}: a quote is not closed, or the value holds a '#'", path, name);
-      given[name].push_back(value);
-    }
+    std::ranges::copy(values, std::back_inserter(given[name]));
   }
   return given;
 }
@@ -75,7 +67,7 @@ void complete_remote(ServeOptions& options) {
 // `only` names one setting, or is empty for all.
 void apply_all(const std::vector<Setting>& settings, ServeFlags flags, std::string_view only = "") {
   if (flags.file.empty()) flags.file = environment("PERMUTED_CONFIG");
-  const Given file = flags.file.empty() ? Given() : read_settings_file(flags.file, settings);
+  const Given file = flags.file.empty() ? Given() : given_in_file(flags.file, settings);
   for (const Setting& setting : settings) {
     if (only.empty() || setting.name == only) apply(setting, flags, file);
   }

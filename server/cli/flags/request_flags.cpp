@@ -11,8 +11,8 @@ template <class Value>
 CLI::Option* add_field_flag(CLI::App& command, const std::string& flag, const std::string& help,
                             Value& value) {
   if constexpr (std::is_same_v<Value, bool>) {
-    const auto set = [&value, by_default = value](bool is_on) { value = is_on != by_default; };
-    return command.add_flag_function(flag, [set](std::int64_t count) { set(count > 0); }, help);
+    // A switch for what is on by default turns it off.
+    return command.add_flag(value ? "!" + flag : flag, value, help);
   } else if constexpr (std::is_same_v<Value, Integers>) {
     return add_integers(command, flag, value, help);
   } else if constexpr (std::is_same_v<Value, AxisSizes>) {

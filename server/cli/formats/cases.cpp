@@ -1,11 +1,13 @@
 #include "server/cli/formats/cases.hpp"
 
-#include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "core/base/error.hpp"
+#include "core/base/json_limits.hpp"
 #include "core/lower/problem.hpp"
 #include "core/request/fields.hpp"
+#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/text.hpp"
 
 namespace permuted {
@@ -61,9 +63,11 @@ void read_value(std::string_view key, const json& value, std::optional<Value>& o
   read_value(key, value, optional.emplace());
 }
 
-// Reads each key of a JSON object into the field of that name. `what` names the object in errors.
+// Reads each key of a JSON object into the field of that name. `what` names the object in errors,
+// and so does `prefix` before the name of a field.
 template <class Struct>
-void read_object(std::string_view what, const json& object, Struct& result) {
+void read_object(std::string_view what, const json& object, Struct& result,
+                 const std::string& prefix) {
   for (const auto& item : object.items()) {
     const std::string& key = item.key();
     const auto has_name = [&](const auto& field) {
@@ -73,16 +77,18 @@ void read_object(std::string_view what, const json& object, Struct& result) {
     if (field == fields_of(result).end()) reject("{} is not a field of {}", in_quotes(key), what);
     if (key != field->name && object.contains(field->name))
       reject("{}: '{}' is another name for it; give only one", field->name, key);
-    std::visit([&](auto member) { read_value(key, item.value(), result.*member); }, field->member);
+    std::visit([&](auto member) { read_value(prefix + key, item.value(), result.*member); },
+               field->member);
   }
 }
 
 void read_value(std::string_view key, const json& value, Operand& factor) {
-  value.is_object() ? read_object(key, value, factor) : read_value(key, value, factor.value);
+  value.is_object() ? read_object(key, value, factor, fmt::format("{}.", key))
+                    : read_value(key, value, factor.value);
 }
 
 void read_value(std::string_view key, const json& value, Pages& pages) {
-  read_object(key, object_of(key, value), pages);
+  read_object(key, object_of(key, value), pages, fmt::format("{}.", key));
 }
 
 void read_value(std::string_view key, const json& value, std::vector<ExtentRange>& ranges) {
@@ -102,8 +108,17 @@ void take_value(json& object, const char* key, Value& value) {
   object.erase(key);
 }
 
+// A field that is null counts as absent, as in the RPC's JSON.
+json without_nulls(const json& object) {
+  json result = json::object();
+  result.merge_patch(object);
+  return result;
+}
+
 Case parse_case(const std::string& line, int number) {
+  check_json_limits("a case", line);
   json object = json::parse(line, nullptr, false);
+  if (object.is_object()) object = without_nulls(object);
   if (!object.is_object())
     reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
   if (!object.contains("shape") && !object.contains("source_layout") &&
@@ -113,14 +128,13 @@ Case parse_case(const std::string& line, int number) {
   take_value(object, "suite", entry.suite);
   take_value(object, "name", entry.name);
   take_value(object, "ranges", entry.ranges);
-  read_object("a case", object, entry.permutation);
+  read_object("a case", object, entry.permutation, "");
   lower(entry.permutation);
   return entry;
 }
 
 std::vector<Case> read_file(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) reject("{}: {}", path, system_message(errno));
+  std::istringstream file(with_plain_line_ends(path, InputFile(path).contents()));
   std::vector<Case> cases;
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {

@@ -50,7 +50,11 @@ InputFile::InputFile(const std::string& path) {
   if (!file || fstat(file.get(), &status) != 0) reject("{}: {}", path, system_message(errno));
   if (S_ISREG(status.st_mode)) {
     const std::span<char> bytes = mapping_.emplace(file.get(), status.st_size, false).bytes();
-    contents_ = {bytes.data(), bytes.size()};
+    identity_ = {status.st_dev, status.st_ino};
+    skipped_bytes_ = std::clamp<Int>(lseek(file.get(), 0, SEEK_CUR), 0, status.st_size);
+    contents_ = {bytes.data() + skipped_bytes_, bytes.size() - skipped_bytes_};
+    // The elements must be aligned, as they are at the start of a mapping.
+    if (skipped_bytes_ % alignof(std::max_align_t) != 0) contents_ = buffer_ = contents_;
     return;
   }
   std::string piece(kMiB, '\0');
@@ -59,6 +63,12 @@ InputFile::InputFile(const std::string& path) {
     buffer_.append(piece, 0, count);
   }
   contents_ = buffer_;
+}
+
+bool InputFile::is_at(const std::string& path) const {
+  struct stat status {};
+  return !is_standard_output(path) && stat(path.c_str(), &status) == 0 &&
+         identity_ == std::pair(status.st_dev, status.st_ino);
 }
 
 OutputFile::OutputFile(const std::string& path, Int bytes) : path_(path) {

@@ -1,6 +1,8 @@
 // The files that commands read and write, at any size.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <span>
 
@@ -25,14 +27,20 @@ class Mapping {
   std::span<char> bytes_;
 };
 
-// A regular file is mapped; a pipe is read to its end.
+// A regular file is mapped; a pipe is read to its end. Standard input is read from where it stands.
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
 
   [[nodiscard]] std::string_view contents() const { return contents_; }
+  // Those of a file before the position of standard input.
+  [[nodiscard]] Int skipped_bytes() const { return skipped_bytes_; }
+  // Whether writing to this path would replace it.
+  [[nodiscard]] bool is_at(const std::string& path) const;
 
  private:
+  std::optional<std::pair<dev_t, ino_t>> identity_;  // Of a regular file.
+  Int skipped_bytes_ = 0;
   std::optional<Mapping> mapping_;
   std::string buffer_;
   std::string_view contents_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cctype>
 #include <set>
 
@@ -13,6 +14,43 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr Int kHeaderAlignment = 64;
+constexpr Int kMaxElementBytes = 16;
+constexpr int kMaxRecordDepth = 32;
+
+constexpr std::array<std::pair<char, std::string_view>, 5> kKinds{
+    {{'b', "bool"}, {'i', "int"}, {'u', "uint"}, {'f', "float"}, {'c', "complex"}}};
+
+DType number_type(char kind, Int bytes) {
+  const auto* known = std::ranges::find(kKinds, kind, &std::pair<char, std::string_view>::first);
+  const bool is_number = kind == 'b'   ? bytes == 1
+                         : kind == 'c' ? bytes >= 8
+                                       : bytes <= 8 && (kind != 'f' || bytes > 1);
+  if (known == kKinds.end() || !is_number) return parse_dtype(fmt::format("bits{}", 8 * bytes));
+  return parse_dtype(kind == 'b' ? "bool" : fmt::format("{}{}", known->second, 8 * bytes));
+}
+
+// A type as NumPy spells it is a byte order, a kind, a width and, for times, a unit. NumPy has no
+// kind for bfloat16 and fp8, and writes them as "V2" and "V1" or "f1".
+struct TypeCode {
+  char kind;
+  Int bytes;
+  bool is_big_endian;
+};
+
+TypeCode parse_type_code(std::string_view name, std::string_view text) {
+  constexpr Int kBytesPerCharacter = 4;
+  std::string_view code = text.substr(0, text.find('['));
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  const bool is_plain =
+      code.size() >= 2 && code.size() <= 6 && code.find_first_of("biufcVSUmM") == 0 &&
+      code.find_first_not_of("0123456789", 1) == std::string_view::npos &&
+      std::ranges::all_of(
+          text, [](unsigned char c) { return std::isgraph(c) != 0 && c != '\'' && c != '\\'; });
+  if (!is_plain)
+    reject("{}: the dtype {} is not supported: it is not plain data", name, in_quotes(text));
+  const Int bytes = parse_integer(name, code.substr(1)) * (code[0] == 'U' ? kBytesPerCharacter : 1);
+  return {code[0], bytes, text.starts_with('>') && bytes > 1};
+}
 
 // The Python dictionary that a header holds.
 class DictionaryReader {
@@ -38,21 +76,67 @@ class DictionaryReader {
  private:
   void read_value(std::string_view key, NpyHeader& header) {
     if (key == "descr") {
-      if (accept("["))
-        reject("{}: it holds a structured array; only arrays of plain numbers are supported",
-               name_);
-      header.descr = read_string();
+      read_descr(header);
     } else if (key == "fortran_order") {
       header.is_fortran_order = accept("True");
       if (!header.is_fortran_order) expect("False");
     } else if (key == "shape") {
-      expect("(");
-      std::string numbers(read_until(')'));
-      std::erase(numbers, 'L');  // Python 2 wrote it after long integers.
-      header.shape = parse_integers(fmt::format("{}: shape", name_), numbers);
+      header.shape = read_shape();
     } else {
       reject("{}: the header has the unknown key {}", name_, in_quotes(key));
     }
+  }
+
+  std::vector<Int> read_shape() {
+    expect("(");
+    std::string numbers(read_until(')'));
+    std::erase(numbers, 'L');  // Python 2 wrote it after long integers.
+    return parse_integers(fmt::format("{}: shape", name_), numbers);
+  }
+
+  void read_descr(NpyHeader& header) {
+    accept("");
+    const std::string_view start = rest_;
+    const TypeCode type = read_type(0);
+    header.descr = start.substr(0, start.size() - rest_.size());
+    if (type.bytes > kMaxElementBytes ||
+        !std::has_single_bit(static_cast<std::uint64_t>(type.bytes))) {
+      reject(
+          "{}: the dtype {} is not supported: it has {} bytes, but elements have 1, 2, 4, 8 or 16",
+          name_, in_quotes(header.descr), type.bytes);
+    }
+    const DType number = number_type(type.kind, type.bytes);
+    header.dtype = type.is_big_endian ? number_type('V', type.bytes) : number;
+    if (header.dtype.name != number.name) header.unswapped = number;
+  }
+
+  // A record is a list of (name, type) or (name, type, shape). Its padding is among them.
+  TypeCode read_type(int depth) {  // NOLINT(misc-no-recursion): up to kMaxRecordDepth
+    if (depth == kMaxRecordDepth || !accept("[")) return parse_type_code(name_, read_string());
+    Int bytes = 0;
+    while (!accept("]")) {
+      expect("(");
+      skip_field_name();
+      Int field_bytes = read_type(depth + 1).bytes;
+      if (accept(","))
+        field_bytes = saturating_product(field_bytes, saturating_product(read_shape()));
+      expect(")");
+      bytes += std::clamp<Int>(field_bytes, 0, kGiB);
+      accept(",");
+    }
+    return {'V', bytes, false};
+  }
+
+  // It may come with a title.
+  void skip_field_name() {
+    const bool has_title = accept("(");
+    read_string();
+    if (has_title) {
+      expect(",");
+      read_string();
+      expect(")");
+    }
+    expect(",");
   }
 
   bool accept(std::string_view token) {
@@ -67,8 +151,9 @@ class DictionaryReader {
   }
 
   std::string_view read_until(char closer) {
-    const std::size_t end = rest_.find(closer);
-    if (end == std::string_view::npos) refuse(in_quotes({&closer, 1}));
+    std::size_t end = 0;
+    while (end < rest_.size() && rest_[end] != closer) end += rest_[end] == '\\' ? 2 : 1;
+    if (end >= rest_.size()) refuse(in_quotes({&closer, 1}));
     const std::string_view text = rest_.substr(0, end);
     rest_.remove_prefix(end + 1);
     return text;
@@ -88,36 +173,6 @@ class DictionaryReader {
   std::string_view name_;
   std::string_view rest_;
 };
-
-constexpr std::array<std::pair<char, std::string_view>, 5> kKinds{
-    {{'b', "bool"}, {'i', "int"}, {'u', "uint"}, {'f', "float"}, {'c', "complex"}}};
-
-DType number_type(char kind, Int bytes, bool is_swapped) {
-  const auto* known = std::ranges::find(kKinds, kind, &std::pair<char, std::string_view>::first);
-  const bool is_number = kind == 'b'   ? bytes == 1
-                         : kind == 'c' ? bytes >= 8
-                                       : bytes <= 8 && (kind != 'f' || bytes > 1);
-  if (known == kKinds.end() || !is_number || is_swapped)
-    return parse_dtype(fmt::format("bits{}", 8 * bytes));
-  return parse_dtype(kind == 'b' ? "bool" : fmt::format("{}{}", known->second, 8 * bytes));
-}
-
-// A descr is a byte order, a kind, a width in bytes and, for times, a unit. NumPy has no kind for
-// bfloat16 and fp8, and writes them as "V2" and "V1" or "f1".
-DType dtype_of(std::string_view name, std::string_view descr) {
-  std::string_view code = descr.substr(0, descr.find('['));
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const bool is_plain =
-      code.size() >= 2 && std::string_view("biufcVSmM").find(code[0]) != std::string_view::npos &&
-      std::ranges::all_of(
-          descr, [](unsigned char c) { return std::isgraph(c) != 0 && c != '\'' && c != '\\'; });
-  for (const Int bytes : {1, 2, 4, 8, 16}) {
-    if (is_plain && code.substr(1) == std::to_string(bytes))
-      return number_type(code[0], bytes, descr.starts_with('>') && bytes > 1);
-  }
-  reject("{}: the dtype {} is not supported; it must be a number of 1, 2, 4, 8 or 16 bytes", name,
-         in_quotes(descr));
-}
 
 // Returns the dictionary's text.
 std::string_view split_header(std::string_view name, std::string_view file) {
@@ -156,7 +211,7 @@ Permutation NpyHeader::as_source() const {
 NpyHeader parse_npy(std::string_view name, std::string_view file) {
   const std::string_view text = split_header(name, file);
   NpyHeader header = DictionaryReader(name, text).read();
-  header.dtype = dtype_of(name, header.descr);
+  header.is_utf8 = file[kMagic.size()] == 3;
   header.data_offset = text.end() - file.begin();
   if (std::ranges::any_of(header.shape, [](Int extent) { return extent < 0; })) {
     reject("{}: the shape ({}) has a negative extent", name, fmt::join(header.shape, ", "));
@@ -178,22 +233,23 @@ std::string npy_descr(const DType& dtype) {
   const auto is_its = [&](const auto& kind) { return dtype.name.starts_with(kind.second); };
   const auto* kind = std::ranges::find_if(kKinds, is_its);
   const bool is_numpys =
-      kind != kKinds.end() && number_type(kind->first, dtype.bytes, false).name == dtype.name;
-  return fmt::format("{}{}{}", dtype.bytes == 1 ? '|' : '<', is_numpys ? kind->first : 'V',
+      kind != kKinds.end() && number_type(kind->first, dtype.bytes).name == dtype.name;
+  return fmt::format("'{}{}{}'", dtype.bytes == 1 ? '|' : '<', is_numpys ? kind->first : 'V',
                      dtype.bytes);
 }
 
-std::string format_npy_header(std::string_view descr, std::span<const Int> shape) {
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+std::string format_npy_header(std::string_view descr, std::span<const Int> shape, bool is_utf8) {
+  constexpr Int kMostInVersion1 = 0xFFFF - kHeaderAlignment;
+  std::string text = fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': ({}{}), }}",
                                  descr, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  // Even 64 axes leave the length within version 1's two bytes.
-  const Int prefix = std::ssize(kMagic) + 4;
-  text.resize(round_up(prefix + std::ssize(text) + 1, kHeaderAlignment) - prefix, ' ');
+  const char version = is_utf8 ? '\3' : std::ssize(text) > kMostInVersion1 ? '\2' : '\1';
+  const int length_bytes = version == 1 ? 2 : 4;
+  std::string prefix = std::string(kMagic) + version + '\0';
+  const Int start = std::ssize(prefix) + length_bytes;
+  text.resize(round_up(start + std::ssize(text) + 1, kHeaderAlignment) - start, ' ');
   text.back() = '\n';
-  return std::string(kMagic) +
-         std::string{1, 0, static_cast<char>(text.size() & 0xFF),
-                     static_cast<char>(text.size() >> 8)} +
-         text;
+  for (int i = 0; i < length_bytes; ++i) prefix += static_cast<char>(text.size() >> 8 * i & 0xFF);
+  return prefix + text;
 }
 
 }  // namespace permuted

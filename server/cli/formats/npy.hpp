@@ -1,6 +1,7 @@
 // The header of NumPy's .npy files, versions 1 to 3.
 #pragma once
 
+#include <optional>
 #include <permuted/permutation.hpp>
 #include <span>
 #include <string>
@@ -11,10 +12,12 @@
 namespace permuted {
 
 struct NpyHeader {
-  // As in the file, such as ">f4". Elements are moved whole, so the output keeps it, byte order
-  // too.
+  // A Python literal as in the file, such as '>f4' with its quotes, or a list of fields. Elements
+  // are moved whole, so the output keeps it.
   std::string descr;
-  DType dtype;  // Plain bits of that width, if NumPy's is not among ours or is big-endian.
+  bool is_utf8 = false;  // Version 3 has that for the names of fields. The others have Latin-1.
+  DType dtype;           // Plain bits of that width, if NumPy's is not among ours or is big-endian.
+  std::optional<DType> unswapped;  // For big-endian numbers: their type once they are swapped.
   bool is_fortran_order = false;
   std::vector<Int> shape;
   Int data_offset = 0;
@@ -26,10 +29,11 @@ struct NpyHeader {
 // Takes the whole file, and checks that all of its data is there. `name` is for errors.
 NpyHeader parse_npy(std::string_view name, std::string_view file);
 
-// A type that NumPy lacks is written as raw bytes, as ml_dtypes does.
+// With its quotes. A type that NumPy lacks is written as raw bytes, as ml_dtypes does.
 std::string npy_descr(const DType& dtype);
 
 // The header of a C-order array.
-std::string format_npy_header(std::string_view descr, std::span<const Int> shape);
+std::string format_npy_header(std::string_view descr, std::span<const Int> shape,
+                              bool is_utf8 = false);
 
 }  // namespace permuted

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "core/base/error.hpp"
-#include "server/cli/formats/npy.hpp"
 #include "server/cli/formats/text.hpp"
 
 namespace permuted {
@@ -13,6 +12,16 @@ GivenOperands::GivenOperands(const OperandFlags& flags, Permutation& permutation
   for (const OperandRow& row : kFactorRows)
     permutation.*row.factor = read(row, flags.texts[row.id]);
   permutation.pages = read_pages(flags);
+}
+
+void GivenOperands::check_replacement(const std::string& output) const {
+  for (const NpyArray& file : files_) file.check_replacement(output, std::ssize(file.data()));
+}
+
+void GivenOperands::refuse_to_replace(const std::string& output) const {
+  for (const NpyArray& file : files_) {
+    if (file.is_at(output)) reject("{}: it is an input too; name another output", output);
+  }
 }
 
 Operand GivenOperands::read(const OperandRow& row, const std::string& text) {
@@ -24,10 +33,10 @@ Operand GivenOperands::read(const OperandRow& row, const std::string& text) {
       colon != std::string::npos && !std::filesystem::exists(text, ignored))
     return {.dtype = text.substr(0, colon),
             .shape = parse_integers(row.flag, text.substr(colon + 1))};
-  const std::string_view file = files_.emplace_back(text).contents();
-  const NpyHeader header = parse_npy(text, file);
-  const Permutation array = header.as_source();
-  row.set_address(pointers_, file.data() + header.data_offset);
+  NpyArray& file = files_.emplace_back(text);
+  file.unswap();
+  const Permutation array = file.header().as_source();
+  row.set_address(pointers_, file.data().data());
   return {.dtype = array.dtype, .shape = array.shape, .strides = array.source_strides};
 }
 

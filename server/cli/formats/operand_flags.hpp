@@ -4,7 +4,7 @@
 #include <list>
 
 #include "core/lower/problem.hpp"
-#include "server/cli/formats/files.hpp"
+#include "server/cli/formats/npy_array.hpp"
 
 namespace permuted {
 
@@ -23,11 +23,16 @@ class GivenOperands {
   // Into the files, which last as long as this. Null for one that is not a file.
   [[nodiscard]] const Pointers& pointers() const { return pointers_; }
 
+  // For a command that reads their data: see NpyArray.
+  void check_replacement(const std::string& output) const;
+  // For one that reads only their headers.
+  void refuse_to_replace(const std::string& output) const;
+
  private:
   Operand read(const OperandRow& row, const std::string& text);
   std::optional<Pages> read_pages(const OperandFlags& flags);
 
-  std::list<InputFile> files_;
+  std::list<NpyArray> files_;
   Pointers pointers_;
 };
 

@@ -127,4 +127,17 @@ std::string format_bytes(Int bytes) {
   return fmt::format("{} bytes", bytes);
 }
 
+std::string with_plain_line_ends(std::string_view path, std::string_view contents) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (contents.find('\0') != std::string_view::npos)
+    reject("{}: it holds zero bytes, so it is binary or UTF-16; save it as UTF-8", path);
+  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
+  std::string text;
+  for (std::size_t at = 0; at < contents.size(); ++at) {
+    if (!contents.substr(at).starts_with("\r\n"))
+      text += contents[at] == '\r' ? '\n' : contents[at];
+  }
+  return text;
+}
+
 }  // namespace permuted

@@ -32,4 +32,8 @@ Int parse_bytes(std::string_view field, std::string_view text);
 
 std::string format_bytes(Int bytes);
 
+// A text file's contents with no byte order mark, and with a line feed at the end of each line.
+// `path` is for errors.
+std::string with_plain_line_ends(std::string_view path, std::string_view contents);
+
 }  // namespace permuted

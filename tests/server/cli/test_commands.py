@@ -148,3 +148,23 @@ def test_a_relative_nvrtc_path_reaches_the_workers(permuted):
     (permuted.folder / "mock").symlink_to(permuted.program.parent / "mock")
     permuted.env["PERMUTED_NVRTC"] = "mock/libnvrtc_old.so"
     assert permuted.json("compile", *MATRIX)["cubin_bytes"] == len("old")
+
+
+def test_compile_takes_several_architectures(permuted):
+    problem = ["--shape", "512,512", "--dtype", "f32", "--to", "bf16", "--arch", "sm_75,sm_90"]
+    lines = permuted("compile", *problem, "--json").splitlines()
+    assert [json.loads(line)["arch"] for line in lines] == ["sm_75", "sm_90"]
+    assert "only one" in permuted("compile", *problem, "--save-cubin", "k.cubin", code=2)
+
+
+def test_warm_takes_a_cache_directory_and_cases_as_tools_write_them(permuted):
+    case = {"name": None, "dtype": "i8", "shape": [8, 8], "axes": None, "scale": {"dtype": None}}
+    (permuted.folder / "cases.jsonl").write_text((json.dumps(case) + "\r") * 2)
+    permuted("warm", "cases.jsonl", "--arch", "sm_90", "--cache-dir", "image")
+    assert len(list(permuted.folder.glob("image/kernels/*/*"))) == 1
+    for line, words in [
+        ('{"shape": ' + "[" * 10**6, "nested deeper than the limit of 32"),
+        ('{"dtype": "f32", "shape": [4], "bias": {"shape": [1.5]}}', "bias.shape: '1.5'"),
+    ]:
+        (permuted.folder / "cases.jsonl").write_text(line)
+        assert words in permuted("warm", "cases.jsonl", "--arch", "sm_90", code=2)

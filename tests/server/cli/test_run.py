@@ -107,8 +107,8 @@ GOOD = saved(np.zeros((6, 10), "f4"))
         (GOOD.replace(b"(6, 10)", b"(6, -1)"), [], "negative"),
         (GOOD.replace(b"'shape'", b"'shaep'"), [], "unknown key 'shaep'"),
         (GOOD.replace(b"False", b"Maybe"), [], "malformed"),
-        (saved(np.zeros(2, "i4,f4")), [], "structured"),
-        (saved(np.array(["text"])), [], "'<U4' is not supported"),
+        (saved(np.zeros(2, "i4,f8")), [], "it has 12 bytes"),
+        (saved(np.array(["odd"])), [], "it has 12 bytes"),
         (GOOD, ["--axes", "0,0"], "axis 0 is repeated"),
         (GOOD, ["--pattern", "a (b c) -> a b c", "--size", "c=3"], "does not divide"),
         (GOOD, ["--device", "tpu"], "device: 'tpu'"),
@@ -174,3 +174,68 @@ def test_a_link_to_a_new_file_is_followed(permuted):
     (permuted.folder / "out.npy").symlink_to("target.npy")
     run(permuted, np.eye(2))
     assert np.array_equal(np.load(permuted.folder / "target.npy"), np.eye(2))
+
+
+PADDED = np.dtype({"names": ["a", "b"], "formats": ["u1", ">i4"], "offsets": [0, 4]})
+NESTED = np.dtype([(("title", 'it\'s "x"'), [("a", "<i2", (2,))]), ("\u6e29\u5ea6", "<f4")])
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("dtype", ["<U4", ">U1", "i4,f4", [("caf\xe9", "u2")], PADDED, NESTED])
+def test_text_and_records_are_moved(permuted, dtype):
+    array = random_array((3, 5), dtype)
+    result = run(permuted, array)
+    assert result.dtype == array.dtype
+    raw = f"V{array.itemsize}"
+    assert result.view(raw).tobytes() == np.load(permuted.folder / "in.npy").view(raw).T.tobytes()
+
+
+@pytest.mark.parametrize("to", ["float32", "float64"])
+def test_big_endian_numbers_are_cast_by_value(permuted, to):
+    array = np.arange(6.0).reshape(2, 3)
+    np.save(permuted.folder / "scale.npy", np.array([1, 2, 3], ">f4"))
+    assert_same_bytes(run(permuted, array.astype(">f8"), "--to", to), array.T.astype(to))
+    assert_same_bytes(run(permuted, array, "--scale", "scale.npy"), (array * [1, 2, 3]).T.copy())
+    conjugated = run(permuted, (array * 1j + 1).astype(">c8"), "--conjugate=false", "--conjugate")
+    assert np.array_equal(conjugated, 1 - array.T * 1j)
+
+
+def test_plain_memory_means_c_order_whatever_the_files(permuted):
+    array = random_array((2, 200, 7), "u1")
+    packed = np.asfortranarray(run(permuted, array, "--destination-layout", "blocked_scales"))
+    unpacked = run(permuted, packed, "--layout", "blocked_scales", "--shape", "2,200,7")
+    assert_same_bytes(unpacked, array)
+
+    square = random_array((3, 4, 4), "u1")
+    np.save(permuted.folder / "pages.npy", [1])
+    flags = ["--axes", "0,2,1", "--in-place", "--pages", "pages.npy"]
+    turned = run(permuted, np.asfortranarray(square), *flags)
+    assert_same_bytes(turned, np.stack([square[0], square[1].T, square[2]]))
+
+
+def test_a_file_is_replaced_only_if_all_of_it_was_read(permuted):
+    several = saved(np.eye(2)) * 3
+    (permuted.folder / "f.npy").write_bytes(several)
+    (permuted.folder / "link.npy").symlink_to("f.npy")
+    np.save(permuted.folder / "x.npy", np.eye(2))
+    for arguments in (
+        ["f.npy", "f.npy"],
+        ["f.npy", "link.npy"],
+        ["x.npy", "f.npy", "--scale=f.npy"],
+    ):
+        assert "320 extra bytes" in permuted("run", *arguments, code=2)
+    with (permuted.folder / "f.npy").open("rb") as file:
+        file.seek(320)
+        assert "320 extra bytes" in permuted.start("run", "-", "f.npy", stdin=file).communicate()[1]
+    assert (permuted.folder / "f.npy").read_bytes() == several
+    permuted("run", "f.npy", "first.npy")
+    permuted("run", "x.npy", "x.npy")
+
+
+@pytest.mark.parametrize("name", ["w.safetensors", "w.NPZ", "w.pt", "w.h5"])
+def test_another_formats_name_is_refused(permuted, name):
+    np.save(permuted.folder / "x.npy", np.eye(2))
+    assert "only NumPy's .npy" in permuted("run", "x.npy", name, code=2)
+    assert not (permuted.folder / name).exists()
+    permuted("run", "x.npy", name + ".bin")
+    assert "--in-place" in permuted("run", "x.npy", "y.npy", "--in-place=maybe", code=2)

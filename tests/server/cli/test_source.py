@@ -37,3 +37,60 @@ def test_a_source_and_a_problem_do_not_mix(permuted):
     assert "--shape" in permuted("compile", "--source", "a.cu", "--shape", "4,4", code=2)
     assert "--source" in permuted("compile", "--shape", "4,4", "--dtype", "i8", "-DX", code=2)
     assert "--dtype" in permuted("compile", "--shape", "4,4", code=2)
+
+
+def compile_text(permuted, text, *flags, code=0):
+    (permuted.folder / "k.cu").write_text(text)
+    return permuted("compile", "--source", "k.cu", "--arch", "sm_90", *flags, code=code)
+
+
+def test_headers_named_by_macros_are_found_and_never_stale(permuted):
+    (permuted.folder / "lib/cpp").mkdir(parents=True)
+    for name in ("given", "plain", "quoted", "cpp/deep"):
+        (permuted.folder / f"lib/{name}.h").write_text(f"constexpr int {name[-4:]} = 1;")
+    text = """
+        #define PLAIN <plain.h>
+        #define TEXT(name) #name
+        #define QUOTED(name) TEXT(name.h)
+        #ifdef OTHER
+        #define SYSTEM omp
+        #else
+        #define SYSTEM cpp  // The one in force.
+        #endif
+        #define IN_SYSTEM(name) \\
+            <SYSTEM/name.h>
+        #include GIVEN
+        #include PLAIN
+        #include QUOTED(quoted)
+        #include IN_SYSTEM(deep)
+        static_assert(iven + lain + oted + deep == 4, "it has changed");
+    """
+    flags = ["-I", "lib", '-DGIVEN="given.h"']
+    compile_text(permuted, text, *flags)
+    (permuted.folder / "lib/cpp/deep.h").write_text("constexpr int deep = 2;")
+    assert "it has changed" in compile_text(permuted, text, *flags, code=2)
+
+
+def test_a_file_with_two_names_is_included_once(permuted):
+    (permuted.folder / "lib").mkdir()
+    (permuted.folder / "lib/once.h").write_text("#pragma once\nstruct Once {};")
+    (permuted.folder / "lib/user.h").write_text('#include "../lib/once.h"')
+    text = '#include <lib/once.h>\n#include "lib/user.h"\nOnce once;'
+    assert "cache: miss" in compile_text(permuted, text, "-I", ".")
+
+
+def test_standard_headers_and_the_assemblers_report(permuted):
+    text = """
+        #include <cstdint>
+        #include <stdint.h>
+        #include <cfloat>
+        #include <cuda_fp16.h>
+        static_assert(sizeof(std::uint64_t) == 8 && INT16_MAX == 32767 && FLT_MAX > 3e38f);
+        extern "C" __global__ void k(int8_t* x) { *x = INT8_MIN; }
+    """
+    (permuted.folder / "k.cu").write_text(text)
+    for options in (["--option=-Xptxas=-v"], ["--option=-Xptxas", "--option=-v"]):
+        reply = permuted.json("compile", "--source", "k.cu", "--arch", "sm_90", *options)
+        assert "registers" in reply["log"]
+    assert "pip install" in compile_text(permuted, "#include <cub/absent.cuh>", code=2)
+    assert "is the source" in compile_text(permuted, text, "--save-cubin", "./k.cu", code=2)

@@ -71,8 +71,8 @@ def test_pages(run):
 
 
 def test_what_cannot_be_done_is_said(permuted):
-    np.save(permuted.folder / "swapped.npy", np.zeros((2, 3), ">f4"))
-    assert "cannot be converted" in permuted("run", "swapped.npy", "x.npy", "--to", "f16", code=2)
+    np.save(permuted.folder / "times.npy", np.zeros((2, 3), "M8[s]"))
+    assert "cannot be converted" in permuted("run", "times.npy", "x.npy", "--to", "f16", code=2)
     problem = ("explain", "--shape", "64,3", "--dtype", "u8", "--to", "f16", "--scale")
     assert "scale=float32" in permuted.json(*problem, "float32:3")["class"]
     assert "does not broadcast" in permuted(*problem, "float32:64", code=2)

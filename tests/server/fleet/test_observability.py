@@ -161,7 +161,7 @@ def test_a_log_that_nobody_reads_blocks_nothing(start):
         ({"PERMUTED_NVRTC": "/nowhere.so"}, "pip install nvidia-cuda-nvrtc", True),
         ({"PERMUTED_NVRTC": "libm.so.6"}, "not NVRTC", True),
         (MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_VERSION": "12040"}, "libnvrtc.so.12", True),
-        (MOCK_GPU | {"MOCK_CUDA_MAJOR": "7"}, "cuda:0 cannot be used", True),
+        (MOCK_GPU | {"MOCK_CUDA_MAJOR": "6"}, "cuda:0 cannot be used", True),
         (MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_MAJOR": "12"}, "cannot compile for cuda:0", True),
     ],
 )

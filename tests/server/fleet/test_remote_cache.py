@@ -294,3 +294,20 @@ def test_an_error_that_repeats_the_password_is_cut_short(start, valkey, threads)
         url = {"PERMUTED_REMOTE_CACHE": "redis://{}:{}".format(*listener.getsockname())}
         [warning] = eventually(start(env=valkey.env | url).warnings)
     assert warning.endswith("it refused AUTH: 'ERR'")
+
+
+def test_a_server_that_turns_replica_is_connected_to_anew(start, valkey):
+    host = start(env=valkey.env | MOCK_NVRTC)
+    host.get_kernel(0)
+
+    def ours():
+        return {each["id"] for each in valkey.client.client_list()} - {
+            str(valkey.client.client_id())
+        }
+
+    before = ours()
+    with socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        valkey.client.execute_command("REPLICAOF", *silent_primary.getsockname())
+        assert host.get_kernel(1)["cache"] == "miss"
+        eventually(lambda: not before & ours())
+    assert before

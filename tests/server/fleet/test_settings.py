@@ -38,6 +38,33 @@ def test_a_file_as_an_editor_saves_it(private, folder):
     assert (folder / "permuted/a.sock").stat().st_mode & 0o777 == 0o660
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n"])
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        ('"{}/a#b" # Not this.', "a#b"),
+        ('"{}/caf\\u00e9 \\"x\\""', 'caf\xe9 "x"'),
+        ("'{}/a\\b'", "a\\b"),
+        ('"""\n{}/a\\\n  b"""', "ab"),
+        ('"{}/a,b = [c]"', "a,b = [c]"),
+        ("{}/bare", "bare"),
+    ],
+)
+def test_a_file_means_what_toml_says(private, folder, line_end, value, name):
+    text = f"""# A comment first.
+        ; One of another kind.
+        cache-size = 1GiB
+        listen = [
+            "unix:{folder}/a.sock",  # [sic]
+        ]
+        max-body = 1_000
+        "cache-dir" = {value.format(folder)}
+    """
+    (folder / "a.toml").write_text(text, newline=line_end)
+    env = private | {"PERMUTED_CONFIG": str(folder / "a.toml"), "PERMUTED_CACHE_DIR": ""}
+    assert f"{folder}/{name} holds" in run(env, "cache", "list")
+
+
 def test_a_variable_may_list_addresses(private, folder):
     sockets = [f"unix:{folder}/permuted/{name}.sock" for name in "ab"]
     (folder / "permuted").mkdir(mode=0o700)
@@ -76,7 +103,10 @@ def test_secrets_come_from_files_without_the_line_end(start, valkey, folder):
         ([], {}, "cache-sise = 1", "settings: 'cache-sise' is not a setting"),
         ([], {}, "[serve]\ncache-size = 1", "in no section"),
         ([], {}, "cache-size = 1\nlog-level = info\ncache-size = 2", "takes one value"),
-        ([], {}, 'remote-cache = "redis://:a#b@host"', "holds a '#'"),
+        ([], {}, '\ncache-dir = "open', "settings, line 2"),
+        ([], {}, 'cache-dir = "C:\\queue"', "escape"),
+        ([], {}, "cache-size = 1979-05-27", "must be a string"),
+        ([], {}, "a\0=\0b\0", "UTF-16"),
     ],
 )
 def test_a_bad_setting_is_named_where_it_was_given(folder, flags, variables, file, words):
