@@ -24,7 +24,8 @@ NORM = 8  # As in Bill::total.
 PRIOR = 0.002  # How firmly a weight that the timings say little about stays where it started.
 TERM = re.compile(
     r'"(?P<name>[\w.]+)",\s+Limit::k(?P<limit>\w+),\s+'
-    r"(?:at_any_size\((?P<any>[^)]+)\)|\{\.medium = (?P<medium>[^,]+),\s+\.large = (?P<large>[^}]+)\})"
+    r"(?:at_any_size\((?P<any>[^)]+)\)|"
+    r"\{\.medium = (?P<medium>[^,]+),\s+\.large = (?P<large>[^}]+)\})"
 )
 
 Weight = tuple[str, str]  # A term's name, and "medium", "large" or "any".

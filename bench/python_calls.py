@@ -67,6 +67,7 @@ def report_latency() -> None:
     for name, call in {
         "permute": lambda: permuted.permute(x, (2, 0, 1)),
         "rearrange": lambda: permuted.rearrange(x, "a b c -> c a b"),
+        "with a cast": lambda: permuted.permute(x, (2, 0, 1), dtype=torch.float16),
     }.items():
         ours = host_microseconds(call)
         print(f"{name} {ours:.1f} us of host time, {ours / eager:.2f} of eager's {eager:.1f} us")

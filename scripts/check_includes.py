@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Each may include itself and those before it. A path belongs to the longest name that it starts with.
+# Each may include itself and those before it. A path belongs to the longest name that starts it.
 LAYERS = [
     "core/include/",
     "core/base/",

@@ -31,18 +31,17 @@ Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
 class Collector {
  public:
   Collector(const Permutation& example, bool forces_strategy)
-      : example_(example),
-        forces_strategy_(forces_strategy),
-        depends_on_growth_(depends_on_growth(example)) {}
+      : example_(example), forces_strategy_(forces_strategy), growths_(growths_of(example)) {}
 
-  // Throws only if neither kind of growth makes the member valid.
+  // Throws only if no kind of growth makes the member valid.
   void add_shape(Permutation& member) {
-    if (!depends_on_growth_) return add(member, Growth::kInPlace);
-    const bool is_valid = try_to_add(member, Growth::kAnew);
+    bool is_valid = false;
+    for (const Growth growth : std::span(growths_).subspan(1))
+      is_valid |= try_to_add(member, growth);
     if (is_valid) {
-      try_to_add(member, Growth::kInPlace);
+      try_to_add(member, growths_.front());
     } else {
-      add(member, Growth::kInPlace);
+      add(member, growths_.front());
     }
   }
 
@@ -72,7 +71,7 @@ class Collector {
 
   const Permutation& example_;
   bool forces_strategy_;
-  bool depends_on_growth_;
+  std::vector<Growth> growths_;
   std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen_;
   std::vector<Permutation> found_;
 };

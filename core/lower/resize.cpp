@@ -53,20 +53,20 @@ void follow_factor(const Permutation& example, const OperandRow& row, Growth gro
   for (std::size_t i = 0, axis = before.size() - given.shape.size(); i < given.shape.size();
        ++i, ++axis) {
     // Where the example has one element, the factor may be meant to broadcast, or to grow.
-    const bool follows =
-        given.shape[i] == before[axis] && (before[axis] != 1 || growth == Growth::kAnew);
+    const bool follows = given.shape[i] == before[axis] && (before[axis] != 1 || growth.is_anew);
     factor.shape[i] = follows ? after[axis] : given.shape[i];
   }
-  factor.strides = growth == Growth::kAnew ? strides_anew(given.strides, given.shape, factor.shape)
-                                           : given.strides;
+  factor.strides =
+      growth.is_anew ? strides_anew(given.strides, given.shape, factor.shape) : given.strides;
 }
 
-void follow_padding(const Permutation& example, Permutation& member) {
+void follow_padding(const Permutation& example, Growth growth, Permutation& member) {
   if (example.padded_shape.size() != example.shape.size()) return;
   for (std::size_t axis = 0; axis < example.shape.size(); ++axis) {
     const Int padded = example.padded_shape[axis];
-    member.padded_shape[axis] =
-        padded == example.shape[axis] ? member.shape[axis] : std::max(padded, member.shape[axis]);
+    member.padded_shape[axis] = padded == example.shape[axis] && !growth.keeps_padded_shape
+                                    ? member.shape[axis]
+                                    : std::max(padded, member.shape[axis]);
   }
 }
 
@@ -80,19 +80,26 @@ void follow_pages(Permutation& member) {
 
 }  // namespace
 
-bool depends_on_growth(const Permutation& example) {
+std::vector<Growth> growths_of(const Permutation& example) {
   const auto is_tensor = [&](const OperandRow& row) {
     return !(example.*row.factor).shape.empty();
   };
-  return !example.source_strides.empty() || !example.destination_strides.empty() ||
-         std::ranges::any_of(kFactorRows, is_tensor);
+  const bool has_strides = !example.source_strides.empty() ||
+                           !example.destination_strides.empty() ||
+                           std::ranges::any_of(kFactorRows, is_tensor);
+  std::vector<Growth> growths{{}};
+  if (has_strides) growths.push_back({.is_anew = true});
+  if (example.padded_shape.empty()) return growths;
+  growths.push_back({.keeps_padded_shape = true});
+  if (has_strides) growths.push_back({.is_anew = true, .keeps_padded_shape = true});
+  return growths;
 }
 
 void follow_shape(const Permutation& example, Growth growth, Permutation& member) {
   follow_pages(member);
-  follow_padding(example, member);
+  follow_padding(example, growth, member);
   for (const OperandRow& row : kFactorRows) follow_factor(example, row, growth, member);
-  if (growth == Growth::kInPlace) {
+  if (!growth.is_anew) {
     member.source_strides = example.source_strides;
     member.destination_strides = example.destination_strides;
     return;

@@ -5,14 +5,17 @@
 
 namespace permuted {
 
-// An example does not say what becomes of its strides when an extent grows.
-enum class Growth {
-  kInPlace,  // The tensors are slices of larger ones, so their strides stay.
-  kAnew,     // They are allocated for each shape, so an axis with no gap after it keeps none.
+// What an example does not say of the others.
+struct Growth {
+  // The tensors are allocated for each shape, so an axis with no gap after it keeps none. If not,
+  // they are slices of larger ones, and their strides stay.
+  bool is_anew = false;
+  // An axis that just fills the padded shape is padded when it is shorter.
+  bool keeps_padded_shape = false;
 };
 
-// Whether the two kinds of growth can differ for this example.
-bool depends_on_growth(const Permutation& example);
+// Each kind of growth that makes a difference for this example. The first is the plainest.
+std::vector<Growth> growths_of(const Permutation& example);
 
 // `member` is a copy of `example` whose shape has changed. Makes the rest of it follow: the count
 // of pages, the padding, the factors' shapes, and the strides. It may be called again and again.

@@ -34,13 +34,15 @@ void for_each_directive(std::string_view text, std::string_view word, const Visi
   }
 }
 
-// With the lines that it continues on, and without a comment at its end.
+// With the lines that it continues on, and without comments.
 std::string rest_of_line(std::string_view text, std::size_t at) {
   std::string line;
   for (; at < text.size() && text[at] != '\n' && line.size() < kMaxTextBytes; ++at) {
     const std::string_view rest = text.substr(at);
-    if (rest.starts_with("//") || rest.starts_with("/*")) break;
-    if (rest.starts_with("\\\n") || rest.starts_with("\\\r\n")) {
+    if (rest.starts_with("//")) break;
+    if (rest.starts_with("/*")) {
+      at += std::min(rest.substr(0, kMaxTextBytes).find("*/"), rest.size()) + 1;
+    } else if (rest.starts_with("\\\n") || rest.starts_with("\\\r\n")) {
       at = text.find('\n', at);
     } else {
       line += text[at];
@@ -76,13 +78,18 @@ std::string substitute(std::string_view body, const std::vector<std::string>& pa
                        const std::vector<std::string>& arguments) {
   std::string result;
   for (std::size_t at = 0; at < body.size();) {
+    if (result.ends_with('#') && kBlanks.find(body[at]) != kNowhere) {
+      ++at;
+      continue;
+    }
     if (body.substr(at).starts_with("##")) {
       boost::trim_right(result);
       at = body.find_first_not_of(kBlanks, at + 2);
       continue;
     }
     const std::string_view word = word_at(body, at);
-    const std::size_t index = std::ranges::find(parameters, word) - parameters.begin();
+    const std::size_t index =
+        std::ranges::find(parameters, word == "__VA_ARGS__" ? "..." : word) - parameters.begin();
     if (word.empty() || index >= std::min(parameters.size(), arguments.size())) {
       result += word.empty() ? body.substr(at, 1) : word;
     } else if (result.ends_with('#')) {
@@ -103,15 +110,17 @@ Includes includes_in(std::string_view text) {
   for_each_directive(text, "include", [&](std::size_t at) {
     if (std::optional<HeaderName> header = header_name_at(text, at)) {
       found.named.push_back(*std::move(header));
-    } else if (!word_at(text, at).empty()) {
+    } else if (!word_at(text, at).empty() || text[at] == '/') {
       found.computed.push_back(rest_of_line(text, at));
     }
   });
   constexpr std::string_view kTest = "__has_include";
   for (std::size_t at = text.find(kTest); at != kNowhere; at = text.find(kTest, at + 1)) {
     if (std::optional<HeaderName> header =
-            header_name_at(text, text.find_first_not_of(" \t(", at + kTest.size())))
+            header_name_at(text, text.find_first_not_of(" \t(", at + kTest.size()))) {
+      header->is_only_tested = true;
       found.named.push_back(*std::move(header));
+    }
   }
   std::ranges::sort(found.named, {}, &HeaderName::position);
   return found;

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace permuted {
@@ -13,7 +14,8 @@ namespace permuted {
 struct HeaderName {
   std::string name;
   bool is_quoted = false;
-  std::size_t position = 0;  // Of the name in the text.
+  std::size_t position = 0;     // Of the name in the text.
+  bool is_only_tested = false;  // By __has_include.
 };
 
 struct Includes {
@@ -37,7 +39,9 @@ class Macros {
     std::vector<std::string> parameters;
     std::string body;
 
-    auto operator<=>(const Definition&) const = default;
+    bool operator<(const Definition& other) const {
+      return std::tie(body, parameters) < std::tie(other.body, other.parameters);
+    }
   };
 
   // Each text that one more step of expansion can give.

@@ -41,6 +41,12 @@ class Gatherer {
     fs::path folder;  // Empty if it is not on disk.
   };
 
+  void check_time() const {
+    if (std::chrono::steady_clock::now() > search_.deadline)
+      fail(Code::kDeadlineExceeded,
+           "source: gathering its headers took too long (--compile-timeout)");
+  }
+
   void scan(const File& file) {
     bytes_ += std::ssize(*file.text);
     if (bytes_ > kMaxSourceBytes)
@@ -65,6 +71,7 @@ class Gatherer {
     for (; files_with_macros_read_ < files_.size(); ++files_with_macros_read_)
       macros_.read_definitions(*files_[files_with_macros_read_].text);
     for (const auto& [text, folder] : computed_) {
+      check_time();
       for (const HeaderName& header : macros_.headers_named_by(text)) {
         if (follow(header, folder) == header.name) continue;
         reject(
@@ -87,6 +94,7 @@ class Gatherer {
 
   // Returns the name by which the #include reaches its file.
   std::string follow(const HeaderName& header, const fs::path& beside) {
+    check_time();
     const std::string& name = header.name;
     const bool is_given = headers_.contains(name) && !file_by_name_.contains(name);
     if (is_given || name.starts_with('/') || name.starts_with("permuted/")) return name;
@@ -98,7 +106,7 @@ class Gatherer {
     if (path.empty()) return name;
     const fs::path file = fs::canonical(path);
     for (int number = 1;; ++number) {
-      const std::string free = number == 1 ? name : fmt::format("{}.{}", name, number);
+      std::string free = number == 1 ? name : fmt::format("{}.{}", name, number);
       if (const auto taken = file_by_name_.find(free);
           taken != file_by_name_.end() && taken->second == file)
         return free;

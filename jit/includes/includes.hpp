@@ -3,6 +3,7 @@
 // never a stale cache hit.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ struct SearchPath {
   std::vector<std::string> folders;
   Headers built_in;  // These go before the folders.
   std::map<std::string, std::string> defines;
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 };
 
 // Adds what `source` and `headers` include, and what that includes in turn. It follows each

@@ -32,7 +32,7 @@ constexpr std::array<std::string_view, 16> kAllowedOptions{
     "--device-int128",
     "--disable-warnings",
     kDefaultToDevice,
-    "--ptxas-options=(-v|--verbose|-O[0-3]|--?warn-(on-)?spills|-dlcm=c[agsv])",
+    "--ptxas-options=((-v|--verbose|-O[0-3]|--?warn-(on-)?spills|-dlcm=c[agsv]),?)+",
     "--diag-suppress=[0-9,]+"};
 
 // NVRTC takes most options with one dash or two, and has short names for some.
@@ -52,7 +52,7 @@ std::string long_form(const std::string& option) {
 
 std::string checked_option(const std::string& option) {
   static const std::regex kAllowed(fmt::to_string(fmt::join(kAllowedOptions, "|")));
-  const std::string spelled = long_form(option);
+  std::string spelled = long_form(option);
   if (option.size() > 64 || !std::regex_match(spelled, kAllowed)) {
     std::string allowed = fmt::to_string(fmt::join(kAllowedOptions, " "));
     std::erase(allowed, '\\');
@@ -99,7 +99,8 @@ internal::Compilation generated_compilation(std::string source, std::string arch
 }
 
 internal::Compilation users_compilation(const v1::CompileRequest& request, const std::string& arch,
-                                        const internal::CompilerLibrary& nvrtc) {
+                                        const internal::CompilerLibrary& nvrtc,
+                                        std::chrono::milliseconds time_limit) {
   if (request.source().empty()) reject("source: it is empty");
   internal::Compilation compilation = generated_compilation(request.source(), arch);
   compilation.set_is_users(true);
@@ -125,8 +126,9 @@ internal::Compilation users_compilation(const v1::CompileRequest& request, const
   Headers headers = checked_headers(request);
   const SearchPath toolkit{
       .folders = {nvrtc.header_folders().begin(), nvrtc.header_folders().end()},
-      .built_in = standard_headers(),
-      .defines = {request.defines().begin(), request.defines().end()}};
+      .built_in = standard_headers_for(request.source(), headers),
+      .defines = {request.defines().begin(), request.defines().end()},
+      .deadline = std::chrono::steady_clock::now() + time_limit};
   gather_headers(*compilation.mutable_source(), toolkit, headers);
   for (auto& [name, text] : headers) {
     internal::Compilation::Header& header = *compilation.add_headers();

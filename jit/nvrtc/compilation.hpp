@@ -14,8 +14,10 @@ internal::Compilation generated_compilation(std::string source, std::string arch
 
 // Checks a user's request, and adds the standard and the toolkit's headers that it includes.
 // Blocks.
-internal::Compilation users_compilation(const v1::CompileRequest& request, const std::string& arch,
-                                        const internal::CompilerLibrary& nvrtc);
+internal::Compilation users_compilation(
+    const v1::CompileRequest& request, const std::string& arch,
+    const internal::CompilerLibrary& nvrtc,
+    std::chrono::milliseconds time_limit = std::chrono::minutes(1));
 
 std::vector<std::string> options_of(const internal::Compilation& compilation);
 

@@ -1,25 +1,41 @@
 #include "server/base/async.hpp"
 
+#include <malloc.h>
+
 #include <boost/asio/detached.hpp>
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 
 namespace permuted {
-namespace {
 
-Task<void> call(const std::function<void()>& work) {
-  work();
-  co_return;
-}
-
-}  // namespace
-
+// With co_spawn, the result would wait in the pool's queue behind all other work.
 Task<void> run_on(asio::thread_pool& pool, const std::function<void()>& work) {
-  return asio::co_spawn(pool, call(work), asio::use_awaitable);
+  const auto start = [&pool, &work](auto resume) {
+    auto guard = asio::make_work_guard(resume);
+    asio::post(pool, [&work, resume = std::move(resume), guard = std::move(guard)]() mutable {
+      std::exception_ptr failure;
+      try {
+        work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      asio::post(guard.get_executor(),
+                 [resume = std::move(resume), failure = std::move(failure)]() mutable {
+                   resume(failure);
+                 });
+    });
+  };
+  return asio::async_initiate<decltype(asio::use_awaitable), void(std::exception_ptr)>(
+      start, asio::use_awaitable);
 }
 
 void dispose(std::shared_ptr<void> garbage) {
   static asio::thread_pool thread(1);
-  asio::post(thread, [garbage = std::move(garbage)] {});
+  asio::post(thread, [garbage = std::move(garbage)]() mutable {
+    garbage.reset();
+    // Many small blocks would otherwise stay with the thread that made them.
+    malloc_trim(0);
+  });
 }
 
 void start_detached(asio::io_context& io, Task<void> task) {

@@ -67,10 +67,16 @@ Task<void> read_large_request(Service& service, const Router::Call& call, std::s
                               google::protobuf::Message& request) {
   const std::size_t plain_bytes = call.is_gzip ? inflated_size(body) : body.size();
   call.make_room_for(plain_bytes);
-  const std::function<void()> read = [&] { read_request(call, std::move(body), request); };
-  co_await run_on(service.bulk_threads(), read);
-  if (call.method->payload == Payload::kTensors)
-    call.caller.buffers->lower_to(static_cast<Int>(plain_bytes));
+  const auto read = [&] {
+    read_request(call, std::move(body), request);
+    return static_cast<Int>(request.SpaceUsedLong());
+  };
+  const Int decoded_bytes = co_await offload(service.bulk_threads(), read);
+  // Small values take far more room once they are decoded, and checking them makes copies.
+  const Int growth = std::max<Int>(decoded_bytes - static_cast<Int>(plain_bytes), 0);
+  const Int held_bytes = decoded_bytes + 2 * growth;
+  call.caller.buffers->raise_to(held_bytes);
+  if (call.method->payload == Payload::kTensors) call.caller.buffers->lower_to(held_bytes);
 }
 
 template <class Request, class Response>

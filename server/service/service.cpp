@@ -79,6 +79,7 @@ Service::Service(asio::io_context& io, const DaemonSettings& settings,
       check_threads_(kCheckThreads),
       bulk_threads_(kBulkThreads),
       cpu_threads_(kCpuThreads),
+      header_thread_(1),
       compiler_(io, quick_threads_, settings.compile_limits),
       remote_(io, quick_threads_, settings.remote),
       cache_(io, quick_threads_, compiler_, remote_, cache_directory_, settings.memory_cache_bytes,
@@ -298,8 +299,8 @@ Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, const Ca
   const std::string none;
   Target target = co_await target_of(request.arch(), none, none, none);
   target = co_await compilable(std::move(target));
-  co_return co_await compile_program(request, target.architecture.name, check_threads_, compiler_,
-                                     cache_);
+  co_return co_await compile_program(request, target.architecture.name, header_thread_, compiler_,
+                                     cache_, *caller.buffers);
 }
 
 Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*/,

@@ -81,6 +81,9 @@ class Service {
   asio::thread_pool check_threads_;        // Checking requests that may take long.
   asio::thread_pool bulk_threads_;
   asio::thread_pool cpu_threads_;  // Each Execute on the CPU starts from one, and uses all cores.
+  // Gathers the headers of users' sources. Their size is known only afterwards, so it takes one at
+  // a time.
+  asio::thread_pool header_thread_;
   Compiler compiler_;
   RemoteStore remote_;
   KernelCache cache_;

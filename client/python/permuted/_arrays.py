@@ -50,7 +50,7 @@ class Array:
         return all(extent == 1 or stride == dense for extent, stride, dense in axes)
 
     def allow_for_view(self, permutation: Permutation) -> None:
-        """Its memory may hold the conjugates of the values that it shows. A second call undoes it."""
+        """Its memory may hold the conjugates of what it shows. A second call undoes it."""
         if self.is_conjugated:
             permutation.conjugates = not permutation.conjugates
 

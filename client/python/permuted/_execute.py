@@ -49,7 +49,7 @@ class Job:
     ) -> None:
         """`view` changes how the source's memory is seen."""
         self._is_list = isinstance(x, list | tuple)
-        self._inputs, self._options, self._out = _members(x), options, out
+        self._inputs, self._order, self._options, self._out = _members(x), order, options, out
         self.sources = _describe_alike("x", x, bool(options.get("in_place")))
         self.destinations = [] if out is None else self._describe_out(out)
         self._is_unswapped = self._needs_numbers()
@@ -72,12 +72,12 @@ class Job:
 
     def place_destination(self, memory_shape: Sequence[int] | None = None) -> None:
         """The last step of the request. `memory_shape` is for a destination that is a layout."""
-        if self.permutation.in_place:
-            self._check_in_place()
-            if self._out is None:
-                self._out = self._same_memory()
-                self.destinations = self._describe_out(self._out)
-                self._take_type(self.destinations[0])
+        if self.permutation.in_place and self._out is None:
+            self._out = self._same_memory()
+            self.destinations = self._describe_out(self._out)
+            if self._is_unswapped:
+                self.destinations = [each.as_numbers() for each in self.destinations]
+            self._take_type(self.destinations[0])
         if self.destinations:
             self._take_shape(self.destinations[0], memory_shape)
 
@@ -85,6 +85,8 @@ class Job:
         if self._out is None and self._options.get("out_pages") is not None:
             raise ValueError("out_pages: they choose pages of out=, which is missing")
         self.place_destination(memory_shape)
+        if self.permutation.in_place and (self.source.is_staged or self.destinations[0].is_staged):
+            return self._in_place_through_stage()
         if self._out is None:
             return self._into_fresh(memory_shape)
         # A temporary would bring along what it holds where nothing is written.
@@ -131,12 +133,12 @@ class Job:
         elif not destination.is_dense():
             raise ValueError("the destination of a layout must be contiguous")
 
-    def _check_in_place(self) -> None:
-        if any(each.is_staged for each in (*self.sources, *self.destinations)):
-            raise ValueError(
-                "in_place: this array is worked on in a copy, since it is misaligned, negated, has "
-                "holes in its records or has swapped bytes; pass out= alone"
-            )
+    def _in_place_through_stage(self) -> Any:
+        """A stage is other memory than the source, so this is a plain call on the same pages."""
+        options = self._options.copy()
+        options.update({"in_place": False, "out_pages": options.get("pages")})
+        x = self._inputs if self._is_list else self._inputs[0]
+        return Job(x, self._order, options, self._out).run()
 
     def _same_memory(self) -> Any:
         if self.permutation.destination_dtype not in ("", self.source.dtype):
@@ -145,7 +147,8 @@ class Job:
         views = [
             each if tuple(each.shape) == shape else each.reshape(shape) for each in self._inputs
         ]
-        if 0 not in shape and describe("x", views[0]).pointer != self.source.pointer:
+        addresses = {describe("x", each).pointer for each in (views[0], self._inputs[0])}
+        if 0 not in shape and views[0] is not self._inputs[0] and len(addresses) > 1:
             raise ValueError(
                 f"in_place: with its gaps, x has no view of the shape {shape}; pass one as out="
             )
@@ -154,7 +157,7 @@ class Job:
     def _allocate(
         self, like: Any, model: Array, shape: Sequence[int], dtype: str | None
     ) -> tuple[Any, Array]:
-        """No framework is trusted to make what it is asked for, since we write through a pointer."""
+        """We write through a pointer, so no framework is trusted to make what it is asked for."""
         result = framework_of(like).empty(like, shape, dtype)
         made = describe("the result", result)
         if made.dtype != (dtype or model.dtype):

@@ -1,5 +1,6 @@
 """What a call may do beside moving elements. docs/recipes.md shows each."""
 
+import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from permuted._native import (
 
 
 class Options(TypedDict, total=False):
-    """For type checkers and editors. At run time the library's own tables say what options exist."""
+    """For type checkers and editors. At run time the library's tables list the options."""
 
     dtype: Any  # The result's, as the framework spells it or by its full name.
     scale: Any  # A number, or an array that broadcasts against the source.
@@ -57,9 +58,10 @@ def is_unset(value: Any) -> bool:
 def reads_numbers(options: Options) -> bool:
     """Whether the elements' values matter, and not only their bytes."""
     has_factors = any(factor is not None for factor in factors_in(options))
-    return has_factors or not all(
-        is_unset(options.get(name)) for name in ("dtype", "conjugate", "fill")
-    )
+    fill = options.get("fill")
+    is_zero_bytes = fill is None or (fill == 0 and math.copysign(1, fill) > 0)
+    casts = options.get("dtype") is not None or bool(options.get("conjugate"))
+    return has_factors or casts or not is_zero_bytes
 
 
 def saturates(options: Options) -> bool:
@@ -122,12 +124,19 @@ _READERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
+def _read(option: str, value: Any, kind: type) -> Any:
+    try:
+        return _READERS[kind](value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{option}: {str(error).removeprefix(f'{option}: ')}") from None
+
+
 def apply(options: Options, permutation: Permutation, device: int) -> list[Array | None]:
     """Returns the factors and the page indices, where they are arrays, in the library's order."""
     check_names(options)
     for option, field in PLAIN_OPTIONS:
         if (value := options.get(option)) is not None:
-            setattr(permutation, field, _READERS[type(getattr(permutation, field))](value))
+            setattr(permutation, field, _read(option, value, type(getattr(permutation, field))))
     factors: list[Array | None] = []
     for option, field in FACTOR_OPTIONS:
         operand, array = _operand(option, options.get(option), device)

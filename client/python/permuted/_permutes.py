@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from permuted import _options, _patterns
 from permuted._arrays import Array
 from permuted._execute import Job
-from permuted._frameworks import describe, framework_of, needs_operator
+from permuted._frameworks import describe, framework_of, is_instance, needs_operator
 from permuted._orders import Order, Pattern
 
 if TYPE_CHECKING:
@@ -101,12 +101,15 @@ def _take_keyword(name: str, keywords: dict[str, Any]) -> Any:
     return keywords.pop(name)
 
 
-def stacked_if_needed(x: Any, pattern: object) -> Any:
+def stacked_if_needed(x: Any, pattern: object, options: dict[str, Any]) -> Any:
     """A pattern applies to each array of a list. If it has an axis more, that is the list's."""
     if not (isinstance(x, list | tuple) and x and isinstance(pattern, str)):
         return x
-    is_one_more = _patterns.least_rank(pattern) == _rank(x) + 1
-    return framework_of(x[0]).stack(x) if is_one_more else x
+    if _patterns.least_rank(pattern) != _rank(x) + 1:
+        return x
+    if options.get("in_place"):
+        raise ValueError("in_place: this pattern stacks the list, which makes a new array")
+    return framework_of(x[0]).stack(x)
 
 
 def _run_pattern(x: Any, pattern: Any, keywords: dict[str, Any], may_repeat: bool) -> Any:
@@ -114,7 +117,7 @@ def _run_pattern(x: Any, pattern: Any, keywords: dict[str, Any], may_repeat: boo
     x = _take_keyword("tensor", keywords) if x is _MISSING else x
     pattern = _take_keyword("pattern", keywords) if pattern is _MISSING else pattern
     order, options = split_keywords(pattern, keywords, may_repeat)
-    return _run(stacked_if_needed(x, pattern), order, options.pop("out", None), options)
+    return _run(stacked_if_needed(x, pattern, options), order, options.pop("out", None), options)
 
 
 def rearrange(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options: Any) -> ArrayT:
@@ -134,14 +137,21 @@ def contiguous(x: ArrayT, **options: Unpack[_options.Options]) -> ArrayT:
     return permute(x, range(_rank(x)), **options)
 
 
+def _is_axes(b: Any, a: Any) -> bool:
+    """A destination has the rank of its source, so a NumPy vector beside a matrix is none."""
+    is_vector = is_instance(b, "numpy", "ndarray") and b.ndim == 1 and _rank(a) != 1
+    is_sequence = is_vector or isinstance(b, list | tuple | range)
+    return is_sequence and all(isinstance(n, numbers.Integral) for n in b)
+
+
 def transpose(
     a: ArrayT, b: ArrayT | Sequence[int] | None = None, *, axes: Sequence[int] | None = None
 ) -> ArrayT:
     """NumPy's `transpose(a, axes)` and Numba's `transpose(a, b)`, which writes into `b`."""
-    if isinstance(b, list | tuple | range) and all(isinstance(n, numbers.Integral) for n in b):
+    if _is_axes(b, a):
         if axes is not None:
             raise TypeError("axes: they are given twice")
-        return permute(a, b)
+        return permute(a, cast("Sequence[int]", b))
     return permute(a, axes, out=cast("ArrayT | None", b))
 
 

@@ -23,9 +23,11 @@ def _alignment(arrays: Sequence[Array]) -> int:
 
 def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     spelled: Order
+    if order is None:
+        order = keywords.pop("axes") if "axes" in keywords else keywords.pop("pattern", None)
     if isinstance(order, str):
-        x = stacked_if_needed(x, order)
         spelled, keywords = split_keywords(order, keywords)
+        x = stacked_if_needed(x, order, keywords)
     else:
         spelled = reversed_axes(x) if order is None else tuple(order)
     out = keywords.pop("out", None)
@@ -52,8 +54,8 @@ def prepare(
     """Fetches the kernels for arrays like `x`, so that no later call waits for a compile.
 
     `order` is axes or a pattern. `ranges` gives the first and last extent that some axes of `x`
-    may take: `{1: (1, 4096)}`. The extents of `out`, pages and factors along such an axis follow it.
-    A host array needs no kernel.
+    may take: `{1: (1, 4096)}`. The extents of `out`, `out_pages` and factors follow such an
+    axis. A host array needs no kernel.
     """
     job = _job(x, order, sizes_and_options)
     spans = [(axis, first, last) for axis, (first, last) in (ranges or {}).items()]

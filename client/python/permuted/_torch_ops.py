@@ -27,7 +27,14 @@ def _either(tensor: Any, number: float | None) -> Any:
     return number if tensor is None else tensor
 
 
+def _refuse_forward_mode() -> None:
+    """Our calls avoid the operator there, but an exported or traced graph holds it already."""
+    if torch.autograd.forward_ad._current_level >= 0:
+        raise RuntimeError(f"{_NAME} has no forward derivative; trace the model in forward mode")
+
+
 def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
+    _refuse_forward_mode()
     scale, bias, scale_number, bias_number, saturate = rest
     options = _options.Options(
         scale=_either(scale, scale_number), bias=_either(bias, bias_number), saturate=saturate
@@ -38,6 +45,7 @@ def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
 
 
 def _fake(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
+    _refuse_forward_mode()
     return x.new_empty([x.shape[axis] for axis in axes], dtype=dtype)
 
 
@@ -119,12 +127,17 @@ def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
     return dtype
 
 
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
+
+
 def _factor(name: str, value: Any, x: Any) -> Any:
-    if isinstance(value, list | tuple | str):
+    if value is not None and not isinstance(value, torch.Tensor) and not _is_number(value):
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
     if not isinstance(value, torch.Tensor) or value.ndim > 0:
         return value
-    return (value if value.is_floating_point() else value.float()).to(x.device)
+    real = torch.float64 if x.dtype in (torch.float64, torch.int32) else torch.float32
+    return (value if value.is_floating_point() else value.to(real)).to(x.device)
 
 
 def _spread(name: str, x: Any, shape: Sequence[int], steps: _patterns.Steps) -> Any:

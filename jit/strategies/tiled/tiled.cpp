@@ -25,7 +25,8 @@ Tile tile_with(decltype(&plan_gather) make_gather, const ProblemClass& problem_c
                const Choice& choice) {
   const TileRows rows = rows_of(problem_class, choice);
   Gather gather = make_gather(problem_class, choice, rows);
-  return {.rows = rows, .shared_bytes = gather.shared_bytes, .details = std::move(gather)};
+  const Int shared_bytes = gather.shared_bytes;
+  return {.rows = rows, .shared_bytes = shared_bytes, .details = std::move(gather)};
 }
 
 // The destination's whole axes, if further tracks must be found along them.

@@ -17,6 +17,8 @@
 #include "server/gpu/execute_data.hpp"
 #include "server/gpu/round_trip.hpp"
 
+#include <cmath>
+
 namespace permuted {
 namespace {
 
@@ -31,8 +33,10 @@ struct Job {
 
 // Their readers would fail on our bytes, or misread them.
 void check_output_name(const std::string& path) {
-  for (const char* suffix : {".safetensors", ".npz", ".pt", ".pth", ".ckpt", ".h5", ".hdf5",
-                             ".onnx", ".gguf", ".mat", ".nc", ".pkl", ".parquet", ".zarr"}) {
+  for (const char* suffix :
+       {".safetensors", ".npz",    ".pt",     ".pth", ".ckpt",  ".h5",      ".hdf5",
+        ".onnx",        ".gguf",   ".mat",    ".nc",  ".pkl",   ".parquet", ".keras",
+        ".hdf",         ".pickle", ".joblib", ".pb",  ".arrow", ".zarr"}) {
     if (boost::iends_with(path, suffix))
       reject("{}: run writes only NumPy's .npy format, not {}; name it .npy", path, suffix);
   }
@@ -45,7 +49,7 @@ bool reads_numbers(const RunOptions& options) {
   };
   const Permutation& order = options.order;
   return !order.destination_dtype.empty() || order.conjugates || order.fill != 0 ||
-         std::ranges::any_of(kFactorRows, is_given);
+         std::signbit(order.fill) || std::ranges::any_of(kFactorRows, is_given);
 }
 
 // A source layout reads the file's elements as plain memory.
@@ -77,7 +81,11 @@ void find_source(const RunOptions& options, const NpyArray& input, Job& job) {
     if (job.problem.operands[row.id].has_memory() && row.address_in(job.pointers) == nullptr)
       reject("{}: run needs its values, so give a .npy file", row.name);
   }
-  input.check_replacement(options.output, span.bytes());
+  // A layout may leave gaps within its span.
+  const bool has_layout =
+      !job.permutation.source_layout.empty() && job.permutation.source_layout != kBlockedScales;
+  const Int read_bytes = has_layout ? job.problem.elements() * header.dtype.bytes : span.bytes();
+  input.check_replacement(options.output, std::min(read_bytes, span.bytes()));
   job.source = input.data().substr(0, span.bytes());
   job.pointers.source = job.source.data() - span.begin;
 }
@@ -182,7 +190,7 @@ void report(const CommonOptions& common, const RunOptions& options,
 void run_command(const CommonOptions& common, const RunOptions& options) {
   check_output_name(options.output);
   NpyArray input(options.input);
-  if (reads_numbers(options)) input.unswap();
+  if (reads_numbers(options) && options.order.dtype.empty()) input.unswap();
   // These take the data as plain memory, which is in C order for whoever saved the array.
   if (!options.order.source_layout.empty() || options.order.in_place) input.put_in_c_order();
   const NpyHeader& header = input.header();

@@ -3,6 +3,7 @@
 #include <toml++/toml.h>
 
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
 
 #include "core/base/error.hpp"
@@ -44,7 +45,9 @@ class SettingsReader {
     for (std::size_t length = line.size();;
          length = end_of_line(rest_.find(value[0] == '[' ? ']' : value[0], length))) {
       try {
-        add(toml::parse(rest_.substr(0, length)));
+        const toml::table table = toml::parse(rest_.substr(0, length));
+        if (looks_like_a_name(table, value)) break;
+        add(table);
         return length;
       } catch (const toml::parse_error& error) {
         cause = error.description();
@@ -56,9 +59,18 @@ class SettingsReader {
     return line.starts_with(';') ? line.size() : bare.size();
   }
 
+  // No setting is a date, and a folder called 1.10 is not 1.1. As bare values they keep their text.
+  static bool looks_like_a_name(const toml::table& table, std::string_view value) {
+    if (table.empty()) return false;
+    const toml::node& node = table.cbegin()->second;
+    return node.is_date() ||
+           (node.is_floating_point() && value.find_first_of("_e+") >= value.find('#'));
+  }
+
   void add(const toml::table& table) {
     for (const auto& [key, node] : table) {
-      if (key == "default" && node.is_table() && node.as_table()->empty()) continue;
+      if (boost::iequals(key.str(), "default") && node.is_table() && node.as_table()->empty())
+        continue;
       FileSetting& setting =
           settings_.emplace_back(FileSetting{std::string(key.str()), {}, node.is_table()});
       if (const toml::array* list = node.as_array()) {

@@ -34,8 +34,9 @@ def test_swapped_bytes_are_moved_as_they_are_and_cast_by_value():
     assert np.array_equal(permuted.transpose(swapped), X.T)
     assert permuted.contiguous(swapped, dtype="float32").tobytes() == X.tobytes()
     assert np.array_equal(permuted.contiguous((X * 1j).astype(">c8"), conjugate=True), X * -1j)
-    with pytest.raises(ValueError, match=r"in_place.*swapped"):
-        permuted.contiguous(swapped, scale=2, in_place=True)
+    permuted.contiguous(swapped, scale=2, in_place=True)
+    assert np.array_equal(swapped, 2 * X)
+    assert np.signbit(permuted.contiguous(swapped, pad_to=(3, 3, 4), fill=-0.0)[2]).all()
 
 
 def test_the_signatures_of_numpy_and_einops():
@@ -44,6 +45,7 @@ def test_the_signatures_of_numpy_and_einops():
         permuted.permute(X, None),
         permuted.transpose(X),
         permuted.transpose(X, (2, 1, 0)),
+        permuted.transpose(X, np.array([2, 1, 0])),
         permuted.transpose(X, axes=[2, 1, 0]),
         functools.partial(permuted.rearrange, pattern="a b c -> c b a")(X),
         permuted.repeat(tensor=X, pattern="a b c -> c b a"),
@@ -58,13 +60,23 @@ def test_a_list_is_stacked_only_if_the_pattern_has_an_axis_for_it():
     stacked = permuted.rearrange(list(X), "n h w -> h (n w)")
     assert np.array_equal(stacked, X.transpose(1, 0, 2).reshape(3, 8))
     assert np.array_equal(permuted.rearrange(list(X), "... w -> w ..."), X.transpose(0, 2, 1))
+    with pytest.raises(ValueError, match="stacks the list"):
+        permuted.rearrange(list(X), "n h w -> n w h", in_place=True)
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("pages", [1, 0]), ("scale", (1.0, 2.0)), ("bias", "1"), ("out", 3)]
+    ("name", "value"),
+    [
+        ("pages", [1, 0]),
+        ("scale", (1.0, 2.0)),
+        ("bias", "1"),
+        ("out", 3),
+        ("pad_to", 3),
+        ("fill", "a"),
+    ],
 )
-def test_what_is_no_array_is_refused_by_name(name, value):
-    with pytest.raises(TypeError, match=f"^{name}: "):
+def test_a_value_of_the_wrong_kind_is_refused_by_name(name, value):
+    with pytest.raises((TypeError, ValueError), match=f"^{name}: "):
         permuted.contiguous(X, **{name: value})
 
 
@@ -74,7 +86,7 @@ def test_an_integer_with_no_axes_is_a_number():
 
 def test_prepare_and_explain_take_out():
     out = np.zeros((4, 3, 4), np.float16)[..., ::2]
-    permuted.prepare(X, (2, 1, 0), out=out)
+    permuted.prepare(X, axes=(2, 1, 0), out=out)
     assert "float16" in permuted.explain(X, "a b c -> c b a", out=out, arch="sm_90").text
     with pytest.raises(ValueError, match="needs"):
         permuted.prepare(X, (0, 1, 2), out=out)

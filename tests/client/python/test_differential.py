@@ -147,7 +147,7 @@ def pages(rng, arena):
 
 def in_place_pages(rng, arena):
     inner = random_shape(rng, 1)[:3]
-    layers = arena.view((5, rng.integers(1, 4), *inner), pick(rng, REALS), is_dense=True)
+    layers = arena.view((5, rng.integers(1, 4), *inner), pick(rng, REALS + OPAQUE), is_dense=True)
     x = layers[:, rng.integers(layers.shape[1])]
     axes = (0, *(1 + rng.permutation(len(inner))))
     chosen = rng.permutation(5)[: rng.integers(1, 6)]

@@ -125,7 +125,7 @@ def test_numbas_host_visible_arrays_take_their_turn_on_their_stream(kind):
     for value, call in enumerate(calls * 2):
         fill(1, 128, x, float(value), stream=int(stream))
         assert np.array_equal(call(), counted.T + value)
-    assert np.array_equal(permuted.transpose(x.copy()), x.T)
+    assert np.array_equal(permuted.transpose(x.copy()), np.asarray(x).T)
 
 
 def test_a_context_that_is_not_primary_is_used_and_no_other_is_made(script):

@@ -53,12 +53,19 @@ def test_what_follows_a_ranged_axis_is_prepared_with_it(script):
                      scale=OnGpu(4 << 40, (tokens, 1, 1), "<f4"), **more)
             function(x, (1, 0, 2), out=OnGpu(2 << 40, (8, tokens, 128), "<f4"), **more)
 
+        def pad(function, rows, **more):
+            out = OnGpu(2 << 40, (64, 512))
+            function(OnGpu(1 << 40, (rows, 64)), (1, 0), out=out, pad_to=(512, 64), **more)
+
         call(permuted.prepare, 8, ranges={0: (1, 8192)})
+        pad(permuted.prepare, 512, ranges={0: (1, 512)})
         subprocess.check_output([sys.executable, "-m", "permuted", "stop"])
         os.environ["PERMUTED_PROGRAM"] = "/nonexistent"
         for tokens in range(1, 8193, 37):
             call(permuted.permute, tokens)
-        assert launches() == 2 * len(range(1, 8193, 37))
+        for rows in range(1, 513):
+            pad(permuted.permute, rows)
+        assert launches() == 2 * len(range(1, 8193, 37)) + 512
     """,
         PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"),
     )

@@ -356,7 +356,7 @@ def test_in_place_pages_with_gaps_and_a_prepared_scatter():
 def test_tritons_own_descriptor_is_a_kernel_argument():
     theirs = pytest.importorskip("triton.tools.tensor_descriptor").TensorDescriptor
     source = """struct alignas(64) Map { char bytes[128]; };
-        extern "C" __global__ void echo(const __grid_constant__ Map map, Map* out) { *out = map; }"""
+        extern "C" __global__ void echo(const __grid_constant__ Map map, Map* to) { *to = map; }"""
     x, out = torch.zeros(64, 64, device="cuda"), torch.zeros(128, dtype=torch.uint8, device="cuda")
     permuted.compile(source)["echo"](1, 1, theirs.from_tensor(x, [8, 32]), out)
     assert bytes(out.tolist()) == bytes(tma.TensorDescriptor.from_tensor(x, [8, 32]).encode())
@@ -377,3 +377,14 @@ def test_an_old_array_interface_is_ordered_by_dlpack():
         torch.cuda._sleep(200_000_000)
         permuted.transpose(Wrapped(x.fill_(1)), Wrapped(out))
         assert out.all()
+
+
+def test_an_exported_graph_refuses_forward_mode():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return permuted.transpose(x) + x.T
+
+    x = torch.ones(2, 3)
+    exported = torch.export.export(Model(), (x,)).module()
+    with pytest.raises(RuntimeError, match="no forward derivative"):
+        torch.func.jvp(exported, (x,), (x.clone(),))

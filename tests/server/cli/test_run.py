@@ -228,6 +228,7 @@ def test_a_file_is_replaced_only_if_all_of_it_was_read(permuted):
         file.seek(320)
         assert "320 extra bytes" in permuted.start("run", "-", "f.npy", stdin=file).communicate()[1]
     assert (permuted.folder / "f.npy").read_bytes() == several
+    assert "extra bytes" in permuted("run", "x.npy", "x.npy", "--layout", "2:3", code=2)
     permuted("run", "f.npy", "first.npy")
     permuted("run", "x.npy", "x.npy")
 

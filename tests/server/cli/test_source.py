@@ -50,7 +50,7 @@ def test_headers_named_by_macros_are_found_and_never_stale(permuted):
         (permuted.folder / f"lib/{name}.h").write_text(f"constexpr int {name[-4:]} = 1;")
     text = """
         #define PLAIN <plain.h>
-        #define TEXT(name) #name
+        #define TEXT(...) /* A string. */ # __VA_ARGS__
         #define QUOTED(name) TEXT(name.h)
         #ifdef OTHER
         #define SYSTEM omp
@@ -84,9 +84,13 @@ def test_standard_headers_and_the_assemblers_report(permuted):
         #include <cstdint>
         #include <stdint.h>
         #include <cfloat>
+        #include <cmath>
+        #if __has_include(<cstdio>)
+        #error This source can do without it.
+        #endif
         #include <cuda_fp16.h>
         static_assert(sizeof(std::uint64_t) == 8 && INT16_MAX == 32767 && FLT_MAX > 3e38f);
-        extern "C" __global__ void k(int8_t* x) { *x = INT8_MIN; }
+        extern "C" __global__ void k(int8_t* x) { *x = INT8_MIN + std::sqrt(M_PI); }
     """
     (permuted.folder / "k.cu").write_text(text)
     for options in (["--option=-Xptxas=-v"], ["--option=-Xptxas", "--option=-v"]):

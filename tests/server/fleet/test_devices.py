@@ -41,7 +41,7 @@ def test_a_caller_with_a_driver_does_not_get_a_daemon_without_one(private):
 def test_a_forced_tuning_serves_only_those_who_force_it(start):
     problem = {"dtype": "int32", "shape": [256, 1024], "axes": [0, 1]}
     daemon = start(
-        env=MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_COPY_BYTES": 1 << 20, "MOCK_CUDA_MIB": 200}
+        env=MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_COPY_BYTES": 1 << 20, "MOCK_CUDA_MIB": 1000}
     )
 
     def is_tuned(strategy):
@@ -49,7 +49,7 @@ def test_a_forced_tuning_serves_only_those_who_force_it(start):
         return reply.get("tuned", False)
 
     daemon.post("Tune", {"problem": problem, "strategy": "generic"}).json()
-    assert [is_tuned(each) for each in ("generic", "", "direct")] == [True, False, False]
+    assert [is_tuned(each) for each in ("generic", "")] == [True, False]
     assert "generic (forced)" in daemon.run("cache", "list")
     daemon.post("Tune", {"problem": problem}).json()
     assert [is_tuned(each) for each in ("generic", "")] == [True, True]

@@ -105,6 +105,39 @@ def test_much_structure_is_refused_before_it_is_built(start, body, headers, word
     assert memory(daemon, "VmHWM") - before < 32 * MIB
 
 
+@pytest.mark.parametrize(
+    ("method", "body"),
+    [
+        ("Explain", {"problem": {"dtype": "u8", "sizes": {f"a{n}": 1 for n in range(60_000)}}}),
+        (
+            "Compile",
+            {"source": "#include <cuda_fp8.h>\n#error", "arch": "sm_90"},
+        ),
+    ],
+)
+def test_what_requests_grow_into_counts_against_the_buffers(start, threads, method, body):
+    daemon = start("--max-buffered", "32MiB")
+    daemon.status()
+    idle = memory(daemon, "VmHWM")
+
+    def status_of(_):
+        try:
+            return daemon.post(method, body).status
+        except ConnectionError:
+            return 429
+
+    assert 400 in set(threads.map(status_of, range(48)))
+    assert memory(daemon, "VmHWM") - idle < 2 * 32 * MIB
+
+
+def test_gathering_headers_has_a_time_limit(start):
+    lines = [f"#define A A A{n}" for n in range(200)] + [f"#include A B{n}" for n in range(9000)]
+    reply = start("--compile-timeout", 1).post(
+        "Compile", {"source": "\n".join(lines), "arch": "90"}
+    )
+    assert "gathering its headers" in reply.error(504, "deadline_exceeded")
+
+
 def test_brackets_in_a_string_are_text(start):
     body = {"problem": {"dtype": '\\"' + "[" * 40, "shape": [1]}}
     assert "dtype" in start().post("Explain", body).error(400, "invalid_argument")

@@ -53,6 +53,7 @@ def test_a_file_as_an_editor_saves_it(private, folder):
 def test_a_file_means_what_toml_says(private, folder, line_end, value, name):
     text = f"""# A comment first.
         ; One of another kind.
+        [DEFAULT]
         cache-size = 1GiB
         listen = [
             "unix:{folder}/a.sock",  # [sic]
@@ -105,7 +106,7 @@ def test_secrets_come_from_files_without_the_line_end(start, valkey, folder):
         ([], {}, "cache-size = 1\nlog-level = info\ncache-size = 2", "takes one value"),
         ([], {}, '\ncache-dir = "open', "settings, line 2"),
         ([], {}, 'cache-dir = "C:\\queue"', "escape"),
-        ([], {}, "cache-size = 1979-05-27", "must be a string"),
+        ([], {}, "cache-size = [[1]]", "must be a string"),
         ([], {}, "a\0=\0b\0", "UTF-16"),
     ],
 )

@@ -112,7 +112,7 @@ def describe(x: Any, writes: bool) -> Array:
                 raise
     if interface is None:
         raise TypeError(
-            f"{type(x).__name__} is not an array: it has neither DLPack nor the CUDA array interface"
+            f"{type(x).__name__} is not an array: it has no DLPack or CUDA array interface"
         )
     return from_cuda_array_interface(x, writes)
 

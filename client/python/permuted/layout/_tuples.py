@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, TypeGuard
 
-
 # An integer, or a tuple of these. A coordinate may hold None, which stands for a whole mode.
 IntTuple = Any
 
