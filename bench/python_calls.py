@@ -18,22 +18,23 @@ import torch
 import permuted
 
 # Neither imports nor CUDA's own start are timed.
-FIRST_CALL = """
-import time, torch, permuted
-x = torch.randn(64, 56, 56, 256, device="cuda", dtype=torch.float16)
-function = {}
-(x + 1).sum().item()
-start = time.perf_counter()
-function(x)
-torch.cuda.synchronize()
-print(time.perf_counter() - start)
+COLD_CALLS = """
+import random, time, torch, permuted
+random.seed(0)
+times = []
+torch.empty(1 << 28, device="cuda")
+for _ in range(150):
+    shape = 8, 12, random.randint(40, 500), random.randint(40, 500)
+    x = torch.randn(shape, device="cuda").bfloat16()
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    y = permuted.permute(x, (0, 3, 1, 2))
+    torch.cuda.synchronize()
+    times.append((time.perf_counter() - start) * 1e3)
+    assert torch.equal(y, x.permute(0, 3, 1, 2))
+    time.sleep(0.01)
+print(times[0], max(times[1:]))
 """
-OURS = "lambda x: permuted.permute(x, (0, 3, 1, 2))"
-COMPILED = "torch.compile(lambda x: x.permute(0, 3, 1, 2).contiguous())"
-
-
-def first_call(function: str) -> float:
-    return float(subprocess.check_output([sys.executable, "-c", FIRST_CALL.format(function)]))
 
 
 def host_microseconds(call: Callable[[], object]) -> float:
@@ -58,19 +59,38 @@ def gpu_seconds(call: Callable[[], object]) -> float:
     return statistics.median(marks[i].elapsed_time(marks[i + 1]) for i in range(5)) / 8e3
 
 
+def small_calls() -> dict[str, tuple[Callable[[], object], Callable[[], object]]]:
+    """Ours, and the line of eager PyTorch that does the same."""
+    x, out = torch.randn(8, 16, 32, device="cuda"), torch.empty(32, 8, 16, device="cuda")
+    cache, slots = torch.empty(64, 16, 32, device="cuda"), torch.arange(8, device="cuda")
+    leaf, axes, dense = x.clone().requires_grad_(), (2, 0, 1), torch.contiguous_format
+    return {
+        "permute": (lambda: permuted.permute(x, axes), lambda: x.permute(axes).contiguous()),
+        "rearrange": (
+            lambda: permuted.rearrange(x, "a b c -> c a b"),
+            lambda: x.permute(axes).contiguous(),
+        ),
+        "out": (lambda: permuted.permute(x, axes, out=out), lambda: out.copy_(x.permute(axes))),
+        "dtype": (
+            lambda: permuted.permute(x, axes, dtype=torch.float16),
+            lambda: x.permute(axes).to(torch.float16, memory_format=dense),
+        ),
+        "out_pages": (
+            lambda: permuted.permute(x, (0, 1, 2), out=cache, out_pages=slots),
+            lambda: cache.index_copy_(0, slots, x),
+        ),
+        "gradient": (lambda: permuted.permute(leaf, axes), lambda: leaf.permute(axes).contiguous()),
+    }
+
+
 def report_latency() -> None:
-    cold, second, compiled = first_call(OURS), first_call(OURS), first_call(COMPILED)
-    print(f"first call {cold:.3f} s, {cold / compiled:.3f} of torch.compile's {compiled:.2f} s")
-    print(f"a second process's first call {second * 1e3:.1f} ms")
-    x = torch.randn(8, 16, 32, device="cuda")
-    eager = host_microseconds(lambda: x.permute(2, 0, 1).contiguous())
-    for name, call in {
-        "permute": lambda: permuted.permute(x, (2, 0, 1)),
-        "rearrange": lambda: permuted.rearrange(x, "a b c -> c a b"),
-        "with a cast": lambda: permuted.permute(x, (2, 0, 1), dtype=torch.float16),
-    }.items():
-        ours = host_microseconds(call)
-        print(f"{name} {ours:.1f} us of host time, {ours / eager:.2f} of eager's {eager:.1f} us")
+    first, slowest = map(float, subprocess.check_output([sys.executable, "-c", COLD_CALLS]).split())
+    print(f"from an empty cache: the first call {first:.1f} ms, the slowest other {slowest:.1f} ms")
+    for name, (ours, eager) in small_calls().items():
+        ours()
+        permuted.settle()
+        ours_us, eager_us = host_microseconds(ours), host_microseconds(eager)
+        print(f"{name}: {ours_us:.1f} us of host time, {ours_us / eager_us:.2f} of {eager_us:.1f}")
 
 
 def share_of(case: dict) -> float:
@@ -79,6 +99,7 @@ def share_of(case: dict) -> float:
     x = raw.view(dtype).squeeze(-1)
     result = permuted.permute(x, case["perm"]).unsqueeze(-1).view(torch.uint8)
     assert torch.equal(result, raw.permute(*case["perm"], -1))
+    permuted.settle()
     ours = gpu_seconds(lambda: permuted.permute(x, case["perm"]))
     return gpu_seconds(lambda: result.view(-1).copy_(raw.view(-1))) / ours
 

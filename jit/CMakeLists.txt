@@ -25,3 +25,7 @@ target_link_libraries(permuted_jit PUBLIC permuted_planning permuted_includes pe
                       cuda_headers OpenSSL::Crypto)
 # NVRTC is looked for beside the headers that we built with, too.
 target_compile_definitions(permuted_jit PRIVATE PERMUTED_BUILD_CUDA_ROOT="${nvrtc_root}")
+
+add_executable(embed_built_in built_in/embed.cpp)
+target_compile_options(embed_built_in PRIVATE -O0)
+target_link_libraries(embed_built_in PRIVATE permuted_jit permuted_core)

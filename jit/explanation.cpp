@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/bind/built_in.hpp"
+
 namespace permuted {
 namespace {
 
@@ -36,6 +38,21 @@ std::string why_it_lost(const Strategy& strategy, const ChosenPlan& chosen, cons
                      strategy.traits().uncounted_cost);
 }
 
+void write_tiers(const Canonical& problem, const ChosenPlan& exact, const Target& target,
+                 v1::ExplainResponse& response) {
+  const bool is_forced = target.strategy != nullptr;
+  response.add_tiers(!is_forced && bind_built_in(problem)
+                         ? "built-in: serves the first calls"
+                         : "built-in: none serves this, so the first call waits");
+  const Plan plan = exact.is_tuned ? exact.plan
+                                   : choose_tuned_plan(demand_for(problem, Tier::kClass, is_forced),
+                                                       target, std::nullopt)
+                                         .plan;
+  response.add_tiers(
+      fmt::format("class: {}, for {}", to_string(plan.choice), to_string(plan.problem_class())));
+  response.add_tiers("exact: the plan above, with the extents and strides compiled in");
+}
+
 }  // namespace
 
 void write_explanation(const Canonical& problem, const ChosenPlan& chosen, const Target& target,
@@ -52,6 +69,7 @@ void write_explanation(const Canonical& problem, const ChosenPlan& chosen, const
       bind_problem(plan.recipe, problem).blocks, plan.recipe.threads,
       plan.tile.rows.tile_bytes * plan.recipe.tiles_per_block, plan.recipe.shared_bytes));
   for (const std::string& line : plan.strategy().explain(plan)) response.add_plan(line);
+  write_tiers(problem, chosen, target, response);
   for (const Strategy* strategy : all_strategies()) {
     if (strategy == &plan.strategy()) continue;
     v1::ExplainResponse::Alternative& alternative = *response.add_alternatives();

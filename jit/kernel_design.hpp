@@ -2,6 +2,7 @@
 // or the disk, and all is safe from any thread.
 #pragma once
 
+#include "core/classify/tier.hpp"
 #include "jit/cache/key.hpp"
 #include "jit/planner/planner.hpp"
 
@@ -14,6 +15,21 @@ struct Target {
   const Strategy* strategy = nullptr;  // If one is forced.
 };
 
+// Which kernel is wanted for a problem.
+struct Demand {
+  ProblemClass fine;  // Tuning is stored for this.
+  std::optional<ProblemClass>
+      coarse{};                      // For the class tier: what to plan for, unless it is tuned.
+  std::optional<Canonical> exact{};  // For the exact tier: the problem to compile in.
+  bool takes_tuning = true;
+
+  // Equal for two Demands only if they get the same kernel.
+  [[nodiscard]] std::string text() const;
+};
+
+// For the class or the exact tier.
+Demand demand_for(const Canonical& problem, Tier tier, bool forces_strategy);
+
 struct ChosenPlan {
   Plan plan;
   bool is_tuned = false;
@@ -21,7 +37,7 @@ struct ChosenPlan {
 
 // Tune's winner, if there is one and this version's planner lists it as a candidate. Otherwise the
 // planner's pick.
-ChosenPlan choose_tuned_plan(const ProblemClass& problem_class, const Target& target,
+ChosenPlan choose_tuned_plan(const Demand& demand, const Target& target,
                              const std::optional<Choice>& winner);
 
 // What is kept of a Plan, so that a repeated request neither plans nor hashes.

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -52,7 +53,7 @@ std::optional<std::string> read_whole(int descriptor, std::size_t max_bytes) {
 }
 
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
-            std::array<int, 3> standard) {
+            std::array<int, 3> standard, std::optional<std::vector<std::string>> variables) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int target = 0; target < 3; ++target) {
@@ -75,13 +76,15 @@ pid_t spawn(const std::string& program, std::vector<std::string> arguments,
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-  std::vector<char*> pointers;
-  pointers.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+  const auto pointers_to = [](std::vector<std::string>& texts) {
+    std::vector<char*> pointers(texts.size() + 1);
+    std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+    return pointers;
+  };
   pid_t pid = -1;
   const int error =
-      posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers.data(), environ);
+      posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers_to(arguments).data(),
+                   variables ? pointers_to(*variables).data() : environ);
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (error != 0)

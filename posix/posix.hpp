@@ -43,9 +43,11 @@ bool write_all(int descriptor, std::string_view bytes);
 std::optional<std::string> read_whole(int descriptor, std::size_t max_bytes);
 
 // Starts a program in a process session of its own, with default signal handling and no descriptors
-// but the standard three. A descriptor given as -1 becomes /dev/null.
+// but the standard three. A descriptor given as -1 becomes /dev/null. With no `variables`, it
+// inherits ours.
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
-            std::array<int, 3> standard);
+            std::array<int, 3> standard,
+            std::optional<std::vector<std::string>> variables = std::nullopt);
 
 // Returns the status as waitpid gives it, or 0 if the process was reaped elsewhere.
 int wait_for_exit(pid_t pid);

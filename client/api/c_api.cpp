@@ -84,6 +84,10 @@ int permuted_client_prepare(const permuted_client* client, const permuted_permut
   });
 }
 
+int permuted_client_settle(const permuted_client* client) {
+  return guarded([&] { required(client, "client").client.settle(); });
+}
+
 int permuted_kernel_create(const permuted_client* client, const permuted_permutation* permutation,
                            permuted_kernel** kernel) {
   return guarded([&] {

@@ -20,6 +20,7 @@ std::string to_text(const v1::ExplainResponse& response) {
     text += field_line(i == 0 ? "plan" : "", response.plan(i));
   for (const auto& other : response.alternatives())
     text += field_line("lost", other.strategy() + ": " + other.reason());
+  for (const std::string& tier : response.tiers()) text += field_line("tier", tier);
   return text;
 }
 

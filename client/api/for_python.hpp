@@ -4,6 +4,16 @@
 
 #include <permuted/permuted.hpp>
 
+namespace permuted {
+
+struct PERMUTED_EXPORT ClientAccess {
+  // Like Client::kernel, but it never waits: its launches rise through the tiers as Client::launch
+  // does.
+  static Kernel rising_kernel(const Client& client, const Permutation& permutation);
+};
+
+}  // namespace permuted
+
 namespace permuted::for_python {
 
 // Unlike result_shape, it does not judge a destination that is yet to be described.

@@ -1,54 +1,16 @@
 #include <permuted/permuted.hpp>
 
 #include "client/api/explanation.hpp"
-#include "client/sources/kernel_store.hpp"
+#include "client/api/for_python.hpp"
+#include "client/sources/bound_launch.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "proto/wire/problem.hpp"
 
 namespace permuted {
-namespace {
 
-// The pointers must already have passed check_addresses.
-void launch_with_real_alignment(KernelStore& store, const Permutation& permutation,
-                                Problem& problem, int device, const Pointers& pointers,
-                                Stream stream) {
-  take_alignment(problem, pointers);
-  const Canonical canonical = canonicalize(problem);
-  const LoadedKernel& kernel = store.get(permutation, problem, canonical, device);
-  kernel.launch(bind_problem(kernel.recipe(), canonical), pointers, stream);
-}
-
-}  // namespace
-
-class Kernel::State {
- public:
-  State(std::shared_ptr<KernelStore> store, Permutation permutation)
-      : store_(std::move(store)),
-        permutation_(std::move(permutation)),
-        problem_(lower(permutation_)) {
-    if (problem_.elements() == 0) return;
-    device_ = store_->device();
-    const Canonical canonical = canonicalize(problem_);
-    kernel_ = &store_->get(permutation_, problem_, canonical, device_);
-    binding_ = bind_problem(kernel_->recipe(), canonical);
-  }
-
-  void launch(const Pointers& pointers, Stream stream) const {
-    if (kernel_ == nullptr) return;
-    check_addresses(problem_, pointers);
-    if (is_as_aligned(problem_, pointers)) return kernel_->launch(binding_, pointers, stream);
-    Problem problem = problem_;
-    launch_with_real_alignment(*store_, permutation_, problem, device_, pointers, stream);
-  }
-
- private:
-  std::shared_ptr<KernelStore> store_;
-  Permutation permutation_;
-  Problem problem_;
-  int device_ = 0;
-  const LoadedKernel* kernel_ = nullptr;  // Owned by the store. Null for an empty tensor.
-  Binding binding_;
+class Kernel::State : public BoundLaunch {
+  using BoundLaunch::BoundLaunch;
 };
 
 void Kernel::launch(const Pointers& pointers, Stream stream) const {
@@ -58,19 +20,27 @@ void Kernel::launch(const Pointers& pointers, Stream stream) const {
 Client::Client(const ClientOptions& options) : store_(std::make_shared<KernelStore>(options)) {}
 
 Kernel Client::kernel(const Permutation& permutation) const {
-  return Kernel(std::make_shared<const Kernel::State>(store_, permutation));
+  return Kernel(std::make_shared<const Kernel::State>(store_, permutation, Upgrades::kWhenSettled));
 }
+
+Kernel ClientAccess::rising_kernel(const Client& client, const Permutation& permutation) {
+  return Kernel(
+      std::make_shared<const Kernel::State>(client.store_, permutation, Upgrades::kByItself));
+}
+
+void Client::settle() const { store_->settle(); }
 
 void Client::launch(const Permutation& permutation, const Pointers& pointers, Stream stream) const {
   Problem problem = lower(permutation);
   if (problem.elements() == 0) return;
   check_addresses(problem, pointers);
-  const int device = store_->device(kOperands[kDestination].addresses_in(pointers).front());
-  launch_with_real_alignment(*store_, permutation, problem, device, pointers, stream);
+  const void* memory = first_destination(pointers);
+  launch_once(*store_, permutation, problem, pointers, {store_->device(memory), stream, memory},
+              Upgrades::kByItself);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {
-  store_->get_all(permutation, ranges);
+  store_->prepare(permutation, ranges);
 }
 
 Explanation Client::explain(const Permutation& permutation, const std::string& arch) const {

@@ -92,6 +92,15 @@ ContextScope::~ContextScope() {
   if (has_pushed_) driver().cuCtxPopCurrent(&context);
 }
 
+bool is_capturing(const Queue& queue) {
+  // The default stream cannot be captured, and asking about it fails while another stream is.
+  if (queue.stream == nullptr || queue.stream == CU_STREAM_LEGACY) return false;
+  const ContextScope scope(queue);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().cuStreamIsCapturing(queue.stream, &status), "query the stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 void synchronize(const Queue& queue) {
   const ContextScope scope(queue);
   check(driver().cuStreamSynchronize(queue.stream), "wait for a stream");

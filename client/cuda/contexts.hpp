@@ -42,6 +42,9 @@ class ContextScope {
   bool has_pushed_ = false;
 };
 
+// Whether work that is queued there goes into a CUDA graph.
+bool is_capturing(const Queue& queue);
+
 // Returns once the work that is now queued is done.
 void synchronize(const Queue& queue);
 

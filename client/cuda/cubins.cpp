@@ -32,20 +32,22 @@ void check_load(CUresult result) {
 // By key. Written under both locks, so either is enough to read it.
 std::unordered_map<std::string, CUlibrary> libraries;
 
-CUlibrary library_of(const std::string& key, const std::string& cubin) {
+CUlibrary library_of(const std::string& key, std::string_view cubin) {
   const Driver& cuda = driver();
   const std::lock_guard loading(loading_lock());
   if (const auto found = libraries.find(key); found != libraries.end()) return found->second;
+  // The driver wants it aligned, and PTX with a zero at its end.
+  const std::string image(cubin);
   CUlibrary library = nullptr;
   check_load(
-      cuda.cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+      cuda.cuLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
   const std::lock_guard inserting(table_lock());
   return libraries[key] = library;
 }
 
 }  // namespace
 
-CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry,
+CUkernel load_kernel(const std::string& key, std::string_view cubin, const std::string& entry,
                      int device) {
   const ContextScope scope(device);
   const RelaxedCapture relaxed;

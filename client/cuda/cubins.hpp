@@ -8,7 +8,7 @@ namespace permuted {
 
 // Makes no context, and the kernel launches in any. Safe during stream capture. Throws kNotFound if
 // there is no `entry`.
-CUkernel load_kernel(const std::string& key, const std::string& cubin, const std::string& entry,
+CUkernel load_kernel(const std::string& key, std::string_view cubin, const std::string& entry,
                      int device);
 
 // Lets the kernel have this much dynamic shared memory. Returns its limit, which only ever rises.

@@ -13,6 +13,7 @@ namespace {
 
 std::shared_mutex tables;
 std::mutex loading;
+int forks = 0;
 
 // The threads that held the locks do not exist in the child, so the locks are constructed afresh
 // instead of unlocked.
@@ -23,6 +24,7 @@ void renew_in_child() {
 #endif
   std::construct_at(&tables);
   std::construct_at(&loading);
+  ++forks;
 }
 
 [[maybe_unused]] const int kRegistered =
@@ -32,5 +34,6 @@ void renew_in_child() {
 
 std::shared_mutex& table_lock() { return tables; }
 std::mutex& loading_lock() { return loading; }
+int fork_depth() { return forks; }
 
 }  // namespace permuted

@@ -14,4 +14,7 @@ std::shared_mutex& table_lock();
 // not wait for it. It may be held while table_lock() is taken, never the other way round.
 std::mutex& loading_lock();
 
+// How many forks lie between the first process and this one. A child has none of our threads.
+int fork_depth();
+
 }  // namespace permuted

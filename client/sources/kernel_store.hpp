@@ -1,20 +1,21 @@
 #pragma once
 
-#include <boost/container_hash/hash.hpp>
-#include <unordered_map>
+#include <map>
+#include <unordered_set>
 
+#include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/contexts.hpp"
-#include "client/cuda/loaded_kernel.hpp"
-#include "client/transport/channel.hpp"
+#include "client/sources/fetcher.hpp"
+#include "client/sources/shape_table.hpp"
+#include "core/classify/tier.hpp"
 
 namespace permuted {
 
-// A client's kernels, by device and Class. Safe from any thread. Kernels are never evicted.
+// A client's kernels of all tiers, and the policy by which a shape rises through them. Safe from
+// any thread. Kernels are never evicted, and no lock is held while the daemon is asked.
 class KernelStore {
  public:
-  explicit KernelStore(const ClientOptions& options)
-      : channel_(options),
-        forces_strategy_(!options.strategy.empty() && options.strategy != "auto") {}
+  explicit KernelStore(const ClientOptions& options);
 
   // The device that a call from this thread is for.
   [[nodiscard]] int device(const void* memory = nullptr) const {
@@ -22,26 +23,52 @@ class KernelStore {
   }
 
   // The first three arguments describe the same problem, but the alignments are taken from
-  // `problem`. The daemon is asked only for a new Class, and no lock is held meanwhile.
-  const LoadedKernel& get(const Permutation& permutation, const Problem& problem,
-                          const Canonical& canonical, int device);
+  // `problem`.
+  std::shared_ptr<Shape> shape_of(const Permutation& permutation, const Problem& problem,
+                                  const Canonical& canonical, int device);
 
-  // The same for every Class within the ranges, with the daemon's compiles running in parallel.
-  void get_all(const Permutation& pattern, std::span<const ExtentRange> ranges);
+  // For a call that should not wait. It loads what has arrived, asks for the next tier if that is
+  // due, and returns the best kernel that there is. Null means the built-in one.
+  const LoadedKernel* kernel_for_call(const std::shared_ptr<Shape>& shape, const Queue& queue);
+
+  // The best kernel that is loaded. If there is none, it waits for that of the class tier.
+  const LoadedKernel& held_kernel(Shape& shape);
+
+  const BuiltInKernel& built_in(std::size_t kind, int device);
+
+  // As Client::prepare and Client::settle.
+  void prepare(const Permutation& example, std::span<const ExtentRange> ranges);
+  void settle();
 
   [[nodiscard]] const Channel& channel() const { return channel_; }
 
  private:
-  using Key = std::pair<int, ProblemClass>;
+  using ClassKey = std::pair<int, ProblemClass>;  // With the device.
+  using ClassSet = std::unordered_set<ClassKey, boost::hash<ClassKey>>;
+  using Fetch = Fetcher::Fetch;
 
-  [[nodiscard]] Key key_of(const Canonical& problem, int device) const;
-  const LoadedKernel* find(const Key& key);
-  const LoadedKernel& keep(const Key& key, const v1::Kernel& kernel);
-  [[nodiscard]] v1::Kernel fetch(v1::Problem problem, int device) const;
+  const LoadedKernel* refresh(Shape& shape);
+  const LoadedKernel* kernel_to_capture(Shape& shape);
+  void ask_for_class(const std::shared_ptr<Shape>& shape);
+  void ask_for_exact(const std::shared_ptr<Shape>& shape, Shape::Step step);
+  void load_arrivals();
+  void fetch_and_load(std::vector<Fetch> fetches);
+  bool keep(const Shape& shape, const v1::Kernel& kernel);
+  [[nodiscard]] v1::GetKernelRequest request_for(const Shape& shape, Tier tier) const;
 
   Channel channel_;
   bool forces_strategy_;
-  std::unordered_map<Key, LoadedKernel, boost::hash<Key>> kernels_;  // Guarded by table_lock().
+  Int exact_budget_;
+  std::shared_ptr<Fetcher> fetcher_ = std::make_shared<Fetcher>();
+  ShapeTable shapes_;
+
+  // The rest is guarded by table_lock().
+  std::map<std::pair<int, std::size_t>, BuiltInKernel> built_in_kernels_;
+  // Under the coarse Class, or under the fine one if the kernel is tuned.
+  std::unordered_map<ClassKey, LoadedKernel, boost::hash<ClassKey>> class_kernels_;
+  std::unordered_map<ShapeKey, LoadedKernel, boost::hash<ShapeKey>> exact_kernels_;
+  ClassSet classes_on_their_way_;
+  ClassSet prepared_classes_;
 };
 
 // How many requests a client keeps in flight when it has many kernels to get.

@@ -65,7 +65,17 @@ Channel::Channel(const ClientOptions& options) : options_(options) {
 }
 
 Address Channel::address() const {
-  return named_ ? *named_ : sibling_ ? *sibling_ : private_address(options_.nvrtc);
+  return named_ ? *named_ : private_address_ ? *private_address_ : private_address(options_.nvrtc);
+}
+
+Channel Channel::for_background() const {
+  Channel copy = *this;
+  copy.options_.while_waiting = nullptr;
+  copy.connect_patience_ = connect_patience();
+  if (named_) return copy;
+  copy.private_address_ = address();
+  copy.program_ = find_daemon_program();
+  return copy;
 }
 
 bool Channel::is_listening() const {
@@ -77,7 +87,7 @@ std::vector<Channel> Channel::running_daemons() const {
   std::vector<Channel> running;
   for (Address& each : addresses_like(address())) {
     Channel channel = *this;
-    channel.sibling_ = std::move(each);
+    channel.private_address_ = std::move(each);
     if (channel.is_listening()) running.push_back(std::move(channel));
   }
   return running;
@@ -90,7 +100,8 @@ Descriptor Channel::connect_or_start(const Address& address) const {
   std::string why;
   for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
     if (Descriptor socket = connect_to(address, why)) return socket;
-    const std::optional<std::string> refusal = start_private_daemon(address, options_.nvrtc);
+    const std::optional<std::string> refusal =
+        start_private_daemon(program_ ? *program_ : find_daemon_program(), address, options_.nvrtc);
     const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
     if ((refusal && !lost_race) || Clock::now() > deadline) {
       fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
@@ -101,7 +112,8 @@ Descriptor Channel::connect_or_start(const Address& address) const {
 }
 
 Descriptor Channel::connect_or_wait(const Address& address) const {
-  const auto deadline = Clock::now() + connect_patience();
+  const auto deadline =
+      Clock::now() + (connect_patience_ ? *connect_patience_ : connect_patience());
   std::string why;
   for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
     if (Descriptor socket = connect_to(address, why)) return socket;

@@ -7,6 +7,7 @@
 
 #include "client/transport/address.hpp"
 #include "client/transport/connection.hpp"
+#include "client/transport/private_daemon.hpp"
 
 namespace permuted {
 
@@ -33,6 +34,10 @@ class Channel {
   [[nodiscard]] std::optional<v1::GetStatusResponse> status_if_running() const;
   void stop() const;
 
+  // A copy for another thread. It calls nothing of the user's, and reads no variable of the
+  // environment, which the user's threads may change meanwhile.
+  [[nodiscard]] Channel for_background() const;
+
   [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] bool is_private() const { return !named_; }
   // For a private channel: one for each daemon that listens at addresses_like() its own.
@@ -58,7 +63,10 @@ class Channel {
 
   ClientOptions options_;  // With the environment's defaults filled in.
   std::optional<Address> named_;
-  std::optional<Address> sibling_;  // Another private daemon than the one that it would start.
+  // Where these are not set, they come from the environment at each call.
+  std::optional<Address> private_address_;
+  std::optional<DaemonProgram> program_;
+  std::optional<std::chrono::milliseconds> connect_patience_;
 };
 
 }  // namespace permuted

@@ -60,8 +60,8 @@ std::string daemon_program() {
 // The PERMUTED_ variables that a daemon may read, in order. They go into the socket's name, which
 // is not secret. So for a key or a password, the result shows only that it is set.
 std::string settings_in_environment() {
-  const std::set<std::string_view> others{"SERVER", "TOKEN", "CONNECT_TIMEOUT", "CACHE_DIR",
-                                          "NVRTC"};
+  const std::set<std::string_view> others{"SERVER",    "TOKEN", "CONNECT_TIMEOUT",
+                                          "CACHE_DIR", "NVRTC", "EXACT_KERNELS"};
   constexpr std::string_view kPrefix = "PERMUTED_";
   std::set<std::string> settings;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -136,13 +136,20 @@ std::vector<Address> addresses_like(const Address& address) {
   return found;
 }
 
-std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc) {
+DaemonProgram find_daemon_program() {
+  DaemonProgram program{daemon_program(), {}};
+  for (char** entry = environ; *entry != nullptr; ++entry) program.variables.emplace_back(*entry);
+  return program;
+}
+
+std::optional<std::string> start_private_daemon(const DaemonProgram& program,
+                                                const Address& address, const std::string& nvrtc) {
   // Unlike a pipe, a file cannot keep us waiting if another thread forks while it is open.
   const Descriptor errors(memfd_create("permuted-errors", MFD_CLOEXEC));
   std::vector<std::string> command{"permuted", "serve", "--private", "--listen",
                                    to_string(address)};
   if (!nvrtc.empty()) command.insert(command.end(), {"--nvrtc", nvrtc});
-  const pid_t starter = spawn(daemon_program(), command, {-1, -1, errors.get()});
+  const pid_t starter = spawn(program.path, command, {-1, -1, errors.get()}, program.variables);
   if (wait_for_exit(starter) == 0) return std::nullopt;
   return read_whole(errors.get(), kMiB).value_or("");
 }

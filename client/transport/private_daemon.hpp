@@ -22,8 +22,16 @@ Address private_address(const std::string& nvrtc);
 // Python finds an NVRTC that the program alone does not, so one user may have several.
 std::vector<Address> addresses_like(const Address& address);
 
+// What a private daemon is started with.
+struct DaemonProgram {
+  std::string path;
+  std::vector<std::string> variables;
+};
+DaemonProgram find_daemon_program();
+
 // Starts a daemon there, and returns once it listens. Returns what it printed if it would not
 // start, as when another process won the race to serve.
-std::optional<std::string> start_private_daemon(const Address& address, const std::string& nvrtc);
+std::optional<std::string> start_private_daemon(const DaemonProgram& program,
+                                                const Address& address, const std::string& nvrtc);
 
 }  // namespace permuted

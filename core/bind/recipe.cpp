@@ -1,9 +1,9 @@
 #include "core/bind/recipe.hpp"
 
-#include <bit>
 #include <cstring>
 
 #include "core/base/error.hpp"
+#include "core/bind/fast_divisor.hpp"
 #include "core/tma/limits.hpp"
 
 namespace permuted {
@@ -18,19 +18,6 @@ Int extent_of(const Slot& slot, const Canonical& problem) {
   for (const int axis : slot.axes) product *= problem.axes.at(axis).extent;
   return std::min(slot.limit, ceil_div(product + slot.margin, slot.step));
 }
-
-// Granlund and Montgomery: n / divisor = (high half of n * magic + n) >> shift, for any n whose top
-// bit is clear. Wide has twice the bits of Word.
-template <class Word, class Wide>
-struct FastDivisor {
-  explicit FastDivisor(Int divisor)
-      : shift(std::bit_width(static_cast<Word>(divisor - 1))),
-        magic((((Wide{1} << shift) - divisor) << std::numeric_limits<Word>::digits) / divisor + 1) {
-  }
-
-  Word shift;
-  Word magic;
-};
 
 // Appends the geometry of `track` and the one after it. Word is the kernel's index type.
 template <class Word, class Wide, class Bytes>
@@ -115,7 +102,16 @@ Binding bind_problem(const Recipe& recipe, const Canonical& problem) {
   if (problem.stages.exist()) bind_stages(recipe, problem, per_page, binding);
   for (std::size_t side = 0; side < recipe.maps.size(); ++side)
     binding.maps.push_back(bind_map(recipe.maps[side], problem, kSideRows[side].id));
+  if (!recipe.exact_geometries.empty() && recipe.exact_geometries != geometries_of(binding))
+    fail(Code::kFailedPrecondition, "the kernel is exact, and for other extents or strides");
   return binding;
+}
+
+std::string geometries_of(const Binding& binding) {
+  std::string bytes(reinterpret_cast<const char*>(binding.geometry.data()),
+                    binding.geometry.size());
+  return bytes.append(reinterpret_cast<const char*>(binding.track_geometries.data()),
+                      binding.track_geometries.size());
 }
 
 }  // namespace permuted

@@ -50,6 +50,8 @@ struct Recipe {
   Int grid_slots = 0;  // The product of the extents of this many leading slots counts the tiles.
   Int tiles_per_block = 1;
   std::vector<MapRecipe> maps;  // None, or the source's and the destination's.
+  // For an exact kernel: the geometries that are compiled into it, as geometries_of() gives them.
+  std::string exact_geometries;
 };
 
 // A tensor map that lacks only its address, which is `offset` bytes from its side's pointer.
@@ -68,7 +70,11 @@ struct Binding {
   Int list_capacity = 0;
 };
 
-// Throws if the problem is outside the recipe's Class, so no kernel is ever used outside it.
+// Throws if the problem is outside the recipe's Class, or is not the one of an exact recipe. So no
+// kernel is ever used for what it was not made for.
 Binding bind_problem(const Recipe& recipe, const Canonical& problem);
+
+// The bytes of the geometry argument, and then those of the further tracks.
+std::string geometries_of(const Binding& binding);
 
 }  // namespace permuted

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/base/error.hpp"
+#include "core/classify/coarse_class.hpp"
 #include "core/classify/problem_class.hpp"
 #include "core/lower/resize.hpp"
 
@@ -55,8 +56,12 @@ class Collector {
       follow_shape(example_, growth, member);
     }
     const Problem problem = lower(member);
-    if (problem.elements() > 0 &&
-        seen_.insert(classify(canonicalize(problem), forces_strategy_)).second)
+    if (problem.elements() == 0) return;
+    const Canonical canonical = canonicalize(problem);
+    if (seen_
+            .insert(
+                coarse_class(canonical, classify(canonical, forces_strategy_), forces_strategy_))
+            .second)
       found_.push_back(member);
   }
 

@@ -172,9 +172,13 @@ std::string to_string(const AxisClass& axis) {
 
 }  // namespace
 
+Int bytes_moved(const Canonical& problem) {
+  return problem.elements() * problem.pages() *
+         (problem.source().element_bytes + problem.destination().element_bytes) / 2;
+}
+
 SizeClass size_class_of(const Canonical& problem) {
-  const Int bytes = problem.elements() * problem.pages() *
-                    (problem.source().element_bytes + problem.destination().element_bytes) / 2;
+  const Int bytes = bytes_moved(problem);
   if (bytes <= kSmallBytes) return SizeClass::kSmall;
   return bytes <= kMediumBytes ? SizeClass::kMedium : SizeClass::kLarge;
 }

@@ -1,5 +1,5 @@
-// A Class is what a kernel may assume about a Problem. Problems that differ only in batch size or
-// token count mostly share one, and so share a kernel.
+// A Class is what a kernel may assume about a Problem. This file makes the fine Class, for which
+// exact kernels are planned and tuning is stored. coarse_class.hpp makes that of the class tier.
 #pragma once
 
 #include <bitset>
@@ -60,6 +60,9 @@ struct ProblemClass {
 
   bool operator==(const ProblemClass&) const = default;
 };
+
+// The mean of what is read and what is written.
+Int bytes_moved(const Canonical& problem);
 
 SizeClass size_class_of(const Canonical& problem);
 

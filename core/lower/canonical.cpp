@@ -160,6 +160,17 @@ Span Canonical::group_span(std::size_t count) const {
   return both;
 }
 
+Fingerprint fingerprint_of(const Canonical& problem) {
+  const int tracks = problem.stages.track_pairs().empty() ? kSides : kTracks;
+  Fingerprint numbers{problem.source().span.begin, problem.source().span.end};
+  numbers.insert(numbers.end(), problem.origins.begin(), problem.origins.begin() + tracks);
+  for (const Axis& axis : problem.axes) {
+    numbers.push_back(axis.extent);
+    numbers.insert(numbers.end(), axis.strides.begin(), axis.strides.begin() + tracks);
+  }
+  return numbers;
+}
+
 void merge_neighbours(PerAxis<Axis>& axes) {
   if (axes.empty()) return;
   std::size_t last = 0;

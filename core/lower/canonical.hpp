@@ -51,6 +51,10 @@ struct Canonical {
 // For a Problem that is not empty.
 Canonical canonicalize(const Problem& problem);
 
+// Every extent, stride and origin. With the Class, they are all that an exact kernel depends on.
+using Fingerprint = boost::container::small_vector<Int, 24>;
+Fingerprint fingerprint_of(const Canonical& problem);
+
 // Joins each axis to the one before it, where the two are one longer axis on every track.
 void merge_neighbours(PerAxis<Axis>& axes);
 

@@ -1,6 +1,9 @@
 #include "jit/codegen/render.hpp"
 
+#include <cstring>
+
 #include "core/base/text.hpp"
+#include "core/bind/built_in.hpp"
 #include "jit/codegen/constants.hpp"
 #include "jit/planner/strategy.hpp"
 
@@ -90,7 +93,42 @@ std::string names_of(std::span<const OperandRow> rows, std::string_view suffix =
   return text;
 }
 
+// The initialiser of one Geometry. Takes its words off the front of `bytes`.
+std::string take_geometry(const Recipe& recipe, std::string_view& bytes) {
+  const auto take = [&](std::size_t count) {
+    std::vector<std::string> words;
+    for (; words.size() < count; bytes.remove_prefix(recipe.problem_class.index_bytes)) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, bytes.data(), recipe.problem_class.index_bytes);
+      words.push_back(fmt::format("{}U", word));
+    }
+    return fmt::to_string(fmt::join(words, ", "));
+  };
+  std::string text = fmt::format("{{{{{}}}, ", take(2));
+  text += take(2) + ", {";
+  for (std::size_t i = 0; i < recipe.slots.size(); ++i) {
+    text += "\n      {" + take(3);
+    text += ", {" + take(2) + "}},";
+  }
+  return text + "}}";
+}
+
+// An exact kernel takes the same arguments as any, but has constants in place of its geometries.
+std::string exact_geometries_of(const Recipe& recipe) {
+  std::string_view bytes = recipe.exact_geometries;
+  std::string text =
+      fmt::format("  constexpr Geometry<Plan::Index, Plan::kSlots> kGeometry = {};\n",
+                  take_geometry(recipe, bytes));
+  if (bytes.empty()) return text;
+  text += "  constexpr TrackGeometries<Plan> kTracks = {{";
+  while (!bytes.empty()) text += take_geometry(recipe, bytes) + ", ";
+  return text + "}};\n";
+}
+
 std::string body_of(const Plan& plan) {
+  const bool is_exact = !plan.recipe.exact_geometries.empty();
+  const std::string start = is_exact ? exact_geometries_of(plan.recipe) : "";
+  const std::string_view geometry = is_exact ? "kGeometry" : "geometry";
   const Stages& stages = plan.problem_class().stages;
   const std::string sides =
       names_of(kSideRows, stages.list_capacity > 0 ? ".items[tensor_of_block(values)]" : "");
@@ -98,12 +136,14 @@ std::string body_of(const Plan& plan) {
       fmt::format("run_{}(tensors{});", plan.strategy().name(),
                   plan.recipe.maps.empty() ? "" : ", " + names_of(kSideRows, "_map"));
   if (!stages.exist())
-    return fmt::format("  const Tensors<Plan> tensors = {{{}, geometry}};\n  {}", sides, run);
+    return fmt::format("{}  const Tensors<Plan> tensors = {{{}, {}}};\n  {}", start, sides,
+                       geometry, run);
   return fmt::format(
-      "  Tensors<Plan> tensors = {{{}, geometry,\n"
-      "      static_cast<U32>(get_group_id(0)), &values, tracks.pairs, {{{}}}}};\n"
+      "{}  Tensors<Plan> tensors = {{{}, {},\n"
+      "      static_cast<U32>(get_group_id(0)), &values, {}.pairs, {{{}}}}};\n"
       "  if (turn_to_page(tensors, {})) {}",
-      sides, names_of(kFactorRows), names_of(kPageIndexRows), run);
+      start, sides, geometry, is_exact ? "kTracks" : "tracks", names_of(kFactorRows),
+      names_of(kPageIndexRows), run);
 }
 
 constexpr std::string_view kKernelText = R"(#include "strategies/{strategy}.cuh"
@@ -119,7 +159,25 @@ extern "C" __global__ __launch_bounds__(Plan::kThreads, Plan::kBlocksPerSm) void
 }}
 )";
 
+constexpr std::string_view kBuiltInText = R"(
+extern "C" __global__ __launch_bounds__(permuted::boxes::kThreads, permuted::boxes::kBlocksPerSm)
+void {}(const Byte* __restrict__ source, Byte* __restrict__ destination,
+    const __grid_constant__ permuted::boxes::Geometry geometry) {{
+  BuiltIn<BuiltInConstants<{}, {}, {}, {}>>(source, destination, geometry).run();
+}}
+)";
+
 }  // namespace
+
+std::string render_built_in_source() {
+  std::string source = "#include \"built_in/kernel.cuh\"\n\nusing namespace permuted::device;\n";
+  for (const BuiltInKind& kind : kBuiltInKinds) {
+    source +=
+        fmt::format(kBuiltInText, kind.entry, kind.element_bytes, kind.destination_element_bytes,
+                    constant_of(kind.from), constant_of(kind.to));
+  }
+  return source;
+}
 
 std::string render_source(const Plan& plan) {
   Constants constants;

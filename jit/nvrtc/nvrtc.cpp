@@ -17,7 +17,8 @@
 #define PERMUTED_NVRTC_FUNCTIONS(X)                                                   \
   X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
   X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)              \
-  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcAddNameExpression) X(nvrtcGetLoweredName)
+  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcAddNameExpression) X(nvrtcGetLoweredName) \
+  X(nvrtcGetPTXSize) X(nvrtcGetPTX)
 // clang-format on
 
 namespace permuted {
@@ -191,6 +192,14 @@ class Nvrtc::Run {
     return image;
   }
 
+  [[nodiscard]] std::string ptx() const {
+    std::size_t bytes = 0;
+    check(api_.nvrtcGetPTXSize(program_, &bytes));
+    std::string text(bytes, '\0');
+    check(api_.nvrtcGetPTX(program_, text.data()));
+    return text;
+  }
+
   [[nodiscard]] std::string lowered(const std::string& name) const {
     const char* text = nullptr;
     if (api_.nvrtcGetLoweredName(program_, name.c_str(), &text) != NVRTC_SUCCESS)
@@ -266,7 +275,7 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
          functions_->nvrtcGetErrorString(result), log);
   }
   internal::Compiled compiled;
-  compiled.set_cubin(run.cubin());
+  compiled.set_cubin(compilation.arch().starts_with("compute_") ? run.ptx() : run.cubin());
   for (const std::string& name : compilation.name_expressions())
     compiled.add_lowered_names(run.lowered(name));
   compiled.set_log(log);

@@ -20,7 +20,8 @@ class Nvrtc {
 
   [[nodiscard]] const internal::CompilerLibrary& library() const { return library_; }
 
-  // Safe from any thread.
+  // Safe from any thread. For an architecture such as "compute_75", it gives PTX in place of a
+  // cubin.
   [[nodiscard]] internal::Compiled compile(const internal::Compilation& compilation) const;
 
  private:

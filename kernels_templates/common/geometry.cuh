@@ -35,7 +35,7 @@ struct Slot {
   Offsets<Index> stride;
 
   // Returns index % extent, and leaves index / extent. The top bit of `index` must be clear.
-  // FastDivisor in core/bind/recipe.cpp makes the magic number and the shift.
+  // core/bind/fast_divisor.hpp makes the magic number and the shift.
   PERMUTED_INLINE Index take_digit(Index& index) const {
     const Index quotient = (hardware::multiply_high(index, magic) + index) >> shift;
     const Index digit = index - quotient * extent;

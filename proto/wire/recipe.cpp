@@ -187,6 +187,7 @@ v1::Recipe to_wire(const Recipe& recipe) {
     entry.set_limit(slot.limit);
   }
   message.set_grid_slots(recipe.grid_slots);
+  message.set_exact_geometries(recipe.exact_geometries);
   message.set_tiles_per_block(recipe.tiles_per_block);
   for (const MapRecipe& map : recipe.maps) {
     v1::Recipe::Map& entry = *message.add_maps();
@@ -209,7 +210,8 @@ Recipe from_wire(const v1::Recipe& message) {
                 .threads = message.threads(),
                 .shared_bytes = message.shared_bytes(),
                 .grid_slots = message.grid_slots(),
-                .tiles_per_block = message.tiles_per_block()};
+                .tiles_per_block = message.tiles_per_block(),
+                .exact_geometries = message.exact_geometries()};
   for (const v1::Recipe::Slot& slot : message.slots()) {
     recipe.slots.push_back(
         {list_of<PerAxis<int>>(slot.axes()), slot.step(), slot.margin(), slot.limit()});

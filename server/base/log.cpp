@@ -109,6 +109,9 @@ void capture_standard_error() {
 }
 
 spdlog::level::level_enum level_of(const CallRecord& call) {
+  // Clients ask whether a kernel is cached as a matter of course.
+  if (call.error != nullptr && call.error->code() == Code::kNotFound && call.method == "GetKernel")
+    return spdlog::level::debug;
   if (call.error != nullptr)
     return call.error->code() == Code::kInternal ? spdlog::level::err : spdlog::level::info;
   const bool is_routine = (call.cache.empty() || call.cache == "memory") && call.time < kSlowCall;

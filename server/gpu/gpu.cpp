@@ -29,6 +29,13 @@ Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem) {
           const Pointers& pointers, CUstream stream) { kernel.launch(binding, pointers, stream); };
 }
 
+Launcher make_built_in_launcher(const Canonical& problem, int device, const BuiltInImage& image) {
+  const BuiltInBinding binding = bind_built_in(problem).value();
+  return
+      [kernel = BuiltInKernel(binding.kind, device, image), binding](
+          const Pointers& pointers, CUstream stream) { kernel.launch(binding, pointers, stream); };
+}
+
 Owned<CUgraphExec> capture_graph(CUstream stream, const std::function<void()>& enqueue) {
   const Driver& cuda = driver();
   constexpr std::string_view kAction = "capture a graph";

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/loaded_kernel.hpp"
 
 namespace permuted {
@@ -23,6 +24,8 @@ using Launcher = std::function<void(const Pointers&, CUstream)>;
 
 // For pointers that are as aligned as the problem says.
 Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem);
+// The same for a problem that a built-in kernel serves.
+Launcher make_built_in_launcher(const Canonical& problem, int device, const BuiltInImage& image);
 
 // Records what `enqueue` puts on the stream.
 Owned<CUgraphExec> capture_graph(CUstream stream, const std::function<void()>& enqueue);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/error.hpp"
 #include "proto/wire/recipe.hpp"
 
 namespace permuted {
@@ -28,15 +29,24 @@ KernelProvider::KernelProvider(asio::thread_pool& threads, Compiler& compiler, K
       designs_(kRememberedBytes) {}
 
 // Both overloads repeat their loop only if NVRTC was replaced meanwhile.
-Task<KernelProvider::Provided> KernelProvider::provide(const ProblemClass& problem_class,
-                                                       const Target& target) {
+Task<KernelProvider::Provided> KernelProvider::provide(const Demand& demand, const Target& target) {
   Provided provided;
   while (!provided.found.compiled) {
     const Compiler::Library* library = co_await compiler_.library();
     const std::string identity = library->identity();
-    provided.design = co_await recall_or_design(problem_class, target, identity);
+    provided.design = co_await recall_or_design(demand, target, identity);
     provided.found = co_await cache_.get(provided.design->key, provided.design->compilation);
   }
+  co_return provided;
+}
+
+Task<KernelProvider::Provided> KernelProvider::look_up(const Demand& demand, const Target& target) {
+  const Compiler::Library* library = co_await compiler_.library();
+  const std::string identity = library->identity();
+  Provided provided;
+  provided.design = co_await recall_or_design(demand, target, identity);
+  provided.found = co_await cache_.lookup(provided.design->key);
+  if (!provided.found.compiled) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
   co_return provided;
 }
 
@@ -54,17 +64,17 @@ Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const T
   co_return provided;
 }
 
-Task<KernelProvider::Design> KernelProvider::recall_or_design(const ProblemClass& problem_class,
+Task<KernelProvider::Design> KernelProvider::recall_or_design(const Demand& demand,
                                                               const Target& target,
                                                               const std::string& nvrtc_identity) {
   const std::string memo_key =
-      fmt::format("{} {} {} {}", to_string(problem_class), target.architecture.name,
+      fmt::format("{} {} {} {}", demand.text(), target.architecture.name,
                   target.strategy == nullptr ? "auto" : target.strategy->name(), target.gpu_model);
   const std::shared_ptr<const Remembered> known = designs_.find(memo_key);
   const bool is_usable = known && known->design->nvrtc_identity == nvrtc_identity;
   if (is_usable && Clock::now() <= known->expires) co_return known->design;
 
-  Task<Design> designing = design_afresh(memo_key, problem_class, target, nvrtc_identity);
+  Task<Design> designing = design_afresh(memo_key, demand, target, nvrtc_identity);
   if (!is_usable) co_return co_await std::move(designing);
   // Other requests use the old design until the new one is there.
   remember(memo_key, target, known->design);
@@ -72,12 +82,11 @@ Task<KernelProvider::Design> KernelProvider::recall_or_design(const ProblemClass
   co_return renewed.value_or(known->design);
 }
 
-Task<KernelProvider::Design> KernelProvider::design_afresh(std::string memo_key,
-                                                           ProblemClass problem_class,
+Task<KernelProvider::Design> KernelProvider::design_afresh(std::string memo_key, Demand demand,
                                                            Target target,
                                                            std::string nvrtc_identity) {
   const int epoch = tuning_epoch_;
-  const ChosenPlan chosen = co_await choose(problem_class, target);
+  const ChosenPlan chosen = co_await choose(demand, target);
   const auto make = [&] {
     return std::make_shared<const KernelDesign>(
         design_kernel(chosen, target.architecture, nvrtc_identity));
@@ -91,16 +100,18 @@ void KernelProvider::remember(const std::string& memo_key, const Target& target,
                               const Design& design) {
   const Clock::time_point expires =
       target.gpu_model.empty() ? Clock::time_point::max() : Clock::now() + tuning_refresh_;
-  const std::size_t bytes = sizeof(KernelDesign) + design->compilation.source().capacity() +
+  const std::size_t bytes = sizeof(KernelDesign) + memo_key.size() +
+                            design->compilation.source().capacity() +
                             design->recipe.slots.capacity() * sizeof(Slot);
   designs_.insert(memo_key, std::make_shared<const Remembered>(Remembered{design, expires}),
                   static_cast<Int>(bytes));
 }
 
-Task<ChosenPlan> KernelProvider::choose(const ProblemClass& problem_class, const Target& target) {
+Task<ChosenPlan> KernelProvider::choose(const Demand& demand, const Target& target) {
   std::optional<Choice> winner;
-  if (!target.gpu_model.empty()) winner = co_await tuning_.find(problem_class, target);
-  const auto plan = [&] { return choose_tuned_plan(problem_class, target, winner); };
+  if (!target.gpu_model.empty() && demand.takes_tuning)
+    winner = co_await tuning_.find(demand.fine, target);
+  const auto plan = [&] { return choose_tuned_plan(demand, target, winner); };
   co_return co_await offload(threads_, plan);
 }
 

@@ -2,11 +2,12 @@
 
 namespace permuted {
 
-Analysis analyse(Problem problem, bool forces_strategy) {
+Analysis analyse(Problem problem, std::optional<Tier> tier, bool forces_strategy) {
   Analysis analysis{.problem = std::move(problem)};
   if (analysis.problem.elements() == 0) return analysis;
   analysis.canonical = canonicalize(analysis.problem);
-  analysis.problem_class = classify(analysis.canonical, forces_strategy);
+  analysis.demand = tier ? demand_for(analysis.canonical, *tier, forces_strategy)
+                         : Demand{classify(analysis.canonical, forces_strategy)};
   return analysis;
 }
 

@@ -3,7 +3,7 @@
 
 #include <permuted/v1/kernel_service.pb.h>
 
-#include "core/classify/problem_class.hpp"
+#include "jit/kernel_design.hpp"
 
 namespace permuted {
 
@@ -11,10 +11,11 @@ struct Analysis {
   Problem problem;
   // These two mean nothing for an empty tensor.
   Canonical canonical;
-  ProblemClass problem_class;
+  Demand demand;
 };
 
-Analysis analyse(Problem problem, bool forces_strategy);
+// With no tier, the kernel is to serve the whole fine Class.
+Analysis analyse(Problem problem, std::optional<Tier> tier, bool forces_strategy);
 
 // Whether lowering and analysing it takes only microseconds, whatever it holds. Layouts, and the
 // searches for overlap, can take far longer.

@@ -38,6 +38,17 @@ void reserve_result(Int bytes, const Caller& caller) {
   caller.buffers->raise_to(caller.buffers->bytes() + bytes + text_bytes);
 }
 
+// Clients of 0.1.0 state their recipe version and no tier. They never ask for a better kernel, so
+// they get one for their fine Class.
+std::optional<Tier> tier_of(const v1::GetKernelRequest& request) {
+  if (request.tier().empty())
+    return request.recipe_version() == 0 ? std::optional(Tier::kClass) : std::nullopt;
+  const Tier tier = parse_tier(request.tier());
+  if (tier == Tier::kBuiltIn)
+    reject("tier: built-in kernels are in the library, not in the daemon");
+  return tier;
+}
+
 bool is_read_only(const std::filesystem::path& directory) {
   return access(directory.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
 }
@@ -122,10 +133,11 @@ Task<Target> Service::compilable(Target target) {
   co_return target;
 }
 
-Task<Analysis> Service::analysis_of(const v1::Problem& problem, const std::string& strategy) {
+Task<Analysis> Service::analysis_of(const v1::Problem& problem, std::optional<Tier> tier,
+                                    const std::string& strategy) {
   const auto work = [&] {
     Problem lowered = lower(from_wire(problem));
-    return analyse(std::move(lowered), parse_strategy(strategy) != nullptr);
+    return analyse(std::move(lowered), tier, parse_strategy(strategy) != nullptr);
   };
   if (is_quick_to_analyse(problem)) co_return work();
   co_return co_await offload(check_threads_, work);
@@ -137,8 +149,10 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
     fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
          request.recipe_version(), kRecipeVersion);
   }
-  const Analysis analysis = co_await analysis_of(request.problem(), request.strategy());
-  const auto& [problem, canonical, problem_class] = analysis;
+  const std::optional<Tier> tier = tier_of(request);
+  Analysis analysis = co_await analysis_of(request.problem(), tier, request.strategy());
+  analysis.demand.takes_tuning = !request.untuned();
+  const auto& [problem, canonical, demand] = analysis;
   Target target = co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
   v1::GetKernelResponse response;
   assign(response.mutable_result_shape(), problem.result_shape);
@@ -147,7 +161,10 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
     co_return response;
   }
   target = co_await compilable(std::move(target));
-  const KernelProvider::Provided provided = co_await provider_.provide(problem_class, target);
+  Task<KernelProvider::Provided> providing = request.only_if_cached()
+                                                 ? provider_.look_up(demand, target)
+                                                 : provider_.provide(demand, target);
+  const KernelProvider::Provided provided = co_await std::move(providing);
   const KernelDesign& design = *provided.design;
   if (request.store()) co_await store_everywhere(provided);
   write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
@@ -202,7 +219,7 @@ Task<std::optional<DeviceInfo>> Service::device_for(const std::string& name) {
 Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Caller& caller) {
   if (request.has_ipc()) require_owner(caller, "Execute by CUDA IPC");
   const auto prepare = [&] {
-    return analyse(prepare_execute(request, settings_.traffic.inline_bytes), false);
+    return analyse(prepare_execute(request, settings_.traffic.inline_bytes), Tier::kClass, false);
   };
   Analysis analysis;
   if (is_quick_to_analyse(request.problem())) {
@@ -253,8 +270,7 @@ Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& d
                                    v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
   Target target{parse_architecture(device.arch), device.model};
   target = co_await compilable(std::move(target));
-  const KernelProvider::Provided provided =
-      co_await provider_.provide(analysis.problem_class, target);
+  const KernelProvider::Provided provided = co_await provider_.provide(analysis.demand, target);
   internal::Job job;
   write_kernel(provided, true, *job.mutable_execute()->mutable_kernel());
   *job.mutable_execute()->mutable_request() = std::move(request);
@@ -264,7 +280,8 @@ Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& d
 }
 
 Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
-  const Analysis analysis = co_await analysis_of(request.problem(), request.strategy());
+  const Analysis analysis =
+      co_await analysis_of(request.problem(), Tier::kExact, request.strategy());
   const Problem& problem = analysis.problem;
   const Target target =
       co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
@@ -276,7 +293,7 @@ Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Ca
     response.add_plan("the tensor is empty, so nothing is launched");
     co_return response;
   }
-  const ChosenPlan chosen = co_await provider_.choose(analysis.problem_class, target);
+  const ChosenPlan chosen = co_await provider_.choose(analysis.demand, target);
   const std::function<void()> describe = [&] {
     write_explanation(analysis.canonical, chosen, target, response);
   };

@@ -64,7 +64,8 @@ class Service {
   Task<Target> compilable(Target target);
   // Nothing means the CPU.
   Task<std::optional<DeviceInfo>> device_for(const std::string& name);
-  Task<Analysis> analysis_of(const v1::Problem& problem, const std::string& strategy);
+  Task<Analysis> analysis_of(const v1::Problem& problem, std::optional<Tier> tier,
+                             const std::string& strategy);
   Task<void> execute_on_cpu(const Problem& problem, const v1::ExecuteRequest& request,
                             const Caller& caller, v1::ExecuteResponse& response);
   Task<void> store_everywhere(const KernelProvider::Provided& provided);

@@ -35,8 +35,8 @@ class ClientTest : public testing::Test {
 };
 
 TEST_F(ClientTest, ANewSizeOfAKeptClassMakesNoCall) {
-  client_.launch({.dtype = "float16", .shape = {3001, 4096}}, as_pointer(kDestinationAddress),
-                 as_pointer(kSourceAddress));
+  client_.kernel({.dtype = "float16", .shape = {3001, 4096}})
+      .launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress));
   const std::uint64_t before = daemon_.requests();
   for (Int tokens = 3003; tokens < 4096; tokens += 2) {
     client_.launch({.dtype = "float16", .shape = {tokens, 4096}}, as_pointer(kDestinationAddress),

@@ -42,6 +42,35 @@ TEST_F(Gpu, CastsEveryNarrowValueAndEveryTieWithAndWithoutFloat8Instructions) {
   expect_plans_exact(cases, fault_in_arena, "#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ 800\n");
 }
 
+TEST_F(Gpu, ExactKernelsWithStagesMatchThePlainLoop) {
+  std::vector<test::PlannedCase> cases = random_cases(100);
+  std::ranges::for_each(cases, test::make_exact);
+  expect_plans_exact(cases, fault_in_arena);
+}
+
+TEST_F(Gpu, TheCodeForGpusBeforeAmpereGivesTheSameBytes) {
+  std::vector<test::PlannedCase> cases = random_cases(40);
+  for (const Permutation& cast : test::every_cast()) {
+    if (cast.destination_dtype == "bfloat16")
+      cases.push_back({cast, choose_plan(classify(canonicalize(lower(cast))),
+                                         parse_architecture(architecture_of(0)))});
+  }
+  expect_plans_exact(cases, fault_in_arena, "#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ 750\n");
+}
+
+TEST_F(Gpu, BuiltInKernelsCastEveryNarrowValueAndEveryTie) {
+  int served = 0;
+  for (const Permutation& cast : test::every_cast()) {
+    const Canonical problem = canonicalize(lower(cast));
+    if (!bind_built_in(problem)) continue;
+    ++served;
+    for (const BuiltInImage& image : {built_in_image_for(0), built_in_images().back()})
+      EXPECT_EQ(fault_in_arena(cast, make_built_in_launcher(problem, 0, image)), "")
+          << test::describe(cast);
+  }
+  EXPECT_GE(served, 6);
+}
+
 TEST_F(Gpu, StagesComeThroughTheClient) {
   test::Random random(71);
   for (int round = 0; round < 25; ++round) {

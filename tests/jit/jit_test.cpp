@@ -12,7 +12,7 @@ TEST(Jit, CompilesOnceAndThenFindsTheCubinOnDisk) {
   const Target target{parse_architecture("sm_90")};
   const ProblemClass problem_class =
       classify(canonicalize(lower({.dtype = "float16", .shape = {4096, 4096}})));
-  const ChosenPlan chosen = choose_tuned_plan(problem_class, target, std::nullopt);
+  const ChosenPlan chosen = choose_tuned_plan({problem_class}, target, std::nullopt);
 
   const Jit::Kernel first = Jit(directory.path(), kGiB).get(chosen, target.architecture);
   const Jit::Kernel second = Jit(directory.path(), kGiB).get(chosen, target.architecture);

@@ -25,12 +25,17 @@
 #pragma GCC visibility push(default)
 #include "client/cuda/driver.hpp"
 extern "C" int mock_launch_count();
+extern "C" int mock_load_count();
+// 0 for the first library that was loaded, and so on.
+extern "C" int mock_last_launched_library();
 extern "C" int mock_primary_context_uses();
 #pragma GCC visibility pop
 
 namespace {
 
 std::atomic<int> launches = 0;
+std::atomic<std::uintptr_t> loads = 0;
+std::atomic<std::uintptr_t> last_launched = 0;
 std::atomic<int> primary_context_uses = 0;
 thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
@@ -75,6 +80,8 @@ CUresult copy(void* to, const void* from, std::size_t bytes) {
 
 // NOLINTBEGIN(readability-*): the names are cuda.h's
 int mock_launch_count() { return launches; }
+int mock_load_count() { return static_cast<int>(loads); }
+int mock_last_launched_library() { return static_cast<int>(last_launched) - 1; }
 int mock_primary_context_uses() { return primary_context_uses; }
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
@@ -104,6 +111,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* is_active) {
   return give(is_active, primary_context_uses > 0 || setting("MOCK_CUDA_NO_CONTEXT", 0) == 0);
 }
+// The stream 0xCA is always being captured.
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return give(status, reinterpret_cast<std::uintptr_t>(stream) == 0xCA);
+}
 CUresult cuStreamGetCtx(CUstream, CUcontext* context) { return give_handle(context); }
 CUresult cuCtxPushCurrent(CUcontext) {
   ++pushed_contexts;
@@ -120,14 +131,15 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
   step("load");
-  return give_handle(library);
+  return give(library, host(++loads));
 }
-CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char*) {
-  return give_handle(kernel);
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
+  return give(kernel, static_cast<void*>(library));
 }
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, CUstream, void** arguments, void**) {
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, CUstream, void** arguments, void**) {
   ++launches;
+  last_launched = reinterpret_cast<std::uintptr_t>(function);
   step("launch");
   if (const int bytes = setting("MOCK_CUDA_COPY_BYTES", 0))
     copy(*static_cast<void**>(arguments[1]), *static_cast<void**>(arguments[0]), bytes);

@@ -22,6 +22,8 @@ nvrtcResult nvrtcGetSupportedArchs(int* numbers) {
   numbers[2] = 90;
   return NVRTC_SUCCESS;
 }
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t*) { return NVRTC_ERROR_INVALID_PROGRAM; }
+nvrtcResult nvrtcGetPTX(nvrtcProgram, char*) { return NVRTC_ERROR_INVALID_PROGRAM; }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram, size_t* bytes) {
   *bytes = sizeof MOCK_BUILD - 1;
   return NVRTC_SUCCESS;

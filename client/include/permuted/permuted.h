@@ -174,6 +174,8 @@ int permuted_client_launch(const permuted_client* client, const permuted_permuta
                            void* destination, const void* source, struct CUstream_st* stream);
 int permuted_client_prepare(const permuted_client* client, const permuted_permutation* permutation,
                             const permuted_extent_range* ranges, size_t range_count);
+/* Waits until every shape so far has its best kernel, as Client::settle does. */
+int permuted_client_settle(const permuted_client* client);
 
 int permuted_kernel_create(const permuted_client* client, const permuted_permutation* permutation,
                            permuted_kernel** kernel);

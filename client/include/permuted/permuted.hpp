@@ -11,7 +11,8 @@
 namespace permuted {
 
 /// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
-/// It may outlive its Client and the daemon.
+/// It may outlive its Client and the daemon. Its launches never load a faster kernel, since a load
+/// waits for the GPU; Client::settle does that.
 class PERMUTED_EXPORT Kernel {
  public:
   /// Queues the permute on `stream`. It does not synchronise or allocate device memory, and may be
@@ -27,6 +28,7 @@ class PERMUTED_EXPORT Kernel {
 
  private:
   friend class Client;
+  friend struct ClientAccess;
   class State;
   explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -60,9 +62,9 @@ struct Explanation {
   std::string text;
 };
 
-/// Gets kernels from the daemon and keeps them. One kernel serves a whole class of sizes, so
-/// most new shapes need no call to the daemon. Safe from any thread. Copies of a Client share
-/// its kernels.
+/// Gets kernels from the daemon and keeps them. They come in three tiers, which write the same
+/// bytes: built into the library, compiled for a whole class of sizes, and compiled for one exact
+/// shape. Safe from any thread. Copies of a Client share its kernels.
 ///
 /// Getting a kernel makes no CUDA context. If the calling thread has none on the kernel's device, a
 /// launch uses that of its stream, or else that of its memory, or else the primary one.
@@ -70,10 +72,12 @@ class PERMUTED_EXPORT Client {
  public:
   explicit Client(const ClientOptions& options = {});
 
-  /// Waits for the daemon, and perhaps a compile, only if no kept kernel fits.
+  /// Waits for the class kernel, and perhaps its compile, unless that is kept already.
   [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
 
-  /// The same as kernel(permutation).launch(pointers, stream).
+  /// Launches the best kernel that is at hand, and fetches a better one in the background. It waits
+  /// for the daemon only if no built-in kernel serves the problem, a strategy is forced, or the
+  /// stream is being captured. If the daemon fails, it warns once on standard error and goes on.
   void launch(const Permutation& permutation, const Pointers& pointers,
               Stream stream = nullptr) const;
   void launch(const Permutation& permutation, void* destination, const void* source,
@@ -86,6 +90,10 @@ class PERMUTED_EXPORT Client {
   /// the factors and strides without gaps follow those axes. The ranges may make up to 2^24 shapes.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
+  /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
+  /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails.
+  void settle() const;
+
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
   /// if that is not set.
   [[nodiscard]] Explanation explain(const Permutation& permutation,
@@ -96,6 +104,7 @@ class PERMUTED_EXPORT Client {
   [[nodiscard]] Program compile(const ProgramSource& source) const;
 
  private:
+  friend struct ClientAccess;
   std::shared_ptr<class KernelStore> store_;
 };
 

@@ -90,14 +90,6 @@ void bind_permutes(nb::module_& module) {
       .def_ro("strategy", &Explanation::strategy)
       .def_ro("predicted_share", &Explanation::predicted_share)
       .def_ro("text", &Explanation::text);
-  nb::class_<Kernel>(module, "Kernel")
-      .def(
-          "launch",
-          [](const Kernel& self, Address destination, Address source, Address stream) {
-            self.launch(pointer_at(destination), pointer_at(source),
-                        pointer_at<CUstream_st>(stream));
-          },
-          ReleasesGil());
   nb::class_<Client>(module, "Client")
       .def(
           "__init__",
@@ -123,7 +115,7 @@ void bind_permutes(nb::module_& module) {
             self.prepare(permutation, list);
           },
           ReleasesGil())
-      .def("kernel", &Client::kernel, ReleasesGil())
+      .def("settle", &Client::settle, ReleasesGil())
       .def("explain", &Client::explain, ReleasesGil())
       .def("compile", &Client::compile, ReleasesGil());
 }

@@ -7,6 +7,7 @@ PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 """
 
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
+from permuted._clients import settle
 from permuted._native import Error
 from permuted._native import version as __version__
 from permuted._packing import pack, unpack
@@ -30,6 +31,7 @@ __all__ = [
     "prepare",
     "rearrange",
     "repeat",
+    "settle",
     "tma",
     "transpose",
     "unpack",

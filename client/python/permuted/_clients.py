@@ -1,9 +1,9 @@
 """One client for each device, and the NVRTC that their daemon should use."""
 
 import ctypes.util
-import functools
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,7 +53,30 @@ def find_nvrtc() -> str:
     )
 
 
-@functools.cache
+_clients: dict[int | None, Client] = {}
+
+
+def _nvrtc_or_warning() -> str:
+    """The built-in kernels need none, so a call may still succeed."""
+    try:
+        return find_nvrtc()
+    except Error as error:
+        warnings.warn(f"permuted: {error}", RuntimeWarning, stacklevel=1)
+        return ""
+
+
 def client_for(device: int | None) -> Client:
     """With no device, it follows the calling thread's."""
-    return Client(device, find_nvrtc())
+    if device not in _clients:
+        _clients.setdefault(device, Client(device, _nvrtc_or_warning()))
+    return _clients[device]
+
+
+def settle() -> None:
+    """Waits until every shape that was called so far has its fastest kernel.
+
+    Calls get there by themselves if they recur. This is for the end of a warm-up, before you time
+    them or capture a CUDA graph. It raises `permuted.Error` if a kernel cannot be had.
+    """
+    for client in list(_clients.values()):
+        client.settle()

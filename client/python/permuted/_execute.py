@@ -10,6 +10,16 @@ from permuted._frameworks import describe, framework_of
 from permuted._native import Pointers
 from permuted._orders import Order, permutation_of
 
+_FULL_ALIGNMENT = 256
+
+
+def _alignment(arrays: Sequence[Array]) -> int:
+    """A host array may stand for one on a GPU, where it would be a fresh allocation."""
+    bits = _FULL_ALIGNMENT
+    for array in arrays:
+        bits |= 0 if array.device == HOST else array.pointer
+    return bits & -bits
+
 
 def _members(x: Any) -> list[Any]:
     return list(x) if isinstance(x, list | tuple) else [x]
@@ -80,6 +90,15 @@ class Job:
             self._take_type(self.destinations[0])
         if self.destinations:
             self._take_shape(self.destinations[0], memory_shape)
+
+    def take_alignments(self) -> None:
+        """For a kernel that is fetched before its launch."""
+        self.permutation.source_alignment = _alignment(self.sources)
+        self.permutation.destination_alignment = _alignment(self.destinations)
+
+    def operand_of(self, name: str) -> Array | None:
+        """A factor or page indices, if that option was taken as an array."""
+        return self._operands[_options.OPERANDS.index(name)]
 
     def run(self, memory_shape: Sequence[int] | None = None) -> Any:
         if self._out is None and self._options.get("out_pages") is not None:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, overload
 
 version: str
@@ -64,11 +64,32 @@ class Explanation:
     predicted_share: float
     text: str
 
-class Kernel:
-    def launch(self, destination: int, source: int, stream: int, /) -> None: ...
+class BoundCall:
+    def __init__(
+        self,
+        client: Client | None,
+        permutation: Permutation,
+        operands: Sequence[int],
+        allocate: Callable[[Any], Any] | None,
+        after_write: Callable[[Any], None] | None,
+        /,
+    ) -> None: ...
+
+class CallTable:
+    def __init__(self, bind: Callable[..., Any], general: Callable[..., Any], /) -> None: ...
+    def add_kind(
+        self,
+        kind: type,
+        read: Callable[[Any], Any],
+        is_watched: Callable[[], bool] | None,
+        needs_gradient: Callable[[], bool] | None,
+        /,
+    ) -> None: ...
+    def call(self, x: Any, order: Any, out: Any, keywords: dict[str, Any], /) -> Any: ...
+    def __len__(self) -> int: ...
 
 class Client:
-    def kernel(self, permutation: Permutation, /) -> Kernel: ...
+    def settle(self) -> None: ...
     def __init__(self, device: int | None, nvrtc: str, /) -> None: ...
     def launch(self, permutation: Permutation, pointers: Pointers, stream: int, /) -> None: ...
     def prepare(self, permutation: Permutation, ranges: Sequence[Sequence[int]], /) -> None: ...

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import numbers
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from permuted import _options, _patterns
+from permuted import _arguments, _options, _patterns
+from permuted._arguments import rank_of
 from permuted._arrays import Array
+from permuted._calls import Calls
 from permuted._execute import Job
-from permuted._frameworks import describe, framework_of, is_instance, needs_operator
-from permuted._orders import Order, Pattern
+from permuted._frameworks import describe, is_instance, needs_operator
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,52 +20,9 @@ if TYPE_CHECKING:
 ArrayT = TypeVar("ArrayT")
 
 _MISSING: Any = object()
-
-
-@functools.cache
-def _shortcut() -> Callable[[Any, Order], Any]:
-    """An import statement would cost each call a microsecond."""
-    from permuted._torch_shortcut import run
-
-    return run
-
-
-def _rank(x: Any) -> int:
-    x = x[0] if isinstance(x, list | tuple) and x else x
-    return len(x.shape if hasattr(x, "shape") else describe("x", x).shape)
-
-
-def reversed_axes(x: Any) -> tuple[int, ...]:
-    return tuple(range(_rank(x) - 1, -1, -1))
-
-
-def _run(x: Any, order: Order, out: Any, options: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if (
-        out is None
-        and not options
-        and torch is not None
-        and isinstance(x, torch.Tensor)
-        and not torch.compiler.is_compiling()
-        and (result := _shortcut()(x, order)) is not None
-    ):
-        return result
-    if needs_operator(x, out, *_options.factors_in(options)):
-        import permuted._torch_ops as torch_ops
-
-        return torch_ops.run(x, order, out, options)
-    return Job(x, order, options, out).run()
-
-
-def split_keywords(
-    pattern: str, keywords: dict[str, Any], may_repeat: bool = True
-) -> tuple[Pattern, dict[str, Any]]:
-    """A name that the pattern has is an axis, even if there is such an option."""
-    options = {}
-    for name in list(keywords):
-        if (name == "out" or name in _options.NAMES) and not _patterns.has_axis(pattern, name):
-            options[name] = keywords.pop(name)
-    return Pattern(pattern, tuple(keywords.items()), may_repeat), options
+_PERMUTES = Calls(_arguments.by_axes)
+_REARRANGES = Calls(_arguments.by_rearranging)
+_REPEATS = Calls(_arguments.by_repeating)
 
 
 def permute(
@@ -85,61 +41,42 @@ def permute(
     pages, or work in place: dtype, scale, bias, saturate, conjugate, pad_to, fill, pages,
     out_pages, page_axis and in_place.
     """
-    if isinstance(axes, str):
-        raise TypeError(f"axes: {axes!r} must be a sequence of integers; rearrange takes a pattern")
-    if axes is None:
-        axes = reversed_axes(x)
-    elif not isinstance(axes, tuple) and isinstance(axes, numbers.Integral):
-        axes = (int(axes),)
-    result: ArrayT = _run(x, tuple(axes), out, options)
+    result: ArrayT = _PERMUTES.run(x, axes, out, options)  # type: ignore[arg-type]
     return result
 
 
-def _take_keyword(name: str, keywords: dict[str, Any]) -> Any:
-    if name not in keywords:
-        raise TypeError(f"{name}: this argument is missing")
-    return keywords.pop(name)
-
-
-def stacked_if_needed(x: Any, pattern: object, options: dict[str, Any]) -> Any:
-    """A pattern applies to each array of a list. If it has an axis more, that is the list's."""
-    if not (isinstance(x, list | tuple) and x and isinstance(pattern, str)):
-        return x
-    if _patterns.least_rank(pattern) != _rank(x) + 1:
-        return x
-    if options.get("in_place"):
-        raise ValueError("in_place: this pattern stacks the list, which makes a new array")
-    return framework_of(x[0]).stack(x)
-
-
-def _run_pattern(x: Any, pattern: Any, keywords: dict[str, Any], may_repeat: bool) -> Any:
-    # einops names these two. They are not plain parameters, so that an axis may have such a name.
-    x = _take_keyword("tensor", keywords) if x is _MISSING else x
-    pattern = _take_keyword("pattern", keywords) if pattern is _MISSING else pattern
-    order, options = split_keywords(pattern, keywords, may_repeat)
-    return _run(stacked_if_needed(x, pattern, options), order, options.pop("out", None), options)
+def _take_keywords(x: Any, keywords: dict[str, Any]) -> tuple[Any, Any]:
+    """einops names these two. They are no plain parameters, since an axis may have such a name."""
+    for name in ("tensor", "pattern") if x is _MISSING else ("pattern",):
+        if name not in keywords:
+            raise TypeError(f"{name}: this argument is missing")
+    return keywords.pop("tensor") if x is _MISSING else x, keywords.pop("pattern")
 
 
 def rearrange(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options: Any) -> ArrayT:
     """`einops.rearrange`, with the result, `out` and options of `permute`."""
-    result: ArrayT = _run_pattern(x, pattern, sizes_and_options, False)
+    if pattern is _MISSING:
+        x, pattern = _take_keywords(x, sizes_and_options)
+    result: ArrayT = _REARRANGES.run(x, pattern, None, sizes_and_options)
     return result
 
 
 def repeat(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options: Any) -> ArrayT:
     """`einops.repeat`, with the result, `out` and options of `permute`."""
-    result: ArrayT = _run_pattern(x, pattern, sizes_and_options, True)
+    if pattern is _MISSING:
+        x, pattern = _take_keywords(x, sizes_and_options)
+    result: ArrayT = _REPEATS.run(x, pattern, None, sizes_and_options)
     return result
 
 
 def contiguous(x: ArrayT, **options: Unpack[_options.Options]) -> ArrayT:
     """A fresh, dense copy of any view."""
-    return permute(x, range(_rank(x)), **options)
+    return permute(x, tuple(range(rank_of(x))), **options)
 
 
 def _is_axes(b: Any, a: Any) -> bool:
     """A destination has the rank of its source, so a NumPy vector beside a matrix is none."""
-    is_vector = is_instance(b, "numpy", "ndarray") and b.ndim == 1 and _rank(a) != 1
+    is_vector = is_instance(b, "numpy", "ndarray") and b.ndim == 1 and rank_of(a) != 1
     is_sequence = is_vector or isinstance(b, list | tuple | range)
     return is_sequence and all(isinstance(n, numbers.Integral) for n in b)
 

@@ -4,21 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from permuted._arrays import HOST, Array
+from permuted._arguments import reversed_axes, split_keywords, stacked_if_needed
+from permuted._arrays import HOST
 from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._orders import Order
-from permuted._permutes import reversed_axes, split_keywords, stacked_if_needed
-
-_FULL_ALIGNMENT = 256
-
-
-def _alignment(arrays: Sequence[Array]) -> int:
-    """A host array may stand for one on a GPU, where it would be a fresh allocation."""
-    bits = _FULL_ALIGNMENT
-    for array in arrays:
-        bits |= 0 if array.device == HOST else array.pointer
-    return bits & -bits
 
 
 def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
@@ -33,8 +23,7 @@ def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     out = keywords.pop("out", None)
     job = Job(x, spelled, keywords, out)
     job.place_destination()
-    job.permutation.source_alignment = _alignment(job.sources)
-    job.permutation.destination_alignment = _alignment(job.destinations)
+    job.take_alignments()
     # Dense strides must follow the extents, where those are to vary.
     if job.source.is_dense():
         job.permutation.source_strides = ()

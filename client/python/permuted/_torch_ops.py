@@ -152,17 +152,20 @@ def _spread(name: str, x: Any, shape: Sequence[int], steps: _patterns.Steps) -> 
     return x.expand(shape).reshape(steps.split).expand(steps.expanded)
 
 
-def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
-    _require_tensors(x, x if out is None else out)
-    dtype = _result_dtype(x, out, options)
+def steps_for(x: Any, order: Order) -> _patterns.Steps:
     # The library's messages are the better ones, but it takes no symbolic sizes.
     if not torch.compiler.is_compiling() and all(isinstance(extent, int) for extent in x.shape):
         permutation_of(Array(0, x.shape, (), "uint8", HOST), order).result_shape()
     if isinstance(order, Pattern):
         order.check()
-        steps = _patterns.steps_of(order.text, x.shape, dict(order.sizes))
-    else:
-        steps = _patterns.steps_by_axes(order, x.shape)
+        return _patterns.steps_of(order.text, x.shape, dict(order.sizes))
+    return _patterns.steps_by_axes(order, x.shape)
+
+
+def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
+    _require_tensors(x, x if out is None else out)
+    dtype = _result_dtype(x, out, options)
+    steps = steps_for(x, order)
     source = _spread("x", x.conj() if options.get("conjugate") else x, x.shape, steps)
     scale = _spread("scale", _factor("scale", options.get("scale"), x), x.shape, steps)
     bias = _spread("bias", _factor("bias", options.get("bias"), x), x.shape, steps)

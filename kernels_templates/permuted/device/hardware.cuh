@@ -247,6 +247,12 @@ struct Math {
   }
 };
 
+// Keeps the compiler from hoisting work on this value out of a loop, at the cost of registers.
+PERMUTED_INLINE unsigned opaque(unsigned value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 PERMUTED_INLINE unsigned highest_bit(unsigned bits) { return 31 - __clz(bits); }
 
 }  // namespace permuted::device::hardware

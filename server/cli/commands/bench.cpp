@@ -50,13 +50,21 @@ bool can_serve(const Strategy* forced, const Case& entry, const DeviceInfo& devi
   return !best_plans(problem_class, parse_architecture(device.arch), *forced, 1).empty();
 }
 
-// Nothing for a case that the forced strategy cannot serve.
+// Nothing for a case that the forced strategy or the tier cannot serve. A built-in kernel has an
+// empty response.
 using Kernels = std::vector<std::optional<v1::GetKernelResponse>>;
 
 // All compiling ends before any timing starts.
 Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
                     const BenchOptions& options, const DeviceInfo& device) {
   Kernels kernels(cases.size());
+  if (parse_tier(options.tier) == Tier::kBuiltIn) {
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (bind_built_in(canonicalize(lower(cases[i].permutation))))
+        kernels[i].emplace().set_strategy("built-in");
+    }
+    return kernels;
+  }
   Progress progress(options.tunes ? "tuning" : "compiling", std::ssize(cases));
   parallel_for(std::ssize(cases), options.tunes ? 1 : kParallelRequests, [&](Int i) {
     v1::TuneRequest tune;
@@ -67,6 +75,7 @@ Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
     request.set_arch(device.arch);
     request.set_gpu_model(device.model);
     request.set_strategy(options.strategy);
+    request.set_tier(options.tier);
     if (can_serve(parse_strategy(options.strategy), cases[i], device)) {
       if (options.tunes) std::ignore = channel.tune(tune);
       kernels[i] = channel.get_kernel(request);
@@ -80,7 +89,9 @@ Measurement measure(Testbed& testbed, const Case& entry, const v1::GetKernelResp
                     int device) {
   const Problem problem = lower(entry.permutation);
   const Launcher launch =
-      make_launcher(LoadedKernel(response.kernel(), device), canonicalize(problem));
+      response.has_kernel()
+          ? make_launcher(LoadedKernel(response.kernel(), device), canonicalize(problem))
+          : make_built_in_launcher(canonicalize(problem), device, built_in_image_for(device));
   testbed.load(problem);
   if (const std::string fault = testbed.fault_of(launch); !fault.empty()) {
     fail(Code::kInternal, "case {}: the kernel gave {}", in_quotes(entry.name), fault);
@@ -130,7 +141,9 @@ void print_summary(std::FILE* to, const std::vector<Measurement>& results,
 
 void bench_command(const CommonOptions& common, const BenchOptions& options) {
   const std::vector<Case> cases = selected_cases(options);
-  parse_strategy(options.strategy);
+  const bool is_forced = parse_strategy(options.strategy) != nullptr;
+  if (parse_tier(options.tier) == Tier::kBuiltIn && (is_forced || options.tunes))
+    reject("--tier: the built-in kernels have no strategies to force or tune");
   const LocalGpu gpu = open_local_gpu(DeviceName(options.device));
   if (!gpu.device)
     fail(Code::kFailedPrecondition, "bench times GPU kernels, so it needs a GPU. {}", gpu.why_none);
@@ -150,7 +163,7 @@ void bench_command(const CommonOptions& common, const BenchOptions& options) {
   print_summary(to, results, *gpu.device);
   if (results.size() < cases.size())
     fmt::print(to, "{} cases were left out, since {} cannot serve them.\n",
-               cases.size() - results.size(), options.strategy);
+               cases.size() - results.size(), is_forced ? options.strategy : "that tier");
 }
 
 }  // namespace permuted

@@ -40,6 +40,7 @@ struct KernelOptions {
   std::string arch;
   std::string strategy;
   std::string device;
+  bool is_exact = false;
   std::string cubin_path;
   std::string source_path;
 };
@@ -72,6 +73,7 @@ struct BenchOptions {
   std::vector<std::string> suites;  // Empty means all.
   std::string device;
   std::string strategy;
+  std::string tier = "exact";
   bool tunes = false;
 };
 void bench_command(const CommonOptions& common, const BenchOptions& options);
@@ -80,6 +82,7 @@ struct WarmOptions {
   std::vector<std::string> paths;
   std::vector<std::string> architectures;  // Empty means the daemon's GPU.
   std::vector<ExtentRange> ranges;         // For the cases that have none of their own.
+  bool is_exact = false;
 };
 void warm_command(const CommonOptions& common, const WarmOptions& options);
 

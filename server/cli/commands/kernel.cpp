@@ -65,6 +65,7 @@ void get_kernel(const CommonOptions& common, const KernelOptions& options,
 void compile_command(const CommonOptions& common, const KernelOptions& options,
                      const std::vector<std::string>& architectures) {
   auto request = request_for<v1::GetKernelRequest>(options);
+  request.set_tier(options.is_exact ? "exact" : "class");
   request.set_include_source(!options.source_path.empty());
   for (const std::string& arch : architectures) {
     request.set_arch(arch);
@@ -88,7 +89,8 @@ void explain_command(const CommonOptions& common, const KernelOptions& options) 
                                        {"canonical", response.canonical()},
                                        {"class", response.problem_class()},
                                        {"plan", to_array(response.plan())},
-                                       {"alternatives", alternatives}}));
+                                       {"alternatives", alternatives},
+                                       {"tiers", to_array(response.tiers())}}));
   }
   fmt::print("{}", to_text(response));
 }

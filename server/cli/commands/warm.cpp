@@ -60,7 +60,7 @@ std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options,
   return targets;
 }
 
-void add_case(const Case& entry, std::span<const ExtentRange> ranges,
+void add_case(const Case& entry, std::span<const ExtentRange> ranges, bool adds_exact,
               const std::vector<v1::GetKernelRequest>& targets, Work& work) {
   std::vector<Permutation> members;
   try {
@@ -69,10 +69,17 @@ void add_case(const Case& entry, std::span<const ExtentRange> ranges,
     reject("case {}: {}", in_quotes(entry.name), error.what());
   }
   for (const v1::GetKernelRequest& target : targets) {
-    for (const Permutation& member : members) {
-      *work.requests.emplace_back(work.tallies.size(), target).second.mutable_problem() =
-          to_wire(member);
-    }
+    const auto add = [&](const Permutation& permutation, Tier tier, bool is_untuned) {
+      v1::GetKernelRequest& request =
+          work.requests.emplace_back(work.tallies.size(), target).second;
+      *request.mutable_problem() = to_wire(permutation);
+      request.set_tier(std::string(name_of(tier)));
+      request.set_untuned(is_untuned);
+    };
+    // A tuned kernel would not serve a whole range.
+    for (const Permutation& member : members) add(member, Tier::kClass, !ranges.empty());
+    if (adds_exact && lower(entry.permutation).elements() > 0)
+      add(entry.permutation, Tier::kExact, false);
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
   }
 }
@@ -114,7 +121,8 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
   Work work;
   std::map<std::string, Int> cubin_bytes;
   for (const Case& entry : cases)
-    add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, targets, work);
+    add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, options.is_exact, targets,
+             work);
   {
     Progress progress("compiling", std::ssize(work.requests));
     std::mutex mutex;

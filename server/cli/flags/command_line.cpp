@@ -43,7 +43,7 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
           .add_option("--source", source.path, "Compile your own CUDA file in place of a problem")
           ->type_name("FILE");
   for (const char* flag : {"--shape", "--dtype", "--axes", "--pattern", "--layout",
-                           "--destination-layout", "--strategy", "--save-source"})
+                           "--destination-layout", "--strategy", "--save-source", "--exact"})
     path->excludes(flag);
   const auto add_list = [&](const std::string& flag, Strings& list, const std::string& form,
                             const std::string& help) {
@@ -164,6 +164,8 @@ class CommandLine {
     compile.add_option("--save-source", kernel_.source_path, "Write the generated source here")
         ->type_name("FILE");
 
+    compile.add_flag("--exact", kernel_.is_exact,
+                     "For this shape alone, not for its class of sizes");
     add_source_flags(compile, kernel_.source);
 
     CLI::App& explain = client_command("explain", "Show the plan, and why other strategies lost",
@@ -226,6 +228,7 @@ class CommandLine {
         ->allow_extra_args(false);
     command.add_option("--device", bench_.device, "cuda:N");
     command.add_flag("--tune", bench_.tunes, "Tune each case first");
+    command.add_option("--tier", bench_.tier, "built-in, class or exact")->capture_default_str();
     add_strategy_flag(command, bench_.strategy);
   }
 
@@ -238,6 +241,7 @@ class CommandLine {
                     "Such as sm_80,sm_90 (default the daemon's GPUs)")
         ->delimiter(',')
         ->allow_extra_args(false);
+    command.add_flag("--exact", warm_.is_exact, "Also each case's exact kernel, for its own shape");
     add_repeated(command, "--range", "AXIS=FIRST..LAST",
                  "Extents of an axis, for cases with no ranges of their own",
                  [this](const Strings& ranges) {

@@ -142,7 +142,7 @@ def test_ctrl_c_ends_a_wait_which_holds_no_gil(script):
 
         threading.Thread(target=interrupt).start()
         try:
-            permuted.transpose(OnGpu(1 << 40, (8, 8)), OnGpu(2 << 40, (8, 8)))
+            permuted.prepare(OnGpu(1 << 40, (8, 8)), (1, 0))
         except KeyboardInterrupt:
             os.unlink("silent.sock")
         else:
@@ -153,6 +153,7 @@ def test_ctrl_c_ends_a_wait_which_holds_no_gil(script):
 TRANSPOSE = """
     try:
         permuted.transpose(OnGpu(1 << 40, (8, 8)), OnGpu(2 << 40, (8, 8)))
+        permuted.settle()
         print(launches())
     except permuted.Error as error:
         print(error)
@@ -160,7 +161,8 @@ TRANSPOSE = """
 
 
 def test_an_old_driver_gets_an_older_nvrtc_or_is_told_what_to_install(script, tmp_path):
-    assert "driver 525" in script(TRANSPOSE, MOCK_CUDA_VERSION="11080")
+    warnings_shown = "    import sys; sys.stderr = sys.stdout\n"
+    assert "driver 525" in script(warnings_shown + TRANSPOSE, MOCK_CUDA_VERSION="11080")
     older = tmp_path / "site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
     older.parent.mkdir(parents=True)
     shutil.copy(MOCKS / "libnvrtc_old.so", older)
@@ -172,9 +174,17 @@ def test_an_old_driver_gets_an_older_nvrtc_or_is_told_what_to_install(script, tm
     assert script(TRANSPOSE, **settings) == "1\n"
     assert str(older) in script(status, **settings)
     without_any = "    permuted._clients._installed = lambda major: ()"
-    advice = script(without_any + TRANSPOSE, MOCK_CUDA_VERSION="12040")
+    advice = script(warnings_shown + without_any + TRANSPOSE, MOCK_CUDA_VERSION="12040")
     assert "CUDA 12.4" in advice
     assert "pip install nvidia-cuda-nvrtc-cu12" in advice
+
+
+def test_a_process_may_end_in_mid_fetch_and_needs_no_daemon_for_plain_calls(script):
+    call = "permuted.transpose(OnGpu(1 << 40, (999, 999)), OnGpu(2 << 40, (999, 999)))\n"
+    for seconds in (0, 0.003, 0.03):
+        assert script(f"{call}import time; time.sleep({seconds}); print(launches())") == "1\n"
+    missing = {"PERMUTED_PROGRAM": "/nonexistent", "PERMUTED_NVRTC": "/nonexistent"}
+    assert script(call + "print(launches())", **missing) == "1\n"
 
 
 def test_a_users_kernel_and_descriptors(script):

@@ -388,3 +388,62 @@ def test_an_exported_graph_refuses_forward_mode():
     exported = torch.export.export(Model(), (x,)).module()
     with pytest.raises(RuntimeError, match="no forward derivative"):
         torch.func.jvp(exported, (x,), (x.clone(),))
+
+
+def test_a_call_that_recurs_takes_its_new_values_and_flags(device):
+    pages = torch.tensor([1, 0], device=device)
+    for step in range(4):
+        x = torch.randn(2, 3, 4, dtype=torch.complex64, device=device)
+        real, out = x.real, torch.zeros(2, 4, 3, device=device)
+        for view in (x, x.conj(), x.imag, x.conj().imag, x[:, :, 1:], x[:, :, :-1]):
+            assert torch.equal(permuted.permute(view, (0, 2, 1)), view.mT)
+        for scale in (step, float(step), torch.tensor(step), torch.tensor(step + 0.5), real):
+            assert torch.equal(permuted.contiguous(real, scale=scale), real * scale)
+        assert permuted.rearrange(real, "p h w -> p w h", out_pages=pages, out=out) is out
+        assert torch.equal(out, real.flip(0).mT) and out._version == 1
+        size = torch.tensor(1 + step % 2)
+        assert permuted.rearrange(real, "a b (c d) -> d a b c", d=size).shape[0] == size
+        square = torch.randn(4, 4, device=device)
+        wanted = square.T.clone()
+        other = torch.empty_like(square) if step % 2 else square
+        assert torch.equal(permuted.permute(square, (1, 0), out=other), wanted)
+
+
+def test_a_call_that_recurs_follows_the_gradient_mode(device):
+    x = torch.randn(4, 6, dtype=torch.float64, device=device, requires_grad=True)
+
+    def split(x):
+        return permuted.rearrange(x, "a (b c) -> (c a) b", c=2)
+
+    for _ in range(3):
+        assert torch.autograd.gradcheck(split, x) and torch.autograd.gradgradcheck(split, x)
+        with torch.no_grad():
+            assert not split(x).requires_grad
+        narrow = permuted.permute(x, (1, 0), dtype=torch.float32)
+        [gradient] = torch.autograd.grad(narrow, x, narrow)
+        assert torch.equal(gradient, x.float().double())
+
+
+def test_the_table_of_signatures_is_bounded():
+    from permuted._permutes import _PERMUTES
+
+    for length in range(5000):
+        permuted.permute(torch.empty(length, 0), (1, 0))
+    assert 0 < len(_PERMUTES.table) <= 4096
+
+
+@needs_gpu
+@pytest.mark.parametrize("source", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("result", [torch.float32, torch.float16, torch.bfloat16])
+def test_every_tier_writes_the_same_bytes(source, result):
+    x = noise((37, 131, 259), source, "cuda")
+
+    def call():
+        return bytes_of(permuted.permute(x, (2, 0, 1), dtype=result))
+
+    built_in = call()
+    permuted.prepare(x, (2, 0, 1), dtype=result)
+    of_class = call()
+    permuted.settle()
+    on_host = bytes_of(permuted.permute(x.cpu(), (2, 0, 1), dtype=result))
+    assert all(torch.equal(each.cpu(), on_host) for each in (built_in, of_class, call()))

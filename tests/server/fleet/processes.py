@@ -57,7 +57,7 @@ def environment(folder, changes=None):
 def kernel(number=0, **more):
     """A GetKernel request. Each number up to 100 has a kernel of its own."""
     problem = {"dtype": "float16", "shape": [1 << 22, 3 + 2 * number]}
-    return {"problem": problem, "arch": "sm_90"} | more
+    return {"problem": problem, "arch": "sm_90", "tier": "exact"} | more
 
 
 def copy_of(data, **more):

@@ -10,6 +10,12 @@ struct PlannedCase {
   Plan plan;
 };
 
+// Compiles the case's extents and strides into its plan.
+inline void make_exact(PlannedCase& each) {
+  each.plan.recipe.exact_geometries =
+      geometries_of(bind_problem(each.plan.recipe, canonicalize(lower(each.permutation))));
+}
+
 PlannedCase with_any_plan(Random& random, const Permutation& permutation,
                           const Architecture& architecture);
 

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
@@ -22,3 +22,20 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
 
 def stack(arrays: Sequence[Any]) -> Any:
     return cupy.stack(arrays)
+
+
+# The rest is for calls that recur: see _calls.py.
+PLAIN_TYPES = (cupy.ndarray,)
+is_watched = needs_gradient = after_write = None
+
+
+def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
+    if x.dtype.kind not in "biufc":
+        return None
+    device = x.device.id
+    stream = cupy.cuda.get_current_stream(device).ptr
+    return x.data.ptr, stream, (x.shape, x.strides, x.dtype.str, device)
+
+
+def allocator(shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+    return lambda like: empty(like, shape, dtype)

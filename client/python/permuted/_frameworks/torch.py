@@ -1,14 +1,15 @@
 """Plain tensors in eager mode. What must be traced or differentiated goes to _torch_ops."""
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from permuted._arrays import HOST, Array, dtype_name
 
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def _public_stream(device: int) -> int:
@@ -24,17 +25,24 @@ def _holds_its_elements(x: Any) -> bool:
     return type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
 
 
-def needs_operator(x: Any) -> bool:
-    """Whether PyTorch itself must see what is done to this tensor."""
+def is_watched() -> bool:
+    """Whether PyTorch itself must see what is done to any tensor."""
     return bool(
-        torch.compiler.is_compiling()
-        or (type(x) not in _PLAIN_TYPES and not _holds_its_elements(x))
-        or (x.requires_grad and torch.is_grad_enabled())
-        or x.is_meta
-        or torch.autograd.forward_ad._current_level >= 0
+        torch.autograd.forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
+    )
+
+
+def needs_operator(x: Any) -> bool:
+    """Whether it must see what is done to this one."""
+    return bool(
+        torch.compiler.is_compiling()
+        or (type(x) not in PLAIN_TYPES and not _holds_its_elements(x))
+        or (x.requires_grad and torch.is_grad_enabled())
+        or x.is_meta
+        or is_watched()
     )
 
 
@@ -58,7 +66,7 @@ def _staged_without_sign(x: Any, writes: bool) -> Array:
 def describe(x: Any, writes: bool) -> Array:
     if x.layout is not torch.strided or x.is_nested:
         raise TypeError(f"the tensor must be strided and not nested, but is {x.layout}")
-    if type(x) not in _PLAIN_TYPES and not _holds_its_elements(x):
+    if type(x) not in PLAIN_TYPES and not _holds_its_elements(x):
         raise TypeError(f"a {type(x).__name__} does not hold its elements in plain memory")
     if x.is_neg():
         return _staged_without_sign(x, writes)
@@ -89,3 +97,23 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
 
 def stack(arrays: Sequence[Any]) -> Any:
     return torch.stack(list(arrays))
+
+
+# The rest is for calls that recur: see _calls.py.
+needs_gradient = torch.is_grad_enabled
+after_write = torch.autograd.graph.increment_version
+
+
+def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
+    """Only for a PyTorch that lacks DLPack's C functions."""
+    is_plain = x.layout is torch.strided and not (x.is_nested or x.is_conj() or x.is_neg())
+    if not is_plain or not (x.is_cuda or x.is_cpu):
+        return None
+    device = x.get_device()
+    stream = current_stream(device) if x.is_cuda else 0
+    return x.data_ptr(), stream, (x.shape, x.stride(), x.dtype, device)
+
+
+def allocator(shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+    keywords = {"dtype": getattr(torch, dtype)} if dtype else {}
+    return operator.methodcaller("new_empty", tuple(shape), **keywords)

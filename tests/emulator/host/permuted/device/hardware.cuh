@@ -114,6 +114,7 @@ struct Math {
   static double nearest_integer(double value) { return __builtin_rint(value); }
 };
 
+inline unsigned opaque(unsigned value) { return value; }
 inline unsigned highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
 
 }  // namespace permuted::device::hardware

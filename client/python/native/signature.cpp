@@ -1,0 +1,175 @@
+#include "signature.hpp"
+
+#include <bit>
+
+namespace permuted::python {
+
+// From dlpack.h, version 1.
+struct ExchangeApi {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  const void* earlier;
+  std::array<const void*, 3> functions_with_ownership;
+  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
+  int (*current_stream)(std::int32_t device_type, std::int32_t device, void** stream);
+};
+
+namespace {
+
+constexpr int kMaxValueDepth = 2;
+constexpr std::uintptr_t kFullAlignment = 256;
+
+// Goes before each value, so that no two sequences of values give the same numbers.
+enum Tag : std::int64_t { kNone, kBool, kInteger, kReal, kText, kSequence, kIdentity, kArray };
+
+PyObject* interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+bool is_true(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result).is(Py_True);
+}
+
+// Types of elements, which live as long as the process.
+bool stands_by_identity(nb::handle value) {
+  return std::string_view(Py_TYPE(value.ptr())->tp_name) == "torch.dtype" ||
+         (PyType_Check(value.ptr()) != 0 &&
+          !PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE));
+}
+
+}  // namespace
+
+const ExchangeApi* exchange_api_of(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  return api->major_version == 1 && api->describe != nullptr ? api : nullptr;
+}
+
+const ArrayKind* Signature::kind_of(nb::handle array) const {
+  for (const auto& [type, kind] : kinds_) {
+    if (type.is(array.type())) return &kind;
+  }
+  return nullptr;
+}
+
+bool Signature::add_first_array(nb::handle array) {
+  kind_ = kind_of(array);
+  if (kind_ == nullptr ||
+      (!kind_->is_watched.is_none() && is_true(PyObject_CallNoArgs(kind_->is_watched.ptr()))))
+    return false;
+  numbers.reserve(512);
+  arrays.reserve(6);
+  add_number(reinterpret_cast<std::intptr_t>(kind_->read.ptr()));
+  return add_array(array);
+}
+
+bool Signature::add_argument(nb::handle value) {
+  const ArrayKind* kind = kind_of(value);
+  return kind == nullptr ? add_value(value, 0) : kind->read.is(kind_->read) && add_array(value);
+}
+
+void Signature::add_number(std::int64_t number) {
+  numbers.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+bool Signature::add_value(nb::handle value, int depth) {  // NOLINT(misc-no-recursion): bounded
+  PyObject* object = value.ptr();
+  const auto add = [this](Tag tag, std::int64_t number) {
+    add_number(tag);
+    add_number(number);
+    return true;
+  };
+  if (PyLong_CheckExact(object)) {
+    int overflow = 0;
+    return add(kInteger, PyLong_AsLongLongAndOverflow(object, &overflow)) && overflow == 0;
+  }
+  if (value.is_none()) return add(kNone, 0);
+  if (PyBool_Check(object)) return add(kBool, value.is(Py_True) ? 1 : 0);
+  if (PyFloat_CheckExact(object))
+    return add(kReal, std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)));
+  if (PyUnicode_CheckExact(object)) {
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (text == nullptr) throw nb::python_error();
+    add(kText, size);
+    numbers.append(text, size);
+    return true;
+  }
+  if ((PyTuple_Check(object) || PyList_CheckExact(object)) && depth < kMaxValueDepth) {
+    const Py_ssize_t size = PySequence_Fast_GET_SIZE(object);
+    add(kSequence, size);
+    for (Py_ssize_t i = 0; i < size; ++i) {
+      if (!add_value(PySequence_Fast_GET_ITEM(object, i), depth + 1)) return false;
+    }
+    return true;
+  }
+  return stands_by_identity(value) && add(kIdentity, reinterpret_cast<std::intptr_t>(object));
+}
+
+bool Signature::add_array(nb::handle array) {
+  static PyObject* const kRequiresGrad = interned("requires_grad");
+  add_number(kArray);
+  void* pointer = nullptr;
+  if (!(kind_->exchange != nullptr ? read_by_exchange(array, pointer)
+                                   : read_by_python(array, pointer)))
+    return false;
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(pointer) | kFullAlignment;
+  add_number(std::countr_zero(bits));
+  const bool needs_gradient = !kind_->needs_gradient.is_none() &&
+                              is_true(PyObject_GetAttr(array.ptr(), kRequiresGrad)) &&
+                              is_true(PyObject_CallNoArgs(kind_->needs_gradient.ptr()));
+  add_number(needs_gradient ? 1 : 0);
+  arrays.push_back({array, pointer});
+  return true;
+}
+
+bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
+  // DLPack has no word for a view that shows other values than its memory holds.
+  static const std::array kFlags{interned("is_conj"), interned("is_neg")};
+  for (PyObject* flag : kFlags) {
+    if (is_true(PyObject_CallMethodNoArgs(array.ptr(), flag))) return false;
+  }
+  nb::dlpack::dltensor tensor;
+  if (kind_->exchange->describe(array.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const auto [device_type, device] = tensor.device;
+  const bool is_cuda = device_type == nb::device::cuda::value;
+  if ((!is_cuda && device_type != nb::device::cpu::value) ||
+      (tensor.ndim > 0 && tensor.strides == nullptr))
+    return false;
+  void* current = nullptr;
+  if (is_cuda && arrays.empty()) {
+    if (kind_->exchange->current_stream(device_type, device, &current) != 0)
+      throw nb::python_error();
+    stream = static_cast<Stream>(current);
+  }
+  pointer = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  for (const std::int64_t number :
+       {device_type, device, tensor.ndim, std::bit_cast<std::int32_t>(tensor.dtype)})
+    add_number(number);
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    add_number(tensor.shape[axis]);
+    add_number(tensor.strides[axis]);
+  }
+  return true;
+}
+
+bool Signature::read_by_python(nb::handle array, void*& pointer) {
+  const nb::object answer = kind_->read(array);
+  if (answer.is_none()) return false;
+  pointer = pointer_at(nb::cast<Address>(answer[0]));
+  if (arrays.empty()) stream = pointer_at<CUstream_st>(nb::cast<Address>(answer[1]));
+  return add_value(answer[2], 0);
+}
+
+void* Signature::pointer_of(nb::handle array) const {
+  if (kind_->exchange == nullptr) return pointer_at(nb::cast<Address>(kind_->read(array)[0]));
+  nb::dlpack::dltensor tensor;
+  if (kind_->exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
+  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+}  // namespace permuted::python

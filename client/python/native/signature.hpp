@@ -1,0 +1,59 @@
+// Reads a call's arguments into numbers. Two calls with the same numbers differ only in their
+// pointers and their stream.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "bindings.hpp"
+
+namespace permuted::python {
+
+// How to read the arrays of one Python type.
+struct ArrayKind {
+  // Gives (pointer, stream, facts), or None for an array that only the general path can take.
+  nb::object read;
+  // DLPack's C functions, which do the same for a PyTorch tensor in a tenth of the time. May be
+  // null.
+  const struct ExchangeApi* exchange = nullptr;
+  nb::object is_watched;  // Whether the framework must see the call, as while it is traced.
+  nb::object
+      needs_gradient;  // Is asked if an array's requires_grad is set. None if it has no such.
+};
+using ArrayKinds = std::vector<std::pair<nb::object, ArrayKind>>;
+
+// Null unless the type offers a version that we know.
+const ExchangeApi* exchange_api_of(nb::handle type);
+
+class Signature {
+ public:
+  struct Array {
+    nb::handle object;
+    void* pointer;
+  };
+
+  explicit Signature(const ArrayKinds& kinds) : kinds_(kinds) {}
+
+  // These return false for a value that numbers cannot stand for.
+  bool add_first_array(nb::handle array);
+  bool add_argument(nb::handle value);
+
+  // The pointer of a new array of the first one's kind.
+  [[nodiscard]] void* pointer_of(nb::handle array) const;
+
+  std::string numbers;
+  std::vector<Array> arrays;  // In the order in which they were added.
+  Stream stream = nullptr;
+
+ private:
+  void add_number(std::int64_t number);
+  bool add_value(nb::handle value, int depth);
+  bool add_array(nb::handle array);
+  bool read_by_exchange(nb::handle array, void*& pointer);
+  bool read_by_python(nb::handle array, void*& pointer);
+  [[nodiscard]] const ArrayKind* kind_of(nb::handle array) const;
+
+  const ArrayKinds& kinds_;
+  const ArrayKind* kind_ = nullptr;
+};
+
+}  // namespace permuted::python

@@ -1,0 +1,92 @@
+"""The way of a call. The first with a signature is worked out here; later ones stay native.
+
+A signature is all that a call's arguments hold but their pointers. Frameworks whose arrays are
+quick to read take part: their modules have `read`, `allocator` and a few hooks.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from permuted import _options
+from permuted._arguments import Request
+from permuted._arrays import HOST
+from permuted._clients import client_for
+from permuted._execute import Job
+from permuted._frameworks import framework_of, needs_operator
+from permuted._native import BoundCall, CallTable
+
+# In the library's order of operands.
+_OPERANDS = ("x", "out", *_options.OPERANDS)
+
+
+def _is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_compiling()
+
+
+class Calls:
+    """Those of one public function. `parse` reads its arguments."""
+
+    def __init__(self, parse: Callable[..., Request]) -> None:
+        self._parse = parse
+        self._known_types: set[type] = set()
+        self.table = CallTable(self._bind, self._run_unbound)
+
+    def run(self, x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
+        if _is_compiling():
+            return self._run_in_general(x, order, out, keywords)
+        return self.table.call(x, order, out, keywords)
+
+    def _run_in_general(self, *arguments: Any) -> Any:
+        x, order, out, options = self._parse(*arguments)
+        if needs_operator(x, out, *_options.factors_in(options)):
+            import permuted._torch_ops as torch_ops
+
+            return torch_ops.run(x, order, out, options)
+        return Job(x, order, options, out).run()
+
+    def _run_unbound(self, x: Any, *arguments: Any) -> Any:
+        framework: Any = framework_of(x)
+        for kind in getattr(framework, "PLAIN_TYPES", ()):
+            if kind not in self._known_types:
+                self._known_types.add(kind)
+                hooks = framework.read, framework.is_watched, framework.needs_gradient
+                self.table.add_kind(kind, *hooks)
+        return self._run_in_general(x, *arguments)
+
+    def _bind(self, x: Any, given_order: Any, given_out: Any, keywords: dict[str, Any]) -> Any:
+        _, order, out, options = self._parse(x, given_order, given_out, keywords)
+        if needs_operator(x, out, *_options.factors_in(options)):
+            import permuted._torch_gradients as gradients
+
+            return gradients.bind(self.table, x, order, out, options) or self._run_in_general
+        if out is None and (options.get("in_place") or options.get("out_pages") is not None):
+            return self._run_in_general
+        job = Job(x, order, options, out)
+        job.place_destination()
+        # In the order in which the table reads them.
+        arguments = [("x", x), ("order", given_order), ("out", given_out), *keywords.items()]
+        framework: Any = framework_of(x)
+        arrays = [name for name, value in arguments if type(value) in framework.PLAIN_TYPES]
+        if not all(_is_taken_as_an_array(job, name, out, options) for name in arrays[1:]):
+            return self._run_in_general
+        return _bound_call(job, framework, [_OPERANDS.index(name) for name in arrays])
+
+
+def _is_taken_as_an_array(job: Job, name: str, out: Any, options: Any) -> bool:
+    """One that is read as a number, such as a size, is not. Its value is in no signature."""
+    if name == "out" and out is not None:
+        return job.destinations[0].device == job.source.device
+    array = job.operand_of(name) if name in options and name in _options.OPERANDS else None
+    return array is not None and array.device == job.source.device
+
+
+def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:
+    job.take_alignments()
+    client = None if job.source.device == HOST else client_for(job.source.device)
+    if job.destinations:
+        return BoundCall(client, job.permutation, operands, None, framework.after_write)
+    dtype = job.permutation.destination_dtype
+    allocate = framework.allocator(job.permutation.result_shape(), dtype or None)
+    return BoundCall(client, job.permutation, operands, allocate, None)

@@ -1,0 +1,118 @@
+#include "client/sources/fetcher.hpp"
+
+#include <csignal>
+#include <thread>
+
+#include "client/cuda/locks.hpp"
+#include "core/base/error.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr std::size_t kMaxFetchThreads = 4;
+constexpr std::size_t kMaxWaitingFetches = 256;
+constexpr std::chrono::seconds kFirstRest{1};
+constexpr std::chrono::seconds kLongestRest{64};
+
+// A thread inherits the mask, so the user's signals go only to the user's threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+bool Fetcher::is_taking_work() {
+  const std::lock_guard lock(table_lock());
+  forget_parents_threads();
+  return waiting_.size() < kMaxWaitingFetches && Clock::now() >= resting_until_;
+}
+
+void Fetcher::start(Fetch fetch, const Channel& channel) {
+  {
+    const std::lock_guard lock(table_lock());
+    forget_parents_threads();
+    // A class kernel helps more calls than an exact one.
+    const bool is_urgent = fetch.shape->kernel == nullptr;
+    waiting_.insert(is_urgent ? waiting_.begin() : waiting_.end(), std::move(fetch));
+    if (threads_ == kMaxFetchThreads) return;
+    ++threads_;
+  }
+  try {
+    start_thread(channel.for_background());
+  } catch (const std::exception& exception) {
+    note_failure(exception.what());
+    const std::lock_guard lock(table_lock());
+    --threads_;
+  }
+}
+
+void Fetcher::start_thread(const Channel& channel) {
+  const SignalsBlocked blocked;
+  std::thread([self = shared_from_this(), channel] { self->work(channel); }).detach();
+}
+
+void Fetcher::work(const Channel& channel) {
+  std::unique_lock lock(table_lock());
+  while (!waiting_.empty()) {
+    const auto fetch = waiting_.begin();
+    running_.splice(running_.end(), waiting_, fetch);
+    lock.unlock();
+    std::optional<v1::Kernel> kernel;
+    try {
+      kernel = std::move(*channel.get_kernel(fetch->request).mutable_kernel());
+    } catch (const std::exception& exception) {
+      if (as_error(exception).code() != Code::kNotFound) note_failure(exception.what());
+    }
+    lock.lock();
+    if (kernel) last_rest_ = {};
+    fetch->kernel = std::move(kernel);
+    arrived_.splice(arrived_.end(), running_, fetch);
+    has_arrivals_ = true;
+  }
+  --threads_;
+}
+
+std::list<Fetcher::Fetch> Fetcher::take_arrivals() {
+  const std::lock_guard lock(table_lock());
+  has_arrivals_ = false;
+  return std::exchange(arrived_, {});
+}
+
+void Fetcher::note_failure(std::string_view cause) {
+  {
+    const std::lock_guard lock(table_lock());
+    if (Clock::now() >= resting_until_) {
+      last_rest_ = std::clamp(2 * last_rest_, kFirstRest, kLongestRest);
+      resting_until_ = Clock::now() + last_rest_;
+    }
+    give_up(waiting_);
+    if (std::exchange(has_warned_, true)) return;
+  }
+  write_all(STDERR_FILENO,
+            fmt::format("permuted: warning: going on with slower kernels for now: {}\n", cause));
+}
+
+void Fetcher::give_up(std::list<Fetch>& fetches) {
+  arrived_.splice(arrived_.end(), fetches);
+  has_arrivals_ = !arrived_.empty();
+}
+
+void Fetcher::forget_parents_threads() {
+  if (std::exchange(fork_depth_, fork_depth()) == fork_depth()) return;
+  threads_ = 0;
+  give_up(waiting_);
+  give_up(running_);
+}
+
+}  // namespace permuted

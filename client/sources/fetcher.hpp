@@ -1,0 +1,53 @@
+#pragma once
+
+#include <list>
+
+#include "client/sources/shape.hpp"
+#include "client/transport/channel.hpp"
+
+namespace permuted {
+
+// Asks the daemon for kernels on threads of its own. They never touch CUDA, since a load would hold
+// up every thread's launches, and they end when there is nothing to fetch. Safe from any thread,
+// across a fork, and when the process exits in mid-fetch.
+class Fetcher : public std::enable_shared_from_this<Fetcher> {
+ public:
+  struct Fetch {
+    std::shared_ptr<Shape> shape;
+    v1::GetKernelRequest request;
+    std::optional<v1::Kernel>
+        kernel{};  // Once it has arrived: nothing if there was none to be had.
+  };
+
+  // False while the queue is full, or for a while after a failure.
+  [[nodiscard]] bool is_taking_work();
+  // It arrives whatever happens.
+  void start(Fetch fetch, const Channel& channel);
+
+  [[nodiscard]] bool has_arrivals() const { return has_arrivals_; }
+  std::list<Fetch> take_arrivals();
+
+  // Warns of the first, and takes no work for a time that grows with each.
+  void note_failure(std::string_view cause);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void start_thread(const Channel& channel);
+  void work(const Channel& channel);
+  void give_up(std::list<Fetch>& fetches);
+  void forget_parents_threads();
+
+  std::atomic<bool> has_arrivals_ = false;
+  // The rest is guarded by table_lock().
+  std::list<Fetch> waiting_;
+  std::list<Fetch> running_;
+  std::list<Fetch> arrived_;
+  std::size_t threads_ = 0;
+  int fork_depth_ = 0;
+  Clock::time_point resting_until_;
+  std::chrono::seconds last_rest_{0};
+  bool has_warned_ = false;
+};
+
+}  // namespace permuted

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/classify/problem_class.hpp"
+
+namespace permuted {
+
+// The Class of the class tier. It keeps so little that a pattern with changing extents meets only a
+// few: whether everything is aligned, and which inner axes are tiny or short.
+//
+// `fine` is what classify() gave for the problem. A forced strategy's rules need all of that, so
+// then this returns it unchanged.
+ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
+                          bool forces_strategy = false);
+
+}  // namespace permuted

@@ -1,0 +1,177 @@
+// How a client rises through the tiers, against a real daemon and the mock driver.
+#include <dlfcn.h>
+#include <permuted/permuted.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <future>
+
+#include "client/sources/shape_table.hpp"
+#include "core/lower/problem.hpp"
+#include "tests/support/daemon.hpp"
+#include "tests/support/errors.hpp"
+
+namespace permuted {
+namespace {
+
+class Rising : public testing::Test {
+ protected:
+  static int ask_mock(const char* function) {
+    static void* const kMock =
+        dlopen((test::program_directory() + "/mock/libcuda.so.1").c_str(), RTLD_NOW);
+    return reinterpret_cast<int (*)()>(dlsym(kMock, function))();
+  }
+  static int loads() { return ask_mock("mock_load_count"); }
+
+  // Returns the number of the library that was launched.
+  static int launch(const Client& client, const Permutation& permutation, Stream stream = nullptr) {
+    client.launch(permutation, as_pointer(Int{2} << 40), as_pointer(Int{1} << 40), stream);
+    return ask_mock("mock_last_launched_library");
+  }
+  static int launch(const Kernel& kernel) {
+    kernel.launch(as_pointer(Int{2} << 40), as_pointer(Int{1} << 40));
+    return ask_mock("mock_last_launched_library");
+  }
+
+  // Launches until it gets another kernel than `before`, and returns that.
+  static int rise(const Client& client, const Permutation& permutation, int before) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+    int library = launch(client, permutation);
+    for (; library == before && std::chrono::steady_clock::now() < deadline; usleep(5000))
+      library = launch(client, permutation);
+    EXPECT_NE(library, before);
+    return library;
+  }
+
+  void freeze_daemon() { kill(daemon_.process().pid(), SIGSTOP); }
+  void thaw_daemon() { kill(daemon_.process().pid(), SIGCONT); }
+
+  const int loads_before_ = loads();  // Loads the mock, so that the client finds it by its name.
+  test::Daemon daemon_;
+  const Client client_{daemon_.unix_options()};
+  const Permutation matrix_{.dtype = "float16", .shape = {4096, 4096}};
+};
+
+TEST_F(Rising, ACallGoesFromBuiltInToClassToExactAndNeverWaits) {
+  freeze_daemon();
+  const int built_in = launch(client_, matrix_);
+  EXPECT_EQ(launch(client_, matrix_), built_in);
+  thaw_daemon();
+  const int of_class = rise(client_, matrix_, built_in);
+  const int exact = rise(client_, matrix_, of_class);
+  EXPECT_NE(exact, built_in);
+  EXPECT_EQ(launch(client_, {.dtype = "float16", .shape = {2048, 4096}}), of_class);
+  EXPECT_EQ(daemon_.compiles(), 2);
+}
+
+TEST_F(Rising, ACachedExactKernelIsFoundWithoutBeingEarned) {
+  const Permutation small{.dtype = "int8", .shape = {8, 9}};
+  launch(client_, small);
+  client_.settle();
+  const int exact = launch(client_, small);
+  const Client next(daemon_.unix_options());
+  // A compile would take ten thousand calls to earn.
+  for (int call = 0; call < 5000 && launch(next, small) != exact; ++call) usleep(2000);
+  EXPECT_EQ(launch(next, small), exact);
+}
+
+TEST_F(Rising, AHeldKernelAndAPreparedShapeRiseOnlyWhenSettled) {
+  const Permutation odd{.dtype = "float16", .shape = {4097, 4099}};
+  const Kernel kernel = client_.kernel(matrix_);
+  client_.prepare(odd);
+  const std::array before{launch(kernel), launch(client_, odd)};
+  const int loaded = loads();
+  const std::uint64_t requests = daemon_.requests();
+  for (int call = 0; call < 5000; ++call)
+    ASSERT_EQ((std::array{launch(kernel), launch(client_, odd)}), before);
+  EXPECT_EQ(loads(), loaded);
+  EXPECT_EQ(daemon_.requests(), requests + 1);
+  client_.settle();
+  EXPECT_GE(launch(kernel), loaded);
+  EXPECT_GE(launch(client_, odd), loaded);
+}
+
+TEST_F(Rising, ACaptureWaitsForTheClassKernel) {
+  const int captured = launch(client_, matrix_, static_cast<Stream>(as_pointer(0xCA)));
+  EXPECT_EQ(captured, launch(client_.kernel(matrix_)));
+}
+
+TEST_F(Rising, WithNoDaemonItWarnsOnceAndSettleReportsIt) {
+  setenv("PERMUTED_CONNECT_TIMEOUT", "0.01", 1);
+  kill(daemon_.process().pid(), SIGKILL);
+  daemon_.process().wait();
+  testing::internal::CaptureStderr();
+  const int built_in = launch(client_, matrix_, static_cast<Stream>(as_pointer(0xCA)));
+  for (int call = 0; call < 300; ++call, usleep(5000))
+    EXPECT_EQ(launch(client_, matrix_), built_in);
+  const std::string warnings = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(std::ranges::count(warnings, '\n'), 1) << warnings;
+  EXPECT_THAT([&] { client_.settle(); }, test::fails_with(Code::kUnavailable, "no daemon answers"));
+  EXPECT_THAT([&] { launch(client_, {.dtype = "int8", .shape = {4, 4}, .axes = {0, 0}}); },
+              test::is_refused("axes"));
+  EXPECT_THAT([&] { launch(client_, {.dtype = "f32", .shape = {4, 4}, .scale = {2.0}}); },
+              test::fails_with(Code::kUnavailable, "no daemon answers"));
+  unsetenv("PERMUTED_CONNECT_TIMEOUT");
+}
+
+TEST_F(Rising, WithNoBudgetSettleGivesTheClassKernel) {
+  setenv("PERMUTED_EXACT_KERNELS", "0", 1);
+  permuted_client* client = nullptr;
+  ASSERT_EQ(permuted_client_create(daemon_.unix_options().server.c_str(), nullptr, &client), 0);
+  const Client frugal(daemon_.unix_options());
+  unsetenv("PERMUTED_EXACT_KERNELS");
+  launch(frugal, matrix_);
+  frugal.settle();
+  EXPECT_EQ(launch(frugal, matrix_), launch(client_.kernel(matrix_)));
+  EXPECT_EQ(permuted_client_settle(client), 0);
+  permuted_client_destroy(client);
+  EXPECT_EQ(daemon_.compiles(), 1);
+}
+
+TEST_F(Rising, ManyThreadsRiseTogether) {
+  std::vector<std::future<void>> threads;
+  threads.reserve(8);
+  for (Int thread = 0; thread < 8; ++thread) {
+    threads.push_back(std::async(std::launch::async, [&, thread] {
+      for (Int call = 0; call < 1000; ++call, usleep(500))
+        launch(client_, {.dtype = "int32", .shape = {4096, 4096 + (thread + call) % 3}});
+      client_.settle();
+    }));
+  }
+  for (std::future<void>& thread : threads) thread.get();
+  EXPECT_LE(daemon_.compiles(), 5);
+}
+
+#if !defined(__SANITIZE_THREAD__)  // It allows no new thread after a fork among threads.
+TEST_F(Rising, AChildForkedInMidFetchFetchesForItselfAndMayExitInOne) {
+  freeze_daemon();
+  const int built_in = launch(client_, matrix_);
+  const pid_t child = fork();
+  if (child == 0) {
+    thaw_daemon();
+    const bool has_risen = rise(client_, matrix_, built_in) != built_in;
+    launch(client_, {.dtype = "int8", .shape = {5000, 5001}});
+    std::quick_exit(has_risen ? 0 : 1);
+  }
+  EXPECT_EQ(wait_for_exit(child), 0);
+}
+#endif
+
+TEST(ShapeTable, StaysBoundedButKeepsWhatIsHeldOrRecurs) {
+  ShapeTable table;
+  const auto add = [&](Int number) {
+    return table.add(std::shared_ptr<Shape>(new Shape{.key = {0, {}, {number}}, .calls = 1}));
+  };
+  const std::shared_ptr<Shape> held = add(-1);
+  const std::weak_ptr<Shape> recurring = add(-2);
+  for (Int number = 0; number < 100'000; ++number) {
+    add(number);
+    ASSERT_FALSE(recurring.expired());
+    ++recurring.lock()->calls;
+  }
+  EXPECT_LE(table.all().size(), 4096);
+  EXPECT_EQ(table.find(held->key), held);
+}
+
+}  // namespace
+}  // namespace permuted
