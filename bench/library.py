@@ -74,5 +74,6 @@ class Library:
         client, kernel = c_void_p(), c_void_p()
         self.check(self.c.permuted_client_create(None, None, byref(client)))
         self.check(self.c.permuted_kernel_create(client, describe(case), byref(kernel)))
+        self.check(self.c.permuted_client_settle(client))
         self.c.permuted_client_destroy(client)
         return lambda *at: self.check(self.c.permuted_kernel_launch(kernel, *map(c_void_p, at)))

@@ -64,6 +64,7 @@ FOR_EXTENSION = (
     "core/request/operands.hpp",
     "core/base/refusals.hpp",
     "client/api/for_python.hpp",
+    "client/python/native/bindings.hpp",
 )
 
 

@@ -90,14 +90,15 @@ install_python_headers() {
 # micromamba, the tests that need it skip.
 frameworks=$root/.deps/frameworks
 install_frameworks() {
-  [[ ! -e $frameworks/stamp ]] && command -v micromamba >/dev/null || return 0
+  # PyTorch's operator samples need expecttest.
+  local packages=(jax einops pytest expecttest) version
+  [[ $(cat "$frameworks/stamp" 2>/dev/null) != "${packages[*]}" ]] && command -v micromamba >/dev/null || return 0
   echo "dev: installing PyTorch and JAX into $frameworks" >&2
-  local version
   version=$("$tools/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
   micromamba create --quiet --yes --prefix "$frameworks" --channel conda-forge "python=$version" \
-    'pytorch-cpu>=2.8' 'libblas=*=*openblas' pip >&2
-  "$frameworks/bin/pip" install --quiet --disable-pip-version-check jax einops pytest >&2
-  touch "$frameworks/stamp"
+    'pytorch-cpu>=2.10' 'libblas=*=*openblas' pip >&2
+  "$frameworks/bin/pip" install --quiet --disable-pip-version-check "${packages[@]}" >&2
+  echo "${packages[*]}" >"$frameworks/stamp"
 }
 
 frameworks_python() {

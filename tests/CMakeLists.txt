@@ -100,7 +100,10 @@ set(PERMUTED_FRAMEWORKS_PYTHON python3 CACHE STRING "A Python that has PyTorch a
 file(GLOB scripts CONFIGURE_DEPENDS client/python/test_*.py)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
-  set(python $<IF:$<IN_LIST:${name},test_torch$<SEMICOLON>test_frameworks$<SEMICOLON>test_recipes>,${PERMUTED_FRAMEWORKS_PYTHON},python3>)
+  set(python python3)
+  if(name MATCHES "^test_(torch|accelerate|frameworks|recipes)")
+    set(python ${PERMUTED_FRAMEWORKS_PYTHON})
+  endif()
   add_test(NAME python.${name} COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
            ${python} -B -m pytest -q -rs -p no:cacheprovider ${script})
 endforeach()

@@ -1,7 +1,10 @@
 #include "client/api/for_python.hpp"
 
 #include "client/cuda/contexts.hpp"
+#include "client/sources/bound_launch.hpp"
 #include "core/base/error.hpp"
+#include "core/cpu/host_copy.hpp"
+#include "core/request/pattern.hpp"
 #include "core/lower/problem.hpp"
 
 namespace permuted::for_python {
@@ -15,12 +18,41 @@ std::vector<std::int64_t> shape_of_result(const Permutation& permutation) {
   return permuted::shape_of_result(permutation);
 }
 
+std::array<PatternSide, 2> parse_pattern(const std::string& pattern) {
+  std::array<PatternSide, 2> sides;
+  std::ranges::transform(permuted::parse_pattern(pattern), sides.begin(), [](const auto& terms) {
+    PatternSide side;
+    for (const PatternTerm& term : terms)
+      side.push_back({{term.words.begin(), term.words.end()}, term.parenthesised});
+    return side;
+  });
+  return sides;
+}
+
+void permute_on_host(const Permutation& permutation, const Pointers& pointers, int threads) {
+  host_copy(lower(permutation), pointers, {}, threads);
+}
+
+OptionalKernel::OptionalKernel(const Client& client, const Permutation& permutation, int device)
+    : bound_(std::make_shared<const BoundLaunch>(ClientAccess::store_of(client), permutation,
+                                                 Upgrades::kWhenAsked, device)) {}
+
+bool OptionalKernel::is_ready(Stream stream, const void* destination) const {
+  return bound_->has_compiled_kernel(stream, destination);
+}
+
+void OptionalKernel::launch(const Pointers& pointers, Stream stream) const {
+  bound_->launch(pointers, stream);
+}
+
 int device_of(const void* memory) {
   if (memory == nullptr) return current_device();
   const std::optional<int> device = permuted::device_of(memory);
   if (!device) reject("its address {} is not memory that the CUDA driver knows", memory);
   return *device;
 }
+
+bool is_capturing(const Queue& queue) { return permuted::is_capturing(as_ours(queue)); }
 
 void synchronize(const Queue& queue) { permuted::synchronize(as_ours(queue)); }
 

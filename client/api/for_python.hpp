@@ -2,7 +2,9 @@
 // installed, and any release may change it: the extension ships with its own library.
 #pragma once
 
+#include <array>
 #include <permuted/permuted.hpp>
+#include <utility>
 
 namespace permuted {
 
@@ -10,7 +12,10 @@ struct PERMUTED_EXPORT ClientAccess {
   // Like Client::kernel, but it never waits: its launches rise through the tiers as Client::launch
   // does.
   static Kernel rising_kernel(const Client& client, const Permutation& permutation);
+  static const std::shared_ptr<KernelStore>& store_of(const Client& client) { return client.store_; }
 };
+
+class BoundLaunch;
 
 }  // namespace permuted
 
@@ -19,15 +24,36 @@ namespace permuted::for_python {
 // Unlike result_shape, it does not judge a destination that is yet to be described.
 PERMUTED_EXPORT std::vector<std::int64_t> shape_of_result(const Permutation& permutation);
 
+// A pattern's two sides. Each axis has its words, and whether they are in parentheses.
+using PatternSide = std::vector<std::pair<std::vector<std::string>, bool>>;
+PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& pattern);
+
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers, int threads);
+
+// For a caller with a way of its own, which it takes until a compiled kernel has arrived.
+class PERMUTED_EXPORT OptionalKernel {
+ public:
+  OptionalKernel(const Client& client, const Permutation& permutation, int device);
+
+  // It counts as a call, and rises through the tiers as Client::launch does. It never waits for a compile.
+  [[nodiscard]] bool is_ready(Stream stream, const void* destination) const;
+  // Only once it is ready, and for pointers that are as aligned as the Permutation says.
+  void launch(const Pointers& pointers, Stream stream) const;
+
+ private:
+  std::shared_ptr<const BoundLaunch> bound_;
+};
+
 // A null pointer, as an empty array has, counts as on the current device.
 PERMUTED_EXPORT int device_of(const void* memory);
 
-// These and the two functions are as in client/cuda/contexts.hpp.
+// These and the functions below are as in client/cuda/contexts.hpp.
 struct Queue {
   int device;
   Stream stream;
   const void* memory;
 };
+PERMUTED_EXPORT bool is_capturing(const Queue& queue);
 PERMUTED_EXPORT void synchronize(const Queue& queue);
 PERMUTED_EXPORT void order_streams(const Queue& earlier, const Queue& later);
 

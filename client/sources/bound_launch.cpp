@@ -1,6 +1,7 @@
 #include "client/sources/bound_launch.hpp"
 
 #include "client/cuda/locks.hpp"
+#include "core/base/error.hpp"
 #include "core/bind/addresses.hpp"
 
 namespace permuted {
@@ -10,8 +11,12 @@ namespace {
 const LoadedKernel* kernel_for(KernelStore& store, const std::shared_ptr<Shape>& shape,
                                const Queue& queue, Upgrades upgrades) {
   if (upgrades == Upgrades::kByItself) return store.kernel_for_call(shape, queue);
-  ++shape->calls;
   const LoadedKernel* kernel = shape->kernel;
+  if (upgrades == Upgrades::kWhenAsked) {
+    if (kernel == nullptr) fail(Code::kFailedPrecondition, "the kernel has not arrived");
+    return kernel;
+  }
+  ++shape->calls;
   return kernel != nullptr ? kernel : &store.held_kernel(*shape);
 }
 
@@ -33,18 +38,20 @@ void launch_once(KernelStore& store, const Permutation& permutation, Problem& pr
   kernel->launch(bind_problem(kernel->recipe(), canonical), pointers, queue.stream);
 }
 
-BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation,
-                         Upgrades upgrades)
-    : store_(std::move(store)),
+BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation, Upgrades upgrades, std::optional<int> device) : store_(std::move(store)),
       permutation_(std::move(permutation)),
       problem_(lower(permutation_)),
       upgrades_(upgrades) {
   if (problem_.elements() == 0) return;
-  shape_ = store_->shape_of(permutation_, problem_, canonicalize(problem_), store_->device());
-  if (upgrades == Upgrades::kByItself) return;
+  shape_ = store_->shape_of(permutation_, problem_, canonicalize(problem_), device ? *device : store_->device());
+  if (upgrades != Upgrades::kWhenSettled) return;
   // Asking for it counts as a call, so that settle() upgrades it before its first launch.
   ++shape_->calls;
   bound_to(store_->held_kernel(*shape_));
+}
+
+bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) const {
+  return !shape_ || store_->kernel_at_hand(shape_, {shape_->key.device, stream, destination}) != nullptr;
 }
 
 void BoundLaunch::launch(const Pointers& pointers, CUstream stream) const {

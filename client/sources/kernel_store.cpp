@@ -77,8 +77,17 @@ std::shared_ptr<Shape> KernelStore::shape_of(const Permutation& permutation, con
       .nanoseconds_per_call = kLaunchNanoseconds + bytes_moved(canonical) / kBytesPerNanosecond}));
 }
 
-const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& shape,
-                                                 const Queue& queue) {
+const LoadedKernel* KernelStore::kernel_at_hand(const std::shared_ptr<Shape>& shape, const Queue& queue) {
+  return rise(shape, queue, true);
+}
+
+const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& shape, const Queue& queue) {
+  if (const LoadedKernel* kernel = rise(shape, queue, shape->has_built_in)) return kernel;
+  if (!shape->has_built_in) return &held_kernel(*shape);
+  return is_capturing(queue) ? kernel_to_capture(*shape) : nullptr;
+}
+
+const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const Queue& queue, bool asks_for_class) {
   const Step due = step_due(*shape, ++shape->calls);
   const LoadedKernel* kernel = shape->kernel;
   if (kernel == nullptr) kernel = refresh(*shape);
@@ -86,10 +95,10 @@ const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& s
       (shape->is_prepared || is_exact(kernel) || (due <= shape->step && !fetcher_->has_arrivals())))
     return kernel;
 
-  if (is_capturing(queue)) return kernel != nullptr ? kernel : kernel_to_capture(*shape);
+  if (is_capturing(queue)) return kernel;
   if (fetcher_->has_arrivals()) load_arrivals();
   kernel = refresh(*shape);
-  if (kernel == nullptr && !shape->has_built_in) return &held_kernel(*shape);
+  if (kernel == nullptr && !asks_for_class) return nullptr;
   if (kernel == nullptr) ask_for_class(shape);
   if (!is_exact(kernel) && due > shape->step) ask_for_exact(shape, due);
   return kernel;
@@ -97,11 +106,10 @@ const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& s
 
 // A graph keeps what it captured, so the class kernel is worth a wait.
 const LoadedKernel* KernelStore::kernel_to_capture(Shape& shape) {
-  if (shape.has_built_in && !fetcher_->is_taking_work()) return nullptr;
+  if (!fetcher_->is_taking_work()) return nullptr;
   try {
     return &held_kernel(shape);
   } catch (const Error& error) {
-    if (!shape.has_built_in) throw;
     fetcher_->note_failure(error.what());
     return nullptr;
   }

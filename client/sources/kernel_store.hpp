@@ -27,8 +27,11 @@ class KernelStore {
   std::shared_ptr<Shape> shape_of(const Permutation& permutation, const Problem& problem,
                                   const Canonical& canonical, int device);
 
-  // For a call that should not wait. It loads what has arrived, asks for the next tier if that is
-  // due, and returns the best kernel that there is. Null means the built-in one.
+  // Counts a call. It loads what has arrived, asks for the next tier if that is due, and returns the
+  // best kernel that is loaded, or null. It never waits for the daemon.
+  const LoadedKernel* kernel_at_hand(const std::shared_ptr<Shape>& shape, const Queue& queue);
+
+  // The same, but it waits where the built-in kernel will not do. Null means the built-in one.
   const LoadedKernel* kernel_for_call(const std::shared_ptr<Shape>& shape, const Queue& queue);
 
   // The best kernel that is loaded. If there is none, it waits for that of the class tier.
@@ -47,6 +50,7 @@ class KernelStore {
   using ClassSet = std::unordered_set<ClassKey, boost::hash<ClassKey>>;
   using Fetch = Fetcher::Fetch;
 
+  const LoadedKernel* rise(const std::shared_ptr<Shape>& shape, const Queue& queue, bool asks_for_class);
   const LoadedKernel* refresh(Shape& shape);
   const LoadedKernel* kernel_to_capture(Shape& shape);
   void ask_for_class(const std::shared_ptr<Shape>& shape);

@@ -39,8 +39,8 @@ void parallel_for(Int count, int threads, const std::function<void(Int)>& task) 
   if (first_error) std::rethrow_exception(first_error);
 }
 
-void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task) {
-  parallel_for(ceil_div(count, part), count > part ? usable_cores() : 1,
+void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task, int threads) {
+  parallel_for(ceil_div(count, part), count > part && threads == 0 ? usable_cores() : threads,
                [&](Int i) { task(i * part, std::min(count, (i + 1) * part)); });
 }
 

@@ -15,7 +15,7 @@ int usable_cores();
 void parallel_for(Int count, int threads, const std::function<void(Int)>& task);
 
 // Cuts `count` items into ranges of `part` items, and calls task(begin, end) for each range. If
-// there are several ranges, it uses all cores.
-void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task);
+// there are several ranges, it uses up to `threads` threads, or with 0 all cores.
+void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task, int threads = 0);
 
 }  // namespace permuted

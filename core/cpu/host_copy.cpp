@@ -44,7 +44,7 @@ std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& poin
 
 }  // namespace
 
-void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress) {
+void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress, int threads) {
   if (problem.elements() == 0) return;
   check_addresses(problem, pointers);
   // The host needs no alignment, so elements may be as wide as the strides allow.
@@ -61,7 +61,7 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
                  bytes += tiling.move_tile(i % tiles, *bases);
              }
              if (progress) progress(bytes);
-           });
+}, threads);
 }
 
 }  // namespace permuted

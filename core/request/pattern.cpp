@@ -15,13 +15,9 @@ namespace {
 constexpr std::string_view kEllipsis = "...";
 constexpr Int kUnknown = -1;
 
-// One axis of a side, as written: a bare word, or the words within a pair of parentheses.
-struct Term {
-  std::vector<std::string_view> words;
-  bool parenthesised = false;
+using Term = PatternTerm;
 
-  [[nodiscard]] bool is_bare_ellipsis() const { return !parenthesised && words[0] == kEllipsis; }
-};
+bool is_bare_ellipsis(const Term& term) { return !term.parenthesised && term.words[0] == kEllipsis; }
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -80,7 +76,7 @@ class Resolver {
   Rearrangement resolve(const std::vector<Term>& left, const std::vector<Term>& right) {
     const Int ellipsis_rank = rank_of_ellipsis(left);
     for (const Term& term : left) {
-      if (term.is_bare_ellipsis()) {
+      if (is_bare_ellipsis(term)) {
         add_source_ellipsis(ellipsis_rank);
       } else {
         add_source_term(term);
@@ -98,7 +94,7 @@ class Resolver {
   };
 
   [[nodiscard]] Int rank_of_ellipsis(const std::vector<Term>& left) const {
-    const Int ellipses = std::ranges::count_if(left, &Term::is_bare_ellipsis);
+    const Int ellipses = std::ranges::count_if(left, is_bare_ellipsis);
     const Int named = std::ssize(left) - ellipses;
     if (ellipses == 0 ? named != std::ssize(shape_) : named > std::ssize(shape_)) {
       reject("pattern: the left side has {}{} axes, but the shape ({}) has {}",
@@ -183,7 +179,7 @@ class Resolver {
       const Rearrangement::Group axes = result_axes(word);
       group.insert(group.end(), axes.begin(), axes.end());
     }
-    if (!term.is_bare_ellipsis()) {
+    if (!is_bare_ellipsis(term)) {
       out_.result.push_back(group);
       return;
     }
@@ -253,8 +249,7 @@ Rearrangement rearrange_by_axes(std::span<const Int> shape, std::span<const Int>
   return out;
 }
 
-Rearrangement rearrange_by_pattern(std::span<const Int> shape, std::string_view pattern,
-                                   const std::map<std::string, Int>& sizes) {
+std::array<std::vector<PatternTerm>, 2> parse_pattern(std::string_view pattern) {
   if (pattern.size() > kMaxPatternBytes) {
     reject("pattern: {} bytes is over the limit of {}", pattern.size(), kMaxPatternBytes);
   }
@@ -262,8 +257,12 @@ Rearrangement rearrange_by_pattern(std::span<const Int> shape, std::string_view 
   if (arrow == std::string_view::npos || arrow != pattern.rfind("->")) {
     reject("pattern: {} must have exactly one '->'", in_quotes(pattern));
   }
-  const std::vector<Term> left = parse_side(pattern.substr(0, arrow));
-  const std::vector<Term> right = parse_side(pattern.substr(arrow + 2));
+  return {parse_side(pattern.substr(0, arrow)), parse_side(pattern.substr(arrow + 2))};
+}
+
+Rearrangement rearrange_by_pattern(std::span<const Int> shape, std::string_view pattern,
+                                   const std::map<std::string, Int>& sizes) {
+  const auto [left, right] = parse_pattern(pattern);
   return Resolver(shape, sizes).resolve(left, right);
 }
 

@@ -1,16 +1,27 @@
 // Einops patterns and axis lists, both reduced to one form.
 #pragma once
 
+#include <array>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/integers.hpp"
 
 namespace permuted {
 
 constexpr std::size_t kMaxPatternBytes = 4096;
+
+// One axis of a side, as written: a bare word, or the words within a pair of parentheses.
+struct PatternTerm {
+  std::vector<std::string_view> words;
+  bool parenthesised = false;
+};
+
+// Its left side and its right side. The words point into the pattern.
+std::array<std::vector<PatternTerm>, 2> parse_pattern(std::string_view pattern);
 
 // Each axis of the source and of the result is a product of elementary axes.
 struct Rearrangement {

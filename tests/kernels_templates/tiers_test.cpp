@@ -48,13 +48,15 @@ TEST(BuiltIn, MovesAnyView) {
     if (lower(permutation).elements() == 0) continue;
     EXPECT_EQ(fault_in_built_in(entries, permutation), "") << test::describe(permutation);
   }
-  EXPECT_EQ(fault_in_built_in(entries, {.dtype = "uint8", .shape = {1030, 1031}}), "");
+  EXPECT_EQ(fault_in_built_in(entries, {.dtype = "uint8", .shape = {1030, 1031}, .axes = {1, 0}}), "");
 }
 
 TEST(BuiltIn, NeedsItsBarrierBetweenBoxes) {
   const std::vector<KernelEntry> mutants =
       build_built_in(Mutation{"built_in/kernel.cuh", "return;\n      barrier();", "return;"});
-  EXPECT_NE(fault_in_built_in(mutants, {.dtype = "int32", .shape = {100, 101}}), "");
+  const Permutation matrix{.dtype = "int32", .shape = {100, 101}, .axes = {1, 0}};
+  EXPECT_EQ(fault_in_built_in(build_built_in(), matrix), "");
+  EXPECT_NE(fault_in_built_in(mutants, matrix), "");
 }
 
 TEST(BuiltIn, ServesNoLayoutAndNoOtherStage) {

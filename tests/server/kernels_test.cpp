@@ -168,7 +168,7 @@ TEST(GetKernel, RefusesWhatItCannotHonour) {
   EXPECT_THAT(call, test::fails_with(Code::kUnimplemented, "recipe_version: 99"));
 
   v1::Recipe recipe = daemon.channel().get_kernel(kernel_request(kMatrix)).kernel().recipe();
-  EXPECT_EQ(from_wire(recipe).problem_class, classify(canonicalize(lower(kMatrix))));
+  EXPECT_TRUE(contains(from_wire(recipe).problem_class, canonicalize(lower(kMatrix))));
   recipe.set_version(2);
   EXPECT_THAT([&] { from_wire(recipe); }, test::fails_with(Code::kUnimplemented, "version 2"));
 }

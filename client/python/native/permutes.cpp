@@ -76,7 +76,7 @@ void bind_permutation(nb::module_& module) {
       .def("check", [](const Permutation& self) { result_shape(self); })
       .def("take_pool_from", take_pool_from)
       .def("may_overlap", may_overlap)
-      .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permute_on_host),
+      .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permuted::permute_on_host),
            ReleasesGil());
 }
 
@@ -86,6 +86,7 @@ void bind_permutes(nb::module_& module) {
   bind_parts(module);
   bind_tables(module);
   bind_permutation(module);
+  module.def("parse_pattern", for_python::parse_pattern);
   nb::class_<Explanation>(module, "Explanation")
       .def_ro("strategy", &Explanation::strategy)
       .def_ro("predicted_share", &Explanation::predicted_share)

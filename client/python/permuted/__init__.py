@@ -1,5 +1,7 @@
 """Changes the memory layout of GPU tensors at the speed of a plain copy.
 
+    permuted.accelerate()  # PyTorch's own strided copies now run on our kernels.
+
     y = permuted.permute(x, (0, 3, 1, 2))
     y = permuted.rearrange(x, "b h w c -> b c h w")
 
@@ -7,6 +9,7 @@ PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 """
 
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
+from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
 from permuted._native import Error
 from permuted._native import version as __version__
@@ -16,11 +19,13 @@ from permuted._plans import Explanation, explain, prepare
 from permuted._programs import Function, Program, compile
 
 __all__ = [
+    "Acceleration",
     "Error",
     "Explanation",
     "Function",
     "Program",
     "__version__",
+    "accelerate",
     "compile",
     "contiguous",
     "copy",

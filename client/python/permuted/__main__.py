@@ -9,6 +9,10 @@ from permuted._native import Error
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["profile"]:
+        from permuted import _profile
+
+        return _profile.main(sys.argv[2:])
     try:
         nvrtc = _clients.find_nvrtc()
     except Error as error:

@@ -26,7 +26,7 @@ def split_keywords(
     """A name that the pattern has is an axis, even if there is such an option."""
     options = {}
     for name in list(keywords):
-        if (name == "out" or name in _options.NAMES) and not _patterns.has_axis(pattern, name):
+        if name in ("out", "copy", *_options.NAMES) and not _patterns.has_axis(pattern, name):
             options[name] = keywords.pop(name)
     return Pattern(pattern, tuple(keywords.items()), may_repeat), options
 

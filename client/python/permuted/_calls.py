@@ -4,7 +4,6 @@ A signature is all that a call's arguments hold but their pointers. Frameworks w
 quick to read take part: their modules have `read`, `allocator` and a few hooks.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,14 +14,11 @@ from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._frameworks import framework_of, needs_operator
 from permuted._native import BoundCall, CallTable
+from permuted._orders import is_compiling
+from permuted._views import find_viewer, take_copy
 
 # In the library's order of operands.
 _OPERANDS = ("x", "out", *_options.OPERANDS)
-
-
-def _is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_compiling()
 
 
 class Calls:
@@ -34,16 +30,22 @@ class Calls:
         self.table = CallTable(self._bind, self._run_unbound)
 
     def run(self, x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
-        if _is_compiling():
+        if is_compiling():
+            import permuted._torch  # noqa: F401 (it tells torch.compile how to read patterns)
+
             return self._run_in_general(x, order, out, keywords)
         return self.table.call(x, order, out, keywords)
 
     def _run_in_general(self, *arguments: Any) -> Any:
         x, order, out, options = self._parse(*arguments)
+        if "copy" in options:
+            copy, options = take_copy(options)
+            if (viewer := find_viewer(x, order, out, options, copy)) is not None:
+                return viewer(x)
         if needs_operator(x, out, *_options.factors_in(options)):
-            import permuted._torch_ops as torch_ops
+            import permuted._torch as for_torch
 
-            return torch_ops.run(x, order, out, options)
+            return for_torch.run(x, order, out, options)
         return Job(x, order, options, out).run()
 
     def _run_unbound(self, x: Any, *arguments: Any) -> Any:
@@ -57,28 +59,33 @@ class Calls:
 
     def _bind(self, x: Any, given_order: Any, given_out: Any, keywords: dict[str, Any]) -> Any:
         _, order, out, options = self._parse(x, given_order, given_out, keywords)
+        framework: Any = framework_of(x)
+        # In the order in which the table reads them.
+        arguments = [("x", x), ("order", given_order), ("out", given_out), *keywords.items()]
+        arrays = [name for name, value in arguments if type(value) in framework.PLAIN_TYPES]
+        # The value of an array that is read as a number, such as a size, is in no signature.
+        operands = {"out": out} | {name: options.get(name) for name in _options.OPERANDS}
+        if any(operands.get(name) is None for name in arrays[1:]):
+            return self._run_in_general
+        copy, options = take_copy(options)
+        if (viewer := find_viewer(x, order, out, options, copy)) is not None:
+            return lambda x, *_: viewer(x)
         if needs_operator(x, out, *_options.factors_in(options)):
-            import permuted._torch_gradients as gradients
+            import permuted._torch.gradients as gradients
 
             return gradients.bind(self.table, x, order, out, options) or self._run_in_general
         if out is None and (options.get("in_place") or options.get("out_pages") is not None):
             return self._run_in_general
         job = Job(x, order, options, out)
         job.place_destination()
-        # In the order in which the table reads them.
-        arguments = [("x", x), ("order", given_order), ("out", given_out), *keywords.items()]
-        framework: Any = framework_of(x)
-        arrays = [name for name, value in arguments if type(value) in framework.PLAIN_TYPES]
-        if not all(_is_taken_as_an_array(job, name, out, options) for name in arrays[1:]):
+        if not all(_is_taken_as_an_array(job, name) for name in arrays[1:]):
             return self._run_in_general
         return _bound_call(job, framework, [_OPERANDS.index(name) for name in arrays])
 
 
-def _is_taken_as_an_array(job: Job, name: str, out: Any, options: Any) -> bool:
-    """One that is read as a number, such as a size, is not. Its value is in no signature."""
-    if name == "out" and out is not None:
-        return job.destinations[0].device == job.source.device
-    array = job.operand_of(name) if name in options and name in _options.OPERANDS else None
+def _is_taken_as_an_array(job: Job, name: str) -> bool:
+    """A factor on the host may have been read as a number."""
+    array = job.destinations[0] if name == "out" else job.operand_of(name)
     return array is not None and array.device == job.source.device
 
 

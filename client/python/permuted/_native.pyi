@@ -12,6 +12,7 @@ class Error(RuntimeError): ...
 # A device, a stream of it, and a pointer to memory that the stream works on.
 _Queue = tuple[int, int, int]
 
+def parse_pattern(pattern: str, /) -> list[list[tuple[list[str], bool]]]: ...
 def device_of(pointer: int, /) -> int: ...
 def synchronize(queue: _Queue, /) -> None: ...
 def order_streams(earlier: _Queue, later: _Queue, /) -> None: ...
@@ -38,6 +39,8 @@ class Pointers:
 
 class Permutation:
     # It has every field of the request. These are the ones that the package names.
+    dtype: str
+    shape: Sequence[int]
     axes: Sequence[int]
     pattern: str
     sizes: Mapping[str, int]
@@ -95,6 +98,32 @@ class Client:
     def prepare(self, permutation: Permutation, ranges: Sequence[Sequence[int]], /) -> None: ...
     def explain(self, permutation: Permutation, arch: str, /) -> Explanation: ...
     def compile(self, source: ProgramSource, /) -> Program: ...
+
+class Piece:
+    permutation: Permutation
+    run: int
+
+class Record:
+    serial: int
+    operator: str
+    device: int
+    bytes: int
+    shape: list[int]
+    pieces: list[Piece]
+    calls_taken: int
+    calls_too_early: int
+
+class Override:
+    is_installed: bool
+    @staticmethod
+    def for_host(library: str, has_named_tensors: bool, is_for_self_test: bool, /) -> Override: ...
+    @staticmethod
+    def for_gpu(library: str, client: Client, /) -> Override: ...
+    def install(self, namespace: str, operators: Sequence[str], /) -> None: ...
+    def uninstall(self) -> None: ...
+    def set_min_bytes(self, min_bytes: int | None, /) -> None: ...
+    def tallies(self) -> list[tuple[str, str, int, int]]: ...
+    def records(self) -> list[Record]: ...
 
 class Layout:
     shape: Any

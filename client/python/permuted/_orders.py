@@ -1,11 +1,12 @@
 """The new order of an array's axes, in either of its forms."""
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from permuted import _patterns
-from permuted._arrays import Array, native_dtype
+from permuted._arrays import HOST, Array, native_dtype
 from permuted._native import Permutation
 
 
@@ -44,3 +45,21 @@ def permutation_of(source: Array, order: Order | None) -> Permutation:
         except TypeError:
             raise TypeError(f"axes: {order!r} must be a sequence of integers") from None
     return permutation
+
+
+def is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_compiling()
+
+
+def steps_for(shape: Sequence[int], order: Order) -> _patterns.Steps:
+    # The library's messages are the better ones, but it takes no symbolic sizes.
+    sizes = [size for _, size in order.sizes] if isinstance(order, Pattern) else []
+    if not is_compiling() and all(type(n).__name__ != "SymInt" for n in (*shape, *sizes)):
+        permutation_of(Array(0, shape, (), "uint8", HOST), order).result_shape()
+        if isinstance(order, Pattern):
+            order = order._replace(sizes=tuple((k, operator.index(n)) for k, n in order.sizes))
+    if isinstance(order, Pattern):
+        order.check()
+        return _patterns.steps_of(order.text, shape, dict(order.sizes))
+    return _patterns.steps_by_axes(order, shape)

@@ -1,36 +1,62 @@
-"""The shape of an einops pattern. The library checks and runs patterns. This is for what it cannot
-do: tell a rearrange from a repeat, and work with PyTorch's symbolic sizes."""
+"""A pattern as the views that it is made of, for sizes that may be symbolic.
+
+The library reads and checks the text. torch.compile cannot trace that, so it is told that the
+functions in CONSTANT depend only on their arguments, and runs them while it compiles.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from permuted._native import Permutation, parse_pattern
+
 Side = list[list[str]]  # For each axis, the names that it is made of.
+_Terms = list[tuple[list[str], bool]]  # The same as it is written, and whether in parentheses.
 
 
-def _side(text: str, ellipsis: Sequence[str]) -> Side:
+def _terms_of(pattern: str) -> Sequence[_Terms]:
+    """None for a pattern that is refused later, once the call is whole."""
+    try:
+        return parse_pattern(pattern)
+    except (TypeError, ValueError):
+        return [], []
+
+
+def _fault_in(pattern: str, rank: int, names: Sequence[str]) -> str:
+    """Whatever is wrong for all extents. It is not raised, since torch.compile would wrap that."""
+    permutation = Permutation("uint8", [1] * rank, ())
+    permutation.pattern, permutation.sizes = pattern, dict.fromkeys(names, 1)
+    try:
+        permutation.result_shape()
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+CONSTANT = (_terms_of, _fault_in)
+
+
+def _side(terms: _Terms, ellipsis: Sequence[str]) -> Side:
     axes: Side = []
-    is_open = False
-    for word in text.replace("(", " ( ").replace(")", " ) ").replace("…", "...").split():
-        names = list(ellipsis) if word == "..." else [] if word == "1" else [word]
-        if word == "(":
-            axes.append([])
-        if word in ("(", ")"):
-            is_open = word == "("
-        elif is_open:
-            axes[-1] += names
-        else:
-            axes += [[name] for name in names] if word == "..." else [names]
+    for words, is_parenthesised in terms:
+        names: list[str] = []
+        for word in words:
+            if word == "...":
+                names += ellipsis
+            elif word.lstrip("0") != "1":
+                names.append(word)
+        is_bare_ellipsis = not is_parenthesised and words[0] == "..."
+        axes += [[name] for name in names] if is_bare_ellipsis else [names]
     return axes
 
 
 def _sides(pattern: str, rank: int) -> tuple[Side, Side]:
-    left, _, right = pattern.partition("->")
+    left, right = _terms_of(pattern)
     ellipsis = [f"...{i}" for i in range(rank - len(_side(left, [])))]
     return _side(left, ellipsis), _side(right, ellipsis)
 
 
-def has_axis(pattern: object, name: str) -> bool:
-    return name in str(pattern).replace("(", " ").replace(")", " ").replace("->", " ").split()
+def has_axis(pattern: str, name: str) -> bool:
+    return any(name in words for side in _terms_of(pattern) for words, _ in side)
 
 
 def least_rank(pattern: str) -> int:
@@ -58,50 +84,38 @@ class Steps(NamedTuple):
     expanded: list[int]
     axes: list[int]
     result: list[int]
-    source_axes: int  # How many of the split axes the source has. The rest are new.
+    source_groups: list[int]  # How many split axes make each axis of the source. The rest are new.
+    result_groups: list[int]  # Likewise, in the order of `axes`.
 
 
-def _product(extents: Sequence[int]) -> int:
-    product = 1
+def product(extents: Sequence[int]) -> int:
+    total = 1
     for extent in extents:
-        product = product * extent
-    return product
+        total = total * extent
+    return total
 
 
 def steps_by_axes(axes: Sequence[int], shape: Sequence[int]) -> Steps:
     order = [axis + len(shape) if axis < 0 else axis for axis in axes]
     if sorted(order) != list(range(len(shape))):
         raise ValueError(f"axes: {tuple(axes)} must name each of {len(shape)} axes once")
-    return Steps(list(shape), list(shape), order, [shape[axis] for axis in order], len(shape))
-
-
-def _check_names(pattern: str, left: Side, right: Side, sizes: Mapping[str, int]) -> None:
-    given = [name for group in left for name in group]
-    wanted = [name for group in right for name in group if not name.isdigit()]
-    is_sound = (
-        len(set(given)) == len(given)
-        and len(set(wanted)) == len(wanted)
-        and all(name in wanted for name in given)
-        and all(name in given or name in sizes for name in wanted)
-        and all(name in wanted and size >= 0 for name, size in sizes.items())
-        and all(len([name for name in group if name not in sizes]) <= 1 for group in left)
-    )
-    if not is_sound:
-        raise ValueError(f"pattern: '{pattern}' does not go with the sizes {list(sizes)}")
+    ones = [1] * len(shape)
+    return Steps(list(shape), list(shape), order, [shape[axis] for axis in order], ones, ones)
 
 
 def steps_of(pattern: str, shape: Sequence[int], sizes: Mapping[str, int]) -> Steps:
+    if fault := _fault_in(pattern, len(shape), list(sizes)):
+        raise ValueError(fault)
+    if any(size < 0 for size in sizes.values()):
+        raise ValueError(f"sizes: those of '{pattern}' may not be negative")
     left, right = _sides(pattern, len(shape))
-    if len(left) != len(shape):
-        raise ValueError(f"pattern: '{pattern}' does not fit an array of rank {len(shape)}")
-    _check_names(pattern, left, right, sizes)
     names: list[str] = []
     split: list[int] = []
     for group, extent in zip(left, shape):  # noqa: B905 (torch.compile cannot trace strict=)
-        rest = extent // _product([sizes[name] for name in group if name in sizes])
+        rest = extent // product([sizes[name] for name in group if name in sizes])
         names += group
         parts = [sizes.get(name, rest) for name in group]
-        if _product(parts) != extent:
+        if product(parts) != extent:
             raise ValueError(f"sizes: they do not fit an axis of '{pattern}'")
         split += parts
     expanded = list(split)
@@ -113,5 +127,6 @@ def steps_of(pattern: str, shape: Sequence[int], sizes: Mapping[str, int]) -> St
             axes.append(names.index(name) if name in names else len(expanded))
             if name not in names:
                 expanded.append(int(name) if name.isdigit() else sizes[name])
-        result.append(_product([expanded[axis] for axis in axes[first:]]))
-    return Steps(split + [1] * (len(expanded) - len(split)), expanded, axes, result, len(split))
+        result.append(product([expanded[axis] for axis in axes[first:]]))
+    split += [1] * (len(expanded) - len(split))
+    return Steps(split, expanded, axes, result, [len(g) for g in left], [len(g) for g in right])

@@ -13,6 +13,7 @@ from permuted._arrays import Array
 from permuted._calls import Calls
 from permuted._execute import Job
 from permuted._frameworks import describe, is_instance, needs_operator
+from permuted._views import is_viewed_densely
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,6 +31,7 @@ def permute(
     axes: Sequence[int] | None = None,
     *,
     out: ArrayT | None = None,
+    copy: bool | None = True,
     **options: Unpack[_options.Options],
 ) -> ArrayT:
     """`numpy.transpose(x, axes)` as a fresh, dense array of the same kind, or written into `out`.
@@ -40,8 +42,11 @@ def permute(
     The options work in the same pass. They cast and scale each element, pad the source, choose
     pages, or work in place: dtype, scale, bias, saturate, conjugate, pad_to, fill, pages,
     out_pages, page_axis and in_place.
+
+    With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """
-    result: ArrayT = _PERMUTES.run(x, axes, out, options)  # type: ignore[arg-type]
+    keywords: Any = options if copy is True else {**options, "copy": copy}
+    result: ArrayT = _PERMUTES.run(x, axes, out, keywords)
     return result
 
 
@@ -69,9 +74,15 @@ def repeat(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options
     return result
 
 
-def contiguous(x: ArrayT, **options: Unpack[_options.Options]) -> ArrayT:
-    """A fresh, dense copy of any view."""
-    return permute(x, tuple(range(rank_of(x))), **options)
+def contiguous(
+    x: ArrayT, *, copy: bool | None = True, **options: Unpack[_options.Options]
+) -> ArrayT:
+    """A fresh, dense copy of any view. With `copy=None`, an array that is dense already stays."""
+    if copy is not True and not is_viewed_densely(x):
+        if copy is not None and not copy:
+            raise ValueError("copy: it is False, but the array is not a dense one with views")
+        copy = True
+    return permute(x, tuple(range(rank_of(x))), copy=copy, **options)
 
 
 def _is_axes(b: Any, a: Any) -> bool:
@@ -98,9 +109,9 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
     `src` is broadcast, and cast if the types differ.
     """
     if needs_operator(src, dst):
-        import permuted._torch_ops as torch_ops
+        import permuted._torch as for_torch
 
-        torch_ops.copy(dst, src)
+        for_torch.copy(dst, src)
         return dst
     shape = describe("dst", dst).shape
 

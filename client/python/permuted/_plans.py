@@ -21,6 +21,7 @@ def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     else:
         spelled = reversed_axes(x) if order is None else tuple(order)
     out = keywords.pop("out", None)
+    keywords.pop("copy", None)
     job = Job(x, spelled, keywords, out)
     job.place_destination()
     job.take_alignments()

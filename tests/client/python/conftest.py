@@ -59,3 +59,11 @@ def script(tmp_path):
 
     yield run
     stop_daemons(tmp_path)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """For PyTorch."""
+    if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+    return request.param

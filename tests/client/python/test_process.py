@@ -243,8 +243,13 @@ def test_a_wheel_from_a_git_url_works_in_a_clean_environment(script, tmp_path):
     shutil.rmtree(tmp_path / "repository")
 
     on_host = "    import numpy; print(permuted.transpose(numpy.eye(1, 2)).tolist())"
-    assert script(on_host + TRANSPOSE, tools / "python", PYTHONPATH="") == "[[1.0], [0.0]]\n1\n"
-    env |= private_settings(tmp_path) | {"LD_LIBRARY_PATH": str(MOCKS)}
+    # With an older driver, a toolkit on this machine cannot stand in for the wheel's own NVRTC.
+    older = {"PYTHONPATH": "", "MOCK_CUDA_VERSION": "12090"}
+    assert script(on_host + TRANSPOSE, tools / "python", **older) == "[[1.0], [0.0]]\n1\n"
+    watchers = "print([type(each).__name__ for each in __import__('sys').meta_path][0])"
+    assert "Torch" not in call(tools / "python", "-c", watchers, env=env)
+    assert "Torch" in call(tools / "python", "-c", watchers, env=env | {"PERMUTED_ACCELERATE": "1"})
+    env |= private_settings(tmp_path) | older | {"LD_LIBRARY_PATH": str(MOCKS)}
     assert f"{tmp_path}/venv" in call(tools / "permuted", "status", env=env)
     [package] = tmp_path.glob("venv/lib/*/site-packages/permuted")
     assert (package / "py.typed").exists()

@@ -11,21 +11,7 @@ from permuted import tma
 
 torch = pytest.importorskip("torch")
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return request.param
-
-
-def noise(shape, dtype, device):
-    raw = torch.randint(0, 256, (*shape, dtype.itemsize), dtype=torch.uint8, device=device)
-    return raw.view(dtype).squeeze(-1)
-
-
-def bytes_of(x):
-    return x.unsqueeze(-1).contiguous().view(torch.uint8)
+from tensors import bytes_of, needs_gpu, noise  # noqa: E402
 
 
 @pytest.mark.parametrize(

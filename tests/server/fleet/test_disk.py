@@ -23,7 +23,7 @@ def after_mount(*arguments):
 def warm(env, folder, count=3, code=0):
     cases = [json.dumps(kernel(n)["problem"]) for n in range(count)]
     (folder / "cases.jsonl").write_text("\n".join(cases))
-    return run(env, "warm", folder / "cases.jsonl", "--arch", "sm_90", code=code)
+    return run(env, "warm", "--exact", folder / "cases.jsonl", "--arch", "sm_90", code=code)
 
 
 def listed(env):

@@ -1,3 +1,4 @@
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
 def stack(arrays: Sequence[Any]) -> Any:
     return cupy.stack(arrays)
 
+
+# For views: see _views.py.
+strides_of = operator.attrgetter("strides")
+is_dense = operator.attrgetter("flags.c_contiguous")
+reshape, broadcast, transpose = cupy.reshape, cupy.broadcast_to, cupy.transpose
 
 # The rest is for calls that recur: see _calls.py.
 PLAIN_TYPES = (cupy.ndarray,)

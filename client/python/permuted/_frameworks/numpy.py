@@ -1,4 +1,5 @@
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,9 +44,13 @@ def _copy_fields(destination: Any, source: Any) -> None:
         _copy_fields(destination[name], source[name])
 
 
-def describe(x: Any, writes: bool) -> Array:
+def _refuse_mask(x: Any) -> None:
     if is_instance(x, "numpy.ma", "MaskedArray"):
         raise TypeError("a masked array would lose its mask; permute its data and mask apart")
+
+
+def describe(x: Any, writes: bool) -> Array:
+    _refuse_mask(x)
     if writes and not (isinstance(x, np.ndarray) and x.flags.writeable):
         raise ValueError("the destination is read-only")
     x = np.asarray(x)
@@ -62,3 +67,18 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
 
 def stack(arrays: Sequence[Any]) -> Any:
     return np.stack(arrays)
+
+
+# For views: see _views.py.
+def strides_of(x: Any) -> Any:
+    _refuse_mask(x)
+    return x.strides
+
+
+def reshape(x: Any, shape: Sequence[int]) -> Any:
+    """A subclass such as numpy.matrix would keep its own rank."""
+    return np.asarray(x).reshape(shape)
+
+
+is_dense = operator.attrgetter("flags.c_contiguous")
+broadcast, transpose = np.broadcast_to, np.transpose

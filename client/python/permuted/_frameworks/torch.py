@@ -1,4 +1,4 @@
-"""Plain tensors in eager mode. What must be traced or differentiated goes to _torch_ops."""
+"""Plain tensors in eager mode. What must be traced or differentiated goes to _torch/."""
 
 import functools
 import operator
@@ -97,6 +97,29 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
 
 def stack(arrays: Sequence[Any]) -> Any:
     return torch.stack(list(arrays))
+
+
+# For views: see _views.py.
+def strides_of(x: Any) -> Any:
+    if x.layout is not torch.strided or x.is_nested:
+        raise TypeError(f"x: the tensor must be strided and not nested, but is {x.layout}")
+    return x.stride()
+
+
+def is_dense(x: Any) -> Any:
+    return x.is_contiguous()
+
+
+def reshape(x: Any, shape: Sequence[int]) -> Any:
+    return x.reshape(shape)
+
+
+def broadcast(x: Any, shape: Sequence[int]) -> Any:
+    return x.expand(shape)
+
+
+def transpose(x: Any, axes: Sequence[int]) -> Any:
+    return x.permute(axes)
 
 
 # The rest is for calls that recur: see _calls.py.

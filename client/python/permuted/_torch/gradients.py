@@ -1,4 +1,4 @@
-"""Gradients in eager mode. The operator of _torch_ops.py gives the same, at ten times the cost."""
+"""Gradients in eager mode. The operator permuted::permute gives the same, at ten times the cost."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from permuted._native import CallTable
-from permuted._orders import Order, Pattern
-from permuted._torch_ops import steps_for
+from permuted._orders import Order, Pattern, steps_for
 
 _CAST_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -57,7 +56,7 @@ def bind(
     """Nothing for a call that scales, repeats or has an `out`, which the operator takes."""
     if not _is_plain(x, order, out, options):
         return None
-    steps = steps_for(x, order)
+    steps = steps_for(x.shape, order)
     if steps.expanded != steps.split:
         return None
     moved_shape = [steps.split[axis] for axis in steps.axes]

@@ -1,0 +1,225 @@
+"""Times whole PyTorch models with and without accelerate(), and beside torch.compile.
+
+python3 models.py measure [MODEL..] > results.jsonl    # on a GPU
+python3 models.py report results.jsonl                 # rewrites the table and the chart
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROUNDS = 9
+ROUND_SECONDS = 0.06
+Result = dict[str, Any]
+
+
+def seconds_of(step: Callable[[], Any], count: int = 1) -> float:
+    import torch
+
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(count):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / count
+
+
+def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
+    """Rounds with and without take turns, so that a drifting clock favours neither."""
+    import torch
+
+    import permuted
+
+    def seeded() -> Any:
+        torch.manual_seed(0)
+        return step().detach().contiguous().view(torch.uint8)
+
+    expected = seeded()
+    with permuted.accelerate():
+        step()
+        permuted.settle()
+        with permuted.accelerate() as taken:
+            is_identical = torch.equal(seeded(), expected)
+    print(taken.report(), file=sys.stderr)
+    count = max(1, round(ROUND_SECONDS / seconds_of(step)))
+    eager, ours = [], []
+    for _ in range(rounds):
+        eager.append(seconds_of(step, count))
+        with permuted.accelerate():
+            ours.append(seconds_of(step, count))
+    speed_up = statistics.median(a / b for a, b in zip(eager, ours, strict=True))
+    return {"eager": statistics.median(eager), "speed_up": speed_up, "identical": is_identical}
+
+
+def time_compiled(name: str, turn: Any, all_ready: Any, results: Any) -> None:
+    """All models compile at once. Then each is timed alone."""
+    import torch
+    from model_zoo import step_of
+
+    try:
+        step = step_of(name, torch.compile)
+        first = seconds_of(step)
+        torch.cuda.empty_cache()
+    finally:
+        all_ready.wait()
+    with turn:
+        seconds_of(step, 3)
+        seconds = statistics.median(seconds_of(step, 3) for _ in range(5))
+        results[name] = {"compiled": seconds, "compiling": first}
+        torch.cuda.empty_cache()
+
+
+def time_first_step(name: str, is_on: bool, turn: Any, all_ready: Any, results: Any) -> None:
+    """In a new process with no daemon and an empty cache. The call of accelerate() counts."""
+    import torch
+    from model_zoo import step_of
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["PERMUTED_CACHE_DIR"] = folder
+        try:
+            step = step_of(name)
+        finally:
+            all_ready.wait()
+
+        def first_step() -> None:
+            if is_on:
+                import permuted
+
+                permuted.accelerate()
+            step()
+
+        with turn:
+            results[name, is_on] = seconds_of(first_step)
+            torch.cuda.empty_cache()
+
+
+def in_processes(function: Callable[..., None], jobs: list[tuple[Any, ...]]) -> dict[Any, Any]:
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager:
+        shared = manager.Lock(), manager.Barrier(len(jobs)), manager.dict()
+        processes = [context.Process(target=function, args=(*job, *shared)) for job in jobs]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+        return dict(shared[2])
+
+
+def measure(names: list[str], parts: list[str]) -> None:
+    import torch
+    from model_zoo import LAUNCH_BOUND, MODELS, step_of
+
+    def write(name: str, figures: Result) -> None:
+        facts = {"gpu": torch.cuda.get_device_name(), "launch_bound": name in LAUNCH_BOUND}
+        print(json.dumps({"name": name} | facts | figures), flush=True)
+
+    names = names or list(MODELS)
+    for name in names if "eager" in parts else ():
+        # The host's speed wanders more than the GPU's.
+        write(name, time_accelerated(step_of(name), ROUNDS * (3 if name in LAUNCH_BOUND else 1)))
+        torch.cuda.empty_cache()
+    if "first" in parts:
+        first = in_processes(time_first_step, [(n, is_on) for n in names for is_on in (False, True)])
+        for name in names:
+            write(name, {"first_step": first[name, False], "our_first_step": first[name, True]})
+    if "compiled" in parts:
+        jobs = [(name,) for name in names if name not in LAUNCH_BOUND]
+        for name, figures in in_processes(time_compiled, jobs).items():
+            write(name, figures)
+
+
+def read_results(path: Path) -> list[Result]:
+    by_name: dict[str, Result] = {}
+    for line in map(json.loads, path.read_text().splitlines()):
+        by_name.setdefault(line["name"], {}).update(line)
+    for result in by_name.values():
+        if not result["identical"]:
+            raise SystemExit(f"{result['name']}: its output changed under accelerate()")
+        if "compiled" in result:
+            result["compiled_speed_up"] = result["eager"] / result["compiled"]
+    return sorted(by_name.values(), key=lambda result: (result["launch_bound"], -result["speed_up"]))
+
+
+def table_of(results: list[Result]) -> str:
+    def row(*cells: str) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    def ratio(value: float | None) -> str:
+        return "" if value is None else f"{value:.2f}"
+
+    def model_row(result: Result) -> str:
+        gains = ratio(result["speed_up"]), ratio(result.get("compiled_speed_up"))
+        return row(result["name"], f"{result['eager'] * 1e3:.1f} ms", *gains)
+
+    large = [result for result in results if not result["launch_bound"]]
+    means = (
+        statistics.geometric_mean(r[key] for r in large) if all(key in r for r in large) else None
+        for key in ("speed_up", "compiled_speed_up")
+    )
+    lines = [row(results[0]["gpu"], "A step in eager mode", "`accelerate()`", "torch.compile")]
+    lines += [row(*["---"] * 4), *map(model_row, large)]
+    lines.append(row(f"Geometric mean of these {len(large)}", "", *map(ratio, means)))
+    return "\n".join([*lines, *map(model_row, results[len(large) :])])
+
+
+def draw(results: list[Result], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "permuted"})
+    large = [result for result in results if not result["launch_bound"]]
+    figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
+    for shift, key, label, colour in (
+        (-0.2, "speed_up", "permuted.accelerate()", "#1f6feb"),
+        (0.2, "compiled_speed_up", "torch.compile", "#b0b7c0"),
+    ):
+        shown = [(i + shift, result[key]) for i, result in enumerate(large) if key in result]
+        places, gains = [place for place, _ in shown], [gain - 1 for _, gain in shown]
+        bars = axes.barh(places, gains, 0.4, left=1, color=colour, label=label)
+        axes.bar_label(bars, [f"{gain:.2f}" for _, gain in shown], padding=2, fontsize=8)
+    axes.set_yticks(range(len(large)), [result["name"] for result in large])
+    axes.invert_yaxis()
+    axes.set_xlabel(f"Speed-up over eager PyTorch on an {results[0]['gpu']}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def report(path: Path, docs: Path) -> None:
+    results = read_results(path)
+    for page in (docs / "accelerate.md", docs.parent / "README.md"):
+        marked = r"(?s)(?<=<!-- models.py -->\n).*?(?=<!-- end -->)"
+        page.write_text(re.sub(marked, table_of(results) + "\n", page.read_text()))
+    draw(results, docs / "models.svg")
+    for result in results:
+        if "first_step" in result:
+            added = result["our_first_step"] - result["first_step"]
+            print(f"{result['name']}: the first step takes {result['first_step']:.2f} s, {added:+.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    measuring = commands.add_parser("measure")
+    measuring.add_argument("names", nargs="*", metavar="MODEL")
+    measuring.add_argument("--parts", default="eager,first,compiled", type=lambda s: s.split(","))
+    reporting = commands.add_parser("report")
+    reporting.add_argument("results", type=Path)
+    reporting.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
+    options = parser.parse_args()
+    if options.command == "measure":
+        measure(options.names, options.parts)
+    else:
+        report(options.results, options.docs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+
+#include "ledger.hpp"
+
+namespace permuted::python {
+
+// Stands in for PyTorch's kernels on one kind of device. It does what they do, on our kernels where
+// that is exact and faster, and by calling them otherwise. Safe from any thread.
+class Accelerator {
+ public:
+  // With this, it takes nothing and counts nothing.
+  static constexpr std::int64_t kOff = std::numeric_limits<std::int64_t>::max();
+
+  // The host needs no client.
+  Accelerator(const torch::Kernels& kernels, std::optional<Client> client)
+      : theirs_(kernels), client_(std::move(client)) {}
+
+  // Smaller results are left to PyTorch. With 0, so is nothing that we can do exactly.
+  void set_min_bytes(std::int64_t bytes) { min_bytes_ = bytes; }
+  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+
+  void copy(torch::Tensor& destination, const torch::Tensor& source, bool non_blocking);
+  torch::OwnedTensor cat(std::span<const torch::OwnedTensor> inputs, std::int64_t axis);
+  torch::OwnedTensor flip(const torch::OwnedTensor& input, IntSpan axes);
+  torch::OwnedTensor roll(const torch::OwnedTensor& input, IntSpan shifts, IntSpan axes);
+
+ private:
+  struct Call;
+  using Views = std::span<const torch::View>;
+
+  Outcome try_copy(Call& call, torch::Tensor& destination, const torch::Tensor& source);
+  std::optional<Outcome> judge_cast(const Call& call, const torch::Tensor& destination,
+                                    const torch::Tensor& source);
+
+  template <class Theirs, class Cut>
+  torch::OwnedTensor make(Operator op, std::span<const torch::OwnedTensor> inputs,
+                          std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut);
+  std::shared_ptr<Decision> decide(const Call& call, const torch::View& result, Pieces pieces);
+
+  torch::Kernels theirs_;
+  std::optional<Client> client_;
+  std::atomic<std::int64_t> min_bytes_ = kOff;
+  Ledger ledger_;
+};
+
+}  // namespace permuted::python

@@ -1,0 +1,24 @@
+#include "wins.hpp"
+
+#include <algorithm>
+
+namespace permuted::python {
+namespace {
+
+bool is_dense(const Piece& piece) {
+  return run_of(piece.permutation) == elements_of(piece.permutation.shape);
+}
+
+bool is_transpose(const Piece& piece) { return run_of(piece.permutation) == 1; }
+
+}  // namespace
+
+Outcome judge_speed(const Decision& decision, std::int64_t min_bytes) {
+  const Pieces& pieces = decision.pieces;
+  if (decision.bytes / std::ssize(pieces) < min_bytes) return Outcome::kManyPieces;
+  if (decision.device == torch::kHost)
+    return std::ranges::all_of(pieces, is_transpose) ? Outcome::kTaken : Outcome::kAlreadyFast;
+  return std::ranges::all_of(pieces, is_dense) ? Outcome::kAlreadyFast : Outcome::kTaken;
+}
+
+}  // namespace permuted::python

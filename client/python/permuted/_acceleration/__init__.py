@@ -1,0 +1,83 @@
+"""permuted.accelerate(): PyTorch's own copies, on our kernels."""
+
+import json
+import operator
+import os
+import threading
+from pathlib import Path
+
+from permuted._acceleration import report
+from permuted._acceleration.counts import Counts
+
+DEFAULT_MIN_BYTES = 1 << 20
+
+_lock = threading.RLock()
+_active: list["Acceleration"] = []
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Acceleration:
+    """What `accelerate` returns. It is on until `undo`, or the end of its `with` block."""
+
+    def __init__(self, cpu: bool, min_bytes: int) -> None:
+        from permuted._acceleration import dispatcher
+
+        self._cpu, self._min_bytes = cpu, min_bytes
+        self._final: Counts | None = None
+        with _lock:
+            self._overrides = dispatcher.overrides()
+            self._start = Counts.of(self._overrides)
+            _active.append(self)
+            self._apply_all()
+
+    def _apply_all(self) -> None:
+        for_host = [each._min_bytes for each in _active if each._cpu]
+        for_gpu = [each._min_bytes for each in _active]
+        self._overrides.apply(min(for_host, default=None), min(for_gpu, default=None))
+
+    def _counts(self) -> Counts:
+        return self._final or Counts.of(self._overrides).since(self._start)
+
+    def undo(self) -> None:
+        """Gives the copies back to PyTorch, unless another `accelerate` is still on."""
+        with _lock:
+            if self in _active:
+                _active.remove(self)
+                self._apply_all()
+                self._final = self._counts()
+
+    def __enter__(self) -> "Acceleration":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.undo()
+
+    def report(self) -> str:
+        """A table of what was taken while this was on, and of what was left to PyTorch and why."""
+        return report.text_of(self._counts(), self._overrides.notes)
+
+    def save_cases(self, path: str | os.PathLike[str]) -> None:
+        """Writes the copies that we take as a case file, for `permuted warm` and `bench`."""
+        lines = (json.dumps(case) + "\n" for case in report.cases_of(self._counts()))
+        Path(path).write_text("".join(lines), encoding="utf-8")
+
+
+def accelerate(*, cpu: bool = False, min_bytes: int = DEFAULT_MIN_BYTES) -> Acceleration:
+    """Runs PyTorch's strided copies on our kernels, in all threads. Only their speed changes.
+
+    That covers `contiguous`, `reshape`, `clone`, `to`, `pad`, `cat`, `roll`, `flip` and more, also
+    inside other operators and in backward passes. Call it once, or use it in a `with` block.
+
+    `cpu=True` takes host tensors too. Results under `min_bytes` are left to PyTorch. With 0 we take
+    whatever we can do exactly, even where PyTorch is faster, which is for tests.
+    """
+    if not 0 <= operator.index(min_bytes) < 1 << 62:
+        raise ValueError(f"min_bytes: {min_bytes} must be a count of bytes")
+    return Acceleration(bool(cpu), operator.index(min_bytes))

@@ -1,0 +1,43 @@
+"""What the native code has counted, over a span of time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from permuted._native import Record
+
+if TYPE_CHECKING:
+    from permuted._acceleration.dispatcher import Overrides
+
+Ending = tuple[str, str]  # An operator, and "taken" or why a call was left.
+Signature = tuple[str, int]  # A dispatch key, and a serial number.
+
+
+@dataclass
+class Counts:
+    calls: Counter[Ending] = field(default_factory=Counter)
+    bytes: Counter[Ending] = field(default_factory=Counter)
+    records: dict[Signature, Record] = field(default_factory=dict)
+    taken: Counter[Signature] = field(default_factory=Counter)
+    too_early: Counter[Signature] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, overrides: Overrides) -> Counts:
+        """Since the process began."""
+        counts = cls()
+        for key, override in overrides.by_key.items():
+            for operator, outcome, calls, size in override.tallies():
+                counts.calls[operator, outcome] += calls
+                counts.bytes[operator, outcome] += size
+            for record in override.records():
+                counts.records[key, record.serial] = record
+                counts.taken[key, record.serial] = record.calls_taken
+                counts.too_early[key, record.serial] = record.calls_too_early
+        return counts
+
+    def since(self, start: Counts) -> Counts:
+        taken, too_early = self.taken - start.taken, self.too_early - start.too_early
+        records = {signature: self.records[signature] for signature in taken + too_early}
+        return Counts(self.calls - start.calls, self.bytes - start.bytes, records, taken, too_early)

@@ -1,0 +1,216 @@
+"""From a call to our operators, with PyTorch's views around them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from permuted import _options, _patterns
+from permuted._orders import Order, Pattern, steps_for
+from permuted._torch import subclasses
+from permuted._torch.move_operators import Move
+from permuted._torch.permute_operator import factor_arguments, is_beyond_operators, permuted_densely
+
+_BEYOND_VIEWS = ("pad_to", "pages", "out_pages", "page_axis", "in_place")
+
+
+def _require_tensors(*arrays: Any) -> None:
+    if not all(isinstance(each, torch.Tensor) and each.layout is torch.strided for each in arrays):
+        raise TypeError(
+            "what needs gradients or is traced must be a strided tensor, and go only with such"
+        )
+
+
+def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
+    _options.check_names(options)
+    dtype = options.get("dtype")
+    if dtype is None:
+        dtype = (x if out is None else out).dtype
+    elif not isinstance(dtype, torch.dtype):
+        dtype = getattr(torch, _options.name_of_dtype(dtype))
+    if out is not None and out.dtype != dtype:
+        raise TypeError(f"dtype: it is {dtype}, but the destination is {out.dtype}")
+    return dtype
+
+
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
+
+
+def _factor(name: str, value: Any, x: Any) -> Any:
+    if value is not None and not isinstance(value, torch.Tensor) and not _is_number(value):
+        raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
+    if not isinstance(value, torch.Tensor) or value.ndim > 0:
+        return value
+    real = torch.float64 if x.dtype in (torch.float64, torch.int32) else torch.float32
+    return (value if value.is_floating_point() else value.to(real)).to(x.device)
+
+
+def _spread(name: str, x: Any, shape: Sequence[int], steps: _patterns.Steps) -> Any:
+    """As a view over the elementary axes."""
+    if not isinstance(x, torch.Tensor):
+        return x
+    if x.ndim > len(shape):
+        split = steps.split[: sum(steps.source_groups)]
+        _patterns.check_broadcast(name, x.shape, split)
+        return x.expand(split).reshape(steps.split).expand(steps.expanded)
+    _patterns.check_broadcast(name, x.shape, shape)
+    return x.expand(shape).reshape(steps.split).expand(steps.expanded)
+
+
+def _check_out(out: Any, result: Any) -> None:
+    if out.shape != result.shape:
+        raise ValueError(
+            f"the destination has the shape {tuple(out.shape)}, but needs {tuple(result.shape)}"
+        )
+
+
+def _inputs(x: Any, options: _options.Options) -> tuple[Any, Any, Any]:
+    """The source, the scale and the bias."""
+    scale, bias = (_factor(name, options.get(name), x) for name in ("scale", "bias"))
+    return x.conj() if options.get("conjugate") else x, scale, bias
+
+
+def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
+    steps = steps_for(x.shape, order)
+    source, scale, bias = (
+        _spread(name, each, x.shape, steps)
+        for name, each in zip(("x", "scale", "bias"), _inputs(x, options))  # noqa: B905 (traced)
+    )
+    result = permuted_densely(source, steps.axes, dtype, scale, bias, _options.saturates(options))
+    return result.view(steps.result) if isinstance(order, Pattern) else result
+
+
+def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
+    for name in ("out_pages", "in_place"):
+        if not _options.is_unset(options.get(name)):
+            raise TypeError(f"{name}: a {type(x).__name__} does not hold its elements in plain memory")
+    x, scale, bias = _inputs(x, options)
+    for name, factor in (("scale", scale), ("bias", bias)):
+        _patterns.check_broadcast(name, getattr(factor, "shape", ()), x.shape)
+        if getattr(factor, "ndim", 0) > x.ndim:
+            raise TypeError(f"{name}: for a {type(x).__name__} it may have no more axes than x")
+    x = subclasses.converted(x, dtype, scale, bias, _options.saturates(options))
+    if options.get("pad_to"):
+        x = subclasses.padded(x, options["pad_to"], options.get("fill") or 0)
+    if options.get("pages") is not None:
+        x = subclasses.gathered(x, options["pages"], options.get("page_axis") or 0)
+    return subclasses.rearranged(x, steps_for(x.shape, order))
+
+
+def _needs_gradient(*arrays: Any) -> bool:
+    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arrays)
+
+
+def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
+    """With no order yet."""
+    if is_beyond_operators():
+        raise TypeError("forward mode and torch.func take no padding, pages or layout")
+    source, scale, bias = _inputs(x, options)
+    if _needs_gradient(scale, bias):
+        raise TypeError("a scale or bias cannot be differentiated beside padding, pages or a layout")
+    for name in ("pages", "out_pages"):
+        if options.get(name) is not None:
+            _require_tensors(options.get(name))
+    scale, bias, scale_number, bias_number = factor_arguments(scale, bias)
+    return Move(
+        source,
+        pad_to=options.get("pad_to") or (),
+        fill=float(options.get("fill") or 0),
+        pages=options.get("pages"),
+        page_axis=options.get("page_axis") or 0,
+        dtype=dtype,
+        scale=scale,
+        bias=bias,
+        scale_number=scale_number,
+        bias_number=bias_number,
+        saturate=_options.saturates(options),
+    )
+
+
+def _with_order(move: Move, order: Order) -> Move:
+    if not isinstance(order, Pattern):
+        return move._replace(axes=list(order))
+    order.check()
+    names = " ".join([name for name, _ in order.sizes])
+    sizes = [size for _, size in order.sizes]
+    return move._replace(pattern=order.text, size_names=names, sizes=sizes)
+
+
+def _moved(move: Move, out: Any, out_pages: Any) -> Any:
+    if out is None and out_pages is not None:
+        raise ValueError("out_pages: they choose pages of out=, which is missing")
+    if out is None:
+        return torch.ops.permuted.move(*move)
+    if not _needs_gradient(move.x, out):
+        torch.ops.permuted.move_into(out, out_pages, *move)
+        return out
+    # These leave parts of `out` as they were.
+    if out_pages is not None or move.pages is not None or move.destination_layout:
+        raise TypeError("out: with pages or a layout it cannot be differentiated; detach the tensor")
+    result = torch.ops.permuted.move(*move)
+    _check_out(out, result)
+    return out.copy_(result)
+
+
+def _turned_in_place(move: Move, order: Order, out: Any, options: _options.Options) -> Any:
+    if _needs_gradient(move.x):
+        raise TypeError("in_place cannot be differentiated; detach the tensor")
+    if out is not None or options.get("out_pages") is not None or options.get("conjugate"):
+        raise TypeError("in_place cannot be traced beside out, out_pages or conjugate")
+    result = move.x.view(steps_for(move.x.shape, order).result)
+    torch.ops.permuted.move_in_place(*move)
+    return result
+
+
+def _run_each(arrays: Sequence[Any], order: Order, outs: Any, options: _options.Options) -> Any:
+    if outs is not None and (not isinstance(outs, list | tuple) or len(outs) != len(arrays)):
+        raise TypeError("out: it must be a list as long as the source")
+    _require_tensors(*arrays)
+    return [run(x, order, outs[i] if outs else None, options) for i, x in enumerate(arrays)]
+
+
+def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
+    if isinstance(x, list | tuple):
+        return _run_each(x, order, out, options)
+    _require_tensors(x, x if out is None else out)
+    dtype = _result_dtype(x, out, options)
+    if any(subclasses.is_wrapper(each) for each in (x, out, *_options.factors_in(options))):
+        result = _by_pytorch(x, order, dtype, options)
+    elif all(_options.is_unset(options.get(name)) for name in _BEYOND_VIEWS):
+        result = _permuted(x, order, dtype, options)
+    else:
+        move = _with_order(_move_of(x, dtype, options), order)
+        if options.get("in_place"):
+            return _turned_in_place(move, order, out, options)
+        return _moved(move, out, options.get("out_pages"))
+    if out is None:
+        return result
+    _check_out(out, result)
+    return out.copy_(result)
+
+
+def _layout_move(x: Any, out: Any, options: _options.Options) -> Move:
+    _require_tensors(x, x if out is None else out)
+    if subclasses.is_wrapper(x) or subclasses.is_wrapper(out):
+        raise TypeError("a layout describes plain memory, which this subclass of Tensor lacks")
+    if options.get("in_place"):
+        raise TypeError("in_place cannot be differentiated or traced beside a layout")
+    return _move_of(x, _result_dtype(x, out, options), options)
+
+
+def pack(x: Any, layout: str, out: Any, options: _options.Options) -> Any:
+    move = _layout_move(x, out, options)._replace(destination_layout=layout)
+    return _moved(move, out, options.get("out_pages"))
+
+
+def unpack(x: Any, layout: str, shape: Sequence[int], out: Any, options: _options.Options) -> Any:
+    move = _layout_move(x, out, options)._replace(source_layout=layout, unpacked_shape=list(shape))
+    return _moved(move, out, options.get("out_pages"))
+
+
+def copy(dst: Any, src: Any) -> None:
+    _require_tensors(dst, src)
+    _patterns.check_broadcast("src", src.shape, dst.shape)
+    source = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :]).expand(dst.shape)
+    run(source, list(range(dst.ndim)), dst, {})

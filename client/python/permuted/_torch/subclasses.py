@@ -1,0 +1,94 @@
+"""Our calls as PyTorch's own operators, for a tensor that has no memory of its own.
+
+That is a DTensor or another subclass with its own dispatch. It knows no operator of ours.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from permuted._patterns import Steps, product
+
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+def is_wrapper(x: Any) -> bool:
+    """The fake and functional tensors of tracing are not, since they take any operator."""
+    return (
+        isinstance(x, torch.Tensor)
+        and type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        and not type(x).__module__.startswith("torch._subclasses")
+    )
+
+
+def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
+    """PyTorch would truncate to an integer, and lets float8 overflow as its version likes."""
+    if dtype.is_complex or (dtype.is_floating_point and dtype not in _FLOAT8):
+        return x.to(dtype)
+    if not saturate:
+        raise TypeError(f"saturate: a {type(x).__name__} can only be cast with it")
+    if dtype in _FLOAT8:
+        return x.float().clamp(torch.finfo(dtype).min, torch.finfo(dtype).max).to(dtype)
+    bounds = torch.iinfo(dtype)
+    return x.double().nan_to_num(0).round().clamp(bounds.min, bounds.max).to(dtype)
+
+
+def converted(x: Any, dtype: Any, scale: Any, bias: Any, saturate: bool) -> Any:
+    if scale is None and bias is None:
+        return x if x.dtype == dtype else _narrowed(x, dtype, saturate)
+    types = [x.dtype, dtype, *(each.dtype for each in (scale, bias) if torch.is_tensor(each))]
+    x = x.to(torch.float64 if torch.float64 in types or torch.int32 in types else torch.float32)
+    x = x if scale is None else x * scale
+    return _narrowed(x if bias is None else x + bias, dtype, saturate)
+
+
+def padded(x: Any, shape: Sequence[int], fill: float) -> Any:
+    if len(shape) != x.ndim or any(shape[i] < x.shape[i] for i in range(x.ndim)):
+        raise ValueError(f"pad_to: {tuple(shape)} must hold the shape {tuple(x.shape)}")
+    for axis in range(x.ndim):
+        if shape[axis] > x.shape[axis]:
+            extra = [*x.shape[:axis], shape[axis] - x.shape[axis], *x.shape[axis + 1 :]]
+            x = torch.cat([x, _narrowed(x.new_full(extra, fill, dtype=torch.float64), x.dtype, True)], axis)
+    return x
+
+
+def gathered(x: Any, pages: Any, axis: int) -> Any:
+    """A page that is skipped may hold anything."""
+    return x.index_select(axis, pages.clamp(0, x.shape[axis] - 1))
+
+
+def _stays_sharded(axis: int, ranks: int, steps: Steps) -> bool:
+    """Whether each shard along an axis of the source is one along an axis of the result."""
+    if steps.source_groups[axis] == 0:
+        return False
+    outermost = sum(steps.source_groups[:axis])
+    for i, count in enumerate(steps.result_groups):
+        if count > 0 and steps.axes[sum(steps.result_groups[:i])] == outermost:
+            is_whole = count == 1 and steps.source_groups[axis] == 1
+            return is_whole or steps.split[outermost] % ranks == 0
+    return False
+
+
+def _shards_along(x: Any, axis: int) -> int:
+    pairs = enumerate(x.placements)
+    return product([x.device_mesh.size(i) for i, each in pairs if getattr(each, "dim", -1) == axis])
+
+
+def meshes_to_gather(x: Any, steps: Steps) -> list[int]:
+    """The axes of its mesh along which a DTensor cannot stay sharded."""
+    return [
+        i
+        for i, each in enumerate(getattr(x, "placements", ()))
+        if hasattr(each, "dim") and not _stays_sharded(each.dim, _shards_along(x, each.dim), steps)
+    ]
+
+
+def rearranged(x: Any, steps: Steps) -> Any:
+    if gathered_axes := meshes_to_gather(x, steps):
+        from torch.distributed.tensor import Replicate
+
+        kept = [Replicate() if i in gathered_axes else each for i, each in enumerate(x.placements)]
+        x = x.redistribute(placements=kept)
+    moved = x.reshape(steps.split).expand(steps.expanded).permute(steps.axes)
+    return moved.clone(memory_format=torch.contiguous_format).reshape(steps.result)

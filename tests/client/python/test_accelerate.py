@@ -1,0 +1,232 @@
+"""accelerate(): each operator gives PyTorch's own result, and each special case is left to it."""
+
+import random
+import warnings
+
+import pytest
+
+import permuted
+
+torch = pytest.importorskip("torch")
+
+from tensors import assert_unchanged, calls_of, facts_of, needs_gpu, noise  # noqa: E402
+
+F = torch.nn.functional
+TYPES = (
+    "uint8 int8 float8_e4m3fn float8_e5m2 uint16 int16 float16 bfloat16 uint32 int32 float32 "
+    "uint64 int64 float64 complex64 complex128"
+).split()
+
+
+def assigned(x):
+    out = x.new_zeros(2, 9, 7, 12)
+    out[:, 1:, 1:, ::3] = x[0].flatten()[:24].view(6, 4)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("operator", "function"),
+    [
+        ("copy_", lambda x: x.mT.contiguous()),
+        ("copy_", lambda x: x.permute(0, 2, 1, 3).reshape(2, 6, -1)),
+        ("copy_", lambda x: x[..., ::2].clone()),
+        ("copy_", lambda x: x.to(memory_format=torch.channels_last)),
+        ("copy_", lambda x: F.pad(x, (1, 2, 0, 3))),
+        ("copy_", lambda x: x.repeat(2, 1, 3, 1)),
+        ("copy_", lambda x: x.new_empty(()).copy_(x[1, 2, 3, 0])),
+        ("copy_", assigned),
+        ("cat", lambda x: torch.cat([x[..., 2:], x.new_empty(0), x[..., :1], x[..., :0]], -1)),
+        ("cat", lambda x: torch.cat([x.to(memory_format=torch.channels_last)] * 2, 1)),
+        ("cat", lambda x: torch.stack([x, x], 2)),
+        ("flip", lambda x: x.permute(3, 1, 0, 2).flip(0, -1)),
+        ("roll", lambda x: x.roll((-3, 17, 1), (1, -2, 1))),
+        ("roll", lambda x: x.to(memory_format=torch.channels_last).roll(1, 2)),
+        ("roll", lambda x: x.roll(5)),
+    ],
+)
+def test_what_it_takes(device, operator, function):
+    x = noise((2, 8, 6, 4), torch.bfloat16, device)
+    assert_unchanged(lambda: function(x), operator=operator)
+
+
+@needs_gpu
+@pytest.mark.parametrize("function", [F.pixel_shuffle, F.pixel_unshuffle, F.channel_shuffle])
+def test_the_shuffles_are_copies_on_a_gpu(function):
+    x = noise((3, 64, 64, 66), torch.float16, "cuda")
+    assert_unchanged(lambda: function(x, 2), operator="copy_")
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_every_bit_of_every_type_is_kept(device, name):
+    x = noise((130, 257), getattr(torch, name), device)
+    assert_unchanged(lambda: x.T.contiguous())
+    if name[:4] != "uint" and name[:6] != "float8":
+        assert_unchanged(lambda: [x.flip(1), x.flip(0), x.roll(3, 1), torch.cat([x, x], 1)])
+
+
+def random_view(rng, device):
+    shape = [rng.choice([1, 2, 3, 5, 8]) for _ in range(rng.randint(1, 5))]
+    x = noise([2 * extent + 1 for extent in shape], torch.float16, device)
+    x = x[tuple(slice(rng.randint(0, 1), None, rng.randint(1, 2)) for _ in shape)]
+    x = x[tuple(map(slice, shape))].permute(rng.sample(range(len(shape)), len(shape)))
+    return x.expand([3 if extent == 1 and rng.random() < 0.5 else -1 for extent in x.shape])
+
+
+def test_random_views(device):
+    rng = random.Random(0)
+    calls = []
+    for _ in range(150 if device == "cpu" else 15):
+        x = random_view(rng, device)
+        axes = rng.sample(range(-x.ndim, 0), rng.randint(1, min(x.ndim, 2)))
+        shifts = [rng.randint(-9, 9) for _ in axes]
+        calls += [(torch.flip, x, axes), (torch.roll, x, shifts, axes), (torch.clone, x)]
+        calls.append((torch.cat, [x, x.narrow(axes[0], 0, 1), x.contiguous()], axes[0]))
+    assert_unchanged(lambda: [function(*arguments) for function, *arguments in calls])
+
+
+@pytest.mark.parametrize("source", ["uint8", "float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("target", ["uint8", "float8_e4m3fn", "float16", "bfloat16", "float32"])
+def test_a_cast_keeps_pytorchs_bits(device, source, target):
+    x, dtype = noise((300, 1001), getattr(torch, source), device), getattr(torch, target)
+    outcome = None
+    if (source, target) == ("uint8", "float32"):
+        outcome = "taken"
+    if (source, target) in [("bfloat16", "float32"), ("float32", "uint8")]:
+        outcome = "cast"  # PyTorch keeps a NaN's payload, and truncates to an integer.
+    dense = torch.contiguous_format
+    assert_unchanged(lambda: [x.T.to(dtype, memory_format=dense), x.to(dtype, copy=True)], outcome)
+
+
+def test_flags_and_bools_are_left(device):
+    z = torch.randn(5, 7, dtype=torch.complex64, device=device)
+    for source in (z.conj().T, z.conj().imag, torch._efficientzerotensor(5, 7, device=device)):
+        assert_unchanged(lambda x=source: torch.empty_like(x).copy_(x), "flags")
+    assert_unchanged(lambda: torch.empty_like(z).conj().copy_(z), "flags")
+    assert_unchanged(lambda: [z.conj().flip(0), torch.cat([z.conj(), z]), z.conj().roll(1, 0)], None)
+    odd = torch.arange(35, dtype=torch.uint8, device=device).view(5, 7).view(torch.bool)
+    assert_unchanged(lambda: odd.T.contiguous(), "type")
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "names"), reason="this PyTorch has no names")
+@pytest.mark.filterwarnings("ignore:Named tensors")
+def test_names_travel(device):
+    x = torch.ones(2, 3, device=device).refine_names("a", "b")
+    with permuted.accelerate(cpu=True, min_bytes=0):
+        for _ in range(2):
+            assert torch.empty(2, 3, device=device).copy_(x).names == ("a", "b")
+            assert torch.cat([x, x]).names == ("a", "b")
+            permuted.settle()
+
+
+def test_overlap_is_left(device):
+    def shifted():
+        x = torch.arange(60.0, device=device).view(6, 10)
+        return x[:, :5].copy_(x[:, 5:]), x.copy_(x)
+
+    assert_unchanged(shifted, "overlap")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x.flatten()[1:].copy_(x.flatten()[:-1]),
+        lambda x: x[0].expand(4, 4).copy_(x + 1),
+        lambda x: x.copy_(x.new_ones(3, 4)),
+        lambda x: x.copy_(x.new_ones(1, 4, 4)),
+        lambda x: torch.cat([x, x[1:]], 1),
+        lambda x: torch.cat([x, x], 2),
+        lambda x: x.flip(0, -2),
+        lambda x: x.roll((1, 2), 0),
+        lambda x: x.roll(1, 5),
+        lambda x: x.requires_grad_().copy_(x + 1),
+    ],
+)
+def test_errors_are_pytorchs(device, fault):
+    def error():
+        with pytest.raises((RuntimeError, IndexError)) as caught:
+            fault(torch.ones(4, 4, device=device))
+        return caught.type, str(caught.value)
+
+    assert_unchanged(error, None)
+
+
+def test_warnings_are_pytorchs(device):
+    def warned():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.empty(4, 4, device=device).copy_(torch.ones(4, 4, device=device) * 1j)
+        return [str(each.message) for each in caught]
+
+    torch.set_warn_always(True)
+    try:
+        assert warned()
+        assert_unchanged(warned, "cast")
+    finally:
+        torch.set_warn_always(False)
+
+
+def test_a_number_is_a_source(device):
+    assert_unchanged(lambda: torch.empty(4, 5, device=device).T.copy_(2.0), None)
+
+
+def test_copy_on_write_memory_is_shared_until_it_is_written(device):
+    x, y = torch.randn(2, 8, 8, device=device).unbind()
+    x, expected = x.clone(), x.clone()
+    with permuted.accelerate(cpu=True, min_bytes=0) as taken:
+        for _ in range(3):
+            lazy = x._lazy_clone()
+            assert torch.equal(lazy.T.contiguous(), expected.T)
+            assert torch._C._is_cow_tensor(lazy)
+            assert torch.equal(lazy.copy_(y.T), y.T)
+            assert torch.equal(x, expected)
+            permuted.settle()
+    assert calls_of(taken) > 0
+
+
+def test_by_default_it_takes_only_what_gains(device):
+    large, small = torch.ones(1024, 1024, device=device), torch.ones(9, 9, device=device)
+    with permuted.accelerate(cpu=True):
+        large.T.contiguous()
+        permuted.settle()
+        with permuted.accelerate(cpu=True) as taken:
+            large.T.contiguous(), large.clone(), large.T.clone(), small.T.contiguous()
+    assert [calls_of(taken, end) for end in ("taken", "already fast", "small")] == [1, 2, 1]
+
+
+def test_host_tensors_are_left_unless_asked_for():
+    with permuted.accelerate(min_bytes=0) as taken:
+        torch.ones(9, 9).T.contiguous()
+    assert "took 0 of 0 calls" in taken.report()
+
+
+def test_nesting_and_undoing_in_any_order():
+    x = torch.ones(9, 9)
+    before = torch._C._dispatch_dump_table("aten::cat")
+    first, second = (permuted.accelerate(cpu=True, min_bytes=0) for _ in range(2))
+    x.T.contiguous()
+    first.undo()
+    first.undo()
+    x.T.contiguous()
+    assert torch._C._dispatch_dump_table("aten::cat") != before
+    second.undo()
+    x.T.contiguous()
+    assert (calls_of(first), calls_of(second)) == (1, 2)
+    with pytest.raises(ValueError, match="min_bytes"):
+        permuted.accelerate(min_bytes=-1)
+
+
+def test_signatures_are_bounded():
+    x = torch.ones(2, 10_000)
+    with permuted.accelerate(cpu=True, min_bytes=0) as taken:
+        for extent in range(2, 10_000):
+            x[:, :extent].T.contiguous()
+    assert calls_of(taken) == 9998
+    assert len(taken._counts().records) <= 4096
+    assert "others" in taken.report()
+
+
+@needs_gpu
+def test_copies_between_devices_are_left():
+    x = torch.randn(300, 400)
+    assert_unchanged(lambda: x.T.cuda().T.contiguous().cpu(), "between devices")
+    assert facts_of(x.cuda().cpu()) == facts_of(x)

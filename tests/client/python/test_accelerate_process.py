@@ -1,0 +1,111 @@
+"""accelerate() as a whole process meets it: the variable, the command, and odd surroundings."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import PROGRAM
+
+import permuted
+
+torch = pytest.importorskip("torch")
+
+SITE = str(Path(permuted.__file__).parents[1])
+TRAIN = """
+import sys, torch
+x = torch.ones(1024, 512)
+for _ in range(3):
+    x.T.contiguous(), x[0].clone()
+print(__name__, sys.argv[1:], "CPU: registered at permuted" in torch._C._dispatch_dump("aten::copy_"))
+"""
+
+
+def python(*arguments, code=0, **settings):
+    command = [sys.executable, "-B", *map(str, arguments)]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == code, result.stderr
+    return result.stdout, result.stderr
+
+
+def installed(code):
+    """As if site-packages held the package, so that its .pth file is read."""
+    return "-c", f"import site; site.addsitedir({SITE!r})\n{code}"
+
+
+def test_the_variable_needs_no_edit():
+    looked_for = "import importlib.util; importlib.util.find_spec('torch')"
+    assert python(*installed(looked_for + TRAIN), PERMUTED_ACCELERATE="cpu") == (
+        "__main__ [] True\n",
+        "",
+    )
+
+
+def test_nothing_is_imported_before_it_is_needed():
+    ours = installed("import sys; print([n for n in sys.modules if 'permuted' in n or n == 'torch'])")
+    assert python(*ours) == ("[]\n", "")
+    assert python(*ours, PERMUTED_ACCELERATE="1") == ("['_permuted_autostart']\n", "")
+    assert "'maybe' must be 1, cpu or 0" in python(*ours, PERMUTED_ACCELERATE="maybe")[1]
+
+
+def test_profile_prints_the_table_and_saves_cases_that_warm_takes(tmp_path):
+    script, cases = tmp_path / "train.py", tmp_path / "cases.jsonl"
+    script.write_text(TRAIN + "sys.exit(3)")
+    options = "--cpu", "--save-cases", cases
+    output, errors = python("-m", "permuted", "profile", *options, script, "--cpu", "--", code=3)
+    assert output.startswith("__main__ ['--cpu', '--'] True\n") and not errors
+    assert "took 3 of 6 calls" in output and "as an estimate" in output
+    rows = [" ".join(line.split()) for line in output.splitlines()]
+    assert any(row.startswith("copy_ float32 (512,1024) (1,512) 3 6.3 MB") for row in rows)
+    assert "copy_ 3 6.1 kB it is too small to gain" in rows
+    assert json.loads(cases.read_text())["source_strides"] == [1, 512]
+    warmed = subprocess.check_output([PROGRAM, "warm", cases, "--arch", "sm_90"], text=True)
+    assert "Kernels ready: 1" in warmed
+    assert "no file" in python("-m", "permuted", "profile", tmp_path / "lost.py", code=2)[1]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "torch.__file__ = '/nowhere/torch/__init__.py'",
+        "import permuted._acceleration.self_test as test; test.SCHEMAS['flip'] = '(Tensor x)'",
+        "torch.equal = lambda *_: False",
+    ],
+)
+def test_an_unknown_pytorch_is_left_alone_with_one_warning(damage):
+    output, errors = python(
+        "-W",
+        "always::RuntimeWarning",
+        "-c",
+        f"import permuted, torch\n{damage}\npermuted.accelerate(cpu=True)\n"
+        f"taken = permuted.accelerate(cpu=True)\n{TRAIN}\nprint(taken.report())",
+    )
+    assert "False" in output and "took 0 of 0" in output and "changes nothing" in output
+    assert errors.count("changes nothing") == 1
+
+
+def test_undoing_restores_the_dispatcher_and_respects_anothers_kernel():
+    output, _ = python(
+        "-c",
+        """
+import permuted, torch
+library = torch.library.Library("aten", "IMPL")
+calls, own = [], torch.library.get_kernel("aten::flip", "CPU")
+def flip(keys, x, axes):
+    calls.append(x)
+    return own.call_boxed(keys, x, axes)
+library.impl("flip", flip, "CPU", with_keyset=True, allow_override=True)
+tables = lambda: [torch._C._dispatch_dump_table(f"aten::{n}") for n in ("copy_", "cat", "flip")]
+before, state = tables(), torch.get_rng_state()
+with permuted.accelerate(cpu=True) as taken:
+    calls.clear()
+    assert torch.arange(2).flip(0).tolist() == [1, 0] and calls
+    assert tables() != before
+assert tables() == before and torch.equal(state, torch.get_rng_state())
+assert not torch.cuda.is_initialized()
+print(taken.report())
+""",
+    )
+    assert "flip on CPU is left alone" in output
