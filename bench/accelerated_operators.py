@@ -52,9 +52,11 @@ CALLS: dict[str, Work] = {
 def seconds_of(work: Work, inputs: list[Any]) -> float:
     """On a GPU, from a graph that rotates through more memory than its cache holds."""
     if not inputs[0].is_cuda:
-        return min(wall_seconds(lambda: [work(x) for x in inputs], 1) for _ in range(3)) / len(inputs)
+        return min(wall_seconds(lambda: [work(x) for x in inputs], 1) for _ in range(3)) / len(
+            inputs
+        )
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(STREAM[0]):
+    with torch.cuda.stream(torch.cuda.Stream()):
         graph.capture_begin()
         results = [work(x) for x in inputs]
         graph.capture_end()
@@ -66,9 +68,6 @@ def seconds_of(work: Work, inputs: list[Any]) -> float:
     end.record()
     end.synchronize()
     return start.elapsed_time(end) / 4e3 / len(results)
-
-
-STREAM: list[Any] = []
 
 
 def wall_seconds(call: Callable[[], object], count: int) -> float:
@@ -92,7 +91,9 @@ def compare(name: str, inputs: list[Any], copy_seconds: float) -> str:
     with permuted.accelerate(cpu=True) as by_default:
         work(x), work(x)
     took = ["took 0 " not in each.report() for each in (forced, by_default)]
-    return f"{copy / theirs:.2f} {f'{copy / ours:.2f}' if took[0] else '-':4}{'*' if took[1] else ' '}"
+    return (
+        f"{copy / theirs:.2f} {f'{copy / ours:.2f}' if took[0] else '-':4}{'*' if took[1] else ' '}"
+    )
 
 
 def report_speeds(device: str, dtype: Any, sizes: list[int]) -> None:
@@ -130,19 +131,20 @@ def report_overheads(device: str) -> None:
         "flip": lambda: x.flip(0),
         "roll": lambda: x.roll(1, 0),
     }.items():
-        print("a small {}: {:.2f} us, and {:.2f} more".format(name, *added_microseconds(call, device)))
+        print(
+            "a small {}: {:.2f} us, and {:.2f} more".format(name, *added_microseconds(call, device))
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    device = parser.parse_args().device
-    if device == "cuda":
-        STREAM.append(torch.cuda.Stream())
+    parser.add_argument("--types", nargs="*", default=["uint8", "bfloat16", "float32", "float64"])
+    options = parser.parse_args()
     print("PyTorch's share, then ours. A * marks what is taken by default.")
-    for dtype in (torch.uint8, torch.bfloat16, torch.float32, torch.float64):
-        report_speeds(device, dtype, [1, 4, 64])
-    report_overheads(device)
+    for name in options.types:
+        report_speeds(options.device, getattr(torch, name), [1, 4, 64])
+    report_overheads(options.device)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,9 @@ def measure(names: list[str], parts: list[str]) -> None:
         write(name, time_accelerated(step_of(name), ROUNDS * (3 if name in LAUNCH_BOUND else 1)))
         torch.cuda.empty_cache()
     if "first" in parts:
-        first = in_processes(time_first_step, [(n, is_on) for n in names for is_on in (False, True)])
+        first = in_processes(
+            time_first_step, [(n, is_on) for n in names for is_on in (False, True)]
+        )
         for name in names:
             write(name, {"first_step": first[name, False], "our_first_step": first[name, True]})
     if "compiled" in parts:
@@ -146,7 +148,9 @@ def read_results(path: Path) -> list[Result]:
             raise SystemExit(f"{result['name']}: its output changed under accelerate()")
         if "compiled" in result:
             result["compiled_speed_up"] = result["eager"] / result["compiled"]
-    return sorted(by_name.values(), key=lambda result: (result["launch_bound"], -result["speed_up"]))
+    return sorted(
+        by_name.values(), key=lambda result: (result["launch_bound"], -result["speed_up"])
+    )
 
 
 def table_of(results: list[Result]) -> str:
@@ -202,7 +206,9 @@ def report(path: Path, docs: Path) -> None:
     for result in results:
         if "first_step" in result:
             added = result["our_first_step"] - result["first_step"]
-            print(f"{result['name']}: the first step takes {result['first_step']:.2f} s, {added:+.2f}")
+            print(
+                f"{result['name']}: the first step takes {result['first_step']:.2f} s, {added:+.2f}"
+            )
 
 
 def main() -> None:

@@ -4,8 +4,8 @@
 #include "client/sources/bound_launch.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
-#include "core/request/pattern.hpp"
 #include "core/lower/problem.hpp"
+#include "core/request/pattern.hpp"
 
 namespace permuted::for_python {
 namespace {

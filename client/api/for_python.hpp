@@ -12,7 +12,9 @@ struct PERMUTED_EXPORT ClientAccess {
   // Like Client::kernel, but it never waits: its launches rise through the tiers as Client::launch
   // does.
   static Kernel rising_kernel(const Client& client, const Permutation& permutation);
-  static const std::shared_ptr<KernelStore>& store_of(const Client& client) { return client.store_; }
+  static const std::shared_ptr<KernelStore>& store_of(const Client& client) {
+    return client.store_;
+  }
 };
 
 class BoundLaunch;
@@ -28,14 +30,16 @@ PERMUTED_EXPORT std::vector<std::int64_t> shape_of_result(const Permutation& per
 using PatternSide = std::vector<std::pair<std::vector<std::string>, bool>>;
 PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& pattern);
 
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers, int threads);
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers,
+                                     int threads);
 
 // For a caller with a way of its own, which it takes until a compiled kernel has arrived.
 class PERMUTED_EXPORT OptionalKernel {
  public:
   OptionalKernel(const Client& client, const Permutation& permutation, int device);
 
-  // It counts as a call, and rises through the tiers as Client::launch does. It never waits for a compile.
+  // It counts as a call, and rises through the tiers as Client::launch does. It never waits for a
+  // compile.
   [[nodiscard]] bool is_ready(Stream stream, const void* destination) const;
   // Only once it is ready, and for pointers that are as aligned as the Permutation says.
   void launch(const Pointers& pointers, Stream stream) const;

@@ -38,12 +38,15 @@ void launch_once(KernelStore& store, const Permutation& permutation, Problem& pr
   kernel->launch(bind_problem(kernel->recipe(), canonical), pointers, queue.stream);
 }
 
-BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation, Upgrades upgrades, std::optional<int> device) : store_(std::move(store)),
+BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation,
+                         Upgrades upgrades, std::optional<int> device)
+    : store_(std::move(store)),
       permutation_(std::move(permutation)),
       problem_(lower(permutation_)),
       upgrades_(upgrades) {
   if (problem_.elements() == 0) return;
-  shape_ = store_->shape_of(permutation_, problem_, canonicalize(problem_), device ? *device : store_->device());
+  shape_ = store_->shape_of(permutation_, problem_, canonicalize(problem_),
+                            device ? *device : store_->device());
   if (upgrades != Upgrades::kWhenSettled) return;
   // Asking for it counts as a call, so that settle() upgrades it before its first launch.
   ++shape_->calls;
@@ -51,7 +54,8 @@ BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permuta
 }
 
 bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) const {
-  return !shape_ || store_->kernel_at_hand(shape_, {shape_->key.device, stream, destination}) != nullptr;
+  return !shape_ ||
+         store_->kernel_at_hand(shape_, {shape_->key.device, stream, destination}) != nullptr;
 }
 
 void BoundLaunch::launch(const Pointers& pointers, CUstream stream) const {

@@ -10,7 +10,7 @@ namespace permuted {
 enum class Upgrades {
   kByItself,     // It never waits for a compile that it can do without, but may load a kernel.
   kWhenSettled,  // It has waited for its class kernel once, and after that loads nothing.
-  kWhenAsked,  // Only has_compiled_kernel() fetches and loads, and nothing ever waits.
+  kWhenAsked,    // Only has_compiled_kernel() fetches and loads, and nothing ever waits.
 };
 
 // For a problem that is not empty, and pointers that have passed check_addresses. It lowers the
@@ -21,7 +21,8 @@ void launch_once(KernelStore& store, const Permutation& permutation, Problem& pr
 // A problem whose launches need no more than their pointers. Safe from any thread.
 class BoundLaunch {
  public:
-  BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation, Upgrades upgrades, std::optional<int> device = std::nullopt);
+  BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation, Upgrades upgrades,
+              std::optional<int> device = std::nullopt);
 
   [[nodiscard]] bool has_compiled_kernel(CUstream stream, const void* destination) const;
 

@@ -77,17 +77,20 @@ std::shared_ptr<Shape> KernelStore::shape_of(const Permutation& permutation, con
       .nanoseconds_per_call = kLaunchNanoseconds + bytes_moved(canonical) / kBytesPerNanosecond}));
 }
 
-const LoadedKernel* KernelStore::kernel_at_hand(const std::shared_ptr<Shape>& shape, const Queue& queue) {
+const LoadedKernel* KernelStore::kernel_at_hand(const std::shared_ptr<Shape>& shape,
+                                                const Queue& queue) {
   return rise(shape, queue, true);
 }
 
-const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& shape, const Queue& queue) {
+const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& shape,
+                                                 const Queue& queue) {
   if (const LoadedKernel* kernel = rise(shape, queue, shape->has_built_in)) return kernel;
   if (!shape->has_built_in) return &held_kernel(*shape);
   return is_capturing(queue) ? kernel_to_capture(*shape) : nullptr;
 }
 
-const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const Queue& queue, bool asks_for_class) {
+const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const Queue& queue,
+                                      bool asks_for_class) {
   const Step due = step_due(*shape, ++shape->calls);
   const LoadedKernel* kernel = shape->kernel;
   if (kernel == nullptr) kernel = refresh(*shape);

@@ -27,8 +27,8 @@ class KernelStore {
   std::shared_ptr<Shape> shape_of(const Permutation& permutation, const Problem& problem,
                                   const Canonical& canonical, int device);
 
-  // Counts a call. It loads what has arrived, asks for the next tier if that is due, and returns the
-  // best kernel that is loaded, or null. It never waits for the daemon.
+  // Counts a call. It loads what has arrived, asks for the next tier if that is due, and returns
+  // the best kernel that is loaded, or null. It never waits for the daemon.
   const LoadedKernel* kernel_at_hand(const std::shared_ptr<Shape>& shape, const Queue& queue);
 
   // The same, but it waits where the built-in kernel will not do. Null means the built-in one.
@@ -50,7 +50,8 @@ class KernelStore {
   using ClassSet = std::unordered_set<ClassKey, boost::hash<ClassKey>>;
   using Fetch = Fetcher::Fetch;
 
-  const LoadedKernel* rise(const std::shared_ptr<Shape>& shape, const Queue& queue, bool asks_for_class);
+  const LoadedKernel* rise(const std::shared_ptr<Shape>& shape, const Queue& queue,
+                           bool asks_for_class);
   const LoadedKernel* refresh(Shape& shape);
   const LoadedKernel* kernel_to_capture(Shape& shape);
   void ask_for_class(const std::shared_ptr<Shape>& shape);

@@ -60,8 +60,8 @@ std::string daemon_program() {
 // The PERMUTED_ variables that a daemon may read, in order. They go into the socket's name, which
 // is not secret. So for a key or a password, the result shows only that it is set.
 std::string settings_in_environment() {
-  const std::set<std::string_view> others{"SERVER",    "TOKEN", "CONNECT_TIMEOUT",
-                                          "CACHE_DIR", "NVRTC", "EXACT_KERNELS", "ACCELERATE"};
+  const std::set<std::string_view> others{"SERVER", "TOKEN",         "CONNECT_TIMEOUT", "CACHE_DIR",
+                                          "NVRTC",  "EXACT_KERNELS", "ACCELERATE"};
   constexpr std::string_view kPrefix = "PERMUTED_";
   std::set<std::string> settings;
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -44,7 +44,8 @@ std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& poin
 
 }  // namespace
 
-void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress, int threads) {
+void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress,
+               int threads) {
   if (problem.elements() == 0) return;
   check_addresses(problem, pointers);
   // The host needs no alignment, so elements may be as wide as the strides allow.
@@ -52,16 +53,18 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   const Canonical canonical = canonicalize(problem);
   const HostTiles tiling(canonical);
   const Int tiles = tiling.tiles();
-  in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tiling.tile_bytes()),
-           [&](Int begin, Int end) {
-             const DefaultArithmetic arithmetic;
-             Int bytes = 0;
-             for (Int i = begin; i < end; ++i) {
-               if (const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles))
-                 bytes += tiling.move_tile(i % tiles, *bases);
-             }
-             if (progress) progress(bytes);
-}, threads);
+  in_parts(
+      tiles * canonical.pages(), ceil_div(kTaskBytes, tiling.tile_bytes()),
+      [&](Int begin, Int end) {
+        const DefaultArithmetic arithmetic;
+        Int bytes = 0;
+        for (Int i = begin; i < end; ++i) {
+          if (const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles))
+            bytes += tiling.move_tile(i % tiles, *bases);
+        }
+        if (progress) progress(bytes);
+      },
+      threads);
 }
 
 }  // namespace permuted

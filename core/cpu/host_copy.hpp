@@ -9,8 +9,9 @@ namespace permuted {
 // Is called with the number of bytes just finished, from several threads.
 using ProgressSink = std::function<void(Int bytes)>;
 
-// Solves a Problem in host memory, in cache-sized tiles, on up to `threads` threads or with 0 on all
-// cores. Checks the addresses first.
-void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress = {}, int threads = 0);
+// Solves a Problem in host memory, in cache-sized tiles, on up to `threads` threads or with 0 on
+// all cores. Checks the addresses first.
+void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress = {},
+               int threads = 0);
 
 }  // namespace permuted

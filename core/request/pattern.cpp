@@ -17,7 +17,9 @@ constexpr Int kUnknown = -1;
 
 using Term = PatternTerm;
 
-bool is_bare_ellipsis(const Term& term) { return !term.parenthesised && term.words[0] == kEllipsis; }
+bool is_bare_ellipsis(const Term& term) {
+  return !term.parenthesised && term.words[0] == kEllipsis;
+}
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 

@@ -48,7 +48,8 @@ TEST(BuiltIn, MovesAnyView) {
     if (lower(permutation).elements() == 0) continue;
     EXPECT_EQ(fault_in_built_in(entries, permutation), "") << test::describe(permutation);
   }
-  EXPECT_EQ(fault_in_built_in(entries, {.dtype = "uint8", .shape = {1030, 1031}, .axes = {1, 0}}), "");
+  EXPECT_EQ(fault_in_built_in(entries, {.dtype = "uint8", .shape = {1030, 1031}, .axes = {1, 0}}),
+            "");
 }
 
 TEST(BuiltIn, NeedsItsBarrierBetweenBoxes) {

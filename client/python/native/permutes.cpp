@@ -76,7 +76,8 @@ void bind_permutation(nb::module_& module) {
       .def("check", [](const Permutation& self) { result_shape(self); })
       .def("take_pool_from", take_pool_from)
       .def("may_overlap", may_overlap)
-      .def("run_on_host", nb::overload_cast<const Permutation&, const Pointers&>(permuted::permute_on_host),
+      .def("run_on_host",
+           nb::overload_cast<const Permutation&, const Pointers&>(permuted::permute_on_host),
            ReleasesGil());
 }
 

@@ -101,7 +101,7 @@ class Client:
 
 class Piece:
     permutation: Permutation
-    run: int
+    is_transpose: bool
 
 class Record:
     serial: int
@@ -116,7 +116,9 @@ class Record:
 class Override:
     is_installed: bool
     @staticmethod
-    def for_host(library: str, has_named_tensors: bool, is_for_self_test: bool, /) -> Override: ...
+    def for_host(
+        library: str, has_named_tensors: bool, cpu_key: int, is_for_self_test: bool, /
+    ) -> Override: ...
     @staticmethod
     def for_gpu(library: str, client: Client, /) -> Override: ...
     def install(self, namespace: str, operators: Sequence[str], /) -> None: ...

@@ -55,6 +55,8 @@ def main(arguments: Sequence[str]) -> None:
     finally:
         # Also after Ctrl-C, which is how a long training run is cut short. But not in a fork.
         if os.getpid() == process:
-            print("\n" + (started[0].report() if started else "The program did not import PyTorch."))
+            print(
+                "\n" + (started[0].report() if started else "The program did not import PyTorch.")
+            )
             if started and options.save_cases:
                 started[0].save_cases(options.save_cases)

@@ -46,7 +46,9 @@ def raw_elements(x):
 
 def calls_of(acceleration, outcome="taken", operator=None):
     counts = acceleration._counts().calls
-    return sum(n for (name, end), n in counts.items() if end == outcome and operator in (None, name))
+    return sum(
+        n for (name, end), n in counts.items() if end == outcome and operator in (None, name)
+    )
 
 
 def assert_unchanged(work, outcome="taken", operator=None):

@@ -102,7 +102,9 @@ def test_flags_and_bools_are_left(device):
     for source in (z.conj().T, z.conj().imag, torch._efficientzerotensor(5, 7, device=device)):
         assert_unchanged(lambda x=source: torch.empty_like(x).copy_(x), "flags")
     assert_unchanged(lambda: torch.empty_like(z).conj().copy_(z), "flags")
-    assert_unchanged(lambda: [z.conj().flip(0), torch.cat([z.conj(), z]), z.conj().roll(1, 0)], None)
+    assert_unchanged(
+        lambda: [z.conj().flip(0), torch.cat([z.conj(), z]), z.conj().roll(1, 0)], None
+    )
     odd = torch.arange(35, dtype=torch.uint8, device=device).view(5, 7).view(torch.bool)
     assert_unchanged(lambda: odd.T.contiguous(), "type")
 

@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 SITE = str(Path(permuted.__file__).parents[1])
 TRAIN = """
 import sys, torch
-x = torch.ones(1024, 512)
+x = torch.ones(2048, 512)
 for _ in range(3):
     x.T.contiguous(), x[0].clone()
 print(__name__, sys.argv[1:], "CPU: registered at permuted" in torch._C._dispatch_dump("aten::copy_"))
@@ -44,7 +44,9 @@ def test_the_variable_needs_no_edit():
 
 
 def test_nothing_is_imported_before_it_is_needed():
-    ours = installed("import sys; print([n for n in sys.modules if 'permuted' in n or n == 'torch'])")
+    ours = installed(
+        "import sys; print([n for n in sys.modules if 'permuted' in n or n == 'torch'])"
+    )
     assert python(*ours) == ("[]\n", "")
     assert python(*ours, PERMUTED_ACCELERATE="1") == ("['_permuted_autostart']\n", "")
     assert "'maybe' must be 1, cpu or 0" in python(*ours, PERMUTED_ACCELERATE="maybe")[1]
@@ -58,7 +60,7 @@ def test_profile_prints_the_table_and_saves_cases_that_warm_takes(tmp_path):
     assert output.startswith("__main__ ['--cpu', '--'] True\n") and not errors
     assert "took 3 of 6 calls" in output and "as an estimate" in output
     rows = [" ".join(line.split()) for line in output.splitlines()]
-    assert any(row.startswith("copy_ float32 (512,1024) (1,512) 3 6.3 MB") for row in rows)
+    assert any(row.startswith("copy_ float32 (512,2048) (1,512) 3 12.6 MB") for row in rows)
     assert "copy_ 3 6.1 kB it is too small to gain" in rows
     assert json.loads(cases.read_text())["source_strides"] == [1, 512]
     warmed = subprocess.check_output([PROGRAM, "warm", cases, "--arch", "sm_90"], text=True)

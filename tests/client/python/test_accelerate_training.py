@@ -149,7 +149,11 @@ def test_forked_data_loader_workers(device):
     with permuted.accelerate(cpu=True):
         images.to(device).permute(0, 3, 1, 2).contiguous()
         loader = torch.utils.data.DataLoader(
-            images, num_workers=2, collate_fn=in_a_worker, multiprocessing_context="fork", timeout=60
+            images,
+            num_workers=2,
+            collate_fn=in_a_worker,
+            multiprocessing_context="fork",
+            timeout=60,
         )
         planes, calls = zip(*loader, strict=True)
     assert torch.equal(torch.stack(planes), images.permute(0, 3, 1, 2))

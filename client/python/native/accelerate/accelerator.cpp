@@ -29,7 +29,7 @@ struct Accelerator::Call {
     if (views.empty()) start_signature();
     if (!views.empty() && view->device != device()) return Outcome::kBetweenDevices;
     views.push_back(*view);
-    add(std::array<std::int64_t, 3>{view->type->code, view->device, alignment_of(view->data)});
+    add(std::array<std::int64_t, 3>{view->type->code, view->device, alignment_at(*view, 0)});
     add(view->shape);
     add(view->strides);
     return Outcome::kTaken;
@@ -188,7 +188,8 @@ std::shared_ptr<Decision> Accelerator::decide(const Call& call, const View& resu
                    .result_strides = {result.strides.begin(), result.strides.end()},
                    .pieces = std::move(pieces)});
   if (decision->pieces.empty()) return decision;
-  decision->outcome = call.min_bytes == 0 ? Outcome::kTaken : judge_speed(*decision, call.min_bytes);
+  decision->outcome =
+      call.min_bytes == 0 ? Outcome::kTaken : judge_speed(*decision, call.min_bytes);
   if (decision->outcome != Outcome::kTaken) return decision;
   try {
     for (const Piece& piece : decision->pieces) {
@@ -208,68 +209,66 @@ std::shared_ptr<Decision> Accelerator::decide(const Call& call, const View& resu
 // For an operator that makes its result. The first call with a signature is PyTorch's: that checks
 // the arguments, and shows which strides this version gives the result.
 template <class Theirs, class Cut>
-OwnedTensor Accelerator::make(Operator op, std::span<const OwnedTensor> inputs,
-                              std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut) {
+Tensor Accelerator::make(Operator op, std::span<const Tensor> inputs,
+                         std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut) {
   Call call{op, 0, min_bytes_.load(std::memory_order_relaxed)};
-  if (call.min_bytes == kOff || is_standing_by) return OwnedTensor(new Tensor(theirs()));
+  if (call.min_bytes == kOff || is_standing_by) return theirs();
   const auto leave = [&](Outcome outcome) {
     ledger_.count(op, outcome, call.bytes);
     const StandingBy standing_by(outcome == Outcome::kFirstCall || outcome == Outcome::kCompiling);
-    return OwnedTensor(new Tensor(theirs()));
+    return theirs();
   };
-  for (const OwnedTensor& input : inputs) call.bytes += torch::bytes_of(*input);
+  for (const Tensor& input : inputs) call.bytes += torch::bytes_of(input);
   if (call.bytes == 0 || call.bytes < call.min_bytes) return leave(Outcome::kSmall);
   if (inputs.size() > kMaxCatInputs) return leave(Outcome::kManyPieces);
-  for (const OwnedTensor& input : inputs) {
-    if (const Outcome outcome = call.add(*input, false); outcome != Outcome::kTaken)
+  for (const Tensor& input : inputs) {
+    if (const Outcome outcome = call.add(input, false); outcome != Outcome::kTaken)
       return leave(outcome);
   }
   for (const IntSpan numbers : arguments) call.add(numbers);
 
   const std::shared_ptr<Decision> decision = ledger_.find(call.signature);
   if (!decision) {
-    OwnedTensor result = leave(Outcome::kFirstCall);
+    OwnedTensor result(new Tensor(leave(Outcome::kFirstCall)));
     if (const std::optional<View> made = torch::view_of(*result, false))
       readiness_of(*ledger_.add(call.signature, decide(call, *made, cut(call.views, *made))),
                    made->data);
-    return result;
+    return torch::hand_over(std::move(result));
   }
   Outcome outcome = readiness_of(*decision, call.views.front().data);
   if (outcome != Outcome::kTaken) return leave(outcome);
-  OwnedTensor result = torch::empty_like(*inputs[decision->pieces.front().input],
+  OwnedTensor result = torch::empty_like(inputs[decision->pieces.front().input],
                                          decision->result_shape, decision->result_strides);
   outcome = launch(*decision, call.views, torch::view_of(*result, true).value().data);
   if (outcome != Outcome::kTaken) return leave(outcome);
   ledger_.count(op, outcome, call.bytes);
-  return result;
+  return torch::hand_over(std::move(result));
 }
 
-OwnedTensor Accelerator::cat(std::span<const OwnedTensor> inputs, std::int64_t axis) {
-  std::vector<void*> impls;
-  impls.reserve(inputs.size());
-  for (const OwnedTensor& input : inputs) impls.push_back(input->impl);
-  return make(
-      Operator::kCat, inputs, {{&axis, 1}},
-      [&] { return theirs_.cat({impls.data(), impls.size()}, axis); },
-      [&](Views views, const View& result) { return pieces_of_cat(views, axis, result); });
+Tensor Accelerator::cat(const torch::TensorList& inputs, std::int64_t axis) {
+  const auto theirs = [&] { return theirs_.cat(inputs, axis); };
+  // Python's calls and autograd's all come in this form.
+  if (inputs.form != torch::TensorList::kUnboxed) return theirs();
+  return make(Operator::kCat, {inputs.data, inputs.size}, {{&axis, 1}}, theirs,
+              [&](Views views, const View& result) { return pieces_of_cat(views, axis, result); });
 }
 
-OwnedTensor Accelerator::flip(const OwnedTensor& input, IntSpan axes) {
+Tensor Accelerator::flip(const Tensor& input, torch::IntArray axes) {
   return make(
-      Operator::kFlip, {&input, 1}, {axes},
-      [&] { return theirs_.flip(*input, torch::IntArray(axes)); },
-      [&](Views views, const View& result) { return pieces_of_flip(views[0], axes, result); });
-}
-
-OwnedTensor Accelerator::roll(const OwnedTensor& input, IntSpan shifts, IntSpan axes) {
-  const auto theirs = [&] { return theirs_.roll(*input, torch::IntArray(shifts), torch::IntArray(axes)); };
-  // PyTorch then rolls the flattened tensor, and that call comes back here.
-  if (axes.empty()) return OwnedTensor(new Tensor(theirs()));
-  return make(
-      Operator::kRoll, {&input, 1}, {shifts, axes}, theirs,
+      Operator::kFlip, {&input, 1}, {axes.values()}, [&] { return theirs_.flip(input, axes); },
       [&](Views views, const View& result) {
-        return pieces_of_roll(views[0], shifts, axes, result);
+        return pieces_of_flip(views[0], axes.values(), result);
       });
+}
+
+Tensor Accelerator::roll(const Tensor& input, torch::IntArray shifts, torch::IntArray axes) {
+  const auto theirs = [&] { return theirs_.roll(input, shifts, axes); };
+  // PyTorch then rolls the flattened tensor, and that call comes back here.
+  if (axes.size == 0) return theirs();
+  return make(Operator::kRoll, {&input, 1}, {shifts.values(), axes.values()}, theirs,
+              [&](Views views, const View& result) {
+                return pieces_of_roll(views[0], shifts.values(), axes.values(), result);
+              });
 }
 
 }  // namespace permuted::python

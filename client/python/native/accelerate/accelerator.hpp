@@ -23,9 +23,9 @@ class Accelerator {
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
   void copy(torch::Tensor& destination, const torch::Tensor& source, bool non_blocking);
-  torch::OwnedTensor cat(std::span<const torch::OwnedTensor> inputs, std::int64_t axis);
-  torch::OwnedTensor flip(const torch::OwnedTensor& input, IntSpan axes);
-  torch::OwnedTensor roll(const torch::OwnedTensor& input, IntSpan shifts, IntSpan axes);
+  torch::Tensor cat(const torch::TensorList& inputs, std::int64_t axis);
+  torch::Tensor flip(const torch::Tensor& input, torch::IntArray axes);
+  torch::Tensor roll(const torch::Tensor& input, torch::IntArray shifts, torch::IntArray axes);
 
  private:
   struct Call;
@@ -36,8 +36,8 @@ class Accelerator {
                                     const torch::Tensor& source);
 
   template <class Theirs, class Cut>
-  torch::OwnedTensor make(Operator op, std::span<const torch::OwnedTensor> inputs,
-                          std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut);
+  torch::Tensor make(Operator op, std::span<const torch::Tensor> inputs,
+                     std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut);
   std::shared_ptr<Decision> decide(const Call& call, const torch::View& result, Pieces pieces);
 
   torch::Kernels theirs_;

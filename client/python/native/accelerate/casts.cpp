@@ -9,7 +9,8 @@ namespace {
 // A sample is a matrix. Its columns run through every value of an element's upper 16 bits, and its
 // rows hold these lower bits of a float32: those at and around the ties of float16 and bfloat16.
 constexpr std::int64_t kSampleColumns = 1 << 16;
-constexpr std::array<std::uint32_t, 8> kLowerBits{0, 1, 0x0FFF, 0x1000, 0x1001, 0x3000, 0x8000, 0x8001};
+constexpr std::array<std::uint32_t, 8> kLowerBits{0,      1,      0x0FFF, 0x1000,
+                                                  0x1001, 0x3000, 0x8000, 0x8001};
 constexpr std::array<std::int64_t, 2> kSampleShape{kLowerBits.size(), kSampleColumns};
 constexpr std::array<std::int64_t, 2> kByRows{kSampleColumns, 1};
 constexpr std::array<std::int64_t, 2> kByColumns{1, kLowerBits.size()};
@@ -54,7 +55,8 @@ bool casts_as_we_do(const torch::Kernels& kernels, const torch::Tensor& source,
     std::vector<std::byte> theirs = room_for_sample(to);
     const torch::OwnedTensor output = torch::empty_like(destination, kSampleShape, strides);
     kernels.copy(*output, *input, false);
-    kernels.copy(*torch::over_host_memory(theirs.data(), to, kSampleShape, strides), *output, false);
+    kernels.copy(*torch::over_host_memory(theirs.data(), to, kSampleShape, strides), *output,
+                 false);
     // Our CPU path and our kernels give the same bits.
     std::vector<std::byte> ours = room_for_sample(to);
     permute_on_host({.dtype = std::string(from.name),

@@ -7,8 +7,9 @@ namespace permuted::python {
 // Whether we cast between these two types at all.
 bool is_known_cast(const torch::ElementType& from, const torch::ElementType& to);
 
-// Whether PyTorch's cast between the types of these two tensors, on their device, gives the same bits
-// as ours. That depends on its version, above all for NaNs. This runs the cast and waits for it.
+// Whether PyTorch's cast between the types of these two tensors, on their device, gives the same
+// bits as ours. That depends on its version, above all for NaNs. This runs the cast and waits for
+// it.
 bool casts_as_we_do(const torch::Kernels& kernels, const torch::Tensor& source,
                     const torch::Tensor& destination);
 

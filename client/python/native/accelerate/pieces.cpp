@@ -39,8 +39,8 @@ Piece piece_of(Box box, std::size_t input, const View& from, const View& to) {
                        .axes = std::move(axes),
                        .source_strides = std::move(box.source.strides),
                        .destination_strides = std::move(box.destination.strides),
-                       .source_alignment = alignment_of(from.data + piece.source_offset),
-                       .destination_alignment = alignment_of(to.data + piece.destination_offset),
+                       .source_alignment = alignment_at(from, piece.source_offset),
+                       .destination_alignment = alignment_at(to, piece.destination_offset),
                        .destination_dtype = std::string(from.type == to.type ? "" : to.type->name)};
   return piece;
 }
@@ -155,13 +155,25 @@ std::int64_t run_of(const Permutation& permutation) {
   return run;
 }
 
+bool is_transpose(const Permutation& permutation) {
+  const auto has_run = [&](const Ints& strides) {
+    for (std::size_t i = 0; i < strides.size(); ++i) {
+      if (permutation.shape[i] > 1 && strides[i] == 1) return true;
+    }
+    return false;
+  };
+  return has_run(permutation.source_strides) && has_run(permutation.destination_strides) &&
+         run_of(permutation) == 1;
+}
+
 std::int64_t elements_of(IntSpan shape) {
   return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-std::int64_t alignment_of(const std::byte* address) {
+std::int64_t alignment_at(const View& view, std::int64_t offset) {
   constexpr std::uintptr_t kFreshAlignment = 256;
-  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(address) | kFreshAlignment;
+  const auto start = view.device == torch::kHost ? 0 : reinterpret_cast<std::uintptr_t>(view.data);
+  const std::uintptr_t bits = (start + offset) | kFreshAlignment;
   return static_cast<std::int64_t>(bits & -bits);
 }
 

@@ -24,11 +24,14 @@ Pieces pieces_of_flip(const torch::View& source, IntSpan axes, const torch::View
 Pieces pieces_of_roll(const torch::View& source, IntSpan shifts, IntSpan axes,
                       const torch::View& result);
 
-// How many elements follow each other in the same order on both sides. It is 1 for a transpose.
+// How many elements follow each other in the same order on both sides.
 std::int64_t run_of(const Permutation& permutation);
+// Whether the two sides are contiguous along different axes.
+bool is_transpose(const Permutation& permutation);
 std::int64_t elements_of(IntSpan shape);
-// The largest power of two, up to that of a fresh allocation, that divides an address.
-std::int64_t alignment_of(const std::byte* address);
+// The largest power of two, up to that of a fresh allocation, that divides the address at an offset
+// in bytes. The host's code needs none, so there a tensor counts as it would lie on a GPU if fresh.
+std::int64_t alignment_at(const torch::View& view, std::int64_t offset);
 // Whether the ranges of memory that two tensors span have a byte in common.
 bool spans_meet(const torch::View& first, const torch::View& second);
 

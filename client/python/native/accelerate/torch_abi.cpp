@@ -1,27 +1,35 @@
 #include "torch_abi.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 namespace permuted::python::torch {
 namespace {
 
-using Status = std::int32_t;  // Zero for success.
 using Absent = std::uint64_t;  // A small std::optional with no value.
 
 // In c10::DeviceType.
 constexpr std::int32_t kCpuType = 0;
 constexpr std::int32_t kCudaType = 1;
-// The release whose boxed calling convention we follow: 2.10.
-constexpr std::uint64_t kConventionVersion = 2ULL << 56 | 10ULL << 48;
 
 // Bool is missing since PyTorch turns its bytes into 0 or 1 on some paths, and not on others.
 auto element_types = std::to_array<ElementType>({
-    {"uint8", 1},    {"int8", 1},     {"float8_e4m3fn", 1}, {"float8_e5m2", 1}, {"uint16", 2},
-    {"int16", 2},    {"float16", 2},  {"bfloat16", 2},      {"uint32", 4},      {"int32", 4},
-    {"float32", 4},  {"complex32", 4}, {"uint64", 8},       {"int64", 8},       {"float64", 8},
-    {"complex64", 8}, {"complex128", 16},
+    {"uint8", 1},
+    {"int8", 1},
+    {"float8_e4m3fn", 1},
+    {"float8_e5m2", 1},
+    {"uint16", 2},
+    {"int16", 2},
+    {"float16", 2},
+    {"bfloat16", 2},
+    {"uint32", 4},
+    {"int32", 4},
+    {"float32", 4},
+    {"complex32", 4},
+    {"uint64", 8},
+    {"int64", 8},
+    {"float64", 8},
+    {"complex64", 8},
+    {"complex128", 16},
 });
 
 struct Functions {
@@ -40,13 +48,6 @@ struct Functions {
   Status (*from_blob)(void* data, std::int64_t rank, const std::int64_t* shape,
                       const std::int64_t* strides, std::int64_t offset, std::int32_t dtype,
                       std::int32_t device_type, std::int32_t device, Tensor** result);
-  Status (*list_size)(Slot list, std::size_t*);
-  Status (*list_item)(Slot list, std::size_t index, Slot*);
-  Status (*delete_list)(Slot list);
-  Status (*make_library)(const char* name_space, const char* key, const char* file,
-                         std::uint32_t line, void** library);
-  Status (*add_kernel)(void* library, const char* name, BoxedKernel, std::uint64_t version);
-  Status (*delete_library)(void* library);
   Status (*get_num_threads)(std::uint32_t*);
   Status (*get_current_stream)(std::int32_t device, Stream*);
 
@@ -62,24 +63,6 @@ struct Functions {
   decltype(Kernels::copy) copy;
 } api;
 
-// Finds functions in a library, and in those that it needs.
-class Symbols {
- public:
-  // Never closed, since PyTorch is not.
-  explicit Symbols(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD)) {
-    if (handle_ == nullptr) throw Error(Code::kFailedPrecondition, path + " is not loaded");
-  }
-
-  template <class Function>
-  void find(Function*& function, const std::string& name) const {
-    function = reinterpret_cast<Function*>(dlsym(handle_, name.c_str()));
-    if (function == nullptr) throw Error(Code::kFailedPrecondition, "it has no function " + name);
-  }
-
- private:
-  void* handle_;
-};
-
 void find_stable_functions(const Symbols& symbols) {
   symbols.find(api.delete_tensor, "aoti_torch_delete_tensor_object");
   symbols.find(api.get_numel, "aoti_torch_get_numel");
@@ -94,12 +77,6 @@ void find_stable_functions(const Symbols& symbols) {
   symbols.find(api.get_mutable_data, "torch_get_mutable_data_ptr");
   symbols.find(api.element_size, "aoti_torch_dtype_element_size");
   symbols.find(api.from_blob, "aoti_torch_create_tensor_from_blob");
-  symbols.find(api.list_size, "torch_list_size");
-  symbols.find(api.list_item, "torch_list_get_item");
-  symbols.find(api.delete_list, "torch_delete_list");
-  symbols.find(api.make_library, "aoti_torch_library_init_impl");
-  symbols.find(api.add_kernel, "torch_library_impl");
-  symbols.find(api.delete_library, "aoti_torch_delete_library_object");
   symbols.find(api.get_num_threads, "torch_get_num_threads");
   for (ElementType& type : element_types) {
     std::int32_t (*code_of)() = nullptr;
@@ -132,25 +109,6 @@ Kernels find_kernels(const Symbols& symbols, const std::string& name_space) {
   return kernels;
 }
 
-void expect(Status status, const char* action) {
-  if (status != 0) throw Error(Code::kInternal, std::string("PyTorch could not ") + action);
-}
-
-template <class Item, class Take>
-std::vector<Item> take_list(Slot list, Take take) {
-  std::size_t size = 0;
-  api.list_size(list, &size);
-  std::vector<Item> items;
-  items.reserve(size);
-  for (std::size_t i = 0; i < size; ++i) {
-    Slot item = 0;
-    api.list_item(list, i, &item);
-    items.push_back(take(item));
-  }
-  api.delete_list(list);
-  return items;
-}
-
 // It has the virtual functions of a c10::WarningHandler.
 struct SilentHandler {  // NOLINT(cppcoreguidelines-special-member-functions): as the original
   virtual ~SilentHandler() = default;
@@ -159,42 +117,23 @@ struct SilentHandler {  // NOLINT(cppcoreguidelines-special-member-functions): a
 
 }  // namespace
 
-Kernels open_for_host(const std::string& library, bool has_named_tensors) {
-  const Symbols symbols(library);
+Kernels open_for_host(const Symbols& symbols, bool has_named_tensors) {
   find_stable_functions(symbols);
   find_cpp_functions(symbols, has_named_tensors);
   return find_kernels(symbols, "_ZN2at3cpu");
 }
 
-Kernels open_for_gpu(const std::string& library) {
-  const Symbols symbols(library);
+Kernels open_for_gpu(const Symbols& symbols) {
   symbols.find(api.get_current_stream, "aoti_torch_get_current_cuda_stream");
   return find_kernels(symbols, "_ZN2at4cuda");
 }
 
 void Release::operator()(Tensor* tensor) const { api.delete_tensor(tensor); }
 
-OwnedTensor take_tensor(Slot slot) {
-  return OwnedTensor(reinterpret_cast<Tensor*>(slot));  // NOLINT(performance-no-int-to-ptr): the ABI
-}
-
-std::vector<OwnedTensor> take_tensors(Slot list) {
-  return take_list<OwnedTensor>(list, take_tensor);
-}
-
-std::vector<std::int64_t> take_integers(Slot list) {
-  return take_list<std::int64_t>(list, [](Slot item) { return static_cast<std::int64_t>(item); });
-}
-
-Library::Library(const char* name_space, const char* dispatch_key) {
-  expect(api.make_library(name_space, dispatch_key, "permuted", 0, &handle_), "make a library");
-}
-
-Library::~Library() { api.delete_library(handle_); }
-
-void Library::add(const char* operator_name, BoxedKernel kernel) {
-  const Silence silence;  // PyTorch warns when a kernel is shadowed.
-  expect(api.add_kernel(handle_, operator_name, kernel, kConventionVersion), "register a kernel");
+Tensor hand_over(OwnedTensor tensor) {
+  // This frees the handle, and not the reference that it holds.
+  const std::unique_ptr<Tensor> handle(tensor.release());
+  return Tensor(handle->impl);
 }
 
 Silence::Silence() : handler_before_(api.get_warning_handler()) {
@@ -262,8 +201,8 @@ OwnedTensor over_host_memory(void* data, const ElementType& type,
                              std::span<const std::int64_t> shape,
                              std::span<const std::int64_t> strides) {
   Tensor* tensor = nullptr;
-  expect(api.from_blob(data, std::ssize(shape), shape.data(), strides.data(), 0, type.code, kCpuType,
-                       -1, &tensor),
+  expect(api.from_blob(data, std::ssize(shape), shape.data(), strides.data(), 0, type.code,
+                       kCpuType, -1, &tensor),
          "make a tensor");
   return OwnedTensor(tensor);
 }

@@ -1,5 +1,5 @@
-// The parts of PyTorch that accelerate() calls. They are looked up at run time, so one binary serves
-// every release that has them.
+// The parts of PyTorch that accelerate() calls. They are looked up at run time, so one binary
+// serves every release that has them.
 //
 // Most come from PyTorch's stable C interface. But that cannot read a tensor's flags or call the
 // kernel that we have shadowed, so a few are C++ functions, which carry no promise. Their mangled
@@ -17,11 +17,14 @@
 
 #include <permuted/permuted.hpp>
 
+#include "symbols.hpp"
+
 namespace permuted::python::torch {
 
 // An at::Tensor. A handle of the C interface points at one on the heap. Since it cannot be copied,
-// functions return it through memory, as they do the real one.
+// functions return it through memory, as they do the real one. It releases nothing.
 struct Tensor {
+  explicit Tensor(void* given) : impl(given) {}
   Tensor(const Tensor&) = delete;
   Tensor& operator=(const Tensor&) = delete;
   void* impl;
@@ -32,56 +35,38 @@ struct Release {
 };
 using OwnedTensor = std::unique_ptr<Tensor, Release>;
 
+// For a result that goes back to PyTorch.
+Tensor hand_over(OwnedTensor tensor);
+
 // A c10::ArrayRef of integers, or of SymInts that are not negative.
 struct IntArray {
-  explicit IntArray(std::span<const std::int64_t> values)
-      : data(values.data()), size(values.size()) {}
+  explicit IntArray(std::span<const std::int64_t> given) : data(given.data()), size(given.size()) {}
+  [[nodiscard]] std::span<const std::int64_t> values() const { return {data, size}; }
+
   const std::int64_t* data;
   std::size_t size;
 };
 
-// A c10::IListRef<at::Tensor> in its unboxed form.
-struct TensorArray {
-  void* const* impls;
+// A c10::IListRef<at::Tensor>. Only in its unboxed form does it hold an array.
+struct TensorList {
+  static constexpr int kUnboxed = 0;
+  const Tensor* data;
   std::size_t size;
-  int tag = 0;
+  int form = kUnboxed;
 };
 
 // PyTorch's own kernels for one kind of device.
 struct Kernels {
   Tensor& (*copy)(Tensor& destination, const Tensor& source, bool non_blocking);
-  Tensor (*cat)(const TensorArray& tensors, std::int64_t axis);
+  Tensor (*cat)(const TensorList& tensors, std::int64_t axis);
   Tensor (*flip)(const Tensor& tensor, IntArray axes);
   Tensor (*roll)(const Tensor& tensor, IntArray shifts, IntArray axes);
 };
 
-// These take the path of libtorch_cpu or libtorch_cuda, which must be loaded, and throw an Error
-// that names what is missing. The first must succeed before anything else here is used.
-Kernels open_for_host(const std::string& library, bool has_named_tensors);
-Kernels open_for_gpu(const std::string& library);
-
-// A boxed kernel owns the arguments on its stack, and leaves its result in the first slot.
-using Slot = std::uint64_t;
-using BoxedKernel = void (*)(Slot* stack, std::uint64_t arguments, std::uint64_t results);
-
-OwnedTensor take_tensor(Slot slot);
-std::vector<OwnedTensor> take_tensors(Slot list);
-std::vector<std::int64_t> take_integers(Slot list);
-inline Slot as_slot(OwnedTensor tensor) { return reinterpret_cast<Slot>(tensor.release()); }
-
-// Kernels for one dispatch key, which are registered for as long as this lives.
-class Library {
- public:
-  Library(const char* name_space, const char* dispatch_key);
-  ~Library();
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
-
-  void add(const char* operator_name, BoxedKernel kernel);
-
- private:
-  void* handle_ = nullptr;
-};
+// These take libtorch_cpu and libtorch_cuda, and throw an Error that names what is missing. The
+// first must succeed before anything else here is used.
+Kernels open_for_host(const Symbols& symbols, bool has_named_tensors);
+Kernels open_for_gpu(const Symbols& symbols);
 
 // Drops PyTorch's warnings on this thread, for work that the user did not ask for.
 class Silence {

@@ -9,7 +9,10 @@ bool is_dense(const Piece& piece) {
   return run_of(piece.permutation) == elements_of(piece.permutation.shape);
 }
 
-bool is_transpose(const Piece& piece) { return run_of(piece.permutation) == 1; }
+// Our casts are slow there, and PyTorch copies runs as fast as we do.
+bool wins_on_host(const Piece& piece) {
+  return piece.permutation.destination_dtype.empty() && is_transpose(piece.permutation);
+}
 
 }  // namespace
 
@@ -17,7 +20,7 @@ Outcome judge_speed(const Decision& decision, std::int64_t min_bytes) {
   const Pieces& pieces = decision.pieces;
   if (decision.bytes / std::ssize(pieces) < min_bytes) return Outcome::kManyPieces;
   if (decision.device == torch::kHost)
-    return std::ranges::all_of(pieces, is_transpose) ? Outcome::kTaken : Outcome::kAlreadyFast;
+    return std::ranges::all_of(pieces, wins_on_host) ? Outcome::kTaken : Outcome::kAlreadyFast;
   return std::ranges::all_of(pieces, is_dense) ? Outcome::kAlreadyFast : Outcome::kTaken;
 }
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from permuted._acceleration import report
 from permuted._acceleration.counts import Counts
 
-DEFAULT_MIN_BYTES = 1 << 20
+# Below these we do not gain. On the host, our threads must start first.
+_GPU_MIN_BYTES = 1 << 20
+_HOST_MIN_BYTES = 4 << 20
 
 _lock = threading.RLock()
 _active: list["Acceleration"] = []
@@ -26,10 +28,12 @@ os.register_at_fork(after_in_child=_renew_lock)
 class Acceleration:
     """What `accelerate` returns. It is on until `undo`, or the end of its `with` block."""
 
-    def __init__(self, cpu: bool, min_bytes: int) -> None:
+    def __init__(self, cpu: bool, min_bytes: int | None) -> None:
         from permuted._acceleration import dispatcher
 
-        self._cpu, self._min_bytes = cpu, min_bytes
+        self._cpu = cpu
+        self._host_min_bytes = _HOST_MIN_BYTES if min_bytes is None else min_bytes
+        self._gpu_min_bytes = _GPU_MIN_BYTES if min_bytes is None else min_bytes
         self._final: Counts | None = None
         with _lock:
             self._overrides = dispatcher.overrides()
@@ -38,8 +42,8 @@ class Acceleration:
             self._apply_all()
 
     def _apply_all(self) -> None:
-        for_host = [each._min_bytes for each in _active if each._cpu]
-        for_gpu = [each._min_bytes for each in _active]
+        for_host = [each._host_min_bytes for each in _active if each._cpu]
+        for_gpu = [each._gpu_min_bytes for each in _active]
         self._overrides.apply(min(for_host, default=None), min(for_gpu, default=None))
 
     def _counts(self) -> Counts:
@@ -69,7 +73,7 @@ class Acceleration:
         Path(path).write_text("".join(lines), encoding="utf-8")
 
 
-def accelerate(*, cpu: bool = False, min_bytes: int = DEFAULT_MIN_BYTES) -> Acceleration:
+def accelerate(*, cpu: bool = False, min_bytes: int | None = None) -> Acceleration:
     """Runs PyTorch's strided copies on our kernels, in all threads. Only their speed changes.
 
     That covers `contiguous`, `reshape`, `clone`, `to`, `pad`, `cat`, `roll`, `flip` and more, also
@@ -78,6 +82,6 @@ def accelerate(*, cpu: bool = False, min_bytes: int = DEFAULT_MIN_BYTES) -> Acce
     `cpu=True` takes host tensors too. Results under `min_bytes` are left to PyTorch. With 0 we take
     whatever we can do exactly, even where PyTorch is faster, which is for tests.
     """
-    if not 0 <= operator.index(min_bytes) < 1 << 62:
+    if min_bytes is not None and not 0 <= operator.index(min_bytes) < 1 << 62:
         raise ValueError(f"min_bytes: {min_bytes} must be a count of bytes")
-    return Acceleration(bool(cpu), operator.index(min_bytes))
+    return Acceleration(bool(cpu), None if min_bytes is None else int(min_bytes))

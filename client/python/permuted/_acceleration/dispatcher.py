@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 
 from permuted._acceleration import self_test
 from permuted._clients import client_for
-from permuted._native import Override
+from permuted._native import Error, Override
 
 
 @dataclass
@@ -26,9 +25,7 @@ class Overrides:
             override.set_min_bytes(min_bytes)
             if min_bytes is not None and not override.is_installed:
                 override.install("aten", self._free_operators(key))
-            # PyTorch frees a kernel at once, even under a thread that is calling it. So beside
-            # other threads ours stay, and pass every call on.
-            elif min_bytes is None and len(sys._current_frames()) == 1:
+            elif min_bytes is None:
                 override.uninstall()
 
     def _free_operators(self, key: str) -> list[str]:
@@ -51,14 +48,15 @@ def _loaded_library(name: str) -> str:
 
 
 def _open() -> dict[str, Override]:
-    library, has_names = _loaded_library("libtorch_cpu.so"), hasattr(torch.Tensor, "names")
-    self_test.run(Override.for_host(library, has_names, True))
-    by_key = {"CPU": Override.for_host(library, has_names, False)}
+    has_names, cpu_key = hasattr(torch.Tensor, "names"), torch._C.DispatchKey.CPU.value
+    host = functools.partial(Override.for_host, _loaded_library("libtorch_cpu.so"), has_names)
+    self_test.run(host(cpu_key, True))
+    by_key = {"CPU": host(cpu_key, False)}
     # A build for ROCm has the same dispatch key, and no version of CUDA.
     if torch.version.cuda is not None:
         by_key["CUDA"] = Override.for_gpu(_loaded_library("libtorch_cuda.so"), client_for(None))
-    for key in by_key:
-        _has_own_kernel("copy_", key)
+    if not any(_has_own_kernel(name, "CPU") for name in self_test.SCHEMAS):
+        raise Error("we cannot tell its own kernels from those of other packages")
     return by_key
 
 

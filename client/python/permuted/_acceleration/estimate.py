@@ -30,7 +30,7 @@ def _copy_rate(device: int) -> float:
 
 def _pytorch_share(piece: Piece, element_bytes: float) -> float:
     share = min(_PYTORCH_SHARE_FOR_EACH_BYTE * element_bytes, _OUR_SHARE)
-    return min(share, _PYTORCH_TRANSPOSES_AT) if piece.run == 1 else share
+    return min(share, _PYTORCH_TRANSPOSES_AT) if piece.is_transpose else share
 
 
 def seconds_saved(record: Record) -> float:

@@ -84,7 +84,9 @@ def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> An
 def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
     for name in ("out_pages", "in_place"):
         if not _options.is_unset(options.get(name)):
-            raise TypeError(f"{name}: a {type(x).__name__} does not hold its elements in plain memory")
+            raise TypeError(
+                f"{name}: a {type(x).__name__} does not hold its elements in plain memory"
+            )
     x, scale, bias = _inputs(x, options)
     for name, factor in (("scale", scale), ("bias", bias)):
         _patterns.check_broadcast(name, getattr(factor, "shape", ()), x.shape)
@@ -108,7 +110,9 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         raise TypeError("forward mode and torch.func take no padding, pages or layout")
     source, scale, bias = _inputs(x, options)
     if _needs_gradient(scale, bias):
-        raise TypeError("a scale or bias cannot be differentiated beside padding, pages or a layout")
+        raise TypeError(
+            "a scale or bias cannot be differentiated beside padding, pages or a layout"
+        )
     for name in ("pages", "out_pages"):
         if options.get(name) is not None:
             _require_tensors(options.get(name))
@@ -147,7 +151,9 @@ def _moved(move: Move, out: Any, out_pages: Any) -> Any:
         return out
     # These leave parts of `out` as they were.
     if out_pages is not None or move.pages is not None or move.destination_layout:
-        raise TypeError("out: with pages or a layout it cannot be differentiated; detach the tensor")
+        raise TypeError(
+            "out: with pages or a layout it cannot be differentiated; detach the tensor"
+        )
     result = torch.ops.permuted.move(*move)
     _check_out(out, result)
     return out.copy_(result)

@@ -141,7 +141,9 @@ def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         memory = back.new_zeros(ctx.shape)
         used = _packing.packed_shape(move.source_layout, ctx.source_shape)
         packed = Move(back, destination_layout=move.source_layout, dtype=back.dtype)
-        torch.ops.permuted.move_into(memory.view(-1)[: _patterns.product(used)].view(used), None, *packed)
+        torch.ops.permuted.move_into(
+            memory.view(-1)[: _patterns.product(used)].view(used), None, *packed
+        )
         back = memory
     return back, *[None] * (len(move) - 1)
 
@@ -161,7 +163,9 @@ torch.library.register_fake("permuted::move", _fake)
 torch.library.register_autograd("permuted::move", _backward, setup_context=_keep_inputs)
 
 torch.library.define(
-    "permuted::move_into", f"(Tensor(a!) out, Tensor? out_pages, Tensor x, {_ARGUMENTS}) -> ()", tags=_TAG
+    "permuted::move_into",
+    f"(Tensor(a!) out, Tensor? out_pages, Tensor x, {_ARGUMENTS}) -> ()",
+    tags=_TAG,
 )
 torch.library.impl("permuted::move_into", ("cpu", "cuda"), _move_into)
 torch.library.register_fake("permuted::move_into", lambda *_: None)

@@ -54,7 +54,9 @@ def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     inverse = sorted(range(len(ctx.axes)), key=ctx.axes.__getitem__)
     wants_x, _, _, wants_scale, wants_bias, *_ = ctx.needs_input_grad
     if scale is None and not wants_bias:
-        return permuted_densely(gradient, inverse, ctx.dtypes[0], ctx.scale_number, None, False), *[None] * 7
+        return permuted_densely(gradient, inverse, ctx.dtypes[0], ctx.scale_number, None, False), *[
+            None
+        ] * 7
     wide = torch.float64 if torch.float64 in (gradient.dtype, *ctx.dtypes) else torch.float32
     back = permuted_densely(gradient, inverse, wide)
     factor = _either(None if scale is None else scale.to(wide), ctx.scale_number)

@@ -49,7 +49,9 @@ def padded(x: Any, shape: Sequence[int], fill: float) -> Any:
     for axis in range(x.ndim):
         if shape[axis] > x.shape[axis]:
             extra = [*x.shape[:axis], shape[axis] - x.shape[axis], *x.shape[axis + 1 :]]
-            x = torch.cat([x, _narrowed(x.new_full(extra, fill, dtype=torch.float64), x.dtype, True)], axis)
+            x = torch.cat(
+                [x, _narrowed(x.new_full(extra, fill, dtype=torch.float64), x.dtype, True)], axis
+            )
     return x
 
 
