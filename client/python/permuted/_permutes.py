@@ -45,7 +45,9 @@ def permute(
 
     With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """
-    keywords: Any = options if copy is True else {**options, "copy": copy}
+    keywords: Any = options
+    if copy is not True:
+        keywords["copy"] = copy
     result: ArrayT = _PERMUTES.run(x, axes, out, keywords)
     return result
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from _permuted_autostart import after_torch
-
 from permuted._acceleration import Acceleration, accelerate
 
 

@@ -12,10 +12,11 @@ torch = pytest.importorskip("torch")
 from tensors import assert_unchanged, calls_of, facts_of, needs_gpu, noise  # noqa: E402
 
 F = torch.nn.functional
-TYPES = (
-    "uint8 int8 float8_e4m3fn float8_e5m2 uint16 int16 float16 bfloat16 uint32 int32 float32 "
-    "uint64 int64 float64 complex64 complex128"
-).split()
+TYPES = [
+    *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)),
+    *("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
+    *("complex64", "complex128"),
+]
 
 
 def assigned(x):

@@ -19,7 +19,8 @@ import sys, torch
 x = torch.ones(2048, 512)
 for _ in range(3):
     x.T.contiguous(), x[0].clone()
-print(__name__, sys.argv[1:], "CPU: registered at permuted" in torch._C._dispatch_dump("aten::copy_"))
+is_on = "CPU: registered at permuted" in torch._C._dispatch_dump("aten::copy_")
+print(__name__, sys.argv[1:], is_on)
 """
 
 

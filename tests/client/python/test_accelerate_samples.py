@@ -15,10 +15,11 @@ from torch.testing._internal.common_methods_invocations import op_db  # noqa: E4
 from torch.utils._pytree import tree_leaves  # noqa: E402
 
 PARTS = 8
-MOVERS = (
-    "cat stack hstack vstack dstack column_stack flip fliplr flipud rot90 roll clone contiguous to "
-    "reshape repeat tile constant_pad_nd nn.functional.pixel_shuffle nn.functional.channel_shuffle"
-).split()
+MOVERS = [
+    *("cat", "stack", "hstack", "vstack", "dstack", "column_stack", "flip", "fliplr", "flipud"),
+    *("rot90", "roll", "clone", "contiguous", "to", "reshape", "repeat", "tile", "constant_pad_nd"),
+    *("nn.functional.pixel_shuffle", "nn.functional.channel_shuffle"),
+]
 # Their results are not initialised, or they compile a kernel for each sample.
 SKIPPED = ("empty", "new_empty", "resize", "jiterator")
 
