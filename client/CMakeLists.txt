@@ -1,10 +1,15 @@
 # The daemon and the tests link these objects directly. Users get them as one shared library that
 # exports only its public API.
-add_folder_library(permuted_client_objects OBJECT api cuda sources transport)
-# NVRTC leaks a little, which must not fail a build with sanitizers.
+set(folders api cuda sources tiers)
+if(PERMUTED_DAEMON)
+  list(APPEND folders transport)
+endif()
+add_folder_library(permuted_client_objects OBJECT ${folders})
+# Sanitizers see leaks and races inside NVRTC, which must not fail the build.
 add_custom_command(
   OUTPUT built_in_images.cpp
   COMMAND ${CMAKE_COMMAND} -E env --unset=PERMUTED_NVRTC ASAN_OPTIONS=detect_leaks=0
+          TSAN_OPTIONS=report_bugs=0
           $<TARGET_FILE:embed_built_in> built_in_images.cpp
   DEPENDS embed_built_in
   VERBATIM)
@@ -12,15 +17,17 @@ add_library(built_in_images STATIC built_in_images.cpp)
 target_include_directories(built_in_images PRIVATE ${PROJECT_SOURCE_DIR})
 file(RELATIVE_PATH bin_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 target_compile_definitions(permuted_client_objects PUBLIC PERMUTED_VERSION="${PROJECT_VERSION}"
-                           PRIVATE PERMUTED_BIN_FROM_LIB="${bin_from_lib}")
+                           PRIVATE PERMUTED_BIN_FROM_LIB="${bin_from_lib}"
+                                   PERMUTED_HAS_DAEMON=$<BOOL:${PERMUTED_DAEMON}>)
 target_include_directories(permuted_client_objects PUBLIC include)
-target_link_libraries(permuted_client_objects PUBLIC permuted_wire permuted_includes cuda_headers)
+target_link_libraries(permuted_client_objects PUBLIC permuted_jit)
 
 add_library(permuted_client STATIC)
 target_link_libraries(permuted_client PUBLIC permuted_client_objects built_in_images)
 
 # All of core, since the client itself does not use every public function of it.
 add_library(libpermuted SHARED $<TARGET_OBJECTS:permuted_core>)
+add_library(permuted::permuted ALIAS libpermuted)
 target_link_libraries(libpermuted PRIVATE permuted_client_objects built_in_images)
 # A thread that fetches kernels may still be running its code.
 target_link_options(libpermuted PRIVATE LINKER:-z,nodelete)

@@ -13,7 +13,6 @@ add_folder_library(permuted_planning STATIC planner strategies codegen)
 target_sources(permuted_planning PRIVATE templates.cpp)
 target_link_libraries(permuted_planning PUBLIC core_headers)
 
-# The client needs this part alone.
 add_folder_library(permuted_includes STATIC includes)
 target_link_libraries(permuted_includes PUBLIC permuted_posix)
 
@@ -21,7 +20,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp nvrtc/*.cpp cache/*.cpp)
 add_library(permuted_jit STATIC ${sources})
 compile_by_folder(permuted_jit)
-target_link_libraries(permuted_jit PUBLIC permuted_planning permuted_includes permuted_proto
+target_link_libraries(permuted_jit PUBLIC permuted_planning permuted_includes permuted_wire
                       cuda_headers OpenSSL::Crypto)
 # NVRTC is looked for beside the headers that we built with, too.
 target_compile_definitions(permuted_jit PRIVATE PERMUTED_BUILD_CUDA_ROOT="${nvrtc_root}")

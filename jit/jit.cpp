@@ -1,20 +1,105 @@
 #include "jit/jit.hpp"
 
+#include "core/base/error.hpp"
+#include "jit/cache/tuning_record.hpp"
+#include "jit/explanation.hpp"
+#include "jit/nvrtc/architectures.hpp"
+#include "jit/nvrtc/compilation.hpp"
+#include "proto/wire/problem.hpp"
+
 namespace permuted {
+namespace {
 
-Jit::Jit(const std::filesystem::path& cache_directory, Int max_cache_bytes, DiskStore::Warn warn)
-    : kernels_(cache_directory, EntryKind::kKernel, max_cache_bytes, std::move(warn)) {}
+template <class Request>
+Target target_of(const Request& request) {
+  return {parse_architecture(request.arch()), request.gpu_model(), parse_strategy(request.strategy())};
+}
 
-Jit::Kernel Jit::get(const ChosenPlan& chosen, const Architecture& architecture) {
-  Kernel kernel{.design = design_kernel(chosen, architecture, nvrtc_.library().identity())};
-  const std::optional<std::string> stored = kernels_.read(kernel.design.key);
-  kernel.was_cached = stored && kernel.compiled.ParseFromString(*stored);
-  if (kernel.was_cached) return kernel;
+}  // namespace
 
-  kernel.compiled = nvrtc_.compile(kernel.design.compilation);
-  kernels_.write(kernel.design.key, kernel.compiled.SerializeAsString());
-  kernels_.trim();
-  return kernel;
+Jit::Jit(Settings settings)
+    : settings_(std::move(settings)),
+      directory_fault_(prepare_cache_directory(settings_.cache_directory)),
+      kernels_(directory_fault_.empty() ? settings_.cache_directory : "", EntryKind::kKernel,
+               settings_.max_cache_bytes, settings_.warn),
+      tuning_(directory_fault_.empty() ? settings_.cache_directory : "", EntryKind::kTuning, 0) {
+  if (!directory_fault_.empty() && settings_.warn)
+    settings_.warn("going on without a disk cache: " + directory_fault_);
+}
+
+const Nvrtc& Jit::nvrtc() {
+  const std::lock_guard lock(opening_);
+  return nvrtc_ ? *nvrtc_ : nvrtc_.emplace(settings_.nvrtc, true);
+}
+
+std::string Jit::disk_fault() const {
+  return directory_fault_.empty() ? kernels_.fault() : directory_fault_;
+}
+
+v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
+  Target target = target_of(request);
+  Analysis analysis =
+      analyse(lower(from_wire(request.problem())), tier_of(request), target.strategy != nullptr);
+  v1::GetKernelResponse response = start_kernel_response(analysis.problem);
+  if (analysis.problem.elements() == 0) return response;
+  analysis.demand.takes_tuning = !request.untuned();
+  const internal::CompilerLibrary& library = nvrtc().library();
+  target.architecture.name =
+      name_to_compile_for(target.architecture, library, !target.gpu_model.empty());
+  const KernelDesign design =
+      design_kernel(choose(analysis.demand, target), target.architecture, library.identity());
+
+  internal::Compiled compiled;
+  const std::optional<std::string> stored = kernels_.read(design.key);
+  const bool was_cached = stored && compiled.ParseFromString(*stored);
+  if (!was_cached) {
+    if (request.only_if_cached()) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
+    compiled = nvrtc().compile(design.compilation);
+    const bool is_stored = kernels_.write(design.key, compiled.SerializeAsString());
+    kernels_.trim();
+    if (request.store() && !is_stored)
+      fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}", disk_fault());
+  }
+  finish_kernel_response(request, analysis.canonical, design, compiled, response);
+  response.set_cache(was_cached ? "disk" : "miss");
+  return response;
+}
+
+v1::ExplainResponse Jit::explain(const v1::ExplainRequest& request) {
+  const Target target = target_of(request);
+  const Analysis analysis =
+      analyse(lower(from_wire(request.problem())), Tier::kExact, target.strategy != nullptr);
+  v1::ExplainResponse response = start_explanation(analysis.problem, target);
+  if (analysis.problem.elements() > 0)
+    write_explanation(analysis.canonical, choose(analysis.demand, target), target, response);
+  return response;
+}
+
+v1::CompileResponse Jit::compile(const v1::CompileRequest& request) {
+  const internal::CompilerLibrary& library = nvrtc().library();
+  const std::string arch = name_to_compile_for(parse_architecture(request.arch()), library, false);
+  const internal::Compiled compiled = nvrtc().compile(users_compilation(request, arch, library));
+  v1::CompileResponse response = compile_response(request, compiled, arch);
+  // A process loads each key only once.
+  response.set_key(Key(hash_fields(std::array<std::string_view, 1>{compiled.cubin()})).text());
+  response.set_cache("miss");
+  return response;
+}
+
+ChosenPlan Jit::choose(const Demand& demand, const Target& target) {
+  std::optional<Choice> winner;
+  if (!target.gpu_model.empty() && demand.takes_tuning) {
+    winner = winner_under(tuning_key(demand.fine, target.gpu_model, target.strategy));
+    if (!winner && target.strategy != nullptr)
+      winner = winner_under(tuning_key(demand.fine, target.gpu_model));
+  }
+  return choose_tuned_plan(demand, target, winner);
+}
+
+std::optional<Choice> Jit::winner_under(const Key& key) {
+  const std::optional<std::string> payload = tuning_.read(key);
+  internal::TuningRecord record;
+  return payload && record.ParseFromString(*payload) ? choice_in(record) : std::nullopt;
 }
 
 }  // namespace permuted

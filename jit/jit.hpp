@@ -1,31 +1,49 @@
 #pragma once
 
+#include <mutex>
+
 #include "jit/cache/disk_store.hpp"
-#include "jit/kernel_design.hpp"
 #include "jit/nvrtc/nvrtc.hpp"
+#include "jit/requests.hpp"
 
 namespace permuted {
 
-// The whole way from a Plan to a cubin, on the calling thread: render, key, disk cache and NVRTC.
-// Daemons may use the same cache directory meanwhile. Safe from any thread; calls block.
+// Answers requests on the calling thread: plan, render, key, disk cache and NVRTC. Daemons and other
+// processes may use the same cache directory meanwhile. Safe from any thread; calls block.
 //
 // The daemon takes the same steps, but waits for each without blocking, and runs NVRTC in workers.
 class Jit {
  public:
-  struct Kernel {
-    KernelDesign design;
-    internal::Compiled compiled;
-    bool was_cached;
+  struct Settings {
+    std::filesystem::path cache_directory;  // If it is empty or unusable, nothing is cached.
+    Int max_cache_bytes = kDefaultCacheBytes;
+    std::vector<std::string> nvrtc = nvrtc_candidates();
+    DiskStore::Warn warn{};
   };
 
-  // Throws if there is no NVRTC. With an empty directory, nothing is cached.
-  Jit(const std::filesystem::path& cache_directory, Int max_cache_bytes, DiskStore::Warn warn = {});
+  explicit Jit(Settings settings);
 
-  Kernel get(const ChosenPlan& chosen, const Architecture& architecture);
+  // As in the RPC, but each request must name an architecture.
+  v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request);
+  v1::ExplainResponse explain(const v1::ExplainRequest& request);
+  // It is never cached. NVRTC may read any file here, so no key could cover all that it depends on.
+  v1::CompileResponse compile(const v1::CompileRequest& request);
+
+  // It is opened at its first use. Throws if there is none.
+  const Nvrtc& nvrtc();
+  // Why nothing reaches the disk. Empty if all is well.
+  [[nodiscard]] std::string disk_fault() const;
 
  private:
-  Nvrtc nvrtc_;
+  ChosenPlan choose(const Demand& demand, const Target& target);
+  std::optional<Choice> winner_under(const Key& key);
+
+  Settings settings_;
+  std::string directory_fault_;
   DiskStore kernels_;
+  DiskStore tuning_;
+  std::mutex opening_;
+  std::optional<Nvrtc> nvrtc_;  // Guarded by opening_.
 };
 
 }  // namespace permuted

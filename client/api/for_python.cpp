@@ -1,7 +1,7 @@
 #include "client/api/for_python.hpp"
 
 #include "client/cuda/contexts.hpp"
-#include "client/sources/bound_launch.hpp"
+#include "client/tiers/bound_launch.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "core/lower/problem.hpp"
@@ -53,6 +53,11 @@ int device_of(const void* memory) {
 }
 
 bool is_capturing(const Queue& queue) { return permuted::is_capturing(as_ours(queue)); }
+
+void with_relaxed_capture(const std::function<void()>& work) {
+  const RelaxedCapture relaxed;
+  work();
+}
 
 void synchronize(const Queue& queue) { permuted::synchronize(as_ours(queue)); }
 

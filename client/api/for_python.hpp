@@ -58,6 +58,7 @@ struct Queue {
   const void* memory;
 };
 PERMUTED_EXPORT bool is_capturing(const Queue& queue);
+PERMUTED_EXPORT void with_relaxed_capture(const std::function<void()>& work);
 PERMUTED_EXPORT void synchronize(const Queue& queue);
 PERMUTED_EXPORT void order_streams(const Queue& earlier, const Queue& later);
 

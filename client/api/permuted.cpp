@@ -2,7 +2,8 @@
 
 #include "client/api/explanation.hpp"
 #include "client/api/for_python.hpp"
-#include "client/sources/bound_launch.hpp"
+#include "client/api/open_source.hpp"
+#include "client/tiers/bound_launch.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "proto/wire/problem.hpp"
@@ -17,7 +18,7 @@ void Kernel::launch(const Pointers& pointers, Stream stream) const {
   state_->launch(pointers, stream);
 }
 
-Client::Client(const ClientOptions& options) : store_(std::make_shared<KernelStore>(options)) {}
+Client::Client(const ClientOptions& options) : store_(std::make_shared<KernelStore>(options, open_source(options))) {}
 
 Kernel Client::kernel(const Permutation& permutation) const {
   return Kernel(std::make_shared<const Kernel::State>(store_, permutation, Upgrades::kWhenSettled));
@@ -45,7 +46,7 @@ void Client::prepare(const Permutation& permutation, const std::vector<ExtentRan
 
 Explanation Client::explain(const Permutation& permutation, const std::string& arch) const {
   lower(permutation);
-  const ClientOptions& options = store_->channel().options();
+  const ClientOptions& options = store_->options();
   v1::ExplainRequest request;
   *request.mutable_problem() = to_wire(permutation);
   request.set_strategy(options.strategy);
@@ -55,7 +56,7 @@ Explanation Client::explain(const Permutation& permutation, const std::string& a
     request.set_arch(info.arch);
     request.set_gpu_model(info.model);
   }
-  const v1::ExplainResponse response = store_->channel().explain(request);
+  const v1::ExplainResponse response = store_->source().explain(request);
   return {response.strategy(), response.predicted_share(), to_text(response)};
 }
 

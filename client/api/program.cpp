@@ -8,7 +8,7 @@
 
 #include "client/cuda/contexts.hpp"
 #include "client/cuda/cubins.hpp"
-#include "client/sources/kernel_store.hpp"
+#include "client/tiers/kernel_store.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "jit/includes/includes.hpp"
@@ -124,7 +124,7 @@ Program Client::compile(const ProgramSource& source) const {
   const int device = store_->device();
   if (source.arch.empty()) request.set_arch(architecture_of(device));
   return Program(std::make_shared<const Program::State>(
-      Program::State{store_->channel().compile(request), device}));
+      Program::State{store_->source().compile(request), device}));
 }
 
 Function Program::function(const std::string& name) const {

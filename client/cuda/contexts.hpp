@@ -42,6 +42,19 @@ class ContextScope {
   bool has_pushed_ = false;
 };
 
+// Lets this thread load code, allocate and wait while a stream is being captured.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~RelaxedCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  const Driver& cuda_ = driver();
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
 // Whether work that is queued there goes into a CUDA graph.
 bool is_capturing(const Queue& queue);
 

@@ -9,19 +9,6 @@
 namespace permuted {
 namespace {
 
-// Lets this thread load code while any stream is being captured.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
-  ~RelaxedCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-
- private:
-  const Driver& cuda_ = driver();
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 void check_load(CUresult result) {
   if (result == CUDA_SUCCESS) return;
   check(result, fmt::format("load a kernel (the driver supports CUDA {}; the daemon's NVRTC may "

@@ -5,6 +5,7 @@ process which never imports PyTorch loads nothing else, and a program can still 
 variables before it does.
 """
 
+import atexit
 import importlib.util
 import os
 import sys
@@ -12,6 +13,10 @@ import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from permuted import Acceleration
 
 
 class _TorchWatcher:
@@ -52,19 +57,31 @@ def after_torch(action: Callable[[], object]) -> None:
         sys.meta_path.insert(0, _TorchWatcher(action))
 
 
-def _accelerate(cpu: bool) -> None:
+def _print_report(acceleration: "Acceleration", process: int) -> None:
+    """A fork has its parent's counts, and a helper process may have none."""
+    report = acceleration.report()
+    if os.getpid() == process and not report.startswith("permuted took 0 of 0"):
+        print(f"\nIn process {process}, {report}", flush=True)
+
+
+def _accelerate(words: set[str]) -> None:
     try:
         import permuted
     except ImportError as error:
         warnings.warn(f"PERMUTED_ACCELERATE: {error}", RuntimeWarning, stacklevel=1)
-    else:
-        permuted.accelerate(cpu=cpu)
+        return
+    acceleration = permuted.accelerate(cpu="cpu" in words)
+    if "report" in words:
+        atexit.register(_print_report, acceleration, os.getpid())
 
 
 def start() -> None:
-    value = os.environ.get("PERMUTED_ACCELERATE", "").strip().lower()
-    if value in ("1", "true", "yes", "on", "cpu"):
-        after_torch(lambda: _accelerate(value == "cpu"))
-    elif value not in ("", "0", "false", "no", "off"):
-        message = f"PERMUTED_ACCELERATE: {value!r} must be 1, cpu or 0, so it is off"
+    value = os.environ.get("PERMUTED_ACCELERATE", "")
+    words = set(value.lower().replace(",", " ").split())
+    if words <= {"0", "false", "no", "off"}:
+        return
+    if words <= {"1", "true", "yes", "on", "cpu", "report"}:
+        after_torch(lambda: _accelerate(words))
+    else:
+        message = f"PERMUTED_ACCELERATE: {value!r} must be 1, cpu, report or 0, so it is off"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -30,6 +30,16 @@ std::chrono::milliseconds connect_patience() {
   return text.empty() ? 2s : parse_seconds(kName, text);
 }
 
+// For a step on the way to a private daemon.
+template <class Step>
+auto marking_failure(Step step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    throw NoPrivateDaemon(error);
+  }
+}
+
 bool is_answer(const HttpResponse& response) {
   return response.status == 200 && response.content_type == "application/proto";
 }
@@ -59,13 +69,15 @@ Response parse_reply(std::string_view method, const std::string& body) {
 Channel::Channel(const ClientOptions& options) : options_(options) {
   if (options_.token.empty()) options_.token = environment("PERMUTED_TOKEN");
   options_.nvrtc = nvrtc_setting(options.nvrtc);
-  const std::string server =
-      options.server.empty() ? environment("PERMUTED_SERVER") : options.server;
+  const std::string server = server_setting(options);
+  if (server == kLocalServer)
+    fail(Code::kFailedPrecondition, "this needs a daemon, but --server or PERMUTED_SERVER is 'local'");
   if (!server.empty()) named_ = parse_address("server", server);
 }
 
 Address Channel::address() const {
-  return named_ ? *named_ : private_address_ ? *private_address_ : private_address(options_.nvrtc);
+  if (named_ || private_address_) return named_ ? *named_ : *private_address_;
+  return marking_failure([&] { return private_address(options_.nvrtc); });
 }
 
 Channel Channel::for_background() const {
@@ -100,12 +112,12 @@ Descriptor Channel::connect_or_start(const Address& address) const {
   std::string why;
   for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
     if (Descriptor socket = connect_to(address, why)) return socket;
-    const std::optional<std::string> refusal =
-        start_private_daemon(program_ ? *program_ : find_daemon_program(), address, options_.nvrtc);
+    const std::optional<std::string> refusal = marking_failure([&] {
+      return start_private_daemon(program_ ? *program_ : find_daemon_program(), address, options_.nvrtc);
+    });
     const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
     if ((refusal && !lost_race) || Clock::now() > deadline) {
-      fail(Code::kUnavailable, "cannot start a daemon at {}: {}", to_string(address),
-           refusal.value_or(why));
+      throw NoPrivateDaemon(Error(Code::kUnavailable, fmt::format("cannot start a daemon at {}: {}", to_string(address), refusal.value_or(why))));
     }
     pause(lost_race ? time : 0ms);
   }

@@ -11,6 +11,7 @@
 #include <set>
 #include <sstream>
 
+#include "client/sources/settings.hpp"
 #include "core/base/error.hpp"
 #include "core/base/integers.hpp"
 
@@ -61,7 +62,7 @@ std::string daemon_program() {
 // is not secret. So for a key or a password, the result shows only that it is set.
 std::string settings_in_environment() {
   const std::set<std::string_view> others{"SERVER", "TOKEN",         "CONNECT_TIMEOUT", "CACHE_DIR",
-                                          "NVRTC",  "EXACT_KERNELS", "ACCELERATE"};
+                                          "NVRTC",  "EXACT_KERNELS", "ACCELERATE", "PACK"};
   constexpr std::string_view kPrefix = "PERMUTED_";
   std::set<std::string> settings;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -98,20 +99,6 @@ std::uint32_t checksum_of(const std::string& text) {
 }
 
 }  // namespace
-
-std::string default_cache_directory() {
-  if (const std::string named = environment("PERMUTED_CACHE_DIR"); !named.empty())
-    return fs::absolute(named);
-  if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/'))
-    return base + "/permuted";
-  const std::string home = environment("HOME");
-  return home.starts_with('/') ? home + "/.cache/permuted" : "";
-}
-
-std::string nvrtc_setting(const std::string& named) {
-  const std::string path = named.empty() ? environment("PERMUTED_NVRTC") : named;
-  return path.find('/') == std::string::npos ? path : fs::absolute(path).string();
-}
 
 Address private_address(const std::string& nvrtc) {
   std::string settings = default_cache_directory();

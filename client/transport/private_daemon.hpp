@@ -1,6 +1,7 @@
 // The daemon that a user gets without naming one.
 #pragma once
 
+#include "client/sources/settings.hpp"
 #include "client/transport/address.hpp"
 
 namespace permuted {
@@ -8,11 +9,11 @@ namespace permuted {
 // Part of what a daemon prints when another holds its socket's lock.
 constexpr std::string_view kAlreadyServed = "is already served by another daemon";
 
-// $PERMUTED_CACHE_DIR, or the user's cache folder. Empty if the user has none.
-std::string default_cache_directory();
-
-// `named`, or else $PERMUTED_NVRTC: made absolute, unless it is a bare name for the loader to find.
-std::string nvrtc_setting(const std::string& named = "");
+// There can be none here, as in a sandbox that forbids processes or sockets.
+class NoPrivateDaemon : public Error {
+ public:
+  explicit NoPrivateDaemon(const Error& cause) : Error(cause) {}
+};
 
 // A socket on this machine, in a directory that only this user may enter, which is made if needed.
 // Its name depends on the version and on each setting that a daemon inherits.

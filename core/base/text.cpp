@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <boost/locale/utf.hpp>
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <cmath>
 #include <iterator>
@@ -42,6 +44,33 @@ std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view
   if (error != std::errc() || end != text.end() || !(seconds >= 0 && seconds <= kYear))
     reject("{}: {} is not a number of seconds, such as 30 or 0.25", field, in_quotes(text));
   return std::chrono::milliseconds(std::llround(seconds * 1000));
+}
+
+Int parse_bytes(std::string_view field, std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, Int>, 14> kUnits{{{"", 1},
+                                                                     {"B", 1},
+                                                                     {"K", kKiB},
+                                                                     {"KiB", kKiB},
+                                                                     {"KB", 1'000},
+                                                                     {"M", kMiB},
+                                                                     {"MiB", kMiB},
+                                                                     {"MB", 1'000'000},
+                                                                     {"G", kGiB},
+                                                                     {"GiB", kGiB},
+                                                                     {"GB", 1'000'000'000},
+                                                                     {"T", kGiB * kKiB},
+                                                                     {"TiB", kGiB * kKiB},
+                                                                     {"TB", 1'000'000'000'000}}};
+  double count = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
+  for (const auto& [name, bytes] : kUnits) {
+    const double total = count * static_cast<double>(bytes);
+    if (error == std::errc() && total >= 0 && total <= 0x1p60 &&
+        boost::iequals(boost::trim_copy(std::string(end, text.end())), name))
+      return static_cast<Int>(total);
+  }
+  reject("{}: {} is not a size such as 512MiB or 2GiB", field, in_quotes(text));
 }
 
 std::string format_seconds(std::chrono::milliseconds time) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/integers.hpp"
+
 namespace permuted {
 
 // Whether the text is a C++ identifier of at most 256 ASCII characters.
@@ -23,6 +25,9 @@ std::string as_utf8(std::string_view bytes);
 
 // Such as "30" or "0.25", up to a year. `field` names it in errors.
 std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view text);
+
+// "2GiB", "500MB" or "4096".
+Int parse_bytes(std::string_view field, std::string_view text);
 
 // Such as "0.25 s".
 std::string format_seconds(std::chrono::milliseconds time);

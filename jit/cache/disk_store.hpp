@@ -13,6 +13,8 @@
 
 namespace permuted {
 
+constexpr Int kDefaultCacheBytes = 2 * kGiB;
+
 // Makes the directory if needed. Returns why it cannot be used, or an empty text if it can. Entries
 // are code that will run on the GPU, so nobody else may be able to write there.
 [[nodiscard]] std::string prepare_cache_directory(const std::filesystem::path& directory);

@@ -36,24 +36,9 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kMaxLogBytes = 256 * kKiB;
 
-std::vector<std::string> library_candidates() {
-  if (std::string named = environment("PERMUTED_NVRTC"); !named.empty()) return {named};
-  std::vector<std::string> candidates;
-  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-    candidates.emplace_back(name);
-    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
-                                    std::string("/usr/local/cuda")}) {
-      if (root.empty()) continue;
-      for (const char* folder : {"lib64", "lib"})
-        candidates.push_back(fs::path(root) / folder / name);
-    }
-  }
-  return candidates;
-}
-
-void* open_library() {
+void* open_library(const std::vector<std::string>& candidates) {
   std::string first_error;
-  for (const std::string& candidate : library_candidates()) {
+  for (const std::string& candidate : candidates) {
     if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
     if (first_error.empty()) first_error = dlerror();
   }
@@ -144,6 +129,22 @@ std::vector<int> architectures_of(void* library) {
 
 }  // namespace
 
+std::vector<std::string> nvrtc_candidates(const std::string& named) {
+  if (!named.empty()) return {named};
+  if (std::string set = environment("PERMUTED_NVRTC"); !set.empty()) return {set};
+  std::vector<std::string> candidates;
+  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+    candidates.emplace_back(name);
+    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
+                                    std::string("/usr/local/cuda")}) {
+      if (root.empty()) continue;
+      for (const char* folder : {"lib64", "lib"})
+        candidates.push_back(fs::path(root) / folder / name);
+    }
+  }
+  return candidates;
+}
+
 // One nvrtcProgram.
 class Nvrtc::Run {
  public:
@@ -217,8 +218,8 @@ class Nvrtc::Run {
   nvrtcProgram program_ = nullptr;
 };
 
-Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
-  void* library = open_library();
+Nvrtc::Nvrtc(const std::vector<std::string>& candidates, bool is_guest) : functions_(std::make_unique<Functions>()) {
+  void* library = open_library(candidates);
 #define PERMUTED_LOAD(name) \
   load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
   PERMUTED_NVRTC_FUNCTIONS(PERMUTED_LOAD)
@@ -226,7 +227,10 @@ Nvrtc::Nvrtc() : functions_(std::make_unique<Functions>()) {
   int major = 0;
   int minor = 0;
   functions_->nvrtcVersion(&major, &minor);
-  has_own_cache_ = std::pair(major, minor) >= std::pair(12, 9);
+  // NVRTC's own cache would duplicate ours, and makes NVRTC initialise the driver.
+  const bool is_recent = std::pair(major, minor) >= std::pair(12, 9);
+  if (is_recent) own_options_.emplace_back("--no-cache");
+  if (is_recent && is_guest) own_options_.emplace_back("--modify-stack-limit=false");
 
   link_map* map = nullptr;
   dlinfo(library, RTLD_DI_LINKMAP, &map);
@@ -251,8 +255,7 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   const Run run(*functions_, compilation);
   for (const std::string& name : compilation.name_expressions()) run.add_name(name);
   std::vector<std::string> options = options_of(compilation);
-  // NVRTC's own cache would duplicate ours, and makes NVRTC initialise the driver.
-  if (has_own_cache_) options.emplace_back("--no-cache");
+  options.insert(options.end(), own_options_.begin(), own_options_.end());
   const nvrtcResult result = run.compile(options);
   const std::string log = run.log();
   if (result == NVRTC_ERROR_OUT_OF_MEMORY ||

@@ -6,14 +6,19 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace permuted {
 
+// The libraries to try, in order: `named`, or else the one that $PERMUTED_NVRTC names, or else those
+// in the usual places.
+std::vector<std::string> nvrtc_candidates(const std::string& named = "");
+
 class Nvrtc {
  public:
-  // Takes the library that $PERMUTED_NVRTC names, or else the first that it finds. Throws
-  // kFailedPrecondition, saying what to install, if there is none.
-  Nvrtc();
+  // Takes the first that opens. Throws kFailedPrecondition, saying what to install, if none does.
+  // As a guest in a user's process, it leaves that process's limits alone.
+  explicit Nvrtc(const std::vector<std::string>& candidates = nvrtc_candidates(), bool is_guest = false);
   ~Nvrtc();
   Nvrtc(const Nvrtc&) = delete;
   Nvrtc& operator=(const Nvrtc&) = delete;
@@ -29,7 +34,7 @@ class Nvrtc {
   class Run;
 
   std::unique_ptr<Functions> functions_;
-  bool has_own_cache_ = false;
+  std::vector<std::string> own_options_;  // They change no cubin, and so are in no key.
   std::string version_;
   internal::CompilerLibrary library_;
 };

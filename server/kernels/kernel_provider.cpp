@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "core/base/error.hpp"
-#include "proto/wire/recipe.hpp"
 
 namespace permuted {
 namespace {
@@ -121,13 +120,6 @@ Task<bool> KernelProvider::store_winner(const Plan& plan, const Target& target, 
   ++tuning_epoch_;
   designs_.clear();
   co_return is_saved;
-}
-
-void write_kernel(const KernelProvider::Provided& provided, bool with_cubin, v1::Kernel& kernel) {
-  kernel.set_key(provided.design->key.text());
-  kernel.set_arch(provided.design->compilation.arch());
-  *kernel.mutable_recipe() = to_wire(provided.design->recipe);
-  if (with_cubin) kernel.set_cubin(provided.found.compiled->cubin());
 }
 
 }  // namespace permuted

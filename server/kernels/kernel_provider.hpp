@@ -57,6 +57,4 @@ class KernelProvider {
   int tuning_epoch_ = 0;
 };
 
-void write_kernel(const KernelProvider::Provided& provided, bool with_cubin, v1::Kernel& kernel);
-
 }  // namespace permuted

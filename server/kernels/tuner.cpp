@@ -4,6 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "proto/wire/problem.hpp"
+#include "jit/requests.hpp"
 
 namespace permuted {
 namespace {
@@ -14,7 +15,8 @@ constexpr double kWorthwhileGain = 1.002;
 
 Task<void> compile_one(KernelProvider& provider, const Plan& plan, const Target& target,
                        v1::Kernel& kernel) {
-  write_kernel(co_await provider.provide(plan, target), true, kernel);
+  const KernelProvider::Provided provided = co_await provider.provide(plan, target);
+  write_kernel(*provided.design, *provided.found.compiled, true, kernel);
 }
 
 Task<void> compile_all(asio::io_context& io, KernelProvider& provider,

@@ -1,6 +1,7 @@
 #include "server/service/programs.hpp"
 
 #include "jit/nvrtc/compilation.hpp"
+#include "jit/requests.hpp"
 
 namespace permuted {
 
@@ -13,7 +14,7 @@ Task<v1::CompileResponse> compile_program(const v1::CompileRequest& request,
   internal::Compilation compilation;
   const Disposal disposal(compilation, true);
   KernelCache::Found found;
-  v1::CompileResponse response;
+  std::optional<Key> key;
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!found.compiled) {
     const Compiler::Library library = *co_await compiler.library();
@@ -21,18 +22,13 @@ Task<v1::CompileResponse> compile_program(const v1::CompileRequest& request,
       compilation = users_compilation(request, arch, library, compiler.time_limit());
       return std::optional(kernel_key(compilation, library.identity()));
     };
-    const std::optional<Key> key = co_await offload(threads, prepare);
+    key = co_await offload(threads, prepare);
     buffers.raise_to(kCopies * static_cast<Int>(compilation.ByteSizeLong()));
-    response.set_key(key->text());
     found = co_await cache.get(*key, compilation);
   }
-  response.set_cubin(found.compiled->cubin());
-  for (int i = 0; i < request.name_expressions_size(); ++i)
-    (*response.mutable_lowered_names())[request.name_expressions(i)] =
-        found.compiled->lowered_names(i);
-  response.set_log(found.compiled->log());
+  v1::CompileResponse response = compile_response(request, *found.compiled, arch);
+  response.set_key(key->text());
   response.set_cache(std::string(found.tier));
-  response.set_arch(arch);
   co_return response;
 }
 

@@ -38,17 +38,6 @@ void reserve_result(Int bytes, const Caller& caller) {
   caller.buffers->raise_to(caller.buffers->bytes() + bytes + text_bytes);
 }
 
-// Clients of 0.1.0 state their recipe version and no tier. They never ask for a better kernel, so
-// they get one for their fine Class.
-std::optional<Tier> tier_of(const v1::GetKernelRequest& request) {
-  if (request.tier().empty())
-    return request.recipe_version() == 0 ? std::optional(Tier::kClass) : std::nullopt;
-  const Tier tier = parse_tier(request.tier());
-  if (tier == Tier::kBuiltIn)
-    reject("tier: built-in kernels are in the library, not in the daemon");
-  return tier;
-}
-
 bool is_read_only(const std::filesystem::path& directory) {
   return access(directory.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
 }
@@ -145,34 +134,21 @@ Task<Analysis> Service::analysis_of(const v1::Problem& problem, std::optional<Ti
 
 Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
                                                 const Caller& /*caller*/) {
-  if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
-    fail(Code::kUnimplemented, "recipe_version: {} is unknown; this daemon has version {}",
-         request.recipe_version(), kRecipeVersion);
-  }
   const std::optional<Tier> tier = tier_of(request);
   Analysis analysis = co_await analysis_of(request.problem(), tier, request.strategy());
   analysis.demand.takes_tuning = !request.untuned();
   const auto& [problem, canonical, demand] = analysis;
   Target target = co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "");
-  v1::GetKernelResponse response;
-  assign(response.mutable_result_shape(), problem.result_shape);
-  if (problem.elements() == 0) {
-    response.set_strategy("none");
-    co_return response;
-  }
+  v1::GetKernelResponse response = start_kernel_response(problem);
+  if (problem.elements() == 0) co_return response;
   target = co_await compilable(std::move(target));
   Task<KernelProvider::Provided> providing = request.only_if_cached()
                                                  ? provider_.look_up(demand, target)
                                                  : provider_.provide(demand, target);
   const KernelProvider::Provided provided = co_await std::move(providing);
-  const KernelDesign& design = *provided.design;
   if (request.store()) co_await store_everywhere(provided);
-  write_kernel(provided, !request.omit_cubin(), *response.mutable_kernel());
-  *response.mutable_launch() = to_wire(bind_problem(design.recipe, canonical));
+  finish_kernel_response(request, canonical, *provided.design, *provided.found.compiled, response);
   response.set_cache(std::string(provided.found.tier));
-  response.set_strategy(std::string(design.strategy->name()));
-  response.set_tuned(design.is_tuned);
-  if (request.include_source()) response.set_source(design.compilation.source());
   co_return response;
 }
 
@@ -272,7 +248,7 @@ Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& d
   target = co_await compilable(std::move(target));
   const KernelProvider::Provided provided = co_await provider_.provide(analysis.demand, target);
   internal::Job job;
-  write_kernel(provided, true, *job.mutable_execute()->mutable_kernel());
+  write_kernel(*provided.design, *provided.found.compiled, true, *job.mutable_execute()->mutable_kernel());
   *job.mutable_execute()->mutable_request() = std::move(request);
   internal::Result result = co_await devices_.run(device, std::move(job));
   response.set_destination(std::move(*result.mutable_data()));
@@ -285,14 +261,8 @@ Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Ca
   const Problem& problem = analysis.problem;
   const Target target =
       co_await target_of(request.arch(), request.gpu_model(), request.strategy(), "sm_90");
-  v1::ExplainResponse response;
-  assign(response.mutable_result_shape(), problem.result_shape);
-  response.set_arch(target.architecture.name);
-  if (problem.elements() == 0) {
-    response.set_strategy("none");
-    response.add_plan("the tensor is empty, so nothing is launched");
-    co_return response;
-  }
+  v1::ExplainResponse response = start_explanation(problem, target);
+  if (problem.elements() == 0) co_return response;
   const ChosenPlan chosen = co_await provider_.choose(analysis.demand, target);
   const std::function<void()> describe = [&] {
     write_explanation(analysis.canonical, chosen, target, response);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "jit/cache/disk_store.hpp"
 #include "client/transport/address.hpp"
 #include "core/base/integers.hpp"
 #include "server/base/log.hpp"
@@ -29,7 +30,7 @@ struct DaemonSettings {
   bool shares_with_group = false;  // Opens Unix sockets to the group that owns them.
 
   std::string cache_directory;  // Empty keeps the cache in memory only.
-  Int disk_cache_bytes = 2 * kGiB;
+  Int disk_cache_bytes = kDefaultCacheBytes;
   Int memory_cache_bytes = 256 * kMiB;
   RemoteSettings remote;
   // How long it may take to notice what another daemon has tuned.

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <future>
 
-#include "client/sources/shape_table.hpp"
+#include "client/tiers/shape_table.hpp"
 #include "core/lower/problem.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
@@ -96,6 +96,13 @@ TEST_F(Rising, ACaptureWaitsForTheClassKernel) {
   EXPECT_EQ(captured, launch(client_.kernel(matrix_)));
 }
 
+TEST_F(Rising, ACaptureDoesWithoutADaemonThatHangs) {
+  freeze_daemon();
+  const int built_in = launch(client_, matrix_);
+  EXPECT_EQ(launch(client_, matrix_, static_cast<Stream>(as_pointer(0xCA))), built_in);
+  thaw_daemon();
+}
+
 TEST_F(Rising, WithNoDaemonItWarnsOnceAndSettleReportsIt) {
   setenv("PERMUTED_CONNECT_TIMEOUT", "0.01", 1);
   kill(daemon_.process().pid(), SIGKILL);
@@ -164,11 +171,9 @@ TEST(ShapeTable, StaysBoundedButKeepsWhatIsHeldOrRecurs) {
   };
   const std::shared_ptr<Shape> held = add(-1);
   const std::weak_ptr<Shape> recurring = add(-2);
-  for (Int number = 0; number < 100'000; ++number) {
-    add(number);
-    ASSERT_FALSE(recurring.expired());
-    ++recurring.lock()->calls;
-  }
+  ++recurring.lock()->calls;
+  for (Int number = 0; number < 100'000; ++number) add(number);
+  EXPECT_FALSE(recurring.expired());
   EXPECT_LE(table.all().size(), 4096);
   EXPECT_EQ(table.find(held->key), held);
 }

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "proto/wire/problem.hpp"
 #include "tests/support/system.hpp"
 
 namespace permuted {
@@ -9,18 +10,17 @@ namespace {
 
 TEST(Jit, CompilesOnceAndThenFindsTheCubinOnDisk) {
   const test::TemporaryDirectory directory;
-  const Target target{parse_architecture("sm_90")};
-  const ProblemClass problem_class =
-      classify(canonicalize(lower({.dtype = "float16", .shape = {4096, 4096}})));
-  const ChosenPlan chosen = choose_tuned_plan({problem_class}, target, std::nullopt);
+  v1::GetKernelRequest request;
+  *request.mutable_problem() = to_wire(Permutation{.dtype = "float16", .shape = {4096, 4096}});
+  request.set_arch("sm_90");
 
-  const Jit::Kernel first = Jit(directory.path(), kGiB).get(chosen, target.architecture);
-  const Jit::Kernel second = Jit(directory.path(), kGiB).get(chosen, target.architecture);
+  const v1::GetKernelResponse first = Jit({directory.path()}).get_kernel(request);
+  const v1::GetKernelResponse second = Jit({directory.path()}).get_kernel(request);
 
-  EXPECT_FALSE(first.was_cached);
-  EXPECT_THAT(first.compiled.cubin(), testing::StartsWith("\177ELF"));
-  EXPECT_TRUE(second.was_cached);
-  EXPECT_EQ(second.compiled.cubin(), first.compiled.cubin());
+  EXPECT_EQ(first.cache(), "miss");
+  EXPECT_THAT(first.kernel().cubin(), testing::StartsWith("\177ELF"));
+  EXPECT_EQ(second.cache(), "disk");
+  EXPECT_EQ(second.kernel().cubin(), first.kernel().cubin());
 }
 
 }  // namespace

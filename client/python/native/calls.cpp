@@ -17,6 +17,7 @@ struct BoundCall {
   Permutation permutation;       // and this is run.
   std::vector<int> operands;     // For each array of the call, in the order of the arguments.
   nb::object allocate;     // Makes the result, given the source. None if the call has an `out`.
+  std::int64_t result_bytes;
   nb::object after_write;  // Is given `out`. May be None.
 };
 
@@ -42,7 +43,7 @@ class CallTable {
     try {
       return launch(*nb::inst_ptr<BoundCall>(entry), signature);
     } catch (const Error& error) {
-      // Such as arrays that overlap, which need a temporary.
+      // Such as arrays that overlap, which need a temporary, or a result with a null pointer.
       if (error.code() != Code::kInvalidArgument) throw;
     }
     return general_(x, order, out, keywords);
@@ -88,7 +89,7 @@ class CallTable {
     }
     if (!call.allocate.is_none()) {
       result = call.allocate(signature.arrays.front().object);
-      pointers.destination = signature.pointer_of(result);
+      pointers.destination = signature.pointer_of(result, call.result_bytes);
     }
     {
       const nb::gil_scoped_release released;
@@ -112,15 +113,15 @@ void bind_calls(nb::module_& module) {
       .def(
           "__init__",
           [](BoundCall* self, const Client* client, const Permutation& permutation,
-             std::vector<int> operands, nb::object allocate, nb::object after_write) {
+             std::vector<int> operands, nb::object allocate, std::int64_t result_bytes, nb::object after_write) {
             if (client == nullptr) result_shape(permutation);
             new (self) BoundCall{
                 client != nullptr ? std::optional(ClientAccess::rising_kernel(*client, permutation))
                                   : std::nullopt,
                 client != nullptr ? Permutation() : permutation, std::move(operands),
-                std::move(allocate), std::move(after_write)};
+                std::move(allocate), result_bytes, std::move(after_write)};
           },
-          nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+          nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
   nb::class_<CallTable>(module, "CallTable")
       .def(nb::init<nb::object, nb::object>())
       .def("add_kind", &CallTable::add_kind, nb::arg(), nb::arg(), nb::arg().none(),

@@ -31,9 +31,12 @@ bool is_true(PyObject* result) {
 
 // Types of elements, which live as long as the process.
 bool stands_by_identity(nb::handle value) {
-  return std::string_view(Py_TYPE(value.ptr())->tp_name) == "torch.dtype" ||
-         (PyType_Check(value.ptr()) != 0 &&
-          !PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE));
+  if (PyType_Check(value.ptr()) != 0)
+    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE) == 0;
+  static nb::handle torch_dtype;  // Guarded by the GIL.
+  if (!torch_dtype.is_valid() && std::string_view(nb::type_name(value.type()).c_str()) == "torch.dtype")
+    torch_dtype = value.type().inc_ref();
+  return value.type().is(torch_dtype);
 }
 
 }  // namespace
@@ -97,10 +100,11 @@ bool Signature::add_value(nb::handle value, int depth) {  // NOLINT(misc-no-recu
     return true;
   }
   if ((PyTuple_Check(object) || PyList_CheckExact(object)) && depth < kMaxValueDepth) {
-    const Py_ssize_t size = PySequence_Fast_GET_SIZE(object);
+    const bool is_tuple = PyTuple_Check(object);
+    const Py_ssize_t size = is_tuple ? PyTuple_Size(object) : PyList_Size(object);
     add(kSequence, size);
     for (Py_ssize_t i = 0; i < size; ++i) {
-      if (!add_value(PySequence_Fast_GET_ITEM(object, i), depth + 1)) return false;
+      if (!add_value(is_tuple ? PyTuple_GetItem(object, i) : PyList_GetItem(object, i), depth + 1)) return false;
     }
     return true;
   }
@@ -128,7 +132,7 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
   // DLPack has no word for a view that shows other values than its memory holds.
   static const std::array kFlags{interned("is_conj"), interned("is_neg")};
   for (PyObject* flag : kFlags) {
-    if (is_true(PyObject_CallMethodNoArgs(array.ptr(), flag))) return false;
+    if (is_true(PyObject_CallMethodObjArgs(array.ptr(), flag, nullptr))) return false;
   }
   nb::dlpack::dltensor tensor;
   if (kind_->exchange->describe(array.ptr(), &tensor) != 0) {
@@ -138,9 +142,13 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
   const auto [device_type, device] = tensor.device;
   const bool is_cuda = device_type == nb::device::cuda::value;
   if ((!is_cuda && device_type != nb::device::cpu::value) ||
-      (tensor.ndim > 0 && tensor.strides == nullptr))
+      (tensor.ndim > 0 && tensor.strides == nullptr) || tensor.data == nullptr)
     return false;
+  // DLPack has one name for several of PyTorch's types. Each of those lives as long as the process.
+  static PyObject* const kDtype = interned("dtype");
+  add_number(reinterpret_cast<std::intptr_t>(nb::getattr(array, nb::handle(kDtype)).ptr()));
   void* current = nullptr;
+  if (arrays.empty()) device_ = tensor.device;
   if (is_cuda && arrays.empty()) {
     if (kind_->exchange->current_stream(device_type, device, &current) != 0)
       throw nb::python_error();
@@ -148,7 +156,7 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
   }
   pointer = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   for (const std::int64_t number :
-       {device_type, device, tensor.ndim, std::bit_cast<std::int32_t>(tensor.dtype)})
+       {device_type, device, tensor.ndim})
     add_number(number);
   for (int axis = 0; axis < tensor.ndim; ++axis) {
     add_number(tensor.shape[axis]);
@@ -165,11 +173,19 @@ bool Signature::read_by_python(nb::handle array, void*& pointer) {
   return add_value(answer[2], 0);
 }
 
-void* Signature::pointer_of(nb::handle array) const {
+void* Signature::pointer_of(nb::handle array, std::int64_t bytes) const {
   if (kind_->exchange == nullptr) return pointer_at(nb::cast<Address>(kind_->read(array)[0]));
   nb::dlpack::dltensor tensor;
+  if (kind_of(array) == nullptr) return nullptr;
   if (kind_->exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
-  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  std::int64_t elements = 1;
+  for (int axis = tensor.ndim; axis-- > 0; elements *= tensor.shape[axis]) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != elements) return nullptr;
+  }
+  const bool fits = elements * tensor.dtype.bits * tensor.dtype.lanes == bytes * 8 &&
+                    tensor.device.device_type == device_.device_type &&
+                    tensor.device.device_id == device_.device_id;
+  return fits ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
 }
 
 }  // namespace permuted::python

@@ -1,6 +1,7 @@
 """Any framework's array as plain numbers."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -66,6 +67,12 @@ def dtype_name(name: str, itemsize: int) -> str:
 
 def native_dtype(name: str) -> str:
     return name.partition(":")[0]
+
+
+def width_of(name: str) -> int:
+    """In bytes. Each name but bool's starts with its kind and its bits."""
+    bits = re.search(r"\d+", name)
+    return int(bits[0]) // 8 if bits else 1
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:

@@ -4,12 +4,13 @@ A signature is all that a call's arguments hold but their pointers. Frameworks w
 quick to read take part: their modules have `read`, `allocator` and a few hooks.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from permuted import _options
 from permuted._arguments import Request
-from permuted._arrays import HOST
+from permuted._arrays import HOST, width_of
 from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._frameworks import framework_of, needs_operator
@@ -93,7 +94,8 @@ def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:
     job.take_alignments()
     client = None if job.source.device == HOST else client_for(job.source.device)
     if job.destinations:
-        return BoundCall(client, job.permutation, operands, None, framework.after_write)
-    dtype = job.permutation.destination_dtype
-    allocate = framework.allocator(job.permutation.result_shape(), dtype or None)
-    return BoundCall(client, job.permutation, operands, allocate, None)
+        return BoundCall(client, job.permutation, operands, None, 0, framework.after_write)
+    shape, dtype = job.permutation.result_shape(), job.permutation.destination_dtype
+    size = math.prod(shape) * width_of(dtype or job.source.dtype)
+    allocate = framework.allocator(shape, dtype or None)
+    return BoundCall(client, job.permutation, operands, allocate, size, None)

@@ -74,6 +74,7 @@ class BoundCall:
         permutation: Permutation,
         operands: Sequence[int],
         allocate: Callable[[Any], Any] | None,
+        result_bytes: int,
         after_write: Callable[[Any], None] | None,
         /,
     ) -> None: ...
@@ -115,6 +116,7 @@ class Record:
 
 class Override:
     is_installed: bool
+    sweeps: int
     @staticmethod
     def for_host(
         library: str, has_named_tensors: bool, cpu_key: int, is_for_self_test: bool, /

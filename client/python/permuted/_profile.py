@@ -1,11 +1,13 @@
 """`permuted profile`: runs a Python program under accelerate(), and prints the report."""
 
 import argparse
+import atexit
 import os
 import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from _permuted_autostart import after_torch
 from permuted._acceleration import Acceleration, accelerate
@@ -22,9 +24,11 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     # One list, since argparse would drop a `--` that follows a positional argument.
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="PROGRAM [ARGUMENT..]")
     options = parser.parse_args(arguments)
+    if options.command[:1] == ["--"]:
+        del options.command[0]
     if not options.command:
         parser.error("name a Python program")
-    if not options.is_module and not Path(options.command[0]).exists():
+    if not options.is_module and not Path(options.command[0]).is_file():
         parser.error(f"there is no file {options.command[0]!r}")
     if options.save_cases:
         options.save_cases = options.save_cases.absolute()
@@ -34,28 +38,33 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _run(command: list[str], is_module: bool) -> None:
-    """As `python` itself would."""
+    """As `python` itself would. The program stays __main__, for its threads and exit handlers."""
     sys.argv = command
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = str(Path.cwd() if is_module else Path(command[0]).resolve().parent)
     if is_module:
-        sys.path[0] = str(Path.cwd())
-        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+        runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
     else:
-        sys.path[0] = str(Path(command[0]).resolve().parent)
-        runpy.run_path(command[0], run_name="__main__")
+        path = Path(command[0]).absolute()
+        program.__file__ = str(path)
+        exec(compile(path.read_bytes(), path, "exec"), vars(program))
+
+
+def _finish(started: list[Acceleration], cases: Path | None, process: int) -> None:
+    if os.getpid() != process:
+        return
+    print("\n" + (started[0].report() if started else "This process did not import PyTorch."))
+    if started and cases:
+        started[0].save_cases(cases)
 
 
 def main(arguments: Sequence[str]) -> None:
     options = _parse(arguments)
     started: list[Acceleration] = []
     after_torch(lambda: started.append(accelerate(cpu=options.cpu)))
-    process = os.getpid()
-    try:
-        _run(options.command, options.is_module)
-    finally:
-        # Also after Ctrl-C, which is how a long training run is cut short. But not in a fork.
-        if os.getpid() == process:
-            print(
-                "\n" + (started[0].report() if started else "The program did not import PyTorch.")
-            )
-            if started and options.save_cases:
-                started[0].save_cases(options.save_cases)
+    # This also runs after Ctrl-C, which is how a long training run is cut short.
+    atexit.register(_finish, started, options.save_cases, os.getpid())
+    # Each Python process that it starts, such as a rank, prints a report of its own.
+    os.environ["PERMUTED_ACCELERATE"] = "report,cpu" if options.cpu else "report"
+    _run(options.command, options.is_module)

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
-#include "client/sources/kernel_store.hpp"
+#include "client/api/open_source.hpp"
+#include "client/tiers/kernel_store.hpp"
+#include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "core/base/parallel.hpp"
 #include "jit/planner/planner.hpp"
@@ -55,7 +57,7 @@ bool can_serve(const Strategy* forced, const Case& entry, const DeviceInfo& devi
 using Kernels = std::vector<std::optional<v1::GetKernelResponse>>;
 
 // All compiling ends before any timing starts.
-Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
+Kernels get_kernels(const ClientOptions& client, const std::vector<Case>& cases,
                     const BenchOptions& options, const DeviceInfo& device) {
   Kernels kernels(cases.size());
   if (parse_tier(options.tier) == Tier::kBuiltIn) {
@@ -65,6 +67,7 @@ Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
     }
     return kernels;
   }
+  const SharedSource source = open_source(client);
   Progress progress(options.tunes ? "tuning" : "compiling", std::ssize(cases));
   parallel_for(std::ssize(cases), options.tunes ? 1 : kParallelRequests, [&](Int i) {
     v1::TuneRequest tune;
@@ -77,8 +80,8 @@ Kernels get_kernels(const Channel& channel, const std::vector<Case>& cases,
     request.set_strategy(options.strategy);
     request.set_tier(options.tier);
     if (can_serve(parse_strategy(options.strategy), cases[i], device)) {
-      if (options.tunes) std::ignore = channel.tune(tune);
-      kernels[i] = channel.get_kernel(request);
+      if (options.tunes) std::ignore = Channel(client).tune(tune);
+      kernels[i] = source->get_kernel(request);
     }
     progress.advance();
   });
@@ -147,7 +150,7 @@ void bench_command(const CommonOptions& common, const BenchOptions& options) {
   const LocalGpu gpu = open_local_gpu(DeviceName(options.device));
   if (!gpu.device)
     fail(Code::kFailedPrecondition, "bench times GPU kernels, so it needs a GPU. {}", gpu.why_none);
-  const Kernels kernels = get_kernels(Channel(common.client), cases, options, *gpu.device);
+  const Kernels kernels = get_kernels(common.client, cases, options, *gpu.device);
 
   Testbed testbed;
   std::vector<Measurement> results;

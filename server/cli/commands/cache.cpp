@@ -109,16 +109,16 @@ void remove_file(const fs::path& path) {
 
 // It would go on serving the kernels from its memory. A new one starts when it is needed.
 void stop_private_daemon_of(const fs::path& directory) {
-  const Channel channel;
   std::error_code ignored;
-  if (!channel.is_private() || !fs::equivalent(directory, configured_cache_directory(), ignored))
+  if (!server_setting({}).empty() || !fs::equivalent(directory, configured_cache_directory(), ignored))
     return;
-  for (const Channel& daemon : channel.running_daemons()) daemon.stop();
+  for (const Channel& daemon : Channel().running_daemons()) daemon.stop();
 }
 
 }  // namespace
 
 void list_cache_command(const CommonOptions& common, const CacheOptions& options) {
+  if (!options.pack.empty()) return list_pack(common, options.pack);
   const fs::path directory = directory_of(options);
   const std::vector<Listed> entries = list_entries(directory);
   Int bytes = 0;
@@ -133,6 +133,7 @@ void list_cache_command(const CommonOptions& common, const CacheOptions& options
 }
 
 void verify_cache_command(const CommonOptions& common, const CacheOptions& options) {
+  if (!options.pack.empty()) return verify_pack(common, options.pack);
   const fs::path directory = directory_of(options);
   const std::vector<Listed> entries = list_entries(directory);
   Json bad = Json::array();

@@ -83,11 +83,13 @@ struct WarmOptions {
   std::vector<std::string> architectures;  // Empty means the daemon's GPU.
   std::vector<ExtentRange> ranges;         // For the cases that have none of their own.
   bool is_exact = false;
+  std::string pack_path;
 };
 void warm_command(const CommonOptions& common, const WarmOptions& options);
 
 struct CacheOptions {
   std::string directory;  // Empty means the default.
+  std::string pack;  // In place of a directory.
   bool removes_damaged = false;
   bool clears_tuning = false;
 };
@@ -95,6 +97,10 @@ void list_cache_command(const CommonOptions& common, const CacheOptions& options
 void verify_cache_command(const CommonOptions& common, const CacheOptions& options);
 void clear_cache_command(const CommonOptions& common, const CacheOptions& options);
 
+void list_pack(const CommonOptions& common, const std::string& path);
+void verify_pack(const CommonOptions& common, const std::string& path);
+
+void doctor_command(const CommonOptions& common);
 void status_command(const CommonOptions& common);
 void stop_command(const CommonOptions& common);
 

@@ -3,6 +3,7 @@
 
 #include "client/api/explanation.hpp"
 #include "client/transport/channel.hpp"
+#include "client/api/open_source.hpp"
 #include "core/base/error.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/cli/commands/commands.hpp"
@@ -31,7 +32,7 @@ Request request_for(const KernelOptions& options) {
 void get_kernel(const CommonOptions& common, const KernelOptions& options,
                 const v1::GetKernelRequest& request) {
   const auto start = std::chrono::steady_clock::now();
-  const v1::GetKernelResponse response = Channel(common.client).get_kernel(request);
+  const v1::GetKernelResponse response = open_source(common.client)->get_kernel(request);
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
 
   const v1::Kernel& kernel = response.kernel();
@@ -76,7 +77,7 @@ void compile_command(const CommonOptions& common, const KernelOptions& options,
 void explain_command(const CommonOptions& common, const KernelOptions& options) {
   auto request = request_for<v1::ExplainRequest>(options);
   request.set_arch(options.arch);
-  const v1::ExplainResponse response = Channel(common.client).explain(request);
+  const v1::ExplainResponse response = open_source(common.client)->explain(request);
   if (common.json) {
     Json alternatives = Json::array();
     for (const auto& other : response.alternatives())

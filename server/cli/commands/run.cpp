@@ -208,10 +208,8 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   find_destination(output.contents().subspan(prefix.size()), job);
 
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
-  const Channel channel(common.client);
-  const bool travels =
-      !channel.is_private() && std::max(bytes, std::ssize(job.source)) <= kMaxInlineBytes;
-  const Outcome outcome = travels ? run_in_daemon(channel, options.device, job)
+  const bool travels = names_a_daemon(common.client) && std::max(bytes, std::ssize(job.source)) <= kMaxInlineBytes;
+  const Outcome outcome = travels ? run_in_daemon(Channel(common.client), options.device, job)
                                   : run_here(common.client, options.device, job);
   {
     const Progress progress("writing " + options.output, 0);

@@ -3,6 +3,7 @@
 
 #include "client/api/program.hpp"
 #include "client/transport/channel.hpp"
+#include "client/api/open_source.hpp"
 #include "core/base/error.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/formats/files.hpp"
@@ -28,7 +29,7 @@ ProgramSource read(const SourceOptions& options) {
 
 void compile_for_one(const CommonOptions& common, const KernelOptions& options,
                      const v1::CompileRequest& request) {
-  const v1::CompileResponse response = Channel(common.client).compile(request);
+  const v1::CompileResponse response = open_source(common.client)->compile(request);
   fmt::print(stderr, "{}", response.log());
   if (!options.cubin_path.empty()) write_output(options.cubin_path, response.cubin());
   if (is_standard_output(options.cubin_path)) return;

@@ -2,16 +2,19 @@
 
 #include <set>
 
-#include "client/sources/kernel_store.hpp"
+#include "client/api/open_source.hpp"
+#include "client/tiers/kernel_store.hpp"
 #include "core/base/architecture.hpp"
 #include "core/base/error.hpp"
 #include "core/base/parallel.hpp"
 #include "core/classify/extent_ranges.hpp"
 #include "jit/cache/disk_store.hpp"
+#include "jit/cache/pack.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/commands/progress.hpp"
 #include "server/cli/formats/cases.hpp"
+#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
 #include "server/cli/formats/text.hpp"
 
@@ -33,6 +36,8 @@ struct Work {
       requests;  // With the index of its tally.
 };
 
+using Fetched = std::map<std::pair<std::string, std::string>, internal::Pack::Entry>;  // By key and recipe.
+
 // Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask
 // for.
 std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options,
@@ -49,19 +54,21 @@ std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options,
   }
   for (const std::string& arch : missing) pairs.emplace(arch, "");
   if (pairs.empty())
-    reject("--arch: name one or more, such as sm_80,sm_90, since the daemon has no GPU");
+    reject("--arch: name one or more, such as sm_80,sm_90, since there is no GPU to take it from");
   std::vector<v1::GetKernelRequest> targets;
   for (const auto& [arch, model] : pairs) {
     v1::GetKernelRequest& target = targets.emplace_back();
     target.set_arch(arch);
     target.set_gpu_model(model);
-    target.set_store(true);
+    target.set_store(options.pack_path.empty());
   }
   return targets;
 }
 
-void add_case(const Case& entry, std::span<const ExtentRange> ranges, bool adds_exact,
+void add_case(const Case& entry, const WarmOptions& options,
               const std::vector<v1::GetKernelRequest>& targets, Work& work) {
+  const std::vector<ExtentRange>& ranges = entry.ranges.empty() ? options.ranges : entry.ranges;
+  const bool is_for_pack = !options.pack_path.empty();
   std::vector<Permutation> members;
   try {
     members = one_of_each_class(entry.permutation, ranges);
@@ -76,22 +83,55 @@ void add_case(const Case& entry, std::span<const ExtentRange> ranges, bool adds_
       request.set_tier(std::string(name_of(tier)));
       request.set_untuned(is_untuned);
     };
-    // A tuned kernel would not serve a whole range.
-    for (const Permutation& member : members) add(member, Tier::kClass, !ranges.empty());
-    if (adds_exact && lower(entry.permutation).elements() > 0)
+    // A tuned kernel would not serve a whole range, nor all that a pack is asked for.
+    for (const Permutation& member : members) add(member, Tier::kClass, is_for_pack || !ranges.empty());
+    if ((options.is_exact || is_for_pack) && lower(entry.permutation).elements() > 0)
       add(entry.permutation, Tier::kExact, false);
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
   }
 }
 
 // Each was stored, but the last may have pushed the first out.
-void require_room(const std::map<std::string, Int>& cubin_bytes, Int limit) {
+void require_room(const Fetched& kernels, Int limit) {
   constexpr Int kLabelBytes = 256;
+  std::map<std::string, Int> cubin_bytes;
+  for (const auto& [identity, entry] : kernels) cubin_bytes[identity.first] = std::ssize(entry.kernel().cubin());
   Int total = 0;
   for (const auto& [key, bytes] : cubin_bytes) total += DiskStore::footprint(bytes + kLabelBytes);
   if (total <= DiskStore::kept_of(limit)) return;
   fail(Code::kResourceExhausted, "the kernels take {}, but the disk cache keeps {} (--cache-size)",
        format_bytes(total), format_bytes(DiskStore::kept_of(limit)));
+}
+
+Fetched fetch_all(const KernelSource& source, Work& work) {
+  std::vector<v1::GetKernelResponse> responses(work.requests.size());
+  Progress progress("compiling", std::ssize(responses));
+  parallel_for(std::ssize(responses), kParallelRequests, [&](Int i) {
+    responses[i] = source.get_kernel(work.requests[i].second);
+    progress.advance();
+  });
+  Fetched kernels;
+  std::set<std::string> compiled;
+  for (std::size_t i = 0; i < responses.size(); ++i) {
+    Tally& tally = work.tallies[work.requests[i].first];
+    const std::string key = responses[i].kernel().key();
+    tally.keys.insert(key);
+    if (responses[i].cache() == "miss" && compiled.insert(key).second) ++tally.compiled;
+    // Classes that share a cubin each have a recipe of their own.
+    const auto [entry, is_new] = kernels.try_emplace({key, responses[i].kernel().recipe().SerializeAsString()});
+    if (!is_new) continue;
+    *entry->second.mutable_kernel() = std::move(*responses[i].mutable_kernel());
+    entry->second.set_label(tally.name);
+  }
+  return kernels;
+}
+
+void write_pack(const std::string& path, const Fetched& kernels, const std::string& nvrtc) {
+  internal::Pack pack;
+  pack.set_written_by(PERMUTED_VERSION);
+  pack.set_nvrtc_version(nvrtc.substr(0, nvrtc.find(' ')));
+  for (const auto& [identity, entry] : kernels) *pack.add_entries() = entry;
+  write_output(path, encode_pack(pack));
 }
 
 void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
@@ -115,28 +155,22 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
 
 void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const std::vector<Case> cases = read_cases(options.paths);
-  const Channel channel(common.client);
-  const v1::GetStatusResponse status = channel.get_status();
+  for (const std::string& path : options.paths) {
+    if (std::error_code ignored; std::filesystem::equivalent(path, options.pack_path, ignored))
+      reject("--pack: {} is a case file", options.pack_path);
+  }
+  const SharedSource source = open_source(common.client);
+  const v1::GetStatusResponse status = source->get_status();
   const std::vector<v1::GetKernelRequest> targets = targets_of(options, status);
   Work work;
-  std::map<std::string, Int> cubin_bytes;
-  for (const Case& entry : cases)
-    add_case(entry, entry.ranges.empty() ? options.ranges : entry.ranges, options.is_exact, targets,
-             work);
-  {
-    Progress progress("compiling", std::ssize(work.requests));
-    std::mutex mutex;
-    parallel_for(std::ssize(work.requests), kParallelRequests, [&](Int i) {
-      const v1::GetKernelResponse response = channel.get_kernel(work.requests[i].second);
-      const std::lock_guard lock(mutex);
-      Tally& tally = work.tallies[work.requests[i].first];
-      tally.keys.insert(response.kernel().key());
-      cubin_bytes[response.kernel().key()] = std::ssize(response.kernel().cubin());
-      if (response.cache() == "miss") ++tally.compiled;
-      progress.advance();
-    });
+  for (const Case& entry : cases) add_case(entry, options, targets, work);
+  const Fetched kernels = fetch_all(*source, work);
+  if (options.pack_path.empty()) {
+    require_room(kernels, static_cast<Int>(status.cache().disk_limit_bytes()));
+  } else {
+    write_pack(options.pack_path, kernels, status.nvrtc());
+    if (is_standard_output(options.pack_path)) return;
   }
-  require_room(cubin_bytes, static_cast<Int>(status.cache().disk_limit_bytes()));
   report(common, work.tallies);
 }
 

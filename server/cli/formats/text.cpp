@@ -92,33 +92,6 @@ ExtentRange parse_range(std::string_view text) {
           parse_integer("range", text.substr(dots + 2))};
 }
 
-Int parse_bytes(std::string_view field, std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, Int>, 14> kUnits{{{"", 1},
-                                                                     {"B", 1},
-                                                                     {"K", kKiB},
-                                                                     {"KiB", kKiB},
-                                                                     {"KB", 1'000},
-                                                                     {"M", kMiB},
-                                                                     {"MiB", kMiB},
-                                                                     {"MB", 1'000'000},
-                                                                     {"G", kGiB},
-                                                                     {"GiB", kGiB},
-                                                                     {"GB", 1'000'000'000},
-                                                                     {"T", kGiB * kKiB},
-                                                                     {"TiB", kGiB * kKiB},
-                                                                     {"TB", 1'000'000'000'000}}};
-  double count = 0;
-  const auto [end, error] =
-      std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
-  for (const auto& [name, bytes] : kUnits) {
-    const double total = count * static_cast<double>(bytes);
-    if (error == std::errc() && total >= 0 && total <= 0x1p60 &&
-        boost::iequals(trimmed({end, text.end()}), name))
-      return static_cast<Int>(total);
-  }
-  reject("{}: {} is not a size such as 512MiB or 2GiB", field, in_quotes(text));
-}
-
 std::string format_bytes(Int bytes) {
   for (const auto& [name, unit] : {std::pair{"GiB", kGiB}, {"MiB", kMiB}, {"KiB", kKiB}}) {
     if (bytes >= unit)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/base/integers.hpp"
+#include "core/base/text.hpp"
 
 namespace permuted {
 
@@ -27,8 +28,6 @@ std::map<std::string, Int> parse_sizes(std::span<const std::string> assignments)
 // "AXIS=FIRST..LAST"
 ExtentRange parse_range(std::string_view text);
 
-// "2GiB", "500MB" or "4096".
-Int parse_bytes(std::string_view field, std::string_view text);
 
 std::string format_bytes(Int bytes);
 

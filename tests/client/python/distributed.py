@@ -44,6 +44,9 @@ def check_explicit_calls(mesh, device):
         result = permuted.permute(x, (2, 0, 1), dtype=torch.float16, scale=2, pad_to=(5, 8, 4))
         options = {"dtype": torch.float16, "scale": 2, "pad_to": (5, 8, 4)}
         assert torch.equal(result.full_tensor(), permuted.permute(whole, (2, 0, 1), **options))
+        plain = {"pages": torch.tensor([3, 0], device=device), "scale": whole[0, 0]}
+        result_of_plain = permuted.contiguous(x, **plain).full_tensor()
+        assert torch.equal(result_of_plain, permuted.contiguous(whole, **plain))
         [gradient] = torch.autograd.grad(result.sum(), x)
         assert torch.equal(gradient.full_tensor(), torch.full_like(whole, 2))
     assert permuted.permute(x, (2, 0, 1)).placements == (Shard(0),)

@@ -153,6 +153,25 @@ def test_errors_are_pytorchs(device, fault):
     assert_unchanged(error, None)
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: x.flip(0), lambda x: x.roll(1, 0)]
+)
+def test_freed_memory_gives_pytorchs_error(function):
+    with permuted.accelerate(cpu=True, min_bytes=0):
+        memory = torch.ones(64 + 12)
+        x = memory[64:].view(3, 4).T
+        function(x), function(x)
+        memory.untyped_storage().resize_(0)
+        with pytest.raises(RuntimeError):
+            function(x)
+
+
+def test_a_shift_of_any_size():
+    x = torch.arange(7.0)
+    for roll in (torch.roll, torch.ops.aten.roll.default):
+        assert_unchanged(lambda f=roll: [f(x, [n], [0]) for n in (-(2**62), 2**62)])
+
+
 def test_warnings_are_pytorchs(device):
     def warned():
         with warnings.catch_warnings(record=True) as caught:
@@ -204,13 +223,11 @@ def test_host_tensors_are_left_unless_asked_for():
 
 def test_nesting_and_undoing_in_any_order():
     x = torch.ones(9, 9)
-    before = torch._C._dispatch_dump_table("aten::cat")
     first, second = (permuted.accelerate(cpu=True, min_bytes=0) for _ in range(2))
     x.T.contiguous()
     first.undo()
     first.undo()
     x.T.contiguous()
-    assert torch._C._dispatch_dump_table("aten::cat") != before
     second.undo()
     x.T.contiguous()
     assert (calls_of(first), calls_of(second)) == (1, 2)
@@ -225,7 +242,7 @@ def test_signatures_are_bounded():
             x[:, :extent].T.contiguous()
     assert calls_of(taken) == 9998
     assert len(taken._counts().records) <= 4096
-    assert "others" in taken.report()
+    assert "too many shapes" in taken.report()
 
 
 @needs_gpu

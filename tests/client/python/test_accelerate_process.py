@@ -44,13 +44,37 @@ def test_the_variable_needs_no_edit():
     )
 
 
+def test_the_variable_beside_a_call_that_comes_before_pytorch():
+    code = installed("import permuted; permuted.accelerate()" + TRAIN)
+    output, _ = python(*code, PERMUTED_ACCELERATE="cpu,report")
+    assert output.startswith("__main__ [] True\n") and "took 3 of 6 calls" in output
+
+
+@pytest.mark.parametrize("transform", ["torch.jit.trace(f, x)", "torch.func.functionalize(f)(x)"])
+def test_the_first_call_may_be_inside_a_transform(transform):
+    function = "f, x = lambda x: permuted.accelerate(cpu=True) and x + 1, torch.ones(2)"
+    output, errors = python("-c", f"import permuted, torch\n{function}\n{transform}{TRAIN}")
+    assert output == "__main__ [] True\n" and "permuted" not in errors
+
+
+def test_a_profiled_program_stays_main_to_its_end(tmp_path):
+    (tmp_path / "saves.py").write_text(
+        "import atexit, os, pickle\nclass State: pass\n"
+        "atexit.register(lambda: print(len(pickle.dumps(State())) > 0, os.path.isabs(__file__)))"
+    )
+    for program in ([os.path.relpath(tmp_path / "saves.py")], ["-m", "saves"]):
+        path = os.pathsep.join([SITE, str(tmp_path)])
+        output, _ = python("-m", "permuted", "profile", *program, PYTHONPATH=path)
+        assert output == "True True\n\nThis process did not import PyTorch.\n"
+
+
 def test_nothing_is_imported_before_it_is_needed():
     ours = installed(
         "import sys; print([n for n in sys.modules if 'permuted' in n or n == 'torch'])"
     )
     assert python(*ours) == ("[]\n", "")
     assert python(*ours, PERMUTED_ACCELERATE="1") == ("['_permuted_autostart']\n", "")
-    assert "'maybe' must be 1, cpu or 0" in python(*ours, PERMUTED_ACCELERATE="maybe")[1]
+    assert "'maybe' must be 1, cpu, report or 0" in python(*ours, PERMUTED_ACCELERATE="maybe")[1]
 
 
 def test_profile_prints_the_table_and_saves_cases_that_warm_takes(tmp_path):

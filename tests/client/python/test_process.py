@@ -142,7 +142,7 @@ def test_ctrl_c_ends_a_wait_which_holds_no_gil(script):
 
         threading.Thread(target=interrupt).start()
         try:
-            permuted.prepare(OnGpu(1 << 40, (8, 8)), (1, 0))
+            permuted.prepare(OnGpu(1 << 40, (8, 4096)), (1, 0), ranges={0: (1, 4096)})
         except KeyboardInterrupt:
             os.unlink("silent.sock")
         else:

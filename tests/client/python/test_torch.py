@@ -433,3 +433,32 @@ def test_every_tier_writes_the_same_bytes(source, result):
     permuted.settle()
     on_host = bytes_of(permuted.permute(x.cpu(), (2, 0, 1), dtype=result))
     assert all(torch.equal(each.cpu(), on_host) for each in (built_in, of_class, call()))
+
+
+def test_gradients_that_have_no_memory_of_their_own(device):
+    x = torch.randn(3, 4, dtype=torch.float64, device=device, requires_grad=True)
+    for _ in range(2):
+        permuted.transpose(x).sum().backward()
+        assert not torch.autograd.grad(permuted.transpose(x).sgn().sum(), x)[0].any()
+        assert torch.autograd.gradcheck(permuted.transpose, x, check_batched_grad=True)
+
+
+def test_a_recurring_call_checks_what_it_allocates():
+    class Narrowing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            return result.half() if function is torch.Tensor.new_empty else result
+
+    x = torch.ones(30, 40)
+    for _ in range(3):
+        permuted.transpose(x)
+    with Narrowing(), pytest.raises(TypeError, match="asked for float32"):
+        permuted.transpose(x)
+
+
+def test_types_that_dlpack_takes_for_one_have_signatures_of_their_own():
+    x = torch.ones(3, 4, dtype=torch.uint8)
+    for _ in range(3):
+        permuted.permute(x, dtype=torch.float32)
+    with pytest.raises(TypeError):
+        permuted.permute(x.view(torch.uint4), dtype=torch.float32)

@@ -82,6 +82,7 @@ def test_copy_none_compiles(device):
         {"dtype": torch.int8, "scale": 64},
         {"dtype": torch.float8_e4m3fn, "scale": 512, "pad_to": (5, 8), "fill": 3},
         {"pages": torch.tensor([3, 0, 3])},
+        {"scale": 0.3, "bias": 0.7},
     ],
 )
 def test_a_wrapper_subclass(options):
@@ -106,6 +107,7 @@ MOVES = {
     "pages along columns": lambda x, pages: permuted.permute(x, pages=pages, page_axis=1),
     "pack": lambda x, _: permuted.pack(x[:4], TILES),
     "unpack": lambda x, _: permuted.unpack(x.flatten(), "(2,4):(1,3)", scale=2.0),
+    "unpack, repeating": lambda x, _: permuted.unpack(x.flatten(), "(2,3):(0,1)"),
     "blocked": lambda x, _: permuted.pack(x, "blocked_scales"),
     "unblocked": lambda x, _: permuted.unpack(
         x.flatten().repeat(32)[:512], "blocked_scales", shape=(100, 3)
@@ -126,6 +128,13 @@ def test_padding_pages_and_layouts_compile_and_have_gradients(device, name):
         gradients = [torch.autograd.grad(y.square().sum(), x) for y in (result, move(x, pages))]
         torch.testing.assert_close(*gradients)
     assert torch.autograd.gradcheck(lambda x: move(x, pages), x)
+
+
+def test_padding_reads_its_options_as_eager_mode_does():
+    x = torch.ones(1, 2, requires_grad=True)
+    assert permuted.contiguous(x, pad_to=np.array([1, 3]), fill=-0.0)[0, 2].signbit()
+    mask = TwoTensor(x.bool(), x.bool())
+    assert permuted.contiguous(mask, pad_to=(1, 3)).a.tolist() == [[True, True, False]]
 
 
 def test_a_skipped_page_gets_no_gradient():

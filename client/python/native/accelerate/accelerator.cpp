@@ -168,8 +168,12 @@ std::optional<Outcome> Accelerator::judge_cast(const Call& call, const Tensor& d
         for_python::is_capturing({device, torch::current_stream(device), call.views[0].data}))
       return std::nullopt;
     const StandingBy standing_by(true);
-    const Outcome outcome =
-        casts_as_we_do(theirs_, source, destination) ? Outcome::kTaken : Outcome::kCast;
+    Outcome outcome = Outcome::kCast;
+    const auto try_cast = [&] {
+      if (casts_as_we_do(theirs_, source, destination)) outcome = Outcome::kTaken;
+    };
+    // Another thread may be capturing.
+    device == torch::kHost ? try_cast() : for_python::with_relaxed_capture(try_cast);
     ledger_.add(cast.signature, std::shared_ptr<Decision>(new Decision{.outcome = outcome}));
     return outcome;
   } catch (const std::exception&) {

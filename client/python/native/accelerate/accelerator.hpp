@@ -20,6 +20,7 @@ class Accelerator {
 
   // Smaller results are left to PyTorch. With 0, so is nothing that we can do exactly.
   void set_min_bytes(std::int64_t bytes) { min_bytes_ = bytes; }
+  [[nodiscard]] const torch::Kernels& theirs() const { return theirs_; }
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
   void copy(torch::Tensor& destination, const torch::Tensor& source, bool non_blocking);

@@ -25,6 +25,7 @@ std::shared_ptr<Decision> Ledger::add(const std::string& signature,
                                       std::shared_ptr<Decision> decision) {
   const std::lock_guard lock(ledger_lock);
   if (decisions_.size() >= kMaxDecisions) {
+    ++sweeps_;
     std::erase_if(decisions_, [](const auto& entry) {
       return entry.second->calls_taken + entry.second->calls_too_early <= 1;
     });

@@ -68,8 +68,11 @@ class Ledger {
   // Returns the ledger's own, which another thread may have added meanwhile.
   std::shared_ptr<Decision> add(const std::string& signature, std::shared_ptr<Decision> decision);
   [[nodiscard]] std::vector<std::shared_ptr<const Decision>> decisions() const;
+  // How often it has had to forget some.
+  [[nodiscard]] std::int64_t sweeps() const { return sweeps_; }
 
  private:
+  std::atomic<std::int64_t> sweeps_ = 0;
   std::array<std::array<Tally, kOutcomeNames.size()>, kOperatorNames.size()> tallies_;
   // Guarded by the one lock of all ledgers.
   std::unordered_map<std::string, std::shared_ptr<Decision>> decisions_;

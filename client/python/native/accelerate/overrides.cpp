@@ -38,7 +38,8 @@ struct KernelsAt {
   }
   static Tensor roll(Functor /*none*/, KeySet /*keys*/, const Tensor& input, IntArray shifts,
                      IntArray axes) {
-    return own().roll(input, shifts, axes);
+    const bool are_plain = std::ranges::all_of(shifts.values(), [](std::int64_t shift) { return shift > torch::kMostSymbolic; });
+    return are_plain ? own().roll(input, shifts, axes) : own().theirs().roll_symbolically(input, shifts, axes);
   }
 
   static void boxed_copy(Slot* stack, std::uint64_t /*arguments*/, std::uint64_t /*results*/) {
@@ -68,7 +69,7 @@ struct KernelsAt {
   // In the order of kOperatorNames.
   static std::array<torch::Kernel, kOperatorNames.size()> all() {
     return {torch::kernel_of<boxed_copy, copy>(), torch::kernel_of<boxed_cat, cat>(),
-            torch::kernel_of<boxed_flip, flip>(), torch::kernel_of<boxed_roll, roll>()};
+            torch::kernel_of<boxed_flip, flip>(), torch::kernel_of<boxed_roll, roll>(true)};
   }
 };
 
@@ -180,6 +181,7 @@ void bind_overrides(nb::module_& module) {
             self.accelerator().set_min_bytes(bytes.value_or(Accelerator::kOff));
           },
           nb::arg().none())
+      .def_prop_ro("sweeps", [](const Override& self) { return self.accelerator().ledger().sweeps(); })
       .def("tallies", tallies_of)
       .def("records", records_of);
 }

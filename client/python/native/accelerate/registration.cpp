@@ -145,7 +145,8 @@ Library::~Library() { dispatcher.delete_library(handle_); }
 
 void Library::add(const char* operator_name, const Kernel& kernel) {
   const Silence silence;  // PyTorch warns when a kernel is shadowed.
-  KernelFunction forms{.boxed = {nullptr, kernel.boxed}, .unboxed = kernel.unboxed};
+  KernelFunction forms{.boxed = {nullptr, kernel.boxed}};
+  (kernel.takes_symbolic_sizes ? forms.unboxed_for_symbolic_sizes : forms.unboxed) = kernel.unboxed;
   void* no_schema = nullptr;
   std::array<std::max_align_t, 32> room{};  // For a torch::CppFunction.
   dispatcher.construct_function(room.data(), &forms, 0, 0, &no_schema);

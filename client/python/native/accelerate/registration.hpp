@@ -36,19 +36,21 @@ struct BoxedKernel {
 // PyTorch's wrapper for a stable kernel. It serves any operator, and is never freed.
 BoxedKernel boxed_kernel_of(StableKernel kernel);
 
-// Since neither form has a functor, another thread may be inside one when it is taken out.
+// The dispatcher's table is rewritten with no lock. So neither form has a functor that could be
+// freed, and the unboxed one takes the place of PyTorch's, which then is never null.
 struct Kernel {
   BoxedFunction boxed;
   void* unboxed;
+  bool takes_symbolic_sizes;
 };
 
 template <StableKernel kStable, auto kUnboxed>
-Kernel kernel_of() {
+Kernel kernel_of(bool takes_symbolic_sizes = false) {
   static const BoxedKernel kBoxed = boxed_kernel_of(kStable);
   return {[](Functor, const void* op, KeySet keys, void* stack) {
             kBoxed.function(kBoxed.functor, op, keys, stack);
           },
-          reinterpret_cast<void*>(kUnboxed)};
+          reinterpret_cast<void*>(kUnboxed), takes_symbolic_sizes};
 }
 
 // Kernels for one dispatch key, which are registered for as long as this lives.

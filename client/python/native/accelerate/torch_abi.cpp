@@ -41,6 +41,8 @@ struct Functions {
   Status (*get_dtype)(const Tensor*, std::int32_t*);
   Status (*get_device_type)(const Tensor*, std::int32_t*);
   Status (*get_device_index)(const Tensor*, std::int32_t*);
+  Status (*get_storage_size)(const Tensor*, std::int64_t* bytes);
+  Status (*get_storage_offset)(const Tensor*, std::int64_t* elements);
   Status (*is_contiguous)(const Tensor*, bool*);
   Status (*get_const_data)(const Tensor*, void**);
   Status (*get_mutable_data)(const Tensor*, void**);
@@ -72,6 +74,8 @@ void find_stable_functions(const Symbols& symbols) {
   symbols.find(api.get_dtype, "aoti_torch_get_dtype");
   symbols.find(api.get_device_type, "aoti_torch_get_device_type");
   symbols.find(api.get_device_index, "aoti_torch_get_device_index");
+  symbols.find(api.get_storage_size, "aoti_torch_get_storage_size");
+  symbols.find(api.get_storage_offset, "aoti_torch_get_storage_offset");
   symbols.find(api.is_contiguous, "aoti_torch_is_contiguous");
   symbols.find(api.get_const_data, "torch_get_const_data_ptr");
   symbols.find(api.get_mutable_data, "torch_get_mutable_data_ptr");
@@ -106,7 +110,18 @@ Kernels find_kernels(const Symbols& symbols, const std::string& name_space) {
   symbols.find(kernels.cat, name_space + "3catERKN3c108IListRefINS_6TensorEEEl");
   symbols.find(kernels.flip, name_space + "4flipERKNS_6TensorEN3c108ArrayRefIlEE");
   symbols.find(kernels.roll, name_space + "4rollERKNS_6TensorEN3c108ArrayRefIlEES6_");
+  symbols.find(kernels.roll_symbolically, name_space + "11roll_symintERKNS_6TensorEN3c108ArrayRefINS4_6SymIntEEENS5_IlEE");
   return kernels;
+}
+
+// FSDP and offloading free a tensor's memory, and leave its shape as it was.
+bool has_its_memory(const Tensor& tensor, const View& view, std::int32_t code) {
+  std::int64_t bytes = 0;
+  std::int64_t last = 0;
+  if (api.get_storage_size(&tensor, &bytes) != 0 || api.get_storage_offset(&tensor, &last) != 0) return false;
+  if (std::ranges::count(view.shape, 0) > 0) return true;
+  for (std::size_t i = 0; i < view.shape.size(); ++i) last += (view.shape[i] - 1) * view.strides[i];
+  return last < bytes / static_cast<std::int64_t>(api.element_size(code));
 }
 
 // It has the virtual functions of a c10::WarningHandler.
@@ -184,11 +199,12 @@ std::optional<View> view_of(const Tensor& tensor, bool is_written) {
       (is_written ? api.get_mutable_data : api.get_const_data)(&tensor, &data) != 0)
     return std::nullopt;
   const auto* type = std::ranges::find(element_types, code, &ElementType::code);
-  return View{.type = type == element_types.end() ? nullptr : type,
+  const View view{.type = type == element_types.end() ? nullptr : type,
               .device = *device,
               .shape = {shape, shape + rank},
               .strides = {strides, strides + rank},
               .data = static_cast<std::byte*>(data)};
+  return has_its_memory(tensor, view, code) ? std::optional(view) : std::nullopt;
 }
 
 OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,

@@ -38,7 +38,10 @@ using OwnedTensor = std::unique_ptr<Tensor, Release>;
 // For a result that goes back to PyTorch.
 Tensor hand_over(OwnedTensor tensor);
 
-// A c10::ArrayRef of integers, or of SymInts that are not negative.
+// A SymInt above this is a plain integer. Any other is a pointer.
+constexpr std::int64_t kMostSymbolic = -(std::int64_t{1} << 62) - 1;
+
+// A c10::ArrayRef of integers or of SymInts.
 struct IntArray {
   explicit IntArray(std::span<const std::int64_t> given) : data(given.data()), size(given.size()) {}
   [[nodiscard]] std::span<const std::int64_t> values() const { return {data, size}; }
@@ -61,6 +64,7 @@ struct Kernels {
   Tensor (*cat)(const TensorList& tensors, std::int64_t axis);
   Tensor (*flip)(const Tensor& tensor, IntArray axes);
   Tensor (*roll)(const Tensor& tensor, IntArray shifts, IntArray axes);
+  Tensor (*roll_symbolically)(const Tensor& tensor, IntArray symbolic_shifts, IntArray axes);
 };
 
 // These take libtorch_cpu and libtorch_cuda, and throw an Error that names what is missing. The
@@ -103,7 +107,7 @@ std::optional<int> device_of(const Tensor& tensor);
 bool is_contiguous(const Tensor& tensor);
 // Whether it is conjugated, negated, a tensor of zeros with no memory, or has named axes.
 bool has_flags(const Tensor& tensor);
-// A copy-on-write tensor that is to be written gets its own memory first.
+// Nothing for one whose memory was freed. A copy-on-write tensor that is to be written gets its own memory first.
 std::optional<View> view_of(const Tensor& tensor, bool is_written);
 
 // Of the same type, on the same device.

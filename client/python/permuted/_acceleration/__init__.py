@@ -1,9 +1,11 @@
 """permuted.accelerate(): PyTorch's own copies, on our kernels."""
 
+import importlib
 import json
 import operator
 import os
 import threading
+import warnings
 from pathlib import Path
 
 from permuted._acceleration import report
@@ -29,6 +31,8 @@ class Acceleration:
     """What `accelerate` returns. It is on until `undo`, or the end of its `with` block."""
 
     def __init__(self, cpu: bool, min_bytes: int | None) -> None:
+        # PyTorch comes first, since under PERMUTED_ACCELERATE its import calls this too.
+        importlib.import_module("torch")
         from permuted._acceleration import dispatcher
 
         self._cpu = cpu
@@ -69,7 +73,10 @@ class Acceleration:
 
     def save_cases(self, path: str | os.PathLike[str]) -> None:
         """Writes the copies that we take as a case file, for `permuted warm` and `bench`."""
-        lines = (json.dumps(case) + "\n" for case in report.cases_of(self._counts()))
+        counts = self._counts()
+        if note := report.note_on_forgotten(counts):
+            warnings.warn(f"permuted: {note}", RuntimeWarning, stacklevel=2)
+        lines = (json.dumps(case) + "\n" for case in report.cases_of(counts))
         Path(path).write_text("".join(lines), encoding="utf-8")
 
 

@@ -22,6 +22,7 @@ class Counts:
     records: dict[Signature, Record] = field(default_factory=dict)
     taken: Counter[Signature] = field(default_factory=Counter)
     too_early: Counter[Signature] = field(default_factory=Counter)
+    sweeps: int = 0  # How often signatures were forgotten.
 
     @classmethod
     def of(cls, overrides: Overrides) -> Counts:
@@ -31,6 +32,7 @@ class Counts:
             for operator, outcome, calls, size in override.tallies():
                 counts.calls[operator, outcome] += calls
                 counts.bytes[operator, outcome] += size
+            counts.sweeps += override.sweeps
             for record in override.records():
                 counts.records[key, record.serial] = record
                 counts.taken[key, record.serial] = record.calls_taken
@@ -40,4 +42,5 @@ class Counts:
     def since(self, start: Counts) -> Counts:
         taken, too_early = self.taken - start.taken, self.too_early - start.too_early
         records = {signature: self.records[signature] for signature in taken + too_early}
-        return Counts(self.calls - start.calls, self.bytes - start.bytes, records, taken, too_early)
+        totals = self.calls - start.calls, self.bytes - start.bytes
+        return Counts(*totals, records, taken, too_early, self.sweeps - start.sweeps)

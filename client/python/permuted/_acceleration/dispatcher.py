@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,9 @@ class Overrides:
             override.set_min_bytes(min_bytes)
             if min_bytes is not None and not override.is_installed:
                 override.install("aten", self._free_operators(key))
-            elif min_bytes is None:
+            # PyTorch rewrites its table with no lock. So beside other threads our kernels stay, and
+            # pass every call on.
+            elif min_bytes is None and len(sys._current_frames()) == 1:
                 override.uninstall()
 
     def _free_operators(self, key: str) -> list[str]:

@@ -17,10 +17,10 @@ _REASONS = {
     "between devices": "it goes from one device to another",
     "many pieces": "it would take too many launches",
     "type": "we do not take this type, such as bool",
-    "cast": "PyTorch's cast may give other bits than ours",
-    "flags": "a tensor is conjugated, negated, named or has no memory",
+    "cast": "PyTorch's cast may give other bits than ours, or could not be tried",
+    "flags": "a tensor is conjugated, negated or named",
     "overlap": "the source and the destination share memory",
-    "irregular": "its arguments are unusual, such as a destination that overlaps itself",
+    "irregular": "its arguments are unusual, such as freed memory or a destination that overlaps itself",
 }
 _CASE_FIELDS = (
     *("dtype", "shape", "axes", "source_strides", "destination_strides"),
@@ -82,6 +82,12 @@ def _left_rows(counts: Counts) -> list[list[str]]:
     return rows
 
 
+def note_on_forgotten(counts: Counts) -> str:
+    if not counts.sweeps:
+        return ""
+    return "There were too many shapes to remember, so the estimate and the cases lack some."
+
+
 def text_of(counts: Counts, notes: Sequence[str]) -> str:
     each = {signature: seconds_saved(record) for signature, record in counts.records.items()}
     saved = {signature: calls * each[signature] for signature, calls in counts.taken.items()}
@@ -93,7 +99,7 @@ def text_of(counts: Counts, notes: Sequence[str]) -> str:
     ]
     if missed:
         lines.append(f"With its kernels there from the start, it would save {_time(missed)} more.")
-    lines += notes
+    lines += filter(None, [*notes, note_on_forgotten(counts)])
     lines += _table("Taken", _taken_rows(counts, saved, calls), "<<<<>>>")
     lines += _table("Left to PyTorch", _left_rows(counts), "<>><")
     return _Text("\n".join(lines))

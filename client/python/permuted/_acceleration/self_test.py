@@ -1,9 +1,11 @@
 """Tries our kernels under operator names of their own, before any of PyTorch's is touched."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.utils._python_dispatch import _disable_current_modes
 
 from permuted._native import Error, Override
@@ -57,6 +59,22 @@ def _compare(override: Override) -> None:
     raise Error("an error of PyTorch's did not pass through our flip")
 
 
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    """The caller may be inside a trace, a mode or a transform of torch.func."""
+    trace = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        with (
+            _disable_current_modes(),
+            torch._C.DisableTorchFunction(),
+            temporarily_clear_interpreter_stack(),
+        ):
+            yield
+    finally:
+        torch._C._set_tracing_state(trace)
+
+
 def run(override: Override) -> None:
     """Raises if anything is not as the native code assumes."""
     library = torch.library.Library(_NAMESPACE, "DEF")
@@ -70,7 +88,7 @@ def run(override: Override) -> None:
     override.install(_NAMESPACE, list(SCHEMAS))
     override.set_min_bytes(0)
     try:
-        with _disable_current_modes(), torch._C.DisableTorchFunction():
+        with _unobserved():
             _compare(override)
     finally:
         override.uninstall()

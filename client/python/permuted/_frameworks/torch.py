@@ -42,6 +42,9 @@ def needs_operator(x: Any) -> bool:
         or (type(x) not in PLAIN_TYPES and not _holds_its_elements(x))
         or (x.requires_grad and torch.is_grad_enabled())
         or x.is_meta
+        # Autograd passes these two as gradients, and neither has memory of its own.
+        or x._is_zerotensor()
+        or torch._C._functorch.is_legacy_batchedtensor(x)
         or is_watched()
     )
 

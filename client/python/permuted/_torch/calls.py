@@ -71,6 +71,16 @@ def _inputs(x: Any, options: _options.Options) -> tuple[Any, Any, Any]:
     return x.conj() if options.get("conjugate") else x, scale, bias
 
 
+def _fill_of(options: _options.Options) -> float:
+    """It may be -0.0."""
+    return 0.0 if options.get("fill") is None else float(options["fill"])
+
+
+def _padding_of(options: _options.Options) -> list[int]:
+    """It may be a NumPy vector."""
+    return [] if _options.is_unset(options.get("pad_to")) else list(options["pad_to"])
+
+
 def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
     steps = steps_for(x.shape, order)
     source, scale, bias = (
@@ -89,12 +99,12 @@ def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> 
             )
     x, scale, bias = _inputs(x, options)
     for name, factor in (("scale", scale), ("bias", bias)):
-        _patterns.check_broadcast(name, getattr(factor, "shape", ()), x.shape)
         if getattr(factor, "ndim", 0) > x.ndim:
             raise TypeError(f"{name}: for a {type(x).__name__} it may have no more axes than x")
+        _patterns.check_broadcast(name, getattr(factor, "shape", ()), x.shape)
     x = subclasses.converted(x, dtype, scale, bias, _options.saturates(options))
-    if options.get("pad_to"):
-        x = subclasses.padded(x, options["pad_to"], options.get("fill") or 0)
+    if _padding_of(options):
+        x = subclasses.padded(x, _padding_of(options), _fill_of(options))
     if options.get("pages") is not None:
         x = subclasses.gathered(x, options["pages"], options.get("page_axis") or 0)
     return subclasses.rearranged(x, steps_for(x.shape, order))
@@ -119,8 +129,8 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     scale, bias, scale_number, bias_number = factor_arguments(scale, bias)
     return Move(
         source,
-        pad_to=options.get("pad_to") or (),
-        fill=float(options.get("fill") or 0),
+        pad_to=_padding_of(options),
+        fill=_fill_of(options),
         pages=options.get("pages"),
         page_axis=options.get("page_axis") or 0,
         dtype=dtype,

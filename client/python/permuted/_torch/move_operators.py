@@ -125,6 +125,15 @@ def _scattered(gradient: Any, pages: Any, axis: int, extent: int) -> Any:
     return gradient.new_zeros(shape).index_add(axis, places, gradient).narrow(axis, 0, extent)
 
 
+def _summed_into_memory(gradient: Any, move: Move, shape: Sequence[int]) -> Any:
+    """A source's layout may read an element more than once."""
+    offsets = torch.arange(_patterns.product(shape), device=gradient.device)
+    unpacking = Move(offsets, source_layout=move.source_layout, unpacked_shape=move.unpacked_shape)
+    read = torch.ops.permuted.move(*unpacking._replace(dtype=offsets.dtype))
+    memory = gradient.new_zeros(offsets.shape)
+    return memory.index_add(0, read.flatten(), gradient.flatten()).view(shape)
+
+
 def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     pages, scale = ctx.saved_tensors
     move: Move = ctx.move
@@ -138,13 +147,7 @@ def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         back = _scattered(back, pages, move.page_axis, ctx.source_shape[move.page_axis])
     back = back[tuple(slice(extent) for extent in ctx.source_shape)]
     if move.source_layout:
-        memory = back.new_zeros(ctx.shape)
-        used = _packing.packed_shape(move.source_layout, ctx.source_shape)
-        packed = Move(back, destination_layout=move.source_layout, dtype=back.dtype)
-        torch.ops.permuted.move_into(
-            memory.view(-1)[: _patterns.product(used)].view(used), None, *packed
-        )
-        back = memory
+        back = _summed_into_memory(back, move, ctx.shape)
     return back, *[None] * (len(move) - 1)
 
 

@@ -3,6 +3,7 @@
 That is a DTensor or another subclass with its own dispatch. It knows no operator of ours.
 """
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ def is_wrapper(x: Any) -> bool:
 
 def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     """PyTorch would truncate to an integer, and lets float8 overflow as its version likes."""
-    if dtype.is_complex or (dtype.is_floating_point and dtype not in _FLOAT8):
+    if dtype.is_complex or dtype == torch.bool or (dtype.is_floating_point and dtype not in _FLOAT8):
         return x.to(dtype)
     if not saturate:
         raise TypeError(f"saturate: a {type(x).__name__} can only be cast with it")
@@ -34,13 +35,39 @@ def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     return x.double().nan_to_num(0).round().clamp(bounds.min, bounds.max).to(dtype)
 
 
+def _beside(x: Any, operand: Any) -> Any:
+    """A DTensor takes no plain tensor beside it, so that counts as the same on every rank."""
+    if not (hasattr(x, "placements") and torch.is_tensor(operand)) or is_wrapper(operand):
+        return operand
+    from torch.distributed.tensor import DTensor
+
+    return DTensor.from_local(operand, x.device_mesh)
+
+
+def _as_float32(number: float) -> float:
+    return ctypes.c_float(number).value
+
+
+torch.compiler.assume_constant_result(_as_float32)
+
+
+def _widened(factor: Any, real: Any) -> Any:
+    """Rounded as our kernels read it."""
+    if torch.is_tensor(factor):
+        return factor.to(real).double()
+    return factor if real == torch.float64 else _as_float32(factor)
+
+
 def converted(x: Any, dtype: Any, scale: Any, bias: Any, saturate: bool) -> Any:
     if scale is None and bias is None:
         return x if x.dtype == dtype else _narrowed(x, dtype, saturate)
     types = [x.dtype, dtype, *(each.dtype for each in (scale, bias) if torch.is_tensor(each))]
-    x = x.to(torch.float64 if torch.float64 in types or torch.int32 in types else torch.float32)
-    x = x if scale is None else x * scale
-    return _narrowed(x if bias is None else x + bias, dtype, saturate)
+    real = torch.float64 if torch.float64 in types or torch.int32 in types else torch.float32
+    # float64 holds a product of two float32s exactly, so this all but equals a fused multiply-add.
+    x = x.double()
+    x = x if scale is None else x * _beside(x, _widened(scale, real))
+    x = x if bias is None else x + _beside(x, _widened(bias, real))
+    return _narrowed(x.to(real), dtype, saturate)
 
 
 def padded(x: Any, shape: Sequence[int], fill: float) -> Any:
@@ -57,7 +84,7 @@ def padded(x: Any, shape: Sequence[int], fill: float) -> Any:
 
 def gathered(x: Any, pages: Any, axis: int) -> Any:
     """A page that is skipped may hold anything."""
-    return x.index_select(axis, pages.clamp(0, x.shape[axis] - 1))
+    return x.index_select(axis, _beside(x, pages.clamp(0, x.shape[axis] - 1)))
 
 
 def _stays_sharded(axis: int, ranks: int, steps: Steps) -> bool:

@@ -1,9 +1,8 @@
-#include "client/sources/fetcher.hpp"
-
-#include <csignal>
-#include <thread>
+#include "client/tiers/fetcher.hpp"
 
 #include "client/cuda/locks.hpp"
+#include "client/sources/settings.hpp"
+#include "client/tiers/threads.hpp"
 #include "core/base/error.hpp"
 
 namespace permuted {
@@ -14,22 +13,6 @@ constexpr std::size_t kMaxWaitingFetches = 256;
 constexpr std::chrono::seconds kFirstRest{1};
 constexpr std::chrono::seconds kLongestRest{64};
 
-// A thread inherits the mask, so the user's signals go only to the user's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
- private:
-  sigset_t before_{};
-};
-
 }  // namespace
 
 bool Fetcher::is_taking_work() {
@@ -38,7 +21,7 @@ bool Fetcher::is_taking_work() {
   return waiting_.size() < kMaxWaitingFetches && Clock::now() >= resting_until_;
 }
 
-void Fetcher::start(Fetch fetch, const Channel& channel) {
+void Fetcher::start(Fetch fetch, const KernelSource& source) {
   {
     const std::lock_guard lock(table_lock());
     forget_parents_threads();
@@ -49,7 +32,7 @@ void Fetcher::start(Fetch fetch, const Channel& channel) {
     ++threads_;
   }
   try {
-    start_thread(channel.for_background());
+    start_quiet_thread([self = shared_from_this(), own = source.for_background()] { self->work(*own); });
   } catch (const std::exception& exception) {
     note_failure(exception.what());
     const std::lock_guard lock(table_lock());
@@ -57,12 +40,7 @@ void Fetcher::start(Fetch fetch, const Channel& channel) {
   }
 }
 
-void Fetcher::start_thread(const Channel& channel) {
-  const SignalsBlocked blocked;
-  std::thread([self = shared_from_this(), channel] { self->work(channel); }).detach();
-}
-
-void Fetcher::work(const Channel& channel) {
+void Fetcher::work(const KernelSource& source) {
   std::unique_lock lock(table_lock());
   while (!waiting_.empty()) {
     const auto fetch = waiting_.begin();
@@ -70,7 +48,7 @@ void Fetcher::work(const Channel& channel) {
     lock.unlock();
     std::optional<v1::Kernel> kernel;
     try {
-      kernel = std::move(*channel.get_kernel(fetch->request).mutable_kernel());
+      kernel = std::move(*source.get_kernel(fetch->request).mutable_kernel());
     } catch (const std::exception& exception) {
       if (as_error(exception).code() != Code::kNotFound) note_failure(exception.what());
     }
@@ -99,8 +77,7 @@ void Fetcher::note_failure(std::string_view cause) {
     give_up(waiting_);
     if (std::exchange(has_warned_, true)) return;
   }
-  write_all(STDERR_FILENO,
-            fmt::format("permuted: warning: going on with slower kernels for now: {}\n", cause));
+  print_warning(fmt::format("going on with slower kernels for now: {}", cause));
 }
 
 void Fetcher::give_up(std::list<Fetch>& fetches) {

@@ -2,7 +2,7 @@
 
 #include <forward_list>
 
-#include "client/sources/kernel_store.hpp"
+#include "client/tiers/kernel_store.hpp"
 
 namespace permuted {
 

@@ -1,25 +1,29 @@
 #pragma once
 
 #include <map>
+#include <permuted/permuted.hpp>
 #include <unordered_set>
 
 #include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/contexts.hpp"
-#include "client/sources/fetcher.hpp"
-#include "client/sources/shape_table.hpp"
+#include "client/sources/packed_kernels.hpp"
+#include "client/tiers/batch.hpp"
+#include "client/tiers/fetcher.hpp"
+#include "client/tiers/shape_table.hpp"
 #include "core/classify/tier.hpp"
 
 namespace permuted {
 
 // A client's kernels of all tiers, and the policy by which a shape rises through them. Safe from
-// any thread. Kernels are never evicted, and no lock is held while the daemon is asked.
+// any thread. Kernels are never evicted, and no lock is held while a source is asked.
 class KernelStore {
  public:
-  explicit KernelStore(const ClientOptions& options);
+  // It also takes the kernels of $PERMUTED_PACK, and throws if that cannot be read.
+  KernelStore(ClientOptions options, SharedSource source);
 
   // The device that a call from this thread is for.
   [[nodiscard]] int device(const void* memory = nullptr) const {
-    return channel_.options().device ? *channel_.options().device : current_device(memory);
+    return options_.device ? *options_.device : current_device(memory);
   }
 
   // The first three arguments describe the same problem, but the alignments are taken from
@@ -28,7 +32,7 @@ class KernelStore {
                                   const Canonical& canonical, int device);
 
   // Counts a call. It loads what has arrived, asks for the next tier if that is due, and returns
-  // the best kernel that is loaded, or null. It never waits for the daemon.
+  // the best kernel that is loaded, or null. It never waits for a compile.
   const LoadedKernel* kernel_at_hand(const std::shared_ptr<Shape>& shape, const Queue& queue);
 
   // The same, but it waits where the built-in kernel will not do. Null means the built-in one.
@@ -43,7 +47,8 @@ class KernelStore {
   void prepare(const Permutation& example, std::span<const ExtentRange> ranges);
   void settle();
 
-  [[nodiscard]] const Channel& channel() const { return channel_; }
+  [[nodiscard]] const ClientOptions& options() const { return options_; }
+  [[nodiscard]] const KernelSource& source() const { return *source_; }
 
  private:
   using ClassKey = std::pair<int, ProblemClass>;  // With the device.
@@ -53,15 +58,20 @@ class KernelStore {
   const LoadedKernel* rise(const std::shared_ptr<Shape>& shape, const Queue& queue,
                            bool asks_for_class);
   const LoadedKernel* refresh(Shape& shape);
-  const LoadedKernel* kernel_to_capture(Shape& shape);
+  const LoadedKernel* kernel_to_capture(const std::shared_ptr<Shape>& shape);
+  void take_from_pack(Shape& shape);
+  const v1::Kernel* packed_kernel(const Shape& shape, Tier tier);
   void ask_for_class(const std::shared_ptr<Shape>& shape);
   void ask_for_exact(const std::shared_ptr<Shape>& shape, Shape::Step step);
   void load_arrivals();
-  void fetch_and_load(std::vector<Fetch> fetches);
+  void fetch_and_load(const std::vector<Fetch>& fetches, const std::function<void()>& while_waiting);
   bool keep(const Shape& shape, const v1::Kernel& kernel);
   [[nodiscard]] v1::GetKernelRequest request_for(const Shape& shape, Tier tier) const;
 
-  Channel channel_;
+  ClientOptions options_;
+  SharedSource source_;
+  std::optional<PackedKernels> pack_;
+  std::atomic<bool> has_warned_of_pack_ = false;
   bool forces_strategy_;
   Int exact_budget_;
   std::shared_ptr<Fetcher> fetcher_ = std::make_shared<Fetcher>();
@@ -75,8 +85,5 @@ class KernelStore {
   ClassSet classes_on_their_way_;
   ClassSet prepared_classes_;
 };
-
-// How many requests a client keeps in flight when it has many kernels to get.
-constexpr int kParallelRequests = 32;
 
 }  // namespace permuted

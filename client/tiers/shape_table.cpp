@@ -1,4 +1,6 @@
-#include "client/sources/shape_table.hpp"
+#include "client/tiers/shape_table.hpp"
+
+#include <algorithm>
 
 #include "client/cuda/locks.hpp"
 
@@ -25,13 +27,13 @@ std::vector<std::shared_ptr<Shape>> ShapeTable::all() const {
 }
 
 void ShapeTable::sweep() {
-  const auto is_free = [](const auto& entry) { return entry.second.use_count() == 1; };
-  std::erase_if(shapes_, [&](const auto& entry) {
-    Shape& shape = *entry.second;
-    const Int calls = shape.calls;
-    return calls - std::exchange(shape.calls_at_last_sweep, calls) <= 1 && is_free(entry);
-  });
-  if (shapes_.size() > capacity_ / 2) std::erase_if(shapes_, is_free);
+  std::vector<std::pair<Int, decltype(shapes_)::iterator>> by_calls;
+  for (auto entry = shapes_.begin(); entry != shapes_.end(); ++entry) {
+    if (entry->second.use_count() == 1) by_calls.emplace_back(entry->second->calls, entry);
+  }
+  std::ranges::sort(by_calls, {}, [](const auto& pair) { return pair.first; });
+  by_calls.resize(by_calls.size() - std::min(by_calls.size(), kLeastCapacity / 4));
+  for (const auto& [calls, entry] : by_calls) shapes_.erase(entry);
   capacity_ = std::max(kLeastCapacity, 2 * shapes_.size());
 }
 

@@ -34,9 +34,10 @@ struct Shape {
 
   std::atomic<const LoadedKernel*> kernel = nullptr;  // The best that is loaded. Null for none.
   std::atomic<bool> is_prepared = false;
+  std::atomic<bool> has_met_pack = false;
+  std::atomic<bool> is_packed = false;  // The pack serves it, so no source is asked.
   std::atomic<Int> calls = 0;
   std::atomic<Step> step = Step::kNew;
-  Int calls_at_last_sweep = 0;  // Guarded by table_lock().
 };
 
 }  // namespace permuted

@@ -3,12 +3,12 @@
 #include <memory>
 #include <unordered_map>
 
-#include "client/sources/shape.hpp"
+#include "client/tiers/shape.hpp"
 
 namespace permuted {
 
 // The shapes that a client has met. When there are too many it forgets those that nothing holds,
-// starting with those that have not recurred. Safe from any thread.
+// starting with those that were called least. Safe from any thread.
 class ShapeTable {
  public:
   // Null if there is none.

@@ -2,12 +2,12 @@
 
 #include <list>
 
-#include "client/sources/shape.hpp"
-#include "client/transport/channel.hpp"
+#include "client/tiers/shape.hpp"
+#include "client/sources/source.hpp"
 
 namespace permuted {
 
-// Asks the daemon for kernels on threads of its own. They never touch CUDA, since a load would hold
+// Asks a source for kernels on threads of its own. They never touch CUDA, since a load would hold
 // up every thread's launches, and they end when there is nothing to fetch. Safe from any thread,
 // across a fork, and when the process exits in mid-fetch.
 class Fetcher : public std::enable_shared_from_this<Fetcher> {
@@ -22,7 +22,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   // False while the queue is full, or for a while after a failure.
   [[nodiscard]] bool is_taking_work();
   // It arrives whatever happens.
-  void start(Fetch fetch, const Channel& channel);
+  void start(Fetch fetch, const KernelSource& source);
 
   [[nodiscard]] bool has_arrivals() const { return has_arrivals_; }
   std::list<Fetch> take_arrivals();
@@ -33,8 +33,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void start_thread(const Channel& channel);
-  void work(const Channel& channel);
+  void work(const KernelSource& source);
   void give_up(std::list<Fetch>& fetches);
   void forget_parents_threads();
 

@@ -1,12 +1,13 @@
-#include "client/sources/kernel_store.hpp"
+#include "client/tiers/kernel_store.hpp"
 
 #include <charconv>
 
 #include "client/cuda/locks.hpp"
+#include "client/sources/settings.hpp"
 #include "core/base/error.hpp"
-#include "core/base/parallel.hpp"
 #include "core/classify/coarse_class.hpp"
 #include "core/classify/extent_ranges.hpp"
+#include "posix/posix.hpp"
 #include "proto/wire/problem.hpp"
 
 namespace permuted {
@@ -22,6 +23,9 @@ constexpr Int kLookInCacheAtCall = 3;
 // For the guess at a call's time: a launch, and a GPU that copies 1 TB a second.
 constexpr Int kLaunchNanoseconds = 2000;
 constexpr Int kBytesPerNanosecond = 1000;
+
+// Ten times what it takes to start a daemon and compile.
+constexpr std::chrono::seconds kCapturePatience{5};
 
 // Of all clients together, loaded or on their way. Kernels are never unloaded.
 std::atomic<Int> exact_kernels_taken = 0;
@@ -57,10 +61,14 @@ Step step_due(const Shape& shape, Int calls) {
 
 }  // namespace
 
-KernelStore::KernelStore(const ClientOptions& options)
-    : channel_(options),
-      forces_strategy_(!options.strategy.empty() && options.strategy != "auto"),
-      exact_budget_(read_exact_budget()) {}
+KernelStore::KernelStore(ClientOptions options, SharedSource source)
+    : options_(std::move(options)),
+      source_(std::move(source)),
+      forces_strategy_(!options_.strategy.empty() && options_.strategy != "auto"),
+      exact_budget_(read_exact_budget()) {
+  if (const std::string path = environment("PERMUTED_PACK"); !path.empty() && !forces_strategy_)
+    pack_.emplace(path);
+}
 
 std::shared_ptr<Shape> KernelStore::shape_of(const Permutation& permutation, const Problem& problem,
                                              const Canonical& canonical, int device) {
@@ -86,7 +94,7 @@ const LoadedKernel* KernelStore::kernel_for_call(const std::shared_ptr<Shape>& s
                                                  const Queue& queue) {
   if (const LoadedKernel* kernel = rise(shape, queue, shape->has_built_in)) return kernel;
   if (!shape->has_built_in) return &held_kernel(*shape);
-  return is_capturing(queue) ? kernel_to_capture(*shape) : nullptr;
+  return is_capturing(queue) ? kernel_to_capture(shape) : nullptr;
 }
 
 const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const Queue& queue,
@@ -94,8 +102,12 @@ const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const
   const Step due = step_due(*shape, ++shape->calls);
   const LoadedKernel* kernel = shape->kernel;
   if (kernel == nullptr) kernel = refresh(*shape);
+  if (pack_ && !shape->has_met_pack && !shape->is_prepared) {
+    take_from_pack(*shape);
+    kernel = shape->kernel;
+  }
   if (kernel != nullptr &&
-      (shape->is_prepared || is_exact(kernel) || (due <= shape->step && !fetcher_->has_arrivals())))
+      (shape->is_prepared || shape->is_packed || is_exact(kernel) || (due <= shape->step && !fetcher_->has_arrivals())))
     return kernel;
 
   if (is_capturing(queue)) return kernel;
@@ -107,22 +119,28 @@ const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const
   return kernel;
 }
 
-// A graph keeps what it captured, so the class kernel is worth a wait.
-const LoadedKernel* KernelStore::kernel_to_capture(Shape& shape) {
+// A graph keeps what it captured, so the class kernel is worth a short wait.
+const LoadedKernel* KernelStore::kernel_to_capture(const std::shared_ptr<Shape>& shape) {
   if (!fetcher_->is_taking_work()) return nullptr;
+  const auto deadline = std::chrono::steady_clock::now() + kCapturePatience;
   try {
-    return &held_kernel(shape);
+    fetch_and_load({{shape, request_for(*shape, Tier::kClass)}}, [&] {
+      if (options_.while_waiting) options_.while_waiting();
+      if (std::chrono::steady_clock::now() > deadline)
+        fail(Code::kDeadlineExceeded, "a kernel for a graph did not arrive within {} s", kCapturePatience.count());
+    });
   } catch (const Error& error) {
     fetcher_->note_failure(error.what());
-    return nullptr;
   }
+  return shape->kernel;
 }
 
 const LoadedKernel& KernelStore::held_kernel(Shape& shape) {
+  if (refresh(shape) == nullptr || !shape.is_prepared) take_from_pack(shape);
+  if (const LoadedKernel* kernel = shape.kernel) return *kernel;
+  keep(shape, source_->get_kernel(request_for(shape, Tier::kClass)).kernel());
   if (const LoadedKernel* kernel = refresh(shape)) return *kernel;
-  keep(shape, channel_.get_kernel(request_for(shape, Tier::kClass)).kernel());
-  if (const LoadedKernel* kernel = refresh(shape)) return *kernel;
-  fail(Code::kInternal, "the daemon sent a kernel for another Class");
+  fail(Code::kInternal, "the kernel that arrived is for another Class");
 }
 
 // Points the shape at the best kernel that is loaded for it.
@@ -137,13 +155,38 @@ const LoadedKernel* KernelStore::refresh(Shape& shape) {
   return shape.kernel = found == class_kernels_.end() ? nullptr : &found->second;
 }
 
+void KernelStore::take_from_pack(Shape& shape) {
+  if (!pack_ || shape.has_met_pack) return;
+  const v1::Kernel* kernel = packed_kernel(shape, Tier::kExact);
+  if (kernel == nullptr) kernel = packed_kernel(shape, Tier::kClass);
+  if (kernel != nullptr) {
+    keep(shape, *kernel);
+    refresh(shape);
+    shape.is_packed = true;
+  }
+  shape.has_met_pack = true;
+}
+
+// Null if there is none.
+const v1::Kernel* KernelStore::packed_kernel(const Shape& shape, Tier tier) {
+  if (!pack_) return nullptr;
+  const std::string arch = architecture_of(shape.key.device);
+  if (const std::string misfit = pack_->misfit(arch, driver().version); !misfit.empty()) {
+    if (!has_warned_of_pack_.exchange(true)) print_warning(misfit);
+    return nullptr;
+  }
+  if (tier == Tier::kExact)
+    return pack_->find_exact(arch, canonicalize(lower(from_wire(shape.request))));
+  return pack_->find_class(arch, shape.coarse);
+}
+
 void KernelStore::ask_for_class(const std::shared_ptr<Shape>& shape) {
   if (!fetcher_->is_taking_work()) return;
   {
     const std::lock_guard lock(table_lock());
     if (!classes_on_their_way_.emplace(shape->key.device, shape->coarse).second) return;
   }
-  fetcher_->start({shape, request_for(*shape, Tier::kClass)}, channel_);
+  fetcher_->start({shape, request_for(*shape, Tier::kClass)}, *source_);
 }
 
 void KernelStore::ask_for_exact(const std::shared_ptr<Shape>& shape, Step step) {
@@ -152,7 +195,7 @@ void KernelStore::ask_for_exact(const std::shared_ptr<Shape>& shape, Step step) 
     return;
   v1::GetKernelRequest request = request_for(*shape, Tier::kExact);
   request.set_only_if_cached(step == Step::kLookedInCache);
-  fetcher_->start({shape, std::move(request)}, channel_);
+  fetcher_->start({shape, std::move(request)}, *source_);
 }
 
 // The first load waits for the GPU's queued work, and the rest then need not.
@@ -200,17 +243,21 @@ void KernelStore::prepare(const Permutation& example, std::span<const ExtentRang
   ClassSet classes;
   std::vector<Fetch> fetches;
   for (const Permutation& member :
-       one_of_each_class(example, ranges, forces_strategy_, channel_.options().while_waiting)) {
+       one_of_each_class(example, ranges, forces_strategy_, options_.while_waiting)) {
     const Problem problem = lower(member);
     const std::shared_ptr<Shape> shape = shape_of(member, problem, canonicalize(problem), device());
     const ClassKey key{shape->key.device, shape->coarse};
     classes.insert(key);
     if (const std::shared_lock lock(table_lock()); class_kernels_.contains(key)) continue;
+    if (const v1::Kernel* packed = packed_kernel(*shape, Tier::kClass)) {
+      keep(*shape, *packed);
+      continue;
+    }
     // A tuned kernel would not serve the whole Class.
     fetches.push_back({shape, request_for(*shape, Tier::kClass)});
     fetches.back().request.set_untuned(!ranges.empty());
   }
-  fetch_and_load(std::move(fetches));
+  fetch_and_load(fetches, options_.while_waiting);
   {
     const std::lock_guard lock(table_lock());
     prepared_classes_.merge(classes);
@@ -230,8 +277,9 @@ void KernelStore::settle() {
   ClassSet classes;
   std::vector<Fetch> fetches;
   for (const auto& [time, shape] : by_time) {
+    take_from_pack(*shape);
     const LoadedKernel* kernel = refresh(*shape);
-    if (is_exact(kernel)) continue;
+    if (is_exact(kernel) || shape->is_packed) continue;
     if (take_from_budget(exact_budget_)) {
       fetches.push_back({shape, request_for(*shape, Tier::kExact)});
     } else if (kernel == nullptr && classes.emplace(shape->key.device, shape->coarse).second) {
@@ -239,25 +287,22 @@ void KernelStore::settle() {
       fetches.back().request.set_untuned(true);
     }
   }
-  fetch_and_load(std::move(fetches));
+  fetch_and_load(fetches, options_.while_waiting);
 }
 
 // What did arrive is kept even if another fetch fails.
-void KernelStore::fetch_and_load(std::vector<Fetch> fetches) {
-  std::exception_ptr failure;
-  try {
-    parallel_for(std::ssize(fetches), kParallelRequests, [&](Int i) {
-      fetches[i].kernel = std::move(*channel_.get_kernel(fetches[i].request).mutable_kernel());
-    });
-  } catch (...) {
-    failure = std::current_exception();
+void KernelStore::fetch_and_load(const std::vector<Fetch>& fetches, const std::function<void()>& while_waiting) {
+  std::vector<v1::GetKernelRequest> requests;
+  requests.reserve(fetches.size());
+  for (const Fetch& fetch : fetches) requests.push_back(fetch.request);
+  const Batch batch = fetch_batch(*source_, std::move(requests), while_waiting);
+  for (std::size_t i = 0; i < fetches.size(); ++i) {
+    const std::optional<v1::Kernel>& kernel = batch.kernels[i];
+    const bool is_kept = kernel && keep(*fetches[i].shape, *kernel);
+    if (!is_kept && is_for_exact(fetches[i])) --exact_kernels_taken;
+    refresh(*fetches[i].shape);
   }
-  for (const Fetch& fetch : fetches) {
-    const bool is_kept = fetch.kernel && keep(*fetch.shape, *fetch.kernel);
-    if (!is_kept && is_for_exact(fetch)) --exact_kernels_taken;
-    refresh(*fetch.shape);
-  }
-  if (failure) std::rethrow_exception(failure);
+  if (batch.failure) std::rethrow_exception(batch.failure);
 }
 
 v1::GetKernelRequest KernelStore::request_for(const Shape& shape, Tier tier) const {
@@ -266,7 +311,7 @@ v1::GetKernelRequest KernelStore::request_for(const Shape& shape, Tier tier) con
   *request.mutable_problem() = shape.request;
   request.set_tier(std::string(name_of(tier)));
   request.set_arch(info.arch);
-  request.set_strategy(channel_.options().strategy);
+  request.set_strategy(options_.strategy);
   request.set_gpu_model(info.model);
   request.set_recipe_version(kRecipeVersion);
   return request;

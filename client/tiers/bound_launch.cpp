@@ -1,4 +1,4 @@
-#include "client/sources/bound_launch.hpp"
+#include "client/tiers/bound_launch.hpp"
 
 #include "client/cuda/locks.hpp"
 #include "core/base/error.hpp"

@@ -1,0 +1,25 @@
+// The settings that every source of kernels takes from the environment.
+#pragma once
+
+#include <permuted/permuted.hpp>
+
+namespace permuted {
+
+// In place of a daemon's address.
+constexpr std::string_view kLocalServer = "local";
+
+// `server`, or else $PERMUTED_SERVER. Empty means a private daemon.
+std::string server_setting(const ClientOptions& options);
+
+bool names_a_daemon(const ClientOptions& options);
+
+// $PERMUTED_CACHE_DIR, or the user's cache folder. Empty if the user has none.
+std::string default_cache_directory();
+
+// `named`, or else $PERMUTED_NVRTC: made absolute, unless it is a bare name for the loader to find.
+std::string nvrtc_setting(const std::string& named = "");
+
+// One line on standard error.
+void print_warning(std::string_view text);
+
+}  // namespace permuted

@@ -1,0 +1,19 @@
+// A pack: kernels in one file, for machines with no compiler. Format 1, little-endian:
+//
+//   offset  bytes
+//        0      8  "PERMPACK"
+//        8      4  format version
+//       12     32  hash_fields(payload)
+//       44      -  payload: an internal.Pack
+#pragma once
+
+#include <permuted/internal/messages.pb.h>
+
+namespace permuted {
+
+std::string encode_pack(const internal::Pack& pack);
+
+// Throws kFailedPrecondition, with the path and the cause, for any file that is not a whole pack.
+internal::Pack read_pack(const std::string& path);
+
+}  // namespace permuted
