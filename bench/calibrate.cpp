@@ -115,7 +115,7 @@ void compile_all(const std::vector<std::vector<Plan>>& plans, const std::string&
   std::vector<pid_t> children;
   for (std::size_t share = 0, shares = usable_cores(); share < shares; ++share) {
     if (children.emplace_back(fork()) != 0) continue;
-    Jit jit(cache_directory, kCacheBytes);
+    Jit jit({cache_directory, kCacheBytes});
     for (std::size_t i = share; i < plans.size(); i += shares) {
       for (const Plan& plan : plans[i]) jit.get({plan}, kArchitecture);
     }
@@ -155,7 +155,7 @@ void measure(const Strategy* only, std::size_t count, const std::vector<Case>& c
   compile_all(plans, directory.path());
 
   use_device(0);
-  Jit jit(directory.path(), kCacheBytes);
+  Jit jit({directory.path(), kCacheBytes});
   Testbed testbed;
   for (std::size_t i = 0; i < cases.size(); ++i) time_plans(cases[i], plans[i], jit, testbed);
 }

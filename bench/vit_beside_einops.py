@@ -56,7 +56,9 @@ def main() -> None:
         "the default": permuted.rearrange,
     }
     for is_fused in (True, False):
-        steps = {k: functools.partial(step, model, images, is_fused, way) for k, way in ways.items()}
+        steps = {
+            k: functools.partial(step, model, images, is_fused, way) for k, way in ways.items()
+        }
         for each in steps.values():
             each()
         permuted.settle()

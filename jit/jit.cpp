@@ -12,7 +12,8 @@ namespace {
 
 template <class Request>
 Target target_of(const Request& request) {
-  return {parse_architecture(request.arch()), request.gpu_model(), parse_strategy(request.strategy())};
+  return {parse_architecture(request.arch()), request.gpu_model(),
+          parse_strategy(request.strategy())};
 }
 
 }  // namespace
@@ -36,6 +37,19 @@ std::string Jit::disk_fault() const {
   return directory_fault_.empty() ? kernels_.fault() : directory_fault_;
 }
 
+Jit::Kernel Jit::get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile) {
+  Kernel kernel{.design = design_kernel(chosen, architecture, nvrtc().library().identity())};
+  const std::optional<std::string> stored = kernels_.read(kernel.design.key);
+  kernel.was_cached = stored && kernel.compiled.ParseFromString(*stored);
+  if (kernel.was_cached) return kernel;
+  if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
+
+  kernel.compiled = nvrtc().compile(kernel.design.compilation);
+  kernels_.write(kernel.design.key, kernel.compiled.SerializeAsString());
+  kernels_.trim();
+  return kernel;
+}
+
 v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
   Target target = target_of(request);
   Analysis analysis =
@@ -43,25 +57,14 @@ v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
   v1::GetKernelResponse response = start_kernel_response(analysis.problem);
   if (analysis.problem.elements() == 0) return response;
   analysis.demand.takes_tuning = !request.untuned();
-  const internal::CompilerLibrary& library = nvrtc().library();
   target.architecture.name =
-      name_to_compile_for(target.architecture, library, !target.gpu_model.empty());
-  const KernelDesign design =
-      design_kernel(choose(analysis.demand, target), target.architecture, library.identity());
-
-  internal::Compiled compiled;
-  const std::optional<std::string> stored = kernels_.read(design.key);
-  const bool was_cached = stored && compiled.ParseFromString(*stored);
-  if (!was_cached) {
-    if (request.only_if_cached()) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
-    compiled = nvrtc().compile(design.compilation);
-    const bool is_stored = kernels_.write(design.key, compiled.SerializeAsString());
-    kernels_.trim();
-    if (request.store() && !is_stored)
-      fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}", disk_fault());
-  }
-  finish_kernel_response(request, analysis.canonical, design, compiled, response);
-  response.set_cache(was_cached ? "disk" : "miss");
+      name_to_compile_for(target.architecture, nvrtc().library(), !target.gpu_model.empty());
+  const Kernel kernel =
+      get(choose(analysis.demand, target), target.architecture, !request.only_if_cached());
+  if (request.store() && !kernels_.keep(kernel.design.key, kernel.compiled.SerializeAsString()))
+    fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}", disk_fault());
+  finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
+  response.set_cache(kernel.was_cached ? "disk" : "miss");
   return response;
 }
 

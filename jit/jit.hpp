@@ -8,8 +8,8 @@
 
 namespace permuted {
 
-// Answers requests on the calling thread: plan, render, key, disk cache and NVRTC. Daemons and other
-// processes may use the same cache directory meanwhile. Safe from any thread; calls block.
+// Answers requests on the calling thread: plan, render, key, disk cache and NVRTC. Daemons and
+// other processes may use the same cache directory meanwhile. Safe from any thread; calls block.
 //
 // The daemon takes the same steps, but waits for each without blocking, and runs NVRTC in workers.
 class Jit {
@@ -21,7 +21,16 @@ class Jit {
     DiskStore::Warn warn{};
   };
 
+  struct Kernel {
+    KernelDesign design;
+    internal::Compiled compiled;
+    bool was_cached;
+  };
+
   explicit Jit(Settings settings);
+
+  // Unless it may compile, it throws kNotFound for a kernel that is not on the disk.
+  Kernel get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile = true);
 
   // As in the RPC, but each request must name an architecture.
   v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request);

@@ -1,5 +1,6 @@
 #include "posix/posix.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -10,10 +11,29 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "core/base/error.hpp"
 
 namespace permuted {
+namespace {
+
+// Before glibc 2.34 they must be named one by one, which misses any that another thread opens
+// meanwhile.
+void close_others_in_child(posix_spawn_file_actions_t& actions) {
+  using CloseFrom = int (*)(posix_spawn_file_actions_t*, int);
+  if (void* function = dlsym(RTLD_DEFAULT, "posix_spawn_file_actions_addclosefrom_np")) {
+    reinterpret_cast<CloseFrom>(function)(&actions, 3);
+    return;
+  }
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    if (const int number = std::stoi(entry.path().filename()); number > 2)
+      posix_spawn_file_actions_addclose(&actions, number);
+  }
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
@@ -64,7 +84,7 @@ pid_t spawn(const std::string& program, std::vector<std::string> arguments,
     if (standard.at(target) < 0)
       posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
   }
-  posix_spawn_file_actions_addclosefrom_np(&actions, 3);
+  close_others_in_child(actions);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -18,7 +18,8 @@ void Kernel::launch(const Pointers& pointers, Stream stream) const {
   state_->launch(pointers, stream);
 }
 
-Client::Client(const ClientOptions& options) : store_(std::make_shared<KernelStore>(options, open_source(options))) {}
+Client::Client(const ClientOptions& options)
+    : store_(std::make_shared<KernelStore>(options, open_source(options))) {}
 
 Kernel Client::kernel(const Permutation& permutation) const {
   return Kernel(std::make_shared<const Kernel::State>(store_, permutation, Upgrades::kWhenSettled));

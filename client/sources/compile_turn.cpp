@@ -66,8 +66,9 @@ CompileTurn::CompileTurn(const std::function<void()>& while_waiting) {
     if (while_waiting) while_waiting();
     std::unique_lock lock(turns->mutex);
     if (turns->was_forked_in_one) {
-      fail(Code::kFailedPrecondition,
-           "this process was forked during a compile, so it cannot compile; settle() before a fork");
+      fail(
+          Code::kFailedPrecondition,
+          "this process was forked during a compile, so it cannot compile; settle() before a fork");
     }
     if (!turns->ended.wait_for(lock, 100ms, [&] { return turns->taken < most; })) continue;
     if (turns->exiting != std::thread::id() && turns->exiting != std::this_thread::get_id())

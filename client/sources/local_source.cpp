@@ -23,8 +23,10 @@ class LazyJit {
   Jit& get() {
     const std::lock_guard lock(mutex_);
     if (jit_) return *jit_;
-    if (!cache_size_.empty()) settings_.max_cache_bytes = parse_bytes("PERMUTED_CACHE_SIZE", cache_size_);
-    if (has_remote_cache_) print_warning("the remote cache needs a daemon, so this process does not use it");
+    if (!cache_size_.empty())
+      settings_.max_cache_bytes = parse_bytes("PERMUTED_CACHE_SIZE", cache_size_);
+    if (has_remote_cache_)
+      print_warning("the remote cache needs a daemon, so this process does not use it");
     return jit_.emplace(settings_);
   }
 
@@ -51,7 +53,8 @@ Request with_target(Request request, std::string_view fallback = "") {
     }
   } catch (const Error& error) {
     if (fallback.empty())
-      reject("arch: name one, such as sm_90, since there is no GPU to take it from ({})", error.what());
+      reject("arch: name one, such as sm_90, since there is no GPU to take it from ({})",
+             error.what());
     request.set_arch(std::string(fallback));
   }
   return request;
@@ -76,7 +79,8 @@ class LocalSource : public KernelSource {
     CompileTurn::guard_exit();
   }
 
-  [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const override {
+  [[nodiscard]] v1::GetKernelResponse get_kernel(
+      const v1::GetKernelRequest& request) const override {
     const CompileTurn turn(while_waiting_);
     return jit_->get().get_kernel(with_target(request));
   }

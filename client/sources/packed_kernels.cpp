@@ -44,7 +44,8 @@ std::string PackedKernels::misfit(const std::string& arch, int driver_version) c
   return "";
 }
 
-const v1::Kernel* PackedKernels::find_exact(const std::string& arch, const Canonical& problem) const {
+const v1::Kernel* PackedKernels::find_exact(const std::string& arch,
+                                            const Canonical& problem) const {
   const int number = parse_architecture(arch).number;
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.architecture == number && !entry.exact_geometries.empty() &&
@@ -54,7 +55,8 @@ const v1::Kernel* PackedKernels::find_exact(const std::string& arch, const Canon
   return found == entries_.end() ? nullptr : found->kernel;
 }
 
-const v1::Kernel* PackedKernels::find_class(const std::string& arch, const ProblemClass& problem_class) const {
+const v1::Kernel* PackedKernels::find_class(const std::string& arch,
+                                            const ProblemClass& problem_class) const {
   const int number = parse_architecture(arch).number;
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.architecture == number && entry.exact_geometries.empty() &&

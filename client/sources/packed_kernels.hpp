@@ -18,8 +18,10 @@ class PackedKernels {
   [[nodiscard]] std::string misfit(const std::string& arch, int driver_version) const;
 
   // Both give null if there is none.
-  [[nodiscard]] const v1::Kernel* find_exact(const std::string& arch, const Canonical& problem) const;
-  [[nodiscard]] const v1::Kernel* find_class(const std::string& arch, const ProblemClass& problem_class) const;
+  [[nodiscard]] const v1::Kernel* find_exact(const std::string& arch,
+                                             const Canonical& problem) const;
+  [[nodiscard]] const v1::Kernel* find_class(const std::string& arch,
+                                             const ProblemClass& problem_class) const;
 
  private:
   struct Entry {

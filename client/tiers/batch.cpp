@@ -20,7 +20,8 @@ struct BatchJob {
     batch.kernels.resize(requests.size());
     try {
       parallel_for(std::ssize(requests), kParallelRequests, [&](Int i) {
-        if (!is_given_up) batch.kernels[i] = std::move(*source->get_kernel(requests[i]).mutable_kernel());
+        if (!is_given_up)
+          batch.kernels[i] = std::move(*source->get_kernel(requests[i]).mutable_kernel());
       });
     } catch (...) {
       batch.failure = std::current_exception();

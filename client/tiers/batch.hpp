@@ -15,8 +15,8 @@ struct Batch {
   std::exception_ptr failure;                      // The first, if there was one.
 };
 
-// Asks for them in parallel, on other threads. This one calls `while_waiting`, if there is one, about
-// ten times a second. If that throws, the call ends at once, with that failure and no kernel.
+// Asks for them in parallel, on other threads. This one calls `while_waiting`, if there is one,
+// about ten times a second. If that throws, the call ends at once, with that failure and no kernel.
 Batch fetch_batch(const KernelSource& source, std::vector<v1::GetKernelRequest> requests,
                   const std::function<void()>& while_waiting);
 

@@ -32,7 +32,8 @@ void Fetcher::start(Fetch fetch, const KernelSource& source) {
     ++threads_;
   }
   try {
-    start_quiet_thread([self = shared_from_this(), own = source.for_background()] { self->work(*own); });
+    start_quiet_thread(
+        [self = shared_from_this(), own = source.for_background()] { self->work(*own); });
   } catch (const std::exception& exception) {
     note_failure(exception.what());
     const std::lock_guard lock(table_lock());

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "client/tiers/shape.hpp"
 #include "client/sources/source.hpp"
+#include "client/tiers/shape.hpp"
 
 namespace permuted {
 

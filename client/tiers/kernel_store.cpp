@@ -106,8 +106,8 @@ const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const
     take_from_pack(*shape);
     kernel = shape->kernel;
   }
-  if (kernel != nullptr &&
-      (shape->is_prepared || shape->is_packed || is_exact(kernel) || (due <= shape->step && !fetcher_->has_arrivals())))
+  if (kernel != nullptr && (shape->is_prepared || shape->is_packed || is_exact(kernel) ||
+                            (due <= shape->step && !fetcher_->has_arrivals())))
     return kernel;
 
   if (is_capturing(queue)) return kernel;
@@ -127,7 +127,8 @@ const LoadedKernel* KernelStore::kernel_to_capture(const std::shared_ptr<Shape>&
     fetch_and_load({{shape, request_for(*shape, Tier::kClass)}}, [&] {
       if (options_.while_waiting) options_.while_waiting();
       if (std::chrono::steady_clock::now() > deadline)
-        fail(Code::kDeadlineExceeded, "a kernel for a graph did not arrive within {} s", kCapturePatience.count());
+        fail(Code::kDeadlineExceeded, "a kernel for a graph did not arrive within {} s",
+             kCapturePatience.count());
     });
   } catch (const Error& error) {
     fetcher_->note_failure(error.what());
@@ -291,7 +292,8 @@ void KernelStore::settle() {
 }
 
 // What did arrive is kept even if another fetch fails.
-void KernelStore::fetch_and_load(const std::vector<Fetch>& fetches, const std::function<void()>& while_waiting) {
+void KernelStore::fetch_and_load(const std::vector<Fetch>& fetches,
+                                 const std::function<void()>& while_waiting) {
   std::vector<v1::GetKernelRequest> requests;
   requests.reserve(fetches.size());
   for (const Fetch& fetch : fetches) requests.push_back(fetch.request);

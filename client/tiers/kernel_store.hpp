@@ -64,7 +64,8 @@ class KernelStore {
   void ask_for_class(const std::shared_ptr<Shape>& shape);
   void ask_for_exact(const std::shared_ptr<Shape>& shape, Shape::Step step);
   void load_arrivals();
-  void fetch_and_load(const std::vector<Fetch>& fetches, const std::function<void()>& while_waiting);
+  void fetch_and_load(const std::vector<Fetch>& fetches,
+                      const std::function<void()>& while_waiting);
   bool keep(const Shape& shape, const v1::Kernel& kernel);
   [[nodiscard]] v1::GetKernelRequest request_for(const Shape& shape, Tier tier) const;
 

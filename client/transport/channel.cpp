@@ -71,7 +71,8 @@ Channel::Channel(const ClientOptions& options) : options_(options) {
   options_.nvrtc = nvrtc_setting(options.nvrtc);
   const std::string server = server_setting(options);
   if (server == kLocalServer)
-    fail(Code::kFailedPrecondition, "this needs a daemon, but --server or PERMUTED_SERVER is 'local'");
+    fail(Code::kFailedPrecondition,
+         "this needs a daemon, but --server or PERMUTED_SERVER is 'local'");
   if (!server.empty()) named_ = parse_address("server", server);
 }
 
@@ -113,11 +114,14 @@ Descriptor Channel::connect_or_start(const Address& address) const {
   for (auto time = 2ms;; time = std::min(2 * time, 100ms)) {
     if (Descriptor socket = connect_to(address, why)) return socket;
     const std::optional<std::string> refusal = marking_failure([&] {
-      return start_private_daemon(program_ ? *program_ : find_daemon_program(), address, options_.nvrtc);
+      return start_private_daemon(program_ ? *program_ : find_daemon_program(), address,
+                                  options_.nvrtc);
     });
     const bool lost_race = refusal && refusal->find(kAlreadyServed) != std::string::npos;
     if ((refusal && !lost_race) || Clock::now() > deadline) {
-      throw NoPrivateDaemon(Error(Code::kUnavailable, fmt::format("cannot start a daemon at {}: {}", to_string(address), refusal.value_or(why))));
+      throw NoPrivateDaemon(
+          Error(Code::kUnavailable, fmt::format("cannot start a daemon at {}: {}",
+                                                to_string(address), refusal.value_or(why))));
     }
     pause(lost_race ? time : 0ms);
   }

@@ -18,9 +18,12 @@ class DaemonSource : public KernelSource {
   using Flag = std::shared_ptr<std::atomic<bool>>;
 
   DaemonSource(Channel channel, SharedSource local, Flag has_fallen_back)
-      : channel_(std::move(channel)), local_(std::move(local)), has_fallen_back_(std::move(has_fallen_back)) {}
+      : channel_(std::move(channel)),
+        local_(std::move(local)),
+        has_fallen_back_(std::move(has_fallen_back)) {}
 
-  [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const override {
+  [[nodiscard]] v1::GetKernelResponse get_kernel(
+      const v1::GetKernelRequest& request) const override {
     return ask([&](const auto& source) { return source.get_kernel(request); });
   }
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& request) const override {
@@ -36,7 +39,8 @@ class DaemonSource : public KernelSource {
   [[nodiscard]] SharedSource for_background() const override {
     try {
       if (!*has_fallen_back_)
-        return std::make_shared<DaemonSource>(channel_.for_background(), local_->for_background(), has_fallen_back_);
+        return std::make_shared<DaemonSource>(channel_.for_background(), local_->for_background(),
+                                              has_fallen_back_);
     } catch (const NoPrivateDaemon& error) {
       fall_back(error);
     }
@@ -59,7 +63,8 @@ class DaemonSource : public KernelSource {
     if (has_told_of_fallback.exchange(true)) return;
     std::string_view text = cause.what();
     while (text.ends_with('\n')) text.remove_suffix(1);
-    print_warning(fmt::format("compiling in this process, as with PERMUTED_SERVER=local: {}", text));
+    print_warning(
+        fmt::format("compiling in this process, as with PERMUTED_SERVER=local: {}", text));
   }
 
   Channel channel_;

@@ -62,7 +62,7 @@ std::string daemon_program() {
 // is not secret. So for a key or a password, the result shows only that it is set.
 std::string settings_in_environment() {
   const std::set<std::string_view> others{"SERVER", "TOKEN",         "CONNECT_TIMEOUT", "CACHE_DIR",
-                                          "NVRTC",  "EXACT_KERNELS", "ACCELERATE", "PACK"};
+                                          "NVRTC",  "EXACT_KERNELS", "ACCELERATE",      "PACK"};
   constexpr std::string_view kPrefix = "PERMUTED_";
   std::set<std::string> settings;
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <boost/locale/utf.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <cmath>
 #include <iterator>

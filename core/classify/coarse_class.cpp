@@ -51,7 +51,8 @@ AxisClass open_or_tiny(const Canonical& problem, const Axis& axis, TrackSet trac
 std::span<const Int> bounds_for(const Canonical& problem, const ProblemClass& coarse) {
   if (bytes_moved(problem) <= kVariedBytes) return kVariedBounds;
   const bool has_tiny_axis = std::ranges::any_of(coarse.axes, &AxisClass::is_exact);
-  return std::span(kExtentBounds).first(has_tiny_axis ? kExtentBounds.size() : kBoundsWithoutTinyAxis);
+  return std::span(kExtentBounds)
+      .first(has_tiny_axis ? kExtentBounds.size() : kBoundsWithoutTinyAxis);
 }
 
 void bracket_first_open_axis(const Canonical& problem, const Chain& chain, ProblemClass& coarse) {

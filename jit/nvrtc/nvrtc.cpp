@@ -218,7 +218,8 @@ class Nvrtc::Run {
   nvrtcProgram program_ = nullptr;
 };
 
-Nvrtc::Nvrtc(const std::vector<std::string>& candidates, bool is_guest) : functions_(std::make_unique<Functions>()) {
+Nvrtc::Nvrtc(const std::vector<std::string>& candidates, bool is_guest)
+    : functions_(std::make_unique<Functions>()) {
   void* library = open_library(candidates);
 #define PERMUTED_LOAD(name) \
   load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");

@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/error.hpp"
-#include "proto/wire/problem.hpp"
 #include "jit/requests.hpp"
+#include "proto/wire/problem.hpp"
 
 namespace permuted {
 namespace {

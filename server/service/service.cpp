@@ -248,7 +248,8 @@ Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& d
   target = co_await compilable(std::move(target));
   const KernelProvider::Provided provided = co_await provider_.provide(analysis.demand, target);
   internal::Job job;
-  write_kernel(*provided.design, *provided.found.compiled, true, *job.mutable_execute()->mutable_kernel());
+  write_kernel(*provided.design, *provided.found.compiled, true,
+               *job.mutable_execute()->mutable_kernel());
   *job.mutable_execute()->mutable_request() = std::move(request);
   internal::Result result = co_await devices_.run(device, std::move(job));
   response.set_destination(std::move(*result.mutable_data()));

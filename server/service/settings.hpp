@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "jit/cache/disk_store.hpp"
 #include "client/transport/address.hpp"
 #include "core/base/integers.hpp"
+#include "jit/cache/disk_store.hpp"
 #include "server/base/log.hpp"
 #include "server/gpu/execute_data.hpp"
 #include "server/remote_cache/remote_settings.hpp"

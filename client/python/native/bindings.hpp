@@ -30,6 +30,7 @@ using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
 void bind_permutes(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_overrides(nb::module_& module);
+void bind_xla(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_kernels(nb::module_& module);
 

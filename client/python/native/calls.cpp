@@ -16,7 +16,7 @@ struct BoundCall {
   std::optional<Kernel> kernel;  // On the host there is none,
   Permutation permutation;       // and this is run.
   std::vector<int> operands;     // For each array of the call, in the order of the arguments.
-  nb::object allocate;     // Makes the result, given the source. None if the call has an `out`.
+  nb::object allocate;  // Makes the result, given the source. None if the call has an `out`.
   std::int64_t result_bytes;
   nb::object after_write;  // Is given `out`. May be None.
 };
@@ -113,13 +113,17 @@ void bind_calls(nb::module_& module) {
       .def(
           "__init__",
           [](BoundCall* self, const Client* client, const Permutation& permutation,
-             std::vector<int> operands, nb::object allocate, std::int64_t result_bytes, nb::object after_write) {
+             std::vector<int> operands, nb::object allocate, std::int64_t result_bytes,
+             nb::object after_write) {
             if (client == nullptr) result_shape(permutation);
             new (self) BoundCall{
                 client != nullptr ? std::optional(ClientAccess::rising_kernel(*client, permutation))
                                   : std::nullopt,
-                client != nullptr ? Permutation() : permutation, std::move(operands),
-                std::move(allocate), result_bytes, std::move(after_write)};
+                client != nullptr ? Permutation() : permutation,
+                std::move(operands),
+                std::move(allocate),
+                result_bytes,
+                std::move(after_write)};
           },
           nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
   nb::class_<CallTable>(module, "CallTable")

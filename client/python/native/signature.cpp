@@ -32,9 +32,11 @@ bool is_true(PyObject* result) {
 // Types of elements, which live as long as the process.
 bool stands_by_identity(nb::handle value) {
   if (PyType_Check(value.ptr()) != 0)
-    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE) == 0;
+    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE) ==
+           0;
   static nb::handle torch_dtype;  // Guarded by the GIL.
-  if (!torch_dtype.is_valid() && std::string_view(nb::type_name(value.type()).c_str()) == "torch.dtype")
+  if (!torch_dtype.is_valid() &&
+      std::string_view(nb::type_name(value.type()).c_str()) == "torch.dtype")
     torch_dtype = value.type().inc_ref();
   return value.type().is(torch_dtype);
 }
@@ -104,7 +106,8 @@ bool Signature::add_value(nb::handle value, int depth) {  // NOLINT(misc-no-recu
     const Py_ssize_t size = is_tuple ? PyTuple_Size(object) : PyList_Size(object);
     add(kSequence, size);
     for (Py_ssize_t i = 0; i < size; ++i) {
-      if (!add_value(is_tuple ? PyTuple_GetItem(object, i) : PyList_GetItem(object, i), depth + 1)) return false;
+      if (!add_value(is_tuple ? PyTuple_GetItem(object, i) : PyList_GetItem(object, i), depth + 1))
+        return false;
     }
     return true;
   }
@@ -155,9 +158,7 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
     stream = static_cast<Stream>(current);
   }
   pointer = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-  for (const std::int64_t number :
-       {device_type, device, tensor.ndim})
-    add_number(number);
+  for (const std::int64_t number : {device_type, device, tensor.ndim}) add_number(number);
   for (int axis = 0; axis < tensor.ndim; ++axis) {
     add_number(tensor.shape[axis]);
     add_number(tensor.strides[axis]);

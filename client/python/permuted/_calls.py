@@ -13,7 +13,7 @@ from permuted._arguments import Request
 from permuted._arrays import HOST, width_of
 from permuted._clients import client_for
 from permuted._execute import Job
-from permuted._frameworks import framework_of, needs_operator
+from permuted._frameworks import framework_of, is_instance, needs_operator
 from permuted._native import BoundCall, CallTable
 from permuted._orders import is_compiling
 from permuted._views import find_viewer, take_copy
@@ -47,6 +47,10 @@ class Calls:
             import permuted._torch as for_torch
 
             return for_torch.run(x, order, out, options)
+        if is_instance(x, "jax.core", "Tracer"):
+            import permuted._frameworks.jax_traced as for_jax
+
+            return for_jax.run(x, order, out, options)
         return Job(x, order, options, out).run()
 
     def _run_unbound(self, x: Any, *arguments: Any) -> Any:

@@ -38,7 +38,8 @@ def _installed(major: int) -> Iterator[str]:
 
 def find_nvrtc() -> str:
     """The newest one whose kernels the driver can load."""
-    if os.environ.get("PERMUTED_NVRTC") or os.environ.get("PERMUTED_SERVER"):
+    names_a_daemon = os.environ.get("PERMUTED_SERVER", "") not in ("", "local")
+    if os.environ.get("PERMUTED_NVRTC") or names_a_daemon:
         return os.environ.get("PERMUTED_NVRTC", "")
     version = _driver_version()
     usable = [major for major in _WHEELS if version is None or major <= version[0]]
@@ -57,11 +58,12 @@ _clients: dict[int | None, Client] = {}
 
 
 def _nvrtc_or_warning() -> str:
-    """The built-in kernels need none, so a call may still succeed."""
+    """The built-in kernels and a pack need none, so a call may still succeed."""
     try:
         return find_nvrtc()
     except Error as error:
-        warnings.warn(f"permuted: {error}", RuntimeWarning, stacklevel=1)
+        if not os.environ.get("PERMUTED_PACK"):
+            warnings.warn(f"permuted: {error}", RuntimeWarning, stacklevel=1)
         return ""
 
 

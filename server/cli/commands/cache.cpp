@@ -110,7 +110,8 @@ void remove_file(const fs::path& path) {
 // It would go on serving the kernels from its memory. A new one starts when it is needed.
 void stop_private_daemon_of(const fs::path& directory) {
   std::error_code ignored;
-  if (!server_setting({}).empty() || !fs::equivalent(directory, configured_cache_directory(), ignored))
+  if (!server_setting({}).empty() ||
+      !fs::equivalent(directory, configured_cache_directory(), ignored))
     return;
   for (const Channel& daemon : Channel().running_daemons()) daemon.stop();
 }

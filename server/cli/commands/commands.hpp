@@ -89,7 +89,7 @@ void warm_command(const CommonOptions& common, const WarmOptions& options);
 
 struct CacheOptions {
   std::string directory;  // Empty means the default.
-  std::string pack;  // In place of a directory.
+  std::string pack;       // In place of a directory.
   bool removes_damaged = false;
   bool clears_tuning = false;
 };

@@ -33,11 +33,13 @@ class Examination {
 
   void examine_machine() {
     for (const auto& device : inventory_.devices())
-      facts.emplace_back("GPU", fmt::format("{}: {}, {}", device.name(), device.model(), device.arch()));
+      facts.emplace_back("GPU",
+                         fmt::format("{}: {}, {}", device.name(), device.model(), device.arch()));
     if (inventory_.devices().empty()) {
-      facts.emplace_back("GPU", "none, so data moves on the CPU. If there should be one, see that "
-                                "nvidia-smi shows it, and that CUDA_VISIBLE_DEVICES does not hide it: " +
-                                    inventory_.why_none());
+      facts.emplace_back("GPU",
+                         "none, so data moves on the CPU. If there should be one, see that "
+                         "nvidia-smi shows it, and that CUDA_VISIBLE_DEVICES does not hide it: " +
+                             inventory_.why_none());
     }
     const int version = inventory_.driver_version();
     facts.emplace_back("driver", version == 0 ? "none" : "for CUDA " + cuda_version_text(version));
@@ -51,7 +53,8 @@ class Examination {
       has_pack_ = true;
       facts.emplace_back("pack", fmt::format("{}, with {} kernels", path, pack.size()));
       for (const auto& device : inventory_.devices()) {
-        if (std::string misfit = pack.misfit(device.arch(), inventory_.driver_version()); !misfit.empty())
+        if (std::string misfit = pack.misfit(device.arch(), inventory_.driver_version());
+            !misfit.empty())
           problems.push_back(std::move(misfit));
       }
     } catch (const Error& error) {
@@ -62,13 +65,17 @@ class Examination {
   void examine_source() {
     try {
       const v1::GetStatusResponse status = open_source(options_)->get_status();
-      facts.emplace_back("kernels", status.pid() == 0 ? "compiled in each program's own process"
-                                    : fmt::format("from {} daemon at {}", names_a_daemon(options_) ? "the" : "a private", fmt::join(status.addresses(), ", ")));
+      facts.emplace_back(
+          "kernels", status.pid() == 0 ? "compiled in each program's own process"
+                                       : fmt::format("from {} daemon at {}",
+                                                     names_a_daemon(options_) ? "the" : "a private",
+                                                     fmt::join(status.addresses(), ", ")));
       examine_compiler(status);
       examine_cache(status.cache());
     } catch (const Error& error) {
       facts.emplace_back("kernels", "only the built-in ones");
-      problems.push_back(fmt::format("{}. Start it, or set PERMUTED_SERVER=local to do without a daemon", error.what()));
+      problems.push_back(fmt::format(
+          "{}. Start it, or set PERMUTED_SERVER=local to do without a daemon", error.what()));
     }
   }
 
@@ -89,17 +96,21 @@ class Examination {
   void examine_cache(const v1::GetStatusResponse::Cache& cache) {
     facts.emplace_back("cache", cache.directory().empty() ? "none" : cache.directory());
     if (!cache.disk_fault().empty() && can_compile_) {
-      problems.push_back(fmt::format(
-          "no kernel is kept on disk: {}. Set PERMUTED_CACHE_DIR to a folder that only you can write",
-          cache.disk_fault()));
+      problems.push_back(
+          fmt::format("no kernel is kept on disk: {}. Set PERMUTED_CACHE_DIR to a folder that only "
+                      "you can write",
+                      cache.disk_fault()));
     }
     if (!cache.remote().empty()) facts.emplace_back("remote", cache.remote());
     if (!cache.remote_fault().empty())
-      problems.push_back(fmt::format("the remote cache is failing: {}. Check PERMUTED_REMOTE_CACHE and its password", cache.remote_fault()));
+      problems.push_back(fmt::format(
+          "the remote cache is failing: {}. Check PERMUTED_REMOTE_CACHE and its password",
+          cache.remote_fault()));
   }
 
   void note_check(const std::string& place, const std::string& fault) {
-    facts.emplace_back("check", fmt::format("a transpose {} {}", place, fault.empty() ? "is right" : "FAILED"));
+    facts.emplace_back(
+        "check", fmt::format("a transpose {} {}", place, fault.empty() ? "is right" : "FAILED"));
     if (!fault.empty()) problems.push_back(fmt::format("a transpose {}: {}", place, fault));
   }
 
@@ -116,13 +127,16 @@ class Examination {
   }
 
   void check_on_gpu() {
-    const std::string place = fmt::format("on {} by a {} kernel", inventory_.devices(0).name(), can_compile_ ? "compiled" : "built-in");
+    const std::string place = fmt::format("on {} by a {} kernel", inventory_.devices(0).name(),
+                                          can_compile_ ? "compiled" : "built-in");
     try {
       const int device = open_local_gpu(DeviceName("auto")).device.value().ordinal;
       const Problem problem = lower(sample());
-      Launcher launch = make_built_in_launcher(canonicalize(problem), device, built_in_image_for(device));
+      Launcher launch =
+          make_built_in_launcher(canonicalize(problem), device, built_in_image_for(device));
       if (can_compile_) {
-        launch = [kernel = Client(options_).kernel(sample())](const Pointers& pointers, CUstream stream) {
+        launch = [kernel = Client(options_).kernel(sample())](const Pointers& pointers,
+                                                              CUstream stream) {
           kernel.launch(pointers, stream);
         };
       }

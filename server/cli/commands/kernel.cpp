@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "client/api/explanation.hpp"
-#include "client/transport/channel.hpp"
 #include "client/api/open_source.hpp"
+#include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/cli/commands/commands.hpp"

@@ -208,7 +208,8 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   find_destination(output.contents().subspan(prefix.size()), job);
 
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
-  const bool travels = names_a_daemon(common.client) && std::max(bytes, std::ssize(job.source)) <= kMaxInlineBytes;
+  const bool travels =
+      names_a_daemon(common.client) && std::max(bytes, std::ssize(job.source)) <= kMaxInlineBytes;
   const Outcome outcome = travels ? run_in_daemon(Channel(common.client), options.device, job)
                                   : run_here(common.client, options.device, job);
   {

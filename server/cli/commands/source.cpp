@@ -1,9 +1,9 @@
 // compile --source
 #include <fmt/format.h>
 
+#include "client/api/open_source.hpp"
 #include "client/api/program.hpp"
 #include "client/transport/channel.hpp"
-#include "client/api/open_source.hpp"
 #include "core/base/error.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/formats/files.hpp"

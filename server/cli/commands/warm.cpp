@@ -36,7 +36,8 @@ struct Work {
       requests;  // With the index of its tally.
 };
 
-using Fetched = std::map<std::pair<std::string, std::string>, internal::Pack::Entry>;  // By key and recipe.
+using Fetched =
+    std::map<std::pair<std::string, std::string>, internal::Pack::Entry>;  // By key and recipe.
 
 // Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask
 // for.
@@ -84,7 +85,8 @@ void add_case(const Case& entry, const WarmOptions& options,
       request.set_untuned(is_untuned);
     };
     // A tuned kernel would not serve a whole range, nor all that a pack is asked for.
-    for (const Permutation& member : members) add(member, Tier::kClass, is_for_pack || !ranges.empty());
+    for (const Permutation& member : members)
+      add(member, Tier::kClass, is_for_pack || !ranges.empty());
     if ((options.is_exact || is_for_pack) && lower(entry.permutation).elements() > 0)
       add(entry.permutation, Tier::kExact, false);
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
@@ -95,7 +97,8 @@ void add_case(const Case& entry, const WarmOptions& options,
 void require_room(const Fetched& kernels, Int limit) {
   constexpr Int kLabelBytes = 256;
   std::map<std::string, Int> cubin_bytes;
-  for (const auto& [identity, entry] : kernels) cubin_bytes[identity.first] = std::ssize(entry.kernel().cubin());
+  for (const auto& [identity, entry] : kernels)
+    cubin_bytes[identity.first] = std::ssize(entry.kernel().cubin());
   Int total = 0;
   for (const auto& [key, bytes] : cubin_bytes) total += DiskStore::footprint(bytes + kLabelBytes);
   if (total <= DiskStore::kept_of(limit)) return;
@@ -118,7 +121,8 @@ Fetched fetch_all(const KernelSource& source, Work& work) {
     tally.keys.insert(key);
     if (responses[i].cache() == "miss" && compiled.insert(key).second) ++tally.compiled;
     // Classes that share a cubin each have a recipe of their own.
-    const auto [entry, is_new] = kernels.try_emplace({key, responses[i].kernel().recipe().SerializeAsString()});
+    const auto [entry, is_new] =
+        kernels.try_emplace({key, responses[i].kernel().recipe().SerializeAsString()});
     if (!is_new) continue;
     *entry->second.mutable_kernel() = std::move(*responses[i].mutable_kernel());
     entry->second.set_label(tally.name);

@@ -69,7 +69,8 @@ class CommandLine {
     add_tma();
     add_bench();
     add_warm();
-    client_command("doctor", "Check this machine, and say what to do about each fault", [this] { doctor_command(common_); });
+    client_command("doctor", "Check this machine, and say what to do about each fault",
+                   [this] { doctor_command(common_); });
     client_command("status", "Show the daemon, its GPUs and its cache",
                    [this] { status_command(common_); });
     client_command("stop", "Stop the daemon, once it has answered what is in flight",
@@ -96,9 +97,9 @@ class CommandLine {
   }
 
   void add_common_flags(CLI::App& command) {
-    command.add_option(
-        "--server", common_.client.server,
-        "unix:PATH, http://HOST:PORT, or local for none (default $PERMUTED_SERVER, or a private daemon)");
+    command.add_option("--server", common_.client.server,
+                       "unix:PATH, http://HOST:PORT, or local for none (default $PERMUTED_SERVER, "
+                       "or a private daemon)");
     add_json_flag(command);
   }
 
@@ -243,7 +244,10 @@ class CommandLine {
         ->delimiter(',')
         ->allow_extra_args(false);
     command.add_flag("--exact", warm_.is_exact, "Also each case's exact kernel, for its own shape");
-    command.add_option("--pack", warm_.pack_path, "Write the class and exact kernels to this file, for $PERMUTED_PACK")->type_name("FILE");
+    command
+        .add_option("--pack", warm_.pack_path,
+                    "Write the class and exact kernels to this file, for $PERMUTED_PACK")
+        ->type_name("FILE");
     add_repeated(command, "--range", "AXIS=FIRST..LAST",
                  "Extents of an axis, for cases with no ranges of their own",
                  [this](const Strings& ranges) {
@@ -267,11 +271,16 @@ class CommandLine {
     };
     add_flags(cache);
     const auto add_pack_flag = [this](CLI::App& command) {
-      return command.add_option("pack,--pack", cache_.pack, "A pack, in place of the cache directory")->type_name("FILE")->excludes("--cache-dir");
+      return command
+          .add_option("pack,--pack", cache_.pack, "A pack, in place of the cache directory")
+          ->type_name("FILE")
+          ->excludes("--cache-dir");
     };
     add_pack_flag(add("list", "Show each kernel and tuning record", list_cache_command));
-    CLI::App& verify = add("verify", "Check every entry; fails if one is bad", verify_cache_command);
-    add_pack_flag(verify)->excludes(verify.add_flag("--remove", cache_.removes_damaged, "Remove the damaged ones"));
+    CLI::App& verify =
+        add("verify", "Check every entry; fails if one is bad", verify_cache_command);
+    add_pack_flag(verify)->excludes(
+        verify.add_flag("--remove", cache_.removes_damaged, "Remove the damaged ones"));
     add("clear", "Remove the kernels", clear_cache_command)
         .add_flag("--tuning", cache_.clears_tuning, "Remove the tuning records too");
   }

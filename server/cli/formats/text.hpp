@@ -28,7 +28,6 @@ std::map<std::string, Int> parse_sizes(std::span<const std::string> assignments)
 // "AXIS=FIRST..LAST"
 ExtentRange parse_range(std::string_view text);
 
-
 std::string format_bytes(Int bytes);
 
 // A text file's contents with no byte order mark, and with a line feed at the end of each line.

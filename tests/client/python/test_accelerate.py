@@ -153,9 +153,7 @@ def test_errors_are_pytorchs(device, fault):
     assert_unchanged(error, None)
 
 
-@pytest.mark.parametrize(
-    "function", [lambda x: x.flip(0), lambda x: x.roll(1, 0)]
-)
+@pytest.mark.parametrize("function", [lambda x: x.flip(0), lambda x: x.roll(1, 0)])
 def test_freed_memory_gives_pytorchs_error(function):
     with permuted.accelerate(cpu=True, min_bytes=0):
         memory = torch.ones(64 + 12)

@@ -29,8 +29,8 @@ def test_jax(platform, dtype):
     assert not results[1].any()
     with pytest.raises(TypeError, match="immutable"):
         permuted.copy(x, x)
-    with pytest.raises(TypeError, match="traced"):
-        jax.jit(permuted.contiguous)(x)
+    traced = jax.jit(lambda x: permuted.rearrange(x, "b h w c -> b c h w"))(x)
+    assert np.asarray(traced).tobytes() == np.asarray(results[0]).tobytes()
 
 
 def test_cupy_on_its_current_stream():

@@ -65,3 +65,21 @@ def test_the_include_check_notices_a_wrong_direction(monkeypatch):
     assert list(faults_in("jit/cache/a.cpp", "#include <boost/asio/post.hpp>"))
     assert list(faults_in("jit/a.cpp", '#include "jit/strategies/tiled/gather.hpp"'))
     assert list(faults_in("core/lower/a.cpp", "#include <cuda.h>"))
+
+
+def test_the_library_alone_needs_nothing_of_the_daemons(permuted):
+    """It is only configured here, since a second build would take minutes."""
+    cache = (permuted.program.parent / "CMakeCache.txt").read_text()
+    cuda = re.search("PERMUTED_CUDA_ROOT:PATH=(.*)", cache)[1]
+    options = ["-DCMAKE_BUILD_TYPE=Release", f"-DPERMUTED_CUDA_ROOT={cuda}"]
+    call(permuted, "cmake", "-G", "Ninja", "-S", ROOT / "examples/embedded", "-B", "out", *options)
+    commands = call(permuted, "ninja", "-C", "out", "-t", "commands")
+    assert "client_sources" in commands and "on_host.c" in commands
+    assert not re.search("permuted_server|transport|hiredis|prometheus|seccomp|spdlog", commands)
+
+
+def test_missing_packages_are_named_in_one_command(permuted):
+    hiding = "-DCMAKE_FIND_ROOT_PATH=/nonexistent", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"
+    command = ["cmake", "-G", "Ninja", "-S", ROOT, "-B", permuted.folder / "out", *hiding]
+    errors = subprocess.run(command, capture_output=True, text=True).stderr
+    assert re.search("apt-get install -y libfmt-dev libprotobuf-dev .* prometheus-cpp-dev", errors)

@@ -38,8 +38,10 @@ struct KernelsAt {
   }
   static Tensor roll(Functor /*none*/, KeySet /*keys*/, const Tensor& input, IntArray shifts,
                      IntArray axes) {
-    const bool are_plain = std::ranges::all_of(shifts.values(), [](std::int64_t shift) { return shift > torch::kMostSymbolic; });
-    return are_plain ? own().roll(input, shifts, axes) : own().theirs().roll_symbolically(input, shifts, axes);
+    const bool are_plain = std::ranges::all_of(
+        shifts.values(), [](std::int64_t shift) { return shift > torch::kMostSymbolic; });
+    return are_plain ? own().roll(input, shifts, axes)
+                     : own().theirs().roll_symbolically(input, shifts, axes);
   }
 
   static void boxed_copy(Slot* stack, std::uint64_t /*arguments*/, std::uint64_t /*results*/) {
@@ -181,7 +183,8 @@ void bind_overrides(nb::module_& module) {
             self.accelerator().set_min_bytes(bytes.value_or(Accelerator::kOff));
           },
           nb::arg().none())
-      .def_prop_ro("sweeps", [](const Override& self) { return self.accelerator().ledger().sweeps(); })
+      .def_prop_ro("sweeps",
+                   [](const Override& self) { return self.accelerator().ledger().sweeps(); })
       .def("tallies", tallies_of)
       .def("records", records_of);
 }

@@ -110,7 +110,8 @@ Kernels find_kernels(const Symbols& symbols, const std::string& name_space) {
   symbols.find(kernels.cat, name_space + "3catERKN3c108IListRefINS_6TensorEEEl");
   symbols.find(kernels.flip, name_space + "4flipERKNS_6TensorEN3c108ArrayRefIlEE");
   symbols.find(kernels.roll, name_space + "4rollERKNS_6TensorEN3c108ArrayRefIlEES6_");
-  symbols.find(kernels.roll_symbolically, name_space + "11roll_symintERKNS_6TensorEN3c108ArrayRefINS4_6SymIntEEENS5_IlEE");
+  symbols.find(kernels.roll_symbolically,
+               name_space + "11roll_symintERKNS_6TensorEN3c108ArrayRefINS4_6SymIntEEENS5_IlEE");
   return kernels;
 }
 
@@ -118,7 +119,8 @@ Kernels find_kernels(const Symbols& symbols, const std::string& name_space) {
 bool has_its_memory(const Tensor& tensor, const View& view, std::int32_t code) {
   std::int64_t bytes = 0;
   std::int64_t last = 0;
-  if (api.get_storage_size(&tensor, &bytes) != 0 || api.get_storage_offset(&tensor, &last) != 0) return false;
+  if (api.get_storage_size(&tensor, &bytes) != 0 || api.get_storage_offset(&tensor, &last) != 0)
+    return false;
   if (std::ranges::count(view.shape, 0) > 0) return true;
   for (std::size_t i = 0; i < view.shape.size(); ++i) last += (view.shape[i] - 1) * view.strides[i];
   return last < bytes / static_cast<std::int64_t>(api.element_size(code));
@@ -200,10 +202,10 @@ std::optional<View> view_of(const Tensor& tensor, bool is_written) {
     return std::nullopt;
   const auto* type = std::ranges::find(element_types, code, &ElementType::code);
   const View view{.type = type == element_types.end() ? nullptr : type,
-              .device = *device,
-              .shape = {shape, shape + rank},
-              .strides = {strides, strides + rank},
-              .data = static_cast<std::byte*>(data)};
+                  .device = *device,
+                  .shape = {shape, shape + rank},
+                  .strides = {strides, strides + rank},
+                  .data = static_cast<std::byte*>(data)};
   return has_its_memory(tensor, view, code) ? std::optional(view) : std::nullopt;
 }
 

@@ -107,7 +107,8 @@ std::optional<int> device_of(const Tensor& tensor);
 bool is_contiguous(const Tensor& tensor);
 // Whether it is conjugated, negated, a tensor of zeros with no memory, or has named axes.
 bool has_flags(const Tensor& tensor);
-// Nothing for one whose memory was freed. A copy-on-write tensor that is to be written gets its own memory first.
+// Nothing for one whose memory was freed. A copy-on-write tensor that is to be written gets its own
+// memory first.
 std::optional<View> view_of(const Tensor& tensor, bool is_written);
 
 // Of the same type, on the same device.

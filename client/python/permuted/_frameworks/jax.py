@@ -1,4 +1,4 @@
-"""JAX shows no stream to others. So a call waits for its input, and for its own work."""
+"""Outside jit, JAX shows no stream to others. So a call waits for its input, and for its own work."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,26 +11,36 @@ from permuted._frameworks import protocols
 _PACKED = ("int2", "int4", "uint2", "uint4", "float4", "float6")
 
 
+def name_of(dtype: Any) -> str:
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.extended) or dtype.name.startswith(_PACKED):
+        raise TypeError(f"dtype: the elements of {dtype} are not whole bytes of plain memory")
+    return dtype_name(dtype.name, dtype.itemsize)
+
+
+def checked_type(dtype: Any) -> Any:
+    kind = jax.numpy.dtype(dtype)
+    if jax.dtypes.canonicalize_dtype(kind) != kind:
+        raise TypeError(f"dtype: JAX makes no {kind} unless jax_enable_x64 is set")
+    return kind
+
+
 def describe(x: Any, writes: bool) -> Array:
     if writes:
         raise TypeError("a JAX array is immutable, so it cannot be a destination")
     if isinstance(x, jax.core.Tracer):
-        raise TypeError("this JAX array is being traced; under jit or grad, use jnp.transpose")
-    if jax.dtypes.issubdtype(x.dtype, jax.dtypes.extended) or x.dtype.name.startswith(_PACKED):
-        raise TypeError(f"dtype: the elements of {x.dtype} are not whole bytes of plain memory")
+        raise TypeError(
+            "this JAX array is being traced; only the source of permute, rearrange or repeat may be"
+        )
+    dtype = name_of(x.dtype)
     if len(x.devices()) != 1:
         raise ValueError(f"the JAX array must be on one device, but is on {len(x.devices())}")
-    return protocols.borrow(
-        x.block_until_ready(), False, dtype_name(x.dtype.name, x.dtype.itemsize)
-    )
+    return protocols.borrow(x.block_until_ready(), False, dtype)
 
 
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     """No one else has seen it yet, so it may still be written."""
     [device] = like.devices()
-    kind = jax.numpy.dtype(dtype or like.dtype)
-    if jax.dtypes.canonicalize_dtype(kind) != kind:
-        raise TypeError(f"dtype: JAX makes no {kind} unless jax_enable_x64 is set")
+    kind = checked_type(dtype or like.dtype)
     with jax.ensure_compile_time_eval(), jax.default_device(device):
         result = jax.numpy.empty(shape, kind)
         # As with JAX's own operations, the result is tied to its place only if the input is.

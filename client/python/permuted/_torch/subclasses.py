@@ -25,7 +25,11 @@ def is_wrapper(x: Any) -> bool:
 
 def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     """PyTorch would truncate to an integer, and lets float8 overflow as its version likes."""
-    if dtype.is_complex or dtype == torch.bool or (dtype.is_floating_point and dtype not in _FLOAT8):
+    if (
+        dtype.is_complex
+        or dtype == torch.bool
+        or (dtype.is_floating_point and dtype not in _FLOAT8)
+    ):
         return x.to(dtype)
     if not saturate:
         raise TypeError(f"saturate: a {type(x).__name__} can only be cast with it")

@@ -1,0 +1,103 @@
+// The handlers that XLA calls for a permute under jax.jit. _frameworks/jax_traced.py makes the
+// calls.
+#include <numeric>
+#include <span>
+
+#include "bindings.hpp"
+#include "xla_abi.hpp"
+
+namespace permuted::python {
+namespace {
+
+// Set before XLA learns of its handler, and never freed.
+const Client* xla_client = nullptr;
+
+template <class Value>
+const Value& attribute_of(const xla::CallFrame& frame, std::string_view name) {
+  for (std::int64_t i = 0; i < frame.attributes.count; ++i) {
+    const xla::Text& key = *frame.attributes.names[i];
+    if (std::string_view(key.data, key.size) == name)
+      return *static_cast<const Value*>(frame.attributes.values[i]);
+  }
+  throw Error(Code::kInvalidArgument, "the call has no attribute " + std::string(name));
+}
+
+std::string text_in(const xla::CallFrame& frame, std::string_view name) {
+  const auto& text = attribute_of<xla::Text>(frame, name);
+  return {text.data, text.size};
+}
+
+template <class Number>
+std::span<const Number> numbers_in(const xla::CallFrame& frame, std::string_view name) {
+  const auto& array = attribute_of<xla::Array>(frame, name);
+  return {static_cast<const Number*>(array.data), array.size};
+}
+
+Operand factor_in(const xla::CallFrame& frame, std::string_view name) {
+  const std::span<const double> numbers = numbers_in<double>(frame, name);
+  return {numbers.empty() ? std::nullopt : std::optional(numbers.front())};
+}
+
+// vmap puts further axes in front, which keep their places.
+Permutation permutation_in(const xla::CallFrame& frame) {
+  const xla::Buffer& source = *frame.arguments.items[0];
+  const std::span<const std::int64_t> own_axes = numbers_in<std::int64_t>(frame, "axes");
+  const std::int64_t batch_axes = source.rank - std::ssize(own_axes);
+  std::vector<std::int64_t> axes(batch_axes);
+  std::iota(axes.begin(), axes.end(), 0);
+  for (const std::int64_t axis : own_axes) axes.push_back(batch_axes + axis);
+  return {.dtype = text_in(frame, "dtype"),
+          .shape = {source.shape, source.shape + source.rank},
+          .axes = std::move(axes),
+          .destination_dtype = text_in(frame, "destination_dtype"),
+          .scale = factor_in(frame, "scale"),
+          .bias = factor_in(frame, "bias"),
+          .saturates = text_in(frame, "overflow") == "saturate"};
+}
+
+void* error_for(const xla::CallFrame& frame, Code code, const char* message) {
+  xla::NewError error{
+      {offsetof(xla::NewError, code) + sizeof(int)}, message, static_cast<int>(code)};
+  return frame.api->make_error(&error);
+}
+
+// Returns an error, or null.
+template <bool kIsOnGpu>
+void* handle_for_xla(xla::CallFrame* frame) {
+  if (xla::Extension* extension = frame->head.extensions;
+      extension != nullptr && extension->type == xla::kMetadataExtension) {
+    auto& metadata = *reinterpret_cast<xla::MetadataRequest*>(extension)->metadata;
+    metadata.version = {
+        {sizeof(xla::Version)}, 0, std::min(xla::kMinorVersion, frame->api->version.minor_number)};
+    metadata.traits = 0;
+    return nullptr;
+  }
+  try {
+    const Pointers pointers{frame->results.items[0]->data, frame->arguments.items[0]->data};
+    if constexpr (kIsOnGpu) {
+      xla::StreamQuery query{{sizeof query}, frame->context, nullptr};
+      if (void* error = frame->api->get_stream(&query)) return error;
+      xla_client->launch(permutation_in(*frame), pointers, static_cast<Stream>(query.stream));
+    } else {
+      permute_on_host(permutation_in(*frame), pointers);
+    }
+    return nullptr;
+  } catch (const Error& error) {
+    return error_for(*frame, error.code(), error.what());
+  } catch (const std::exception& error) {
+    return error_for(*frame, Code::kInternal, error.what());
+  }
+}
+
+}  // namespace
+
+void bind_xla(nb::module_& module) {
+  module.def("xla_handler_for_host",
+             [] { return nb::capsule(reinterpret_cast<void*>(handle_for_xla<false>)); });
+  module.def("xla_handler_for_gpu", [](const Client& client) {
+    xla_client = new Client(client);
+    return nb::capsule(reinterpret_cast<void*>(handle_for_xla<true>));
+  });
+}
+
+}  // namespace permuted::python

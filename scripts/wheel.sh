@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# wheel.sh CUDA_ROOT PYTHON_VERSION..: builds a manylinux_2_28 wheel for each version into dist/, and
+# checks it. The compiler and the libraries are conda-forge's, which are built for an old glibc.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+work=$root/.deps/wheel
+toolchain=$work/toolchain
+cuda=$1
+shift
+
+# These end up in the wheel, so their notices do too.
+bundled=(libboost-headers=1.84 fmt=9 spdlog=1.11 cli11=2.3 nlohmann_json tomlplusplus openssl libhiredis
+  libseccomp prometheus-cpp libzlib libstdcxx)
+protobuf=3.21.12
+protobuf_sha256=930c2c3b5ecc6c9c12615cf5ad93f1cd6e12d0aba862b572e076259970ac3a53
+
+make_environment() {
+  [[ -e $1/stamp ]] && return
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
+  touch "$1/stamp"
+}
+
+# conda-forge's static Protobuf needs a shared Abseil. This version needs none, and Debian and Ubuntu
+# keep its source beside their packages.
+build_protobuf() {
+  [[ -e $work/protobuf/stamp ]] && return
+  local package archive=$work/protobuf.tar.gz source=$work/protobuf-$protobuf
+  package=$(apt-get download --print-uris libprotobuf-dev | cut -d "'" -f 2)
+  curl --fail --silent --show-error --location --output "$archive" "${package%/*}/protobuf_$protobuf.orig.tar.gz"
+  sha256sum --check --quiet <<<"$protobuf_sha256 $archive"
+  tar -xzf "$archive" -C "$work"
+  cmake -S "$source" -B "$source/build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=MinSizeRel \
+    -DCMAKE_POSITION_INDEPENDENT_CODE=ON -Dprotobuf_BUILD_TESTS=OFF -Dprotobuf_WITH_ZLIB=OFF \
+    -Dprotobuf_BUILD_PROTOC_BINARIES=OFF -DCMAKE_INSTALL_PREFIX="$work/protobuf" -DCMAKE_INSTALL_LIBDIR=lib
+  cmake --build "$source/build" --parallel "$(nproc)" --target install >/dev/null
+  touch "$work/protobuf/stamp"
+}
+
+# copy_notices ENVIRONMENT PACKAGE
+copy_notices() {
+  local record
+  record=$(grep --files-with-matches "\"name\": \"$2\"" "$1"/conda-meta/*.json)
+  record=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' <"$record")
+  cp -r "$record/info/licenses" "$work/notices/$2"
+}
+
+gather_notices() {
+  rm -rf "$work/notices"
+  mkdir -p "$work/notices/"{protobuf,nanobind}
+  for package in "${bundled[@]}"; do copy_notices "$toolchain" "${package%=*}"; done
+  cp "$work/protobuf-$protobuf/LICENSE" "$work/notices/protobuf"
+  cp "$1"/lib/python3.*[0-9]/site-packages/nanobind-*.dist-info/licenses/* "$work/notices/nanobind"
+}
+
+build_wheel() {
+  local python=$work/python$1
+  make_environment "$python" "python=$1" pip
+  "$python/bin/pip" install --quiet --disable-pip-version-check --root-user-action=ignore scikit-build-core 'nanobind<3' auditwheel
+  gather_notices "$python"
+  rm -rf "$work/plain"
+  "$python/bin/pip" wheel --no-deps --no-build-isolation --wheel-dir "$work/plain" "$root" \
+    -Cbuild-dir="$work/build$1" -Cwheel.py-api=cp312 -Ccmake.define.PERMUTED_PORTABLE=ON \
+    -Ccmake.define.PERMUTED_NOTICES="$work/notices" -Ccmake.define.PERMUTED_CUDA_ROOT="$cuda" \
+    -Ccmake.define.Protobuf_PROTOC_EXECUTABLE="$work/protoc/bin/protoc"
+  "$python/bin/auditwheel" repair --only-plat --plat "manylinux_2_28_$(uname -m)" --wheel-dir "$work/plain/tagged" "$work"/plain/*.whl
+  "$python/bin/python" "$root/scripts/check_wheel.py" "$work"/plain/tagged/*.whl "$toolchain/$triple/sysroot"
+  mkdir -p "$root/dist"
+  mv --verbose "$work"/plain/tagged/*.whl "$root/dist"
+}
+
+triple=$(uname -m)-conda-linux-gnu
+platform=linux-$(uname -m | sed s/x86_//)
+make_environment "$toolchain" "gxx_$platform=12" "sysroot_$platform=2.28" cmake=3 ninja patchelf \
+  libboost-devel libopenssl-static zlib "${bundled[@]}"
+make_environment "$work/protoc" "libprotobuf=$protobuf"
+export CC=$toolchain/bin/$triple-gcc CXX=$toolchain/bin/$triple-g++ PATH=$toolchain/bin:$PATH
+export CMAKE_PREFIX_PATH=$work/protobuf:$toolchain CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL
+build_protobuf
+for version; do build_wheel "$version"; done

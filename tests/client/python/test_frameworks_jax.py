@@ -1,0 +1,82 @@
+"""JAX under jit, vmap and grad."""
+
+import einops
+import numpy as np
+import pytest
+from cases import random_pattern
+
+import permuted
+
+jax = pytest.importorskip("jax")
+
+
+@pytest.fixture(params=["cpu", "gpu"], autouse=True)
+def platform(request):
+    try:
+        device = jax.devices(request.param)[0]
+    except RuntimeError:
+        pytest.skip(f"JAX has no {request.param}")
+    with jax.default_device(device):
+        yield
+
+
+def normal(*shape):
+    return jax.numpy.asarray(np.random.default_rng(0).standard_normal(shape, np.float32))
+
+
+def test_patterns_under_jit():
+    rng = np.random.default_rng(2)
+    for turn in range(40):
+        pattern, shape, sizes = random_pattern(rng, repeats=turn % 2)
+        x = normal(*shape)
+        result = jax.jit(lambda x, p=pattern, s=sizes: permuted.repeat(x + 1, p, **s) * 2)(x)
+        assert np.array_equal(result, einops.repeat(np.asarray(x + 1), pattern, **sizes) * 2)
+
+
+def test_it_is_one_call_of_ours():
+    assert "permuted_permute" in jax.jit(permuted.transpose).lower(normal(3, 4)).as_text()
+
+
+def test_a_cast_and_numbers_give_the_bits_of_an_eager_call():
+    def quantised(x):
+        return permuted.permute(x, (2, 0, 1), dtype="float8_e4m3fn", scale=300, bias=0.5)
+
+    x = normal(5, 6, 7)
+    assert np.asarray(jax.jit(quantised)(x)).tobytes() == np.asarray(quantised(x)).tobytes()
+
+
+def test_vmap_over_any_axes():
+    x = normal(2, 3, 4, 6)
+    split = jax.vmap(jax.vmap(lambda x: permuted.rearrange(x, "a (b c) -> c a b", c=2), 1), 2, 1)
+    expected = einops.rearrange(np.asarray(x), "a i o (b c) -> i o c a b", c=2)
+    assert np.array_equal(split(x), expected)
+    assert np.array_equal(jax.jit(split)(x), expected)
+
+
+def test_gradients_of_any_order():
+    x, weights = normal(4, 6), normal(3, 8, 2)
+
+    def loss(repeat, x):
+        return (repeat(x, "a (b c) -> b (a 2) c", c=2) ** 3 * weights).sum()
+
+    def second(repeat):
+        return jax.jit(jax.grad(lambda x: jax.grad(loss, 1)(repeat, x).sum()))(x)
+
+    np.testing.assert_allclose(second(permuted.repeat), second(einops.repeat), rtol=1e-5, atol=1e-5)
+    cast = jax.vmap(jax.grad(lambda x: permuted.permute(x, dtype="float16", scale=3).sum()))(x)
+    assert cast.dtype == x.dtype and (cast == 3).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"axes": (0, 0)}, ValueError, "axis 0 is repeated"),
+        ({"pad_to": (4, 4)}, TypeError, "pad_to: under jit"),
+        ({"scale": np.ones(3)}, TypeError, "scale: under jit"),
+        ({"dtype": "float64"}, TypeError, "jax_enable_x64"),
+        ({"dtype": "int16"}, TypeError, "cannot be converted"),
+    ],
+)
+def test_bad_input_is_refused_while_it_is_traced(options, error, message):
+    with pytest.raises(error, match=message):
+        jax.jit(lambda x: permuted.permute(x, **options)).lower(normal(2, 3))
