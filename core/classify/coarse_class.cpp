@@ -17,10 +17,6 @@ constexpr std::array<Int, 3> kExtentBounds{16, 64, 2048};
 // The last one counts only beside a tiny axis, whose tiles must be that long to be full.
 constexpr std::size_t kBoundsWithoutTinyAxis = 2;
 constexpr Int kAlignedBytes = 32;
-// Short and odd extents mostly come in tensors up to this size. There each choice multiplies the
-// kernels, so a Class has one bound, and does not say whether runs are aligned.
-constexpr Int kVariedBytes = 64 * kMiB;
-constexpr std::array<Int, 1> kVariedBounds{32};
 
 // A side's contiguous axes, innermost first.
 struct Chain {
@@ -48,20 +44,16 @@ AxisClass open_or_tiny(const Canonical& problem, const Axis& axis, TrackSet trac
   return axis_class;
 }
 
-std::span<const Int> bounds_for(const Canonical& problem, const ProblemClass& coarse) {
-  if (bytes_moved(problem) <= kVariedBytes) return kVariedBounds;
-  const bool has_tiny_axis = std::ranges::any_of(coarse.axes, &AxisClass::is_exact);
-  return std::span(kExtentBounds)
-      .first(has_tiny_axis ? kExtentBounds.size() : kBoundsWithoutTinyAxis);
-}
-
 void bracket_first_open_axis(const Canonical& problem, const Chain& chain, ProblemClass& coarse) {
   const auto open =
       std::ranges::find_if(chain.axes, [&](int axis) { return !coarse.axes[axis].is_exact(); });
   if (open == chain.axes.end() || problem.axes[*open].extent <= kTinyExtent) return;
   AxisClass& axis = coarse.axes[*open];
   axis.min_extent = kTinyExtent + 1;
-  for (const Int bound : bounds_for(problem, coarse)) {
+  const bool has_tiny_axis = std::ranges::any_of(coarse.axes, &AxisClass::is_exact);
+  for (const Int bound :
+       std::span(kExtentBounds)
+           .first(has_tiny_axis ? kExtentBounds.size() : kBoundsWithoutTinyAxis)) {
     if (problem.axes[*open].extent <= bound) {
       axis.max_extent = bound;
       return;
@@ -107,7 +99,7 @@ ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
   ProblemClass aligned = coarse;
   aligned.source_alignment = aligned.destination_alignment = kAlignedBytes;
   for (const Chain& chain : chains) assume_aligned(problem, chain, aligned);
-  if (bytes_moved(problem) > kVariedBytes && contains(aligned, problem)) return aligned;
+  if (contains(aligned, problem)) return aligned;
   // The halves of a complex number may be aligned less than the number.
   return contains(coarse, problem) ? coarse : fine;
 }

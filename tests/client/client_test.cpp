@@ -194,7 +194,7 @@ TEST_F(ClientTest, AfterPrepareASweepNeedsNoDaemon) {
 }
 
 TEST_F(ClientTest, ALessAlignedPointerGetsAKernelOfItsOwn) {
-  const Kernel kernel = client_.kernel(matrix_);
+  const Kernel kernel = client_.kernel({.dtype = "float16", .shape = {8192, 8192}});
   kernel.launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress));
   EXPECT_EQ(daemon_.compiles(), 1);
   kernel.launch(as_pointer(kDestinationAddress), as_pointer(kSourceAddress + 2));

@@ -36,8 +36,9 @@ class PERMUTED_EXPORT Kernel {
 };
 
 struct ClientOptions {
-  /// "unix:PATH" or "http://HOST:PORT". Empty means $PERMUTED_SERVER, or else a private daemon,
-  /// which is started when it is first needed and exits when idle.
+  /// "unix:PATH" or "http://HOST:PORT", or "local" to compile in this process. Empty means
+  /// $PERMUTED_SERVER, or else a private daemon, which is started when it is first needed and exits
+  /// when idle. If that cannot be started, it warns once and compiles here.
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};
@@ -47,7 +48,8 @@ struct ClientOptions {
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
   /// current device. A thread with none uses the device of a launch's memory, or else device 0.
   std::optional<int> device{};
-  /// The NVRTC library for a private daemon. Empty means $PERMUTED_NVRTC, or else a search.
+  /// The NVRTC library for a private daemon or this process. Empty means $PERMUTED_NVRTC, or else a
+  /// search.
   std::string nvrtc{};
   /// Called on the waiting thread, about ten times a second and after each signal, while the daemon
   /// is awaited or `prepare` goes through its ranges. It may throw, which ends the call.
@@ -70,6 +72,7 @@ struct Explanation {
 /// launch uses that of its stream, or else that of its memory, or else the primary one.
 class PERMUTED_EXPORT Client {
  public:
+  /// Throws if $PERMUTED_PACK names a file that is not a whole pack.
   explicit Client(const ClientOptions& options = {});
 
   /// Waits for the class kernel, and perhaps its compile, unless that is kept already.

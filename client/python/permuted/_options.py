@@ -34,6 +34,10 @@ class Options(TypedDict, total=False):
     in_place: bool
 
 
+class OptionsWithCopy(Options, total=False):
+    copy: bool | None  # As in NumPy. The default is True.
+
+
 FACTORS = tuple(option for option, _ in FACTOR_OPTIONS)
 NAMES = (*(option for option, _ in PLAIN_OPTIONS), *FACTORS, *PAGE_INDEX_OPTIONS, "page_axis")
 OPERANDS = (*FACTORS, *PAGE_INDEX_OPTIONS)

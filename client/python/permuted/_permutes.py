@@ -13,7 +13,7 @@ from permuted._arrays import Array
 from permuted._calls import Calls
 from permuted._execute import Job
 from permuted._frameworks import describe, is_instance, needs_operator
-from permuted._views import is_viewed_densely
+from permuted._views import is_viewed_densely, take_copy
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,8 +31,7 @@ def permute(
     axes: Sequence[int] | None = None,
     *,
     out: ArrayT | None = None,
-    copy: bool | None = True,
-    **options: Unpack[_options.Options],
+    **options: Unpack[_options.OptionsWithCopy],
 ) -> ArrayT:
     """`numpy.transpose(x, axes)` as a fresh, dense array of the same kind, or written into `out`.
 
@@ -45,10 +44,7 @@ def permute(
 
     With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """
-    keywords: Any = options
-    if copy is not True:
-        keywords["copy"] = copy
-    result: ArrayT = _PERMUTES.run(x, axes, out, keywords)
+    result: ArrayT = _PERMUTES.run(x, axes, out, options)  # type: ignore[arg-type]
     return result
 
 
@@ -76,15 +72,13 @@ def repeat(x: ArrayT = _MISSING, pattern: str = _MISSING, /, **sizes_and_options
     return result
 
 
-def contiguous(
-    x: ArrayT, *, copy: bool | None = True, **options: Unpack[_options.Options]
-) -> ArrayT:
+def contiguous(x: ArrayT, **options: Unpack[_options.OptionsWithCopy]) -> ArrayT:
     """A fresh, dense copy of any view. With `copy=None`, an array that is dense already stays."""
-    if copy is not True and not is_viewed_densely(x):
-        if copy is not None and not copy:
+    if "copy" in options and not is_viewed_densely(x):
+        if take_copy(options)[0] is False:
             raise ValueError("copy: it is False, but the array is not a dense one with views")
-        copy = True
-    return permute(x, tuple(range(rank_of(x))), copy=copy, **options)
+        options["copy"] = True
+    return permute(x, tuple(range(rank_of(x))), **options)
 
 
 def _is_axes(b: Any, a: Any) -> bool:

@@ -86,8 +86,8 @@ def test_a_users_source_is_never_cached_and_never_stale(script, tmp_path):
     code = """
 for value in (1, 2):
     open("value.h", "w").write(f"#define VALUE {value}")
-    source = f'#include "{os.getcwd()}/value.h"\\nextern "C" __global__ void k(int* x) {{ *x = VALUE; }}'
-    permuted.compile(source)["k"]
+    kernel = 'extern "C" __global__ void k(int* x) { *x = VALUE; }'
+    permuted.compile(f'#include "{os.getcwd()}/value.h"\\n{kernel}')["k"]
 print(mock.mock_load_count())
 """
     assert script(CALLS + code, PERMUTED_SERVER="local") == "2\n"

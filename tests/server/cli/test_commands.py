@@ -123,7 +123,7 @@ def test_the_private_daemon_is_private_and_never_loads_cuda(permuted):
     assert "libnvrtc" not in libraries
     assert "libcuda" not in libraries
     socket.parent.chmod(0o777)
-    assert "mode 0700" in permuted("compile", *MATRIX, code=1)
+    assert "mode 0700" in permuted("tune", *MATRIX[:4], code=1)
 
 
 def test_each_device_mask_has_its_own_daemon_even_under_a_long_path(permuted):

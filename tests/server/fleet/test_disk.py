@@ -20,10 +20,15 @@ def after_mount(*arguments):
     return [*OWN_MOUNTS, "sh", "-c", f'mount {" ".join(map(str, arguments))} && exec "$@"', "sh"]
 
 
+def problem(number):
+    """Each of the first four has a class kernel of its own."""
+    return {"dtype": "float16", "shape": [1 << 22, 2 + number]}
+
+
 def warm(env, folder, count=3, code=0):
-    cases = [json.dumps(kernel(n)["problem"]) for n in range(count)]
+    cases = [json.dumps(problem(n)) for n in range(count)]
     (folder / "cases.jsonl").write_text("\n".join(cases))
-    return run(env, "warm", "--exact", folder / "cases.jsonl", "--arch", "sm_90", code=code)
+    return run(env, "warm", folder / "cases.jsonl", "--arch", "sm_90", code=code)
 
 
 def listed(env):
@@ -34,7 +39,8 @@ def test_a_warmed_cache_serves_from_a_read_only_mount(start, private, folder):
     warm(private, folder)
     cache = folder / "cache"
     daemon = start("--cache-dir", cache, wrapper=after_mount("--bind -o ro", cache, cache))
-    assert [daemon.get_kernel(n)["cache"] for n in range(3)] == ["disk"] * 3
+    warmed = [daemon.get_kernel(problem=problem(n), tier="class") for n in range(3)]
+    assert [reply["cache"] for reply in warmed] == ["disk"] * 3
     assert daemon.metric("compiles_total") == 0
     assert daemon.warnings() == []
     assert [daemon.get_kernel(n)["cache"] for n in (3, 4, 3)] == ["miss", "miss", "memory"]

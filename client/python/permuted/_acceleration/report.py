@@ -20,7 +20,7 @@ _REASONS = {
     "cast": "PyTorch's cast may give other bits than ours, or could not be tried",
     "flags": "a tensor is conjugated, negated or named",
     "overlap": "the source and the destination share memory",
-    "irregular": "its arguments are unusual, such as freed memory or a destination that overlaps itself",
+    "irregular": "its arguments are unusual, such as a destination that overlaps itself",
 }
 _CASE_FIELDS = (
     *("dtype", "shape", "axes", "source_strides", "destination_strides"),

@@ -1,4 +1,4 @@
-"""Outside jit, JAX shows no stream to others. So a call waits for its input, and for its own work."""
+"""Outside jit, JAX shows no stream to others. So a call waits for its input and its own work."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -37,7 +37,7 @@ def _register() -> None:
         jax.ffi.register_ffi_target(_TARGET, _native.xla_handler_for_gpu(client_for(None)), "CUDA")
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))  # type: ignore[misc]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _permute(x: Any, call: _Call) -> Any:
     result = jax.ShapeDtypeStruct([x.shape[axis] for axis in call.axes], call.dtype)
     return jax.ffi.ffi_call(_TARGET, result, vmap_method="expand_dims")(
