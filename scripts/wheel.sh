@@ -10,7 +10,7 @@ shift
 
 # These end up in the wheel, so their notices do too.
 bundled=(libboost-headers=1.84 fmt=9 spdlog=1.11 cli11=2.3 nlohmann_json tomlplusplus openssl libhiredis
-  libseccomp prometheus-cpp libzlib libstdcxx)
+  libseccomp prometheus-cpp libzlib)
 protobuf=3.21.12
 protobuf_sha256=930c2c3b5ecc6c9c12615cf5ad93f1cd6e12d0aba862b572e076259970ac3a53
 
@@ -46,8 +46,9 @@ copy_notices() {
 
 gather_notices() {
   rm -rf "$work/notices"
-  mkdir -p "$work/notices/"{protobuf,nanobind}
+  mkdir -p "$work/notices/"{protobuf,nanobind,libstdc++}
   for package in "${bundled[@]}"; do copy_notices "$toolchain" "${package%=*}"; done
+  cp "$toolchain/share/licenses/libstdc++"/* /usr/share/common-licenses/GPL-3 "$work/notices/libstdc++"
   cp "$work/protobuf-$protobuf/LICENSE" "$work/notices/protobuf"
   cp "$1"/lib/python3.*[0-9]/site-packages/nanobind-*.dist-info/licenses/* "$work/notices/nanobind"
 }

@@ -1,7 +1,6 @@
 // Run by the build: compiles the built-in kernels, and writes them as the C++ file that it is
 // given.
 #include <fmt/format.h>
-#include <fmt/os.h>
 
 #include <regex>
 
@@ -9,6 +8,7 @@
 #include "jit/codegen/render.hpp"
 #include "jit/nvrtc/compilation.hpp"
 #include "jit/nvrtc/nvrtc.hpp"
+#include "posix/atomic_file.hpp"
 
 namespace permuted {
 namespace {
@@ -53,14 +53,16 @@ void write_images(const std::string& path) {
                             is_ptx ? 0 : nvrtc.library().major_version(),
                             as_literal(is_ptx ? marked_as_oldest(image) : image));
   });
-  fmt::output_file(path).print(R"(#include "client/cuda/built_in_images.hpp"
+  AtomicFile file(path, 0644);
+  file.write(fmt::format(R"(#include "client/cuda/built_in_images.hpp"
 
 std::span<const permuted::BuiltInImage> permuted::built_in_images() {{
   static constexpr BuiltInImage kImages[] = {{{}}};
   return kImages;
 }}
 )",
-                               fmt::to_string(fmt::join(images, ",\n")));
+                         fmt::to_string(fmt::join(images, ",\n"))));
+  file.commit();
 }
 
 }  // namespace

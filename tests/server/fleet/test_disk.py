@@ -21,8 +21,8 @@ def after_mount(*arguments):
 
 
 def problem(number):
-    """Each of the first four has a class kernel of its own."""
-    return {"dtype": "float16", "shape": [1 << 22, 2 + number]}
+    """Each of the first twenty has a class kernel of its own."""
+    return {"dtype": f"bits{8 << number // 4}", "shape": [1 << 24, 2 + number % 4]}
 
 
 def warm(env, folder, count=3, code=0):

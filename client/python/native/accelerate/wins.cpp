@@ -9,6 +9,11 @@ bool is_dense(const Piece& piece) {
   return run_of(piece.permutation) == elements_of(piece.permutation.shape);
 }
 
+bool has_dense_source(Piece piece) {
+  piece.permutation.destination_strides = piece.permutation.source_strides;
+  return is_dense(piece);
+}
+
 // Our casts are slow there, and PyTorch copies runs as fast as we do.
 bool wins_on_host(const Piece& piece) {
   return piece.permutation.destination_dtype.empty() && is_transpose(piece.permutation);
@@ -21,6 +26,13 @@ Outcome judge_speed(const Decision& decision, std::int64_t min_bytes) {
   if (decision.bytes / std::ssize(pieces) < min_bytes) return Outcome::kManyPieces;
   if (decision.device == torch::kHost)
     return std::ranges::all_of(pieces, wins_on_host) ? Outcome::kTaken : Outcome::kAlreadyFast;
+  // PyTorch joins dense tensors in one launch, with wide accesses where their runs allow that.
+  const auto is_joined_fast = [&](const Piece& piece) {
+    const std::int64_t element_bytes = decision.bytes / elements_of(decision.result_shape);
+    return has_dense_source(piece) && run_of(piece.permutation) * element_bytes % 16 == 0;
+  };
+  if (decision.op == Operator::kCat && std::ranges::all_of(pieces, is_joined_fast))
+    return Outcome::kAlreadyFast;
   return std::ranges::all_of(pieces, is_dense) ? Outcome::kAlreadyFast : Outcome::kTaken;
 }
 
