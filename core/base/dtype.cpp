@@ -16,13 +16,14 @@ struct Spellings {
 
 // Numbers in aliases count bits, as in "i8". NumPy's byte codes would clash with them.
 // "float8_e4m3" is left out: in ml_dtypes it is another format, with infinities.
-constexpr std::array<Spellings, 23> kDTypes{{
+constexpr std::array<Spellings, 24> kDTypes{{
     {{"float32", 4, 4}, {"fp32", "f32", "single"}},
     {{"float16", 2, 2}, {"fp16", "f16", "half"}},
     {{"bfloat16", 2, 2}, {"bf16"}},
     {{"float64", 8, 8}, {"fp64", "f64", "double"}},
     {{"float8_e4m3fn", 1, 1}, {"fp8_e4m3fn", "fp8_e4m3", "e4m3"}},
     {{"float8_e5m2", 1, 1}, {"fp8_e5m2", "e5m2"}},
+    {{"float8_e8m0fnu", 1, 1}, {"float8_e8m0", "fp8_e8m0", "e8m0"}},
     {{"bool", 1, 1}, {"bool_"}},
     {{"int8", 1, 1}, {"i8"}},
     {{"int16", 2, 2}, {"i16", "short"}},

@@ -66,7 +66,27 @@ class BoxConverter {
                   problem_.source().element_bytes);
   }
 
+  // These are the cases in which numbers::cast does not simply decode and encode.
+  [[nodiscard]] bool keeps_integers_exact() const {
+    if (has_factors_ || !is_integer(conversion_.from)) return false;
+    return is_integer(conversion_.to) ||
+           (bytes_of(conversion_.from) == 8 && conversion_.to != numbers::kFloat64);
+  }
+
+  void cast_integers(const Tracks& at, Int count) {
+    const NumberRow to{address_of(kDestination, at), box_[0].destination_stride(), count};
+    std::array<numbers::Whole, kRowElements> wholes;
+    decode_integers(conversion_.from, {address_of(kSource, at), box_[0].source_stride(), count},
+                    wholes.data());
+    if (is_integer(conversion_.to))
+      return encode_integers(conversion_.to, conversion_.saturates, wholes.data(), to);
+    std::transform(wholes.begin(), wholes.begin() + count, values_.begin(),
+                   numbers::to_sticky_double);
+    encode_row(conversion_.to, conversion_.saturates, values_.data(), to);
+  }
+
   void convert_stretch(const Tracks& at, Int count) {
+    if (keeps_integers_exact()) return cast_integers(at, count);
     for (int part = 0; part < conversion_.parts(); ++part) {
       decode_row(conversion_.from,
                  {address_of(kSource, at) + part * bytes_of(conversion_.from),

@@ -9,18 +9,14 @@ namespace permuted {
 namespace {
 
 using numbers::Format;
+using numbers::HostMath;
 using numbers::Word;
 using enum numbers::Format;
 
-constexpr std::array<std::string_view, 10> kFormatNames{
-    "none",          "float64",     "float32", "float16", "bfloat16",
-    "float8_e4m3fn", "float8_e5m2", "uint8",   "int8",    "int32"};
-
-struct HostMath {
-  static constexpr bool kHasHalves = false;
-  static constexpr bool kHasFloat8 = false;
-  static double nearest_integer(double value) { return std::nearbyint(value); }
-};
+constexpr std::array<std::string_view, kFormatCount> kFormatNames{
+    "none",        "float64", "float32", "float16", "bfloat16", "float8_e4m3fn",
+    "float8_e5m2", "uint8",   "int8",    "int32",   "bool",     "int16",
+    "int64",       "uint16",  "uint32",  "uint64",  "float8_e8m0fnu"};
 
 bool is_complex(const DType& dtype) { return dtype.name.starts_with("complex"); }
 bool is_opaque(const DType& dtype) { return dtype.name.starts_with("bits"); }
@@ -30,7 +26,7 @@ template <int kFormat = kFloat64, class Visit>
 void with_format(Format format, Visit visit) {
   if (format == kFormat)
     return visit(std::integral_constant<Format, static_cast<Format>(kFormat)>());
-  if constexpr (kFormat < kInt32) with_format<kFormat + 1>(format, visit);
+  if constexpr (kFormat + 1 < kFormatCount) with_format<kFormat + 1>(format, visit);
 }
 
 Word integer_fill(double value, const DType& dtype) {
@@ -83,10 +79,9 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
   if (from.name == to.name && !has_factors && !conversion.conjugates) return {};
   if (conversion.from == kNone || conversion.to == kNone || is_complex(from) != is_complex(to)) {
     reject<WrongType>(
-        "destination_dtype: {} cannot be converted to {}; casts, scale and bias are among float64, "
-        "float32, float16, bfloat16, both float8 types, uint8, int8 and int32, and casts also "
-        "among the complex types",
-        from.name, to.name);
+        "destination_dtype: {} cannot be converted to {}; casts are among the real types or among "
+        "the complex ones, and scale and bias are for the real types",
+from.name, to.name);
   }
   if (has_factors && is_complex(from))
     reject<WrongType>("dtype: {} is complex, so it takes no scale or bias", from.name);
@@ -114,6 +109,26 @@ void decode_row(Format format, const NumberRow& row, double* values) {
       Word bits = 0;
       std::memcpy(&bits, row.first + i * row.stride, bytes_of(constant));
       values[i] = numbers::decode<HostMath, constant.value, double>(bits);
+    }
+  });
+}
+
+void decode_integers(Format format, const NumberRow& row, numbers::Whole* values) {
+  with_format(format, [&](auto constant) {
+    for (Int i = 0; is_integer(constant) && i < row.count; ++i) {
+      Word bits = 0;
+      std::memcpy(&bits, row.first + i * row.stride, bytes_of(constant));
+      values[i] = numbers::widen_integer(constant, bits);
+    }
+  });
+}
+
+void encode_integers(Format format, bool saturates, const numbers::Whole* values,
+                     const NumberRow& row) {
+  with_format(format, [&](auto constant) {
+    for (Int i = 0; is_integer(constant) && i < row.count; ++i) {
+      const Word bits = numbers::narrow_integer(constant, values[i], saturates);
+      std::memcpy(row.first + i * row.stride, &bits, bytes_of(constant));
     }
   });
 }

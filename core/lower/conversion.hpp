@@ -6,6 +6,7 @@
 #include <permuted/permutation.hpp>
 
 #include "core/base/dtype.hpp"
+#include "kernels_templates/stages/host_math.cuh"
 #include "kernels_templates/stages/values.cuh"
 
 #define PERMUTED_INLINE inline
@@ -77,8 +78,13 @@ struct NumberRow {
   Int count;
 };
 
-// A double holds every value of every format.
+// A double holds every value of every format, but for integers of 64 bits, which are rounded.
 void decode_row(numbers::Format format, const NumberRow& row, double* values);
 void encode_row(numbers::Format format, bool saturates, const double* values, const NumberRow& row);
+
+// The same for the formats of integers, which these keep exact.
+void decode_integers(numbers::Format format, const NumberRow& row, numbers::Whole* values);
+void encode_integers(numbers::Format format, bool saturates, const numbers::Whole* values,
+                     const NumberRow& row);
 
 }  // namespace permuted

@@ -5,15 +5,20 @@
 #include <string>
 #include <string_view>
 
+#include "core/lower/conversion.hpp"
 #include "core/lower/remap.hpp"
 
 namespace permuted {
+
+// How a kernel's source names a format.
+std::string constant_of(numbers::Format format);
 
 // The members of the struct that a kernel's template is instantiated with.
 class Constants {
  public:
   void number(std::string_view name, Int value);
   void flag(std::string_view name, bool value);
+  void value(std::string_view name, std::string_view expression);
   void alias(std::string_view name, std::string_view type);
 
   // using name = pattern<arguments..>

@@ -22,12 +22,6 @@ void add_common(Constants& constants, const Plan& plan) {
   constants.remap("DestinationRemap", problem_class.destination_remap);
 }
 
-std::string constant_of(numbers::Format format) {
-  constexpr std::array kNames{"None", "Float64", "Float32", "Float16", "Bfloat16",
-                              "E4M3", "E5M2",    "Uint8",   "Int8",    "Int32"};
-  return fmt::format("Format::k{}", kNames.at(format));
-}
-
 void add_conversion(Constants& constants, const Stages& stages) {
   const Conversion& cast = stages.conversion;
   constants.alias("Cast",
@@ -54,6 +48,7 @@ void add_stages(Constants& constants, const Plan& plan) {
   constants.number("kGuards", stages.guards);
   constants.number("kPairsWithinStore", pairs_within_store(plan.problem_class(), plan.choice));
   constants.flag("kCrops", stages.crops);
+  if (stages.has_nibbles) constants.flag("kHasNibbles", true);
   constants.flag("kInPlace", stages.in_place);
   constants.flag("kHasPages", stages.has_pages);
 }

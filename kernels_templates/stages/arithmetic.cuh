@@ -56,6 +56,7 @@ struct StageConstants {
   static constexpr bool kCrops =
       false;  // Padding is not written, where it would else get the fill.
 
+  static constexpr bool kHasNibbles = false;  // Elements have 4 bits, and offsets count those.
   static constexpr bool kInPlace = false;
   static constexpr bool kHasPages = false;
   using SourcePages = PageIndices<0>;
@@ -73,6 +74,9 @@ PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> convert(Bits<Plan::kElement
   constexpr Format kTo = Plan::Cast::kTo;
   if constexpr (kFrom == numbers::kNone) {
     return element;
+  } else if constexpr (!kHasFactors<Plan> && !Plan::kIsComplex) {
+    return bits_of<bytes_of(kTo)>(
+        numbers::cast<hardware::Math, kFrom, kTo, Plan::kSaturates, Real>(word_of(element)));
   } else {
     return pack<bytes_of(kTo), (Plan::kIsComplex ? 2 : 1)>([&](U32 part) {
       Real value = numbers::decode<hardware::Math, kFrom, Real>(

@@ -62,6 +62,8 @@ PERMUTED_INLINE T atomic_add(T* address, T value) {
   }
 }
 
+PERMUTED_INLINE void atomic_max(unsigned* address, unsigned value) { atomicMax(address, value); }
+
 PERMUTED_INLINE unsigned char* dynamic_shared_memory() {
   extern __shared__ __align__(1024) unsigned char permuted_dynamic_shared[];
   return permuted_dynamic_shared;
@@ -191,6 +193,16 @@ PERMUTED_INLINE unsigned funnel_shift_right(unsigned low, unsigned high, unsigne
   return __funnelshift_r(low, high, bits);
 }
 
+// Each half of the result is the larger of the same halves of a and b.
+PERMUTED_INLINE unsigned larger_halves(unsigned a, unsigned b) {
+#if __CUDA_ARCH__ >= 900
+  asm("max.u16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  return (max(a, b) & 0xFFFF0000) | max(a & 0xFFFF, b & 0xFFFF);
+#endif
+}
+
 // The Machine of numbers.cuh.
 struct Math {
   static constexpr bool kHasHalves = true;
@@ -208,6 +220,11 @@ struct Math {
   static PERMUTED_INLINE double fused_multiply_add(double a, double b, double c) {
     return __fma_rn(a, b, c);
   }
+  // Every NaN comes out with all bits set but the sign.
+  static PERMUTED_INLINE float multiply(float a, float b) { return __fmul_rn(a, b); }
+  // Beside a NaN, it gives the other number.
+  static PERMUTED_INLINE float smaller(float a, float b) { return fminf(a, b); }
+  static PERMUTED_INLINE float size_of(float value) { return fabsf(value); }
   static PERMUTED_INLINE float nearest_integer(float value) { return rintf(value); }
   static PERMUTED_INLINE double nearest_integer(double value) { return rint(value); }
 
@@ -234,16 +251,37 @@ struct Math {
     return code;
   }
 
-  // The instruction always saturates, and makes a pair.
-  template <bool kIsE5M2>
-  static PERMUTED_INLINE unsigned to_float8(float value) {
-    unsigned short pair;
-    if constexpr (kIsE5M2) {
-      asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+  template <bool kIsBfloat16>
+  static PERMUTED_INLINE unsigned to_half_pair(float low, float high) {
+#if __CUDA_ARCH__ < 800
+    return to_half<kIsBfloat16>(low) | to_half<kIsBfloat16>(high) << 16;
+#else
+    unsigned pair;
+    if constexpr (kIsBfloat16) {
+      asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
     } else {
-      asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+      asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
     }
     return pair;
+#endif
+  }
+
+  // The instruction always saturates.
+  template <bool kIsE5M2>
+  static PERMUTED_INLINE unsigned to_float8_pair(float low, float high) {
+    unsigned short pair;
+    if constexpr (kIsE5M2) {
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+    } else {
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+    }
+    return pair;
+  }
+
+  static PERMUTED_INLINE unsigned e4m3_pair_to_float16(unsigned short pair) {
+    unsigned halves;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+    return halves;
   }
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../../../runtime.hpp"
+#include "stages/host_math.cuh"
 
 #define PERMUTED_INLINE inline
 #define PERMUTED_UNROLL
@@ -62,6 +63,10 @@ T atomic_add(T* address, T value) {
   return old;
 }
 
+inline void atomic_max(unsigned* address, unsigned value) {
+  if (*address < value) *address = value;
+}
+
 inline unsigned char* dynamic_shared_memory() { return emulator::shared_memory(); }
 
 template <class T>
@@ -104,15 +109,12 @@ inline unsigned long long multiply_high(unsigned long long a, unsigned long long
 inline unsigned funnel_shift_right(unsigned low, unsigned high, unsigned bits) {
   return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (bits % 32));
 }
-// With no instructions for casts, it runs the code that sm_80 does for float8.
-struct Math {
-  static constexpr bool kHasHalves = false;
-  static constexpr bool kHasFloat8 = false;
-  static float fused_multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-  static double fused_multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
-  static float nearest_integer(float value) { return __builtin_rintf(value); }
-  static double nearest_integer(double value) { return __builtin_rint(value); }
-};
+
+inline unsigned larger_halves(unsigned a, unsigned b) {
+  return ((a < b ? b : a) & 0xFFFF0000) | ((a << 16 < b << 16 ? b : a) & 0xFFFF);
+}
+
+using Math = numbers::HostMath;
 
 inline unsigned opaque(unsigned value) { return value; }
 inline unsigned highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }

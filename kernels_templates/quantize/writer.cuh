@@ -1,0 +1,174 @@
+// Writing a tile whose patches are in registers. Aligned rows go straight to global memory. All
+// else is first encoded into shared memory, in the order of its lines there. A thread that encodes
+// down the columns of its patch has thereby turned it, so only narrow codes pass through.
+#pragma once
+
+#include "quantize/tile.cuh"
+
+namespace permuted::device {
+
+// An encoding has kBits for each element, and joins an even number of them.
+template <Element kElement>
+struct AsCodes {
+  static constexpr U32 kBits = quantizing::bits_of_element(kElement);
+
+  template <U32 kCount, class ValueAt>
+  static PERMUTED_INLINE auto encode(ValueAt value_at) {
+    return pack<kBits / 4, kCount / 2>([&](U32 i) {
+      return bits_of<kBits / 4>(quantizing::encode_elements<hardware::Math, kElement>(
+          {value_at(2 * i), value_at(2 * i + 1)}));
+    });
+  }
+};
+
+template <numbers::Format kFormat>
+struct AsValues {
+  static constexpr U32 kBits = 8 * numbers::bytes_of(kFormat);
+
+  template <U32 kCount, class ValueAt>
+  static PERMUTED_INLINE auto encode(ValueAt value_at) {
+    return pack<kBits / 4, kCount / 2>([&](U32 i) {
+      return bits_of<kBits / 4>(numbers::encode_pair<hardware::Math, kFormat, false>(
+          {value_at(2 * i), value_at(2 * i + 1)}));
+    });
+  }
+};
+
+// kLines lines of kLineBytes in shared memory, on their way out. kUnitBytes is what a stride steps
+// over: an element, or a byte with two.
+template <U32 kLines, U32 kLineBytes, U32 kUnitBytes, U32 kThreads>
+struct Staged {
+  static constexpr U32 kLineChunks = kLineBytes / kChunkBytes;
+
+  // Neighbouring threads turn lines that are kRun apart. A spare chunk parts them in the banks.
+  static PERMUTED_INLINE constexpr U32 start_of(U32 line) {
+    return line * kLineBytes + line / kRun * kChunkBytes;
+  }
+
+  template <U32 kBytes>
+  PERMUTED_INLINE Bits<kBytes>& at(U32 line, U32 byte) {
+    return *reinterpret_cast<Bits<kBytes>*>(reinterpret_cast<Byte*>(chunks) + start_of(line) + byte);
+  }
+
+  // bytes_in(line) is how much of a line lies inside the tensor.
+  template <class BytesIn>
+  PERMUTED_INLINE void write_out(Byte* corner, I64 line_stride, I64 step, bool has_whole_chunks,
+                                 BytesIn bytes_in) {
+    if (step != kUnitBytes) return write_units(corner, line_stride, step, bytes_in);
+    const U64 address_bits = reinterpret_cast<U64>(corner) | line_stride;
+    if (has_whole_chunks && bytes_past_aligned<kChunkBytes>(address_bits) == 0)
+      return write_aligned(corner, line_stride, bytes_in);
+    write_middles(corner, line_stride, bytes_in);
+    write_edges(corner, line_stride, 0, bytes_in);
+    // Where lines hold whole chunks, a head and a tail make up just one.
+    if (!has_whole_chunks) write_edges(corner, line_stride, kChunkBytes, bytes_in);
+  }
+
+  template <class BytesIn>
+  PERMUTED_INLINE void write_aligned(Byte* corner, I64 line_stride, BytesIn bytes_in) {
+    for_each_item<kLines * kLineChunks, kThreads>([&](U32 item, U32) {
+      const U32 line = item / kLineChunks;
+      const U32 byte = item % kLineChunks * kChunkBytes;
+      if (byte < bytes_in(line))
+        store_global(corner + line * line_stride + byte, at<kChunkBytes>(line, byte));
+    });
+  }
+
+  //   line      [head][ chunk ][ chunk ] .. [tail]
+  //   address         ^ aligned
+  template <class BytesIn>
+  PERMUTED_INLINE void write_middles(Byte* corner, I64 line_stride, BytesIn bytes_in) {
+    for_each_item_rolled<kLines * kLineChunks, kThreads>([&](U32 item) {
+      const U32 line = item / kLineChunks;
+      const U32 byte = item % kLineChunks * kChunkBytes;
+      Byte* start = corner + line * line_stride;
+      const U32 head = bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start));
+      if (head + byte + kChunkBytes > bytes_in(line)) return;
+      store_global(start + head + byte,
+                   realign<kUnitBytes>(at<kChunkBytes>(line, byte),
+                                       at<kChunkBytes>(line, byte + kChunkBytes), head));
+    });
+  }
+
+  // Of each line's head and tail together, the 16 bytes from `first` on.
+  template <class BytesIn>
+  PERMUTED_INLINE void write_edges(Byte* corner, I64 line_stride, U32 first, BytesIn bytes_in) {
+    constexpr U32 kUnits = kChunkBytes / kUnitBytes;
+    for_each_item_rolled<kLines * kUnits, kThreads>([&](U32 item) {
+      const U32 line = item / kUnits;
+      const U32 bytes = bytes_in(line);
+      Byte* start = corner + line * line_stride;
+      const U32 head =
+          smaller(bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start)), bytes);
+      U32 byte = first + item % kUnits * kUnitBytes;
+      if (byte >= head) byte += (bytes - head) / kChunkBytes * kChunkBytes;
+      if (byte < bytes) store_global(start + byte, at<kUnitBytes>(line, byte));
+    });
+  }
+
+  template <class BytesIn>
+  PERMUTED_INLINE void write_units(Byte* corner, I64 line_stride, I64 step, BytesIn bytes_in) {
+    constexpr U32 kUnits = kLineBytes / kUnitBytes;
+    for_each_item_rolled<kLines * kUnits, kThreads>([&](U32 item) {
+      const U32 line = item / kUnits;
+      const U32 unit = item % kUnits;
+      if (unit * kUnitBytes < bytes_in(line))
+        store_global(corner + line * line_stride + unit * step,
+                     at<kUnitBytes>(line, unit * kUnitBytes));
+    });
+  }
+
+  // With one chunk more, which realigning the last line reads but does not use.
+  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 1];
+};
+
+// value_at(row, column) gives the elements of this thread's patch. All threads must call it.
+template <class Plan, class Encoding, Access kAccess, class ValueAt>
+PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, ValueAt value_at) {
+  constexpr bool kIsTurned = kAccess == Access::kTurned;
+  constexpr U32 kBits = Encoding::kBits;
+  // The patch in terms of the lines in memory.
+  constexpr U32 kLines = kIsTurned ? kRun : Plan::kRows;
+  constexpr U32 kLength = kIsTurned ? Plan::kRows : kRun;
+  constexpr U32 kPiece = smaller(kLength, 8 * kChunkBytes / kBits);
+  const auto for_each_piece = [&](auto visit) {
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kLines * kLength; i += kPiece) {
+      const U32 line = i / kLength;
+      const U32 place = i % kLength;
+      visit(line + (kIsTurned ? first_column<Plan>() : first_row<Plan>()),
+            place + (kIsTurned ? first_row<Plan>() : first_column<Plan>()),
+            Encoding::template encode<kPiece>([&](U32 j) {
+              return kIsTurned ? value_at(place + j, line) : value_at(line, place + j);
+            }));
+    }
+  };
+
+  if constexpr (kAccess == Access::kAligned) {
+    for_each_piece([&](U32 row, U32 column, auto piece) {
+      if (column < inside.columns_in(row))
+        store_global(view.corner + row * view.row_stride + column * kBits / 8, piece);
+    });
+  } else {
+    __shared__ Staged<kIsTurned ? kTileColumns : kTileRows<Plan>,
+                      (kIsTurned ? kTileRows<Plan> : kTileColumns) * kBits / 8, ceil_div(kBits, 8),
+                      Plan::kThreads>
+        staged;
+    for_each_piece([&](U32 line, U32 place, auto piece) {
+      staged.template at<sizeof piece>(line, place * kBits / 8) = piece;
+    });
+    barrier();
+    const auto bytes_of_length = [](U32 length) { return ceil_div(length * kBits, 8); };
+    const U32 lengths = kIsTurned ? bytes_of_length(inside.rows)
+                                  : bytes_of_length(inside.columns) |
+                                        bytes_of_length(inside.last_columns);
+    staged.write_out(view.corner, kIsTurned ? view.column_stride : view.row_stride,
+                     kIsTurned ? view.row_stride : view.column_stride, lengths % kChunkBytes == 0,
+                     [&](U32 line) {
+                       if (!kIsTurned) return bytes_of_length(inside.columns_in(line));
+                       return line < inside.columns ? bytes_of_length(inside.rows) : 0;
+                     });
+  }
+}
+
+}  // namespace permuted::device
