@@ -5,6 +5,7 @@
 #include "jit/explanation.hpp"
 #include "jit/nvrtc/architectures.hpp"
 #include "jit/nvrtc/compilation.hpp"
+#include "jit/quantize_requests.hpp"
 #include "proto/wire/problem.hpp"
 
 namespace permuted {
@@ -39,15 +40,25 @@ std::string Jit::disk_fault() const {
 
 Jit::Kernel Jit::get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile) {
   Kernel kernel{.design = design_kernel(chosen, architecture, nvrtc().library().identity())};
-  const std::optional<std::string> stored = kernels_.read(kernel.design.key);
-  kernel.was_cached = stored && kernel.compiled.ParseFromString(*stored);
-  if (kernel.was_cached) return kernel;
-  if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
-
-  kernel.compiled = nvrtc().compile(kernel.design.compilation);
-  kernels_.write(kernel.design.key, kernel.compiled.SerializeAsString());
-  kernels_.trim();
+  kernel.was_cached =
+      read_or_compile(kernel.design.key, kernel.design.compilation, may_compile, kernel.compiled);
   return kernel;
+}
+
+bool Jit::read_or_compile(const Key& key, const internal::Compilation& compilation,
+                          bool may_compile, internal::Compiled& compiled) {
+  const std::optional<std::string> stored = kernels_.read(key);
+  if (stored && compiled.ParseFromString(*stored)) return true;
+  if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
+  compiled = nvrtc().compile(compilation);
+  kernels_.write(key, compiled.SerializeAsString());
+  kernels_.trim();
+  return false;
+}
+
+void Jit::keep_on_disk(const Key& key, const internal::Compiled& compiled) {
+  if (!kernels_.keep(key, compiled.SerializeAsString()))
+    fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}", disk_fault());
 }
 
 v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
@@ -61,10 +72,25 @@ v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
       name_to_compile_for(target.architecture, nvrtc().library(), !target.gpu_model.empty());
   const Kernel kernel =
       get(choose(analysis.demand, target), target.architecture, !request.only_if_cached());
-  if (request.store() && !kernels_.keep(kernel.design.key, kernel.compiled.SerializeAsString()))
-    fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}", disk_fault());
-  finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
+  if (request.store()) keep_on_disk(kernel.design.key, kernel.compiled);
+finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
   response.set_cache(kernel.was_cached ? "disk" : "miss");
+  return response;
+}
+
+v1::GetQuantizeKernelResponse Jit::get_quantize_kernel(const v1::GetQuantizeKernelRequest& request) {
+  const Architecture architecture = parse_architecture(request.arch());
+  const QuantizeAnalysis analysis = analyse(request);
+  v1::GetQuantizeKernelResponse response = start_quantize_response(analysis);
+  if (response.passes().empty()) return response;
+  const internal::CompilerLibrary& library = nvrtc().library();
+  const internal::Compilation compilation =
+      compilation_of(analysis.variant, name_to_compile_for(architecture, library, true));
+  const Key key = kernel_key(compilation, library.identity());
+  internal::Compiled compiled;
+  response.set_cache(read_or_compile(key, compilation, true, compiled) ? "disk" : "miss");
+  if (request.store()) keep_on_disk(key, compiled);
+  finish_quantize_response(request, compilation, key.text(), compiled, response);
   return response;
 }
 

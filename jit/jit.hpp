@@ -34,6 +34,7 @@ class Jit {
 
   // As in the RPC, but each request must name an architecture.
   v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request);
+  v1::GetQuantizeKernelResponse get_quantize_kernel(const v1::GetQuantizeKernelRequest& request);
   v1::ExplainResponse explain(const v1::ExplainRequest& request);
   // It is never cached. NVRTC may read any file here, so no key could cover all that it depends on.
   v1::CompileResponse compile(const v1::CompileRequest& request);
@@ -44,6 +45,10 @@ class Jit {
   [[nodiscard]] std::string disk_fault() const;
 
  private:
+  // Returns whether it was on the disk.
+  bool read_or_compile(const Key& key, const internal::Compilation& compilation, bool may_compile,
+                       internal::Compiled& compiled);
+  void keep_on_disk(const Key& key, const internal::Compiled& compiled);
   ChosenPlan choose(const Demand& demand, const Target& target);
   std::optional<Choice> winner_under(const Key& key);
 

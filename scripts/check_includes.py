@@ -17,6 +17,7 @@ LAYERS = [
     "core/lower/",
     "core/classify/",
     "core/bind/",
+    "core/quantize/",
     "core/cpu/",
     "posix/",
     "proto/",
@@ -63,6 +64,7 @@ FORBIDDEN = {
 FOR_EXTENSION = (
     "core/request/fields.hpp",
     "core/request/operands.hpp",
+    "core/request/quantization_fields.hpp",
     "core/base/refusals.hpp",
     "client/api/for_python.hpp",
     "client/python/native/bindings.hpp",

@@ -134,6 +134,44 @@ int permuted_permute_on_host_with(const permuted_permutation* permutation,
   return guarded([&] { permuted::permute_on_host(from_c(permutation), from_c(pointers)); });
 }
 
+int permuted_describe_part(const permuted_quantization* quantization, const char* name,
+                           permuted_quantized_part* part) {
+  return guarded([&] {
+    required(part, "part") = permuted::part_for_c(from_c(quantization), &required(name, "name"));
+  });
+}
+
+int permuted_client_quantize(const permuted_client* client,
+                             const permuted_quantization* quantization,
+                             const permuted_quantized_pointers* destination, const void* source,
+                             CUstream_st* stream) {
+  return guarded([&] {
+    required(client, "client")
+        .client.quantize(from_c(quantization), from_c(destination), source, stream);
+  });
+}
+
+int permuted_client_dequantize(const permuted_client* client,
+                               const permuted_quantization* quantization, void* destination,
+                               const permuted_quantized_pointers* source, CUstream_st* stream) {
+  return guarded([&] {
+    required(client, "client")
+        .client.dequantize(from_c(quantization), destination, from_c(source), stream);
+  });
+}
+
+int permuted_quantize_on_host(const permuted_quantization* quantization,
+                              const permuted_quantized_pointers* destination, const void* source) {
+  return guarded(
+      [&] { permuted::quantize_on_host(from_c(quantization), from_c(destination), source); });
+}
+
+int permuted_dequantize_on_host(const permuted_quantization* quantization, void* destination,
+                                const permuted_quantized_pointers* source) {
+  return guarded(
+      [&] { permuted::dequantize_on_host(from_c(quantization), destination, from_c(source)); });
+}
+
 int permuted_layout_cosize(const char* layout, int64_t* cosize) {
   return guarded([&] {
     required(cosize, "cosize") =

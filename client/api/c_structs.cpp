@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/base/integers.hpp"
-#include "core/lower/problem.hpp"
+#include "core/quantize/parts.hpp"
 
 namespace permuted {
 namespace {
@@ -94,7 +94,7 @@ Pointers from_c(const permuted_pointers* pointer) {
 }
 
 Permutation from_c(const permuted_permutation* pointer) {
-  const permuted_permutation given = checked(pointer, "permutation");
+  const permuted_permutation given = checked(pointer, "permutation", {offsetof(permuted_permutation, bits)});
   if (given.rank > 0) required(given.shape, "shape");
   Permutation permutation{.dtype = text_of(given.dtype),
                           .shape = list_of(given.shape, given.rank),
@@ -114,7 +114,8 @@ Permutation from_c(const permuted_permutation* pointer) {
                           .fill = given.fill,
                           .pages = pages_of(given.pages),
                           .list_length = given.list_length,
-                          .in_place = given.in_place != 0};
+                          .in_place = given.in_place != 0,
+.bits = given.bits};
   for (std::size_t i = 0; i < given.size_count; ++i) {
     const permuted_size& size = (&required(given.sizes, "sizes"))[i];
     permutation.sizes[text_of(size.name)] = size.extent;
@@ -124,6 +125,53 @@ Permutation from_c(const permuted_permutation* pointer) {
         list_of(given.destination_strides, shape_of_result(permutation).size());
   }
   return permutation;
+}
+
+Quantization from_c(const permuted_quantization* pointer) {
+  const permuted_quantization given = checked(pointer, "quantization");
+  if (given.rank > 0) required(given.shape, "shape");
+  Quantization quantization{.recipe = text_of(given.recipe),
+                            .dtype = text_of(given.dtype),
+                            .shape = list_of(given.shape, given.rank),
+                            .strides = list_of(given.strides, given.rank),
+                            .rows = given.omits_rows == 0,
+                            .columns = given.columns != 0,
+                            .element_dtype = text_of(given.element_dtype),
+                            .scale_layout = text_of(given.scale_layout),
+                            .power_of_two = given.power_of_two != 0,
+                            .rounding = text_of(given.rounding),
+                            .scale = operand_of(given.scale),
+                            .maximum = operand_of(given.maximum),
+                            .data_strides = list_of(given.data_strides, given.rank),
+                            .data_t_strides = list_of(given.data_t_strides, given.rank)};
+  if (given.scales_strides == nullptr && given.scales_t_strides == nullptr) return quantization;
+  const QuantizeProblem problem = lower(quantization, Direction::kQuantize);
+  const std::size_t rank =
+      problem.parts[quantization.rows ? PartId::kScales : PartId::kScalesT].shape.size();
+  quantization.scales_strides = list_of(given.scales_strides, rank);
+  quantization.scales_t_strides = list_of(given.scales_t_strides, rank);
+  return quantization;
+}
+
+QuantizedPointers from_c(const permuted_quantized_pointers* pointer) {
+  const auto [size, data, scales, data_t, scales_t, tensor_scale, maximum, given] =
+      checked(pointer, "pointers");
+  return {data, scales, data_t, scales_t, tensor_scale, maximum, given};
+}
+
+permuted_quantized_part part_for_c(const Quantization& quantization, std::string_view name) {
+  if (std::ranges::count(kPartNames.items, name) == 0)
+    reject("name: {} is not that of a part, such as data or scales", in_quotes(name));
+  permuted_quantized_part result{};
+  for (const QuantizedPart& part : quantized_parts(quantization)) {
+    if (part.name != name) continue;
+    part.dtype.copy(result.dtype, sizeof result.dtype - 1);
+    result.rank = part.shape.size();
+    std::ranges::copy(part.shape, result.shape);
+    std::ranges::copy(part.strides, result.strides);
+    result.bytes = part.bytes;
+  }
+  return result;
 }
 
 TensorDescriptor from_c(const permuted_tensor_descriptor* pointer) {

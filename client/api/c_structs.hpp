@@ -27,9 +27,13 @@ void read_sized_struct(std::string_view name, const void* given, std::span<std::
 
 Permutation from_c(const permuted_permutation* pointer);
 Pointers from_c(const permuted_pointers* pointer);
+Quantization from_c(const permuted_quantization* pointer);
+QuantizedPointers from_c(const permuted_quantized_pointers* pointer);
 TensorDescriptor from_c(const permuted_tensor_descriptor* pointer);
 TensorMapArguments from_c(const permuted_tensor_map_arguments* pointer);
 ProgramSource from_c(const permuted_program_source* pointer);
 LaunchConfig from_c(const permuted_launch_config* pointer);
+
+permuted_quantized_part part_for_c(const Quantization& quantization, std::string_view name);
 
 }  // namespace permuted

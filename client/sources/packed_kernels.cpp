@@ -16,10 +16,10 @@ PackedKernels::PackedKernels(std::string path)
     : path_(std::move(path)), pack_(std::make_unique<const internal::Pack>(read_pack(path_))) {
   try {
     for (const internal::Pack::Entry& stored : pack_->entries()) {
-      Recipe recipe = from_wire(stored.kernel().recipe());
+      Recipe recipe = stored.first_pass().empty() ? from_wire(stored.kernel().recipe()) : Recipe();
       std::string exact_geometries = std::exchange(recipe.exact_geometries, "");
       entries_.push_back({parse_architecture(stored.kernel().arch()).number, std::move(recipe),
-                          std::move(exact_geometries), &stored.kernel()});
+                          std::move(exact_geometries), &stored.kernel(), stored.first_pass()});
     }
   } catch (const Error& error) {
     fail(Code::kFailedPrecondition, "the pack {} cannot be used: permuted {} wrote it, and {}",
@@ -42,6 +42,15 @@ std::string PackedKernels::misfit(const std::string& arch, int driver_version) c
         in_quotes(path_), in_quotes(pack_->nvrtc_version()), cuda_version_text(driver_version));
   }
   return "";
+}
+
+const v1::Kernel* PackedKernels::find(const std::string& arch, const Variant& variant) const {
+  const int number = parse_architecture(arch).number;
+  const std::string first_pass = variant.entry_of(variant.passes().front());
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.architecture == number && entry.first_pass == first_pass;
+  });
+  return found == entries_.end() ? nullptr : found->kernel;
 }
 
 const v1::Kernel* PackedKernels::find_exact(const std::string& arch,

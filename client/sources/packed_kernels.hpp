@@ -3,6 +3,7 @@
 #include <permuted/internal/messages.pb.h>
 
 #include "core/bind/recipe.hpp"
+#include "core/quantize/launches.hpp"
 
 namespace permuted {
 
@@ -17,7 +18,8 @@ class PackedKernels {
   // Why none of its kernels can run on such a GPU. Empty if some can.
   [[nodiscard]] std::string misfit(const std::string& arch, int driver_version) const;
 
-  // Both give null if there is none.
+  // These give null if there is none.
+  [[nodiscard]] const v1::Kernel* find(const std::string& arch, const Variant& variant) const;
   [[nodiscard]] const v1::Kernel* find_exact(const std::string& arch,
                                              const Canonical& problem) const;
   [[nodiscard]] const v1::Kernel* find_class(const std::string& arch,
@@ -29,6 +31,7 @@ class PackedKernels {
     Recipe recipe;  // Without its exact geometries, so that it binds any problem of its Class.
     std::string exact_geometries;
     const v1::Kernel* kernel;
+    std::string_view first_pass;  // For a kernel that quantises, which has no recipe.
   };
 
   std::string path_;

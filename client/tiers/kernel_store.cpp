@@ -168,15 +168,18 @@ void KernelStore::take_from_pack(Shape& shape) {
   shape.has_met_pack = true;
 }
 
+bool KernelStore::has_pack_for(const std::string& arch) {
+  if (!pack_) return false;
+  const std::string misfit = pack_->misfit(arch, driver().version);
+  if (!misfit.empty() && !has_warned_of_pack_.exchange(true)) print_warning(misfit);
+  return misfit.empty();
+}
+
 // Null if there is none.
 const v1::Kernel* KernelStore::packed_kernel(const Shape& shape, Tier tier) {
-  if (!pack_) return nullptr;
   const std::string arch = architecture_of(shape.key.device);
-  if (const std::string misfit = pack_->misfit(arch, driver().version); !misfit.empty()) {
-    if (!has_warned_of_pack_.exchange(true)) print_warning(misfit);
-    return nullptr;
-  }
-  if (tier == Tier::kExact)
+  if (!has_pack_for(arch)) return nullptr;
+if (tier == Tier::kExact)
     return pack_->find_exact(arch, canonicalize(lower(from_wire(shape.request))));
   return pack_->find_class(arch, shape.coarse);
 }
@@ -238,6 +241,25 @@ const BuiltInKernel& KernelStore::built_in(std::size_t kind, int device) {
   const BuiltInKernel loaded(kind, device, built_in_image_for(device));
   const std::lock_guard lock(table_lock());
   return built_in_kernels_.try_emplace({device, kind}, loaded).first->second;
+}
+
+const QuantizeKernel& KernelStore::quantize_kernel(const Quantization& quantization,
+                                                   const QuantizeAnalysis& analysis, int device) {
+  const std::pair key(device, analysis.variant);
+  {
+    const std::shared_lock lock(table_lock());
+    if (const auto found = quantize_kernels_.find(key); found != quantize_kernels_.end())
+      return found->second;
+  }
+  const std::string arch = architecture_of(device);
+  const v1::Kernel* packed = has_pack_for(arch) ? pack_->find(arch, analysis.variant) : nullptr;
+  const QuantizeKernel loaded(
+      packed != nullptr
+          ? *packed
+          : source_->get_quantize_kernel(kernel_request(quantization, analysis.problem, arch)).kernel(),
+      analysis.variant, device);
+  const std::lock_guard lock(table_lock());
+  return quantize_kernels_.try_emplace(key, loaded).first->second;
 }
 
 void KernelStore::prepare(const Permutation& example, std::span<const ExtentRange> ranges) {

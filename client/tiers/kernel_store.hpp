@@ -6,6 +6,7 @@
 
 #include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/contexts.hpp"
+#include "client/cuda/quantize_kernel.hpp"
 #include "client/sources/packed_kernels.hpp"
 #include "client/tiers/batch.hpp"
 #include "client/tiers/fetcher.hpp"
@@ -43,6 +44,10 @@ class KernelStore {
 
   const BuiltInKernel& built_in(std::size_t kind, int device);
 
+  // These have one tier, since they serve all sizes. The first call for a Variant waits for it.
+  const QuantizeKernel& quantize_kernel(const Quantization& quantization,
+                                        const QuantizeAnalysis& analysis, int device);
+
   // As Client::prepare and Client::settle.
   void prepare(const Permutation& example, std::span<const ExtentRange> ranges);
   void settle();
@@ -60,6 +65,7 @@ class KernelStore {
   const LoadedKernel* refresh(Shape& shape);
   const LoadedKernel* kernel_to_capture(const std::shared_ptr<Shape>& shape);
   void take_from_pack(Shape& shape);
+  bool has_pack_for(const std::string& arch);
   const v1::Kernel* packed_kernel(const Shape& shape, Tier tier);
   void ask_for_class(const std::shared_ptr<Shape>& shape);
   void ask_for_exact(const std::shared_ptr<Shape>& shape, Shape::Step step);
@@ -80,6 +86,7 @@ class KernelStore {
 
   // The rest is guarded by table_lock().
   std::map<std::pair<int, std::size_t>, BuiltInKernel> built_in_kernels_;
+  std::map<std::pair<int, Variant>, QuantizeKernel> quantize_kernels_;
   // Under the coarse Class, or under the fine one if the kernel is tuned.
   std::unordered_map<ClassKey, LoadedKernel, boost::hash<ClassKey>> class_kernels_;
   std::unordered_map<ShapeKey, LoadedKernel, boost::hash<ShapeKey>> exact_kernels_;

@@ -63,7 +63,7 @@ std::string_view without_module(std::string_view name) {
 
 }  // namespace
 
-DType parse_dtype(std::string_view text) {
+DType parse_dtype(std::string_view text, std::string_view field) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   const std::string_view name = without_module(lower);
@@ -75,7 +75,7 @@ DType parse_dtype(std::string_view text) {
   for (const Spellings& entry : kDTypes) {
     known += fmt::format("{}{}", known.empty() ? "" : ", ", entry.dtype.name);
   }
-  reject<WrongType>("dtype: {} is not one of {}", in_quotes(text), known);
+  reject<WrongType>("{}: {} is not one of {}", field, in_quotes(text), known);
 }
 
 }  // namespace permuted

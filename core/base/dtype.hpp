@@ -17,6 +17,6 @@ struct DType {
 
 // Takes NumPy's and PyTorch's names, with or without "torch." and the like, and short forms such
 // as "fp16" and "bf16". Refuses names such as "float", on which the two disagree.
-DType parse_dtype(std::string_view text);
+DType parse_dtype(std::string_view text, std::string_view field = "dtype");
 
 }  // namespace permuted

@@ -174,7 +174,8 @@ std::string to_string(const AxisClass& axis) {
 
 Int bytes_moved(const Canonical& problem) {
   return problem.elements() * problem.pages() *
-         (problem.source().element_bytes + problem.destination().element_bytes) / 2;
+         (problem.source().element_bytes + problem.destination().element_bytes) /
+         (problem.stages.has_nibbles ? 4 : 2);
 }
 
 SizeClass size_class_of(const Canonical& problem) {
@@ -207,7 +208,9 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   problem_class.destination_chain = destination_chain_of(problem);
   problem_class.inner_source_step = inner_source_step_of(problem);
   problem_class.is_in_map_range = is_in_map_range(problem);
-  const Detail& detail = size == SizeClass::kMedium ? kMediumDetail : kLargeDetail;
+  // Only a kernel that knows their inner extents moves nibbles quickly.
+  const Detail& detail =
+      size == SizeClass::kMedium && !problem.stages.has_nibbles ? kMediumDetail : kLargeDetail;
   problem_class.source_alignment = std::min(problem.source().alignment, detail.alignment);
   problem_class.destination_alignment = std::min(problem.destination().alignment, detail.alignment);
   for (Int step = 1; step <= kMaxSourceStep && problem_class.source_chain.empty(); ++step) {

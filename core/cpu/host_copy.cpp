@@ -4,6 +4,7 @@
 
 #include "core/base/parallel.hpp"
 #include "core/bind/addresses.hpp"
+#include "core/cpu/host_nibbles.hpp"
 #include "core/cpu/host_tiles.hpp"
 #include "core/lower/conversion.hpp"
 
@@ -42,6 +43,18 @@ std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& poin
   return bases;
 }
 
+void copy_nibbles(const Canonical& problem, const Pointers& pointers, const ProgressSink& progress,
+                  int threads) {
+  for (Int tensor = 0; tensor < problem.tensors; ++tensor) {
+    const HostBases bases = bases_of(problem, pointers, tensor).value();
+    const auto move_part = [&](Int begin, Int end) {
+      move_nibbles(problem, bases, begin, end);
+      if (progress) progress(end - begin);
+    };
+    in_parts(problem.elements() / 2, kTaskBytes, move_part, threads);
+  }
+}
+
 }  // namespace
 
 void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress,
@@ -51,6 +64,7 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   // The host needs no alignment, so elements may be as wide as the strides allow.
   problem.source().alignment = problem.destination().alignment = kFullAlignment;
   const Canonical canonical = canonicalize(problem);
+  if (canonical.stages.has_nibbles) return copy_nibbles(canonical, pointers, progress, threads);
   const HostTiles tiling(canonical);
   const Int tiles = tiling.tiles();
   in_parts(

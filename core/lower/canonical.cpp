@@ -84,6 +84,8 @@ Span within_one_page(Span span, Int extent, Int stride) {
   return span;
 }
 
+Int units_per_byte(const Problem& problem) { return problem.stages.has_nibbles ? 2 : 1; }
+
 void take_sides(const Problem& problem, Canonical& canonical) {
   const PageAxis& pages = problem.values.pages;
   for (const OperandRow& row : kSideRows) {
@@ -91,7 +93,7 @@ void take_sides(const Problem& problem, Canonical& canonical) {
     const Span span = within_one_page(view.span, pages.extents[row.id], pages.strides[row.id]);
     canonical.sides[row.id] = {
         .element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
-    canonical.reach = std::max({canonical.reach, span.bytes(), view.reach});
+    canonical.reach = std::max({canonical.reach, span.bytes() * units_per_byte(problem), view.reach});
   }
 }
 
@@ -190,7 +192,7 @@ Canonical canonicalize(const Problem& problem) {
   take_sides(problem, canonical);
 
   // Without a cast, elements are just runs of bytes, so they may be regrouped into wider elements.
-  const bool widens = !problem.stages.conversion.exists();
+  const bool widens = !problem.stages.conversion.exists() && !problem.stages.has_nibbles;
   PerAxis<Axis>& axes = canonical.axes;
   if (widens) axes.push_back(byte_axis_of(problem));
   take_axes(problem, canonical);
@@ -200,8 +202,9 @@ Canonical canonicalize(const Problem& problem) {
   merge_neighbours(axes);
 
   // Reverse an axis that is flipped in the source, if it lies further inside there than in the
-  // destination. The source is then read forwards.
+  // destination. The source is then read forwards. But nibbles that share a byte must stay in order.
   for (Axis& axis : axes) {
+    if (problem.stages.has_nibbles) break;
     if (axis.source_stride() < 0 && axis.destination_stride() >= kLongRunBytes &&
         -axis.source_stride() < axis.destination_stride())
       reverse(canonical, axis);
@@ -210,7 +213,7 @@ Canonical canonicalize(const Problem& problem) {
   for (const OperandRow& row : kSideRows) {
     canonical.sides[row.id].alignment =
         power_of_two_in(canonical.origins[row.id] | problem.values.pages.strides[row.id],
-                        problem.operands[row.id].alignment);
+                        problem.operands[row.id].alignment * units_per_byte(problem));
   }
   if (widens) widen_elements(canonical);
   if (problem.stages.in_place) canonical.stages.group_axes = group_axes_of(canonical);

@@ -76,12 +76,16 @@ std::vector<Term> terms_of(const PerAxis<Int>& shape, const View& view, Int unit
   return terms;
 }
 
+std::vector<Term> bytes_of_view(const PerAxis<Int>& shape, const View& view) {
+  std::vector<Term> terms = terms_of(shape, view, view.dtype.bytes);
+  terms.push_back({1, view.dtype.bytes - 1});
+  return terms;
+}
+
 // Every byte of one side, in all of its pages.
 std::vector<Term> terms_of(const Problem& problem, OperandId side) {
-  const View& view = problem.operands[side];
   const PageAxis& pages = problem.values.pages;
-  std::vector<Term> terms = terms_of(problem.shape, view, view.dtype.bytes);
-  terms.push_back({1, view.dtype.bytes - 1});
+  std::vector<Term> terms = bytes_of_view(problem.shape, problem.operands[side]);
   terms.push_back({std::abs(pages.strides[side]), pages.extents[side] - 1});
   return terms;
 }
@@ -89,7 +93,22 @@ std::vector<Term> terms_of(const Problem& problem, OperandId side) {
 // Whether its strides alone say which bytes it has.
 bool is_plain_side(const Problem& problem, OperandId id) {
   return kOperands[id].role == Role::kSide && problem.operands[id].remap.empty() &&
-         problem.stages.guards == 0;
+         problem.stages.guards == 0 && !problem.stages.has_nibbles;
+}
+
+bool lie_apart(const View& ours, const View& theirs, Int distance) {
+  return distance >= theirs.span.end - ours.span.begin ||
+         distance <= theirs.span.begin - ours.span.end;
+}
+
+// A shared byte lies x bytes above their lowest byte, and y bytes below our highest one. So the
+// search looks for an x + y that equals the distance between those two bytes.
+Overlap share_a_byte(const View& ours, const std::vector<Term>& our_terms, const View& theirs,
+                     std::vector<Term> terms, Int distance) {
+  terms.insert(terms.end(), our_terms.begin(), our_terms.end());
+  Int steps_left = kSearchSteps;
+  return SumSearch(std::move(terms), steps_left)
+      .reaches(distance + ours.span.end - 1 - theirs.span.begin);
 }
 
 }  // namespace
@@ -99,6 +118,7 @@ bool is_plain_side(const Problem& problem, OperandId id) {
 // which is shifted here to start at 0.
 Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
   std::vector<Term> axes = terms_of(shape, view, 1);
+  std::erase_if(axes, [](const Term& axis) { return axis.most == 0; });
   std::ranges::sort(axes, {}, &Term::step);
   std::vector<Term> smaller;
   Int reach = 0;
@@ -117,24 +137,22 @@ Overlap overlap_within(const PerAxis<Int>& shape, const View& view) {
   return Overlap::kNo;
 }
 
-// A shared byte lies x bytes above the lowest byte of `other`, and y bytes below the highest byte
-// of `written`. So the search looks for an x + y that equals the distance between those two bytes.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance) {
   const View& ours = problem.operands[written];
   const View& theirs = problem.operands[other];
-  if (distance >= theirs.span.end - ours.span.begin ||
-      distance <= theirs.span.begin - ours.span.end)
-    return Overlap::kNo;
+  if (lie_apart(ours, theirs, distance)) return Overlap::kNo;
   if (kOperands[written].role != Role::kSide || kOperands[other].role != Role::kSide)
     return Overlap::kYes;
   if (!is_plain_side(problem, written) || !is_plain_side(problem, other))
     return Overlap::kUndecided;
+  return share_a_byte(ours, terms_of(problem, written), theirs, terms_of(problem, other), distance);
+}
 
-  std::vector<Term> terms = terms_of(problem, other);
-  std::ranges::copy(terms_of(problem, written), std::back_inserter(terms));
-  Int steps_left = kSearchSteps;
-  return SumSearch(std::move(terms), steps_left)
-      .reaches(distance + ours.span.end - 1 - theirs.span.begin);
+Overlap overlap_between(const PerAxis<Int>& shape, const View& written,
+                        const PerAxis<Int>& other_shape, const View& other, Int distance) {
+  if (lie_apart(written, other, distance)) return Overlap::kNo;
+  return share_a_byte(written, bytes_of_view(shape, written), other,
+                      bytes_of_view(other_shape, other), distance);
 }
 
 std::vector<Int> periods_of(const Problem& problem, OperandId id) {

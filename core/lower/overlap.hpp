@@ -18,6 +18,10 @@ Overlap overlap_within(const PerAxis<Int>& shape, const View& view);
 // filling their whole span.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance);
 
+// The same for any two strided tensors.
+Overlap overlap_between(const PerAxis<Int>& shape, const View& written,
+                        const PerAxis<Int>& other_shape, const View& other, Int distance);
+
 // A tensor with gaps repeats in memory, as a column does in each row. These are the distances, in
 // bytes, at which it may.
 std::vector<Int> periods_of(const Problem& problem, OperandId id);

@@ -5,6 +5,7 @@
 #include "core/base/error.hpp"
 #include "core/lower/canonical.hpp"
 #include "core/lower/layout_views.hpp"
+#include "core/lower/nibbles.hpp"
 #include "core/lower/sides.hpp"
 #include "core/lower/strided.hpp"
 #include "core/request/blocked_scales.hpp"
@@ -49,6 +50,7 @@ Problem lower_with_layouts(Permutation permutation) {
 }
 
 Problem lower_any(const Permutation& permutation) {
+  if (permutation.bits != 0) return lower_nibbles(permutation);
   if (permutation.source_layout.empty() && permutation.destination_layout.empty())
     return lower_strided(permutation);
   if (!has_blocked_scales(permutation)) return lower_with_layouts(permutation);

@@ -69,7 +69,9 @@ struct Problem {
     return saturating_product(shape) * values.pages.count * tensors;
   }
   // The bytes that are written, counting cropped elements and skipped pages too.
-  [[nodiscard]] Int bytes() const { return elements() * destination().dtype.bytes; }
+  [[nodiscard]] Int bytes() const {
+    return elements() * destination().dtype.bytes / (stages.has_nibbles ? 2 : 1);
+  }
 };
 
 // Checks a user's description and reduces it to a Problem.

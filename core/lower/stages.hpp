@@ -32,6 +32,9 @@ struct Stages {
   int list_capacity = 0;   // Zero if there is no list.
   bool in_place = false;
   int group_axes = 0;  // In place: one block must hold this many of the first axes whole.
+  // Elements have 4 bits. Each counts as one "byte" in strides, origins and the canonical form's
+  // alignments, but spans are in real bytes. Both nibbles of a destination's byte are written.
+  bool has_nibbles = false;
 
   [[nodiscard]] bool exist() const { return *this != Stages{}; }
   [[nodiscard]] bool changes_elements() const { return conversion.exists() || guards > 0; }

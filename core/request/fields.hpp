@@ -127,6 +127,10 @@ inline constexpr auto kRequestFields = std::to_array<RequestField>({
      .member = &Permutation::in_place,
      .flag = {FlagGroup::kStage, "--in-place", "Permute each page within its own bytes"},
      .option = "in_place"},
+    {.name = "bits",
+     .member = &Permutation::bits,
+     .flag = {FlagGroup::kStage, "--bits", "4 moves the nibbles that the last axis holds"},
+     .option = "bits"},
 });
 
 constexpr const auto& fields_of(const Operand&) { return kOperandFields; }

@@ -13,6 +13,7 @@ std::optional<std::string> why_no_runs(const ProblemClass& problem_class) {
 
 std::optional<std::string> why_no_chunks(const ProblemClass& problem_class) {
   if (auto rule = why_no_runs(problem_class)) return rule;
+  if (problem_class.stages.has_nibbles) return "it moves only whole bytes";
   if (!keeps_chunks(problem_class.source_remap, problem_class.source_alignment) ||
       !keeps_chunks(problem_class.destination_remap, problem_class.destination_alignment)) {
     return "a layout splits aligned chunks of 16 bytes";

@@ -18,6 +18,7 @@ constexpr std::array kRegistered{
     instance_of<class Direct>,
     instance_of<class Generic>,
     instance_of<class Tma>,
+    instance_of<class Turn>,
 };
 
 }  // namespace strategies

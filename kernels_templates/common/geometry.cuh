@@ -59,6 +59,7 @@ PERMUTED_INLINE I64 to_signed(U64 offset) { return static_cast<I64>(offset); }
 template <class Plan>
 struct Tensors {
   using Index = typename Plan::Index;
+  static constexpr U32 kUnitShift = Plan::kHasNibbles ? 1 : 0;  // From an offset to bytes.
 
   const Byte* source;
   Byte* destination;
@@ -71,10 +72,10 @@ struct Tensors {
   const Byte* factors[kFactors] = {};
 
   PERMUTED_INLINE const Byte* source_at(Index offset) const {
-    return source + to_signed(Plan::SourceRemap::at(offset));
+    return source + (to_signed(Plan::SourceRemap::at(offset)) >> kUnitShift);
   }
   PERMUTED_INLINE Byte* destination_at(Index offset) const {
-    return destination + to_signed(Plan::DestinationRemap::at(offset));
+    return destination + (to_signed(Plan::DestinationRemap::at(offset)) >> kUnitShift);
   }
 
   // Only the low 32 bits of an address, for the functions of alignment.cuh.

@@ -51,7 +51,7 @@ struct Scales {
   long long blocks;
   long long padded_lines;  // Padding is written as zeros.
   long long padded_blocks;
-  unsigned line_shift;  // 7 where the 128 lines of a square have one entry together, and else 0.
+  long long line_shift;  // 7 where the 128 lines of a square have one entry together, and else 0.
 
   [[nodiscard]] constexpr long long offset_of(long long line, long long block) const {
     return (line & 31) * line_strides[0] + (line >> 5 & 3) * line_strides[1] +
@@ -87,5 +87,8 @@ struct Arguments {
   float given_value;
   Grid grid;
 };
+
+// The daemon sends these bytes to its clients, so none may be padding.
+static_assert(sizeof(Arguments) == 544, "another layout needs a new kVersion");
 
 }  // namespace permuted::quantizing

@@ -160,7 +160,7 @@ class Quantizer {
     const Scaling scaling =
         scaling_of<Plan>(magnitude_of<Plan>(largest_in_block<Plan>(patch_.largest())));
     const auto store = [&](const quantizing::Scales& scales, I64 first_line, I64 block) {
-      if (thread_of<Plan>() >= kTileColumns >> scales.line_shift) return;
+      if (thread_of<Plan>() >= kTileColumns >> static_cast<U32>(scales.line_shift)) return;
       store_scale<Plan>(scales, tile_.start_of(scales.start),
                         (first_line >> scales.line_shift) + thread_of<Plan>(), block, scaling.code);
     };

@@ -13,7 +13,7 @@ namespace permuted::device {
 
 // The destination's window is the tile. The source has none.
 struct GenericConstants : WindowConstants {
-  static const U32 kElementsPerStore;  // Of a vector: 1, or as many as fill an aligned chunk.
+  static const U32 kElementsPerStore;  // Of a vector: 1, an aligned chunk, or two nibbles.
   // Whether kSourceStepBytes is valid. If not, the step is read from a slot at run time.
   static const bool kKnowsSourceStep;
   static const int kSourceStepBytes;  // Between the sources of neighbours in a vector.
@@ -108,9 +108,31 @@ class Generic {
   const U32 left_;
 };
 
+// The two nibbles of a byte need not lie along one axis, so each one's index is decoded.
+template <class Plan>
+PERMUTED_INLINE void run_nibbles(const Tensors<Plan>& tensors) {
+  using Elements = typename Plan::DestinationWindow;
+  const auto start = Plan::Grid::corner(tensors.geometry, tensors.tile).destination_start;
+  const U32 left = Elements::inside(tensors.geometry, start);
+  const auto offsets_at = [&](U32 element) {
+    return tensors.geometry.origin + Elements::at(tensors.geometry, start + element);
+  };
+  const auto nibble_at = [&](U32 element) {
+    const auto offset = offsets_at(element).source;
+    return load_global<1>(tensors.source_at(offset)).word[0] >> (offset % 2 * 4) & 0xF;
+  };
+  for_each_item<Elements::kSize / 2, Plan::kThreads>([&](U32 item, U32) {
+    if (2 * item >= left) return;
+    store_global(tensors.destination_at(offsets_at(2 * item).destination),
+                 bits_of<1>(nibble_at(2 * item) | nibble_at(2 * item + 1) << 4));
+  });
+}
+
 template <class Plan>
 PERMUTED_INLINE void run_generic(const Tensors<Plan>& tensors) {
-  if constexpr (Plan::kInPlace) {
+  if constexpr (Plan::kHasNibbles) {
+    run_nibbles(tensors);
+  } else if constexpr (Plan::kInPlace) {
     Generic<Plan>(tensors).run_in_place();
   } else {
     Generic<Plan>(tensors).run();

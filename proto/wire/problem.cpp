@@ -2,7 +2,7 @@
 // has its default is left out, so an older daemon refuses only the options that are really used.
 #include "proto/wire/problem.hpp"
 
-#include "core/request/fields.hpp"
+#include "core/request/quantization_fields.hpp"
 #include "proto/wire/reflection.hpp"
 
 namespace permuted {
@@ -133,6 +133,18 @@ Permutation from_wire(const v1::Problem& problem) {
   Permutation permutation;
   read_fields(problem, permutation);
   return permutation;
+}
+
+v1::Quantization to_wire(const Quantization& quantization) {
+  v1::Quantization message;
+  write_fields(quantization, message);
+  return message;
+}
+
+Quantization from_wire(const v1::Quantization& message) {
+  Quantization quantization;
+  read_fields(message, quantization);
+  return quantization;
 }
 
 }  // namespace permuted

@@ -73,6 +73,7 @@ StagesMessage to_wire(const Stages& stages) {
   message.set_list_capacity(stages.list_capacity);
   message.set_in_place(stages.in_place);
   message.set_group_axes(stages.group_axes);
+  message.set_has_nibbles(stages.has_nibbles);
   return message;
 }
 
@@ -85,7 +86,8 @@ Stages from_wire(const StagesMessage& message) {
                 .has_pages = message.has_pages(),
                 .list_capacity = message.list_capacity(),
                 .in_place = message.in_place(),
-                .group_axes = message.group_axes()};
+                .group_axes = message.group_axes(),
+                .has_nibbles = message.has_nibbles()};
   for (const ConversionSwitch& each : kConversionSwitches) {
     stages.conversion.*each.member =
         reflection.GetBool(message, field_named(*StagesMessage::descriptor(), each.name));

@@ -10,23 +10,10 @@
 namespace permuted {
 namespace {
 
-void check_offset(std::string_view field, std::uint64_t offset, const DType& dtype) {
-  if (alignment_of(offset) < dtype.alignment) {
-    reject("{}: {} must be a multiple of {} for {}", field, offset, dtype.alignment, dtype.name);
-  }
-}
-
 void check_handle(std::string_view field, const std::string& handle) {
   if (handle.size() != CU_IPC_HANDLE_SIZE)
     reject("{}: it has {} bytes, but an IPC handle has {}", field, handle.size(),
            CU_IPC_HANDLE_SIZE);
-}
-
-void check_inline_size(std::string_view what, Int bytes, Int max_bytes) {
-  if (bytes <= max_bytes) return;
-  fail(Code::kResourceExhausted,
-       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel", what,
-       bytes, max_bytes);
 }
 
 void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data, Int max_bytes) {
@@ -55,7 +42,22 @@ void check_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc) {
 
 }  // namespace
 
+void check_offset(std::string_view field, std::uint64_t offset, const DType& dtype) {
+  if (alignment_of(offset) < dtype.alignment) {
+    reject("{}: {} must be a multiple of {} for {}", field, offset, dtype.alignment, dtype.name);
+  }
+}
+
+void check_inline_size(std::string_view what, Int bytes, Int max_bytes) {
+  if (bytes <= max_bytes) return;
+  fail(Code::kResourceExhausted,
+       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel", what,
+       bytes, max_bytes);
+}
+
 Problem prepare_execute(v1::ExecuteRequest& request, Int max_inline_bytes) {
+  if (request.dequantizes() || !request.part_offsets().empty())
+    reject("quantization: it is missing, but dequantizes or part_offsets is set");
   v1::Problem& message = *request.mutable_problem();
   message.clear_source_alignment();
   message.clear_destination_alignment();

@@ -10,6 +10,10 @@ namespace permuted {
 // The most that an Execute request or reply can carry, and the default limit.
 constexpr Int kMaxInlineBytes = kGiB;
 
+void check_offset(std::string_view field, std::uint64_t offset, const DType& dtype);
+// `what` starts the message, and the number of bytes follows it.
+void check_inline_size(std::string_view what, Int bytes, Int max_bytes);
+
 // Checks an Execute request against its data, and sets the alignments to the ones that it will have
 // on the device. For IPC, the bounds can be checked only once the handles are open.
 Problem prepare_execute(v1::ExecuteRequest& request, Int max_inline_bytes);

@@ -95,7 +95,7 @@ Task<Reply> run_method(Task<Response> (Service::*method)(Request&, const Caller&
   Response response = co_await (service.*method)(request, call.caller);
   const auto write = [&] { return reply_with(response, call.encoding); };
   // A generated kernel is small, and a hit must not wait behind large tensors.
-  const bool is_kernel = std::is_same_v<Response, v1::GetKernelResponse>;
+  const bool is_kernel = std::is_same_v<Response, v1::GetKernelResponse> || std::is_same_v<Response, v1::GetQuantizeKernelResponse>;
   if (is_kernel || response.ByteSizeLong() <= kQuickBytes) co_return write();
   co_return co_await offload(service.bulk_threads(), write);
 }
@@ -105,8 +105,9 @@ Task<Reply> run(Service& service, Router::Call call, std::string body) {
   return run_method(kMethod, service, std::move(call), std::move(body));
 }
 
-constexpr std::array<Router::Method, 9> kMethods{{
+constexpr std::array<Router::Method, 10> kMethods{{
     {"GetKernel", run<&Service::get_kernel>, Payload::kNone},
+    {"GetQuantizeKernel", run<&Service::get_quantize_kernel>, Payload::kNone},
     {"LookupKernel", run<&Service::lookup_kernel>, Payload::kNone},
     {"Execute", run<&Service::execute>, Payload::kTensors},
     {"Explain", run<&Service::explain>, Payload::kNone},

@@ -5,14 +5,9 @@
 
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "core/cpu/host_copy.hpp"
 #include "jit/explanation.hpp"
 #include "jit/nvrtc/architectures.hpp"
-#include "proto/wire/launch.hpp"
-#include "proto/wire/lists.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
-#include "server/gpu/execute_data.hpp"
 #include "server/gpu/inventory.hpp"
 #include "server/kernels/tuner.hpp"
 #include "server/service/programs.hpp"
@@ -26,17 +21,6 @@ constexpr std::size_t kCheckThreads = 4;
 constexpr std::size_t kBulkThreads = 2;
 constexpr std::size_t kCpuThreads = 2;
 constexpr std::size_t kMaxModelBytes = 256;
-
-void require_owner(const Caller& caller, std::string_view what) {
-  if (!caller.is_owner)
-    fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
-}
-
-// JSON holds the result twice: as bytes, and as base64, which takes four bytes for three.
-void reserve_result(Int bytes, const Caller& caller) {
-  const Int text_bytes = caller.wants_json && bytes > kMiB ? ceil_div(bytes, 3) * 4 : 0;
-  caller.buffers->raise_to(caller.buffers->bytes() + bytes + text_bytes);
-}
 
 bool is_read_only(const std::filesystem::path& directory) {
   return access(directory.c_str(), W_OK) != 0 && (errno == EROFS || errno == EACCES);
@@ -66,6 +50,11 @@ void write_figures(const Service::Figures& figures, v1::GetStatusResponse& statu
 }
 
 }  // namespace
+
+void Caller::require_owner(std::string_view what) const {
+  if (!is_owner)
+    fail(Code::kPermissionDenied, "{} is only for the daemon's owner, on its Unix socket", what);
+}
 
 Service::Service(asio::io_context& io, const DaemonSettings& settings,
                  std::function<void()> on_stop)
@@ -146,15 +135,44 @@ Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
                                                  ? provider_.look_up(demand, target)
                                                  : provider_.provide(demand, target);
   const KernelProvider::Provided provided = co_await std::move(providing);
-  if (request.store()) co_await store_everywhere(provided);
+  if (request.store()) co_await store_everywhere(provided.design->key, *provided.found.compiled);
   finish_kernel_response(request, canonical, *provided.design, *provided.found.compiled, response);
   response.set_cache(std::string(provided.found.tier));
   co_return response;
 }
 
-Task<void> Service::store_everywhere(const KernelProvider::Provided& provided) {
-  const KernelCache::Stored stored =
-      co_await cache_.store(provided.design->key, *provided.found.compiled);
+Task<v1::GetQuantizeKernelResponse> Service::get_quantize_kernel(
+    v1::GetQuantizeKernelRequest& request, const Caller& /*caller*/) {
+  const auto work = [&] { return std::optional(analyse(request)); };
+  const std::optional<QuantizeAnalysis> analysis = co_await offload(check_threads_, work);
+  const std::string none;
+  const Target target = co_await target_of(request.arch(), none, none, none);
+  v1::GetQuantizeKernelResponse response = start_quantize_response(*analysis);
+  if (!response.passes().empty())
+    co_await provide_quantizing(request, analysis->variant, target.architecture, response);
+  co_return response;
+}
+
+Task<void> Service::provide_quantizing(const v1::GetQuantizeKernelRequest& request,
+                                       const Variant& variant, const Architecture& architecture,
+                                       v1::GetQuantizeKernelResponse& response) {
+  // It goes round again only if NVRTC was replaced meanwhile.
+  while (!response.has_kernel()) {
+    const Compiler::Library library = *co_await compiler_.library();
+    const internal::Compilation compilation =
+        compilation_of(variant, name_to_compile_for(architecture, library, true));
+    const auto hash = [&] { return std::optional(kernel_key(compilation, library.identity())); };
+    const std::optional<Key> key = co_await offload(quick_threads_, hash);
+    const KernelCache::Found found = co_await cache_.get(*key, compilation);
+    if (!found.compiled) continue;
+    if (request.store()) co_await store_everywhere(*key, *found.compiled);
+    finish_quantize_response(request, compilation, key->text(), *found.compiled, response);
+    response.set_cache(std::string(found.tier));
+  }
+}
+
+Task<void> Service::store_everywhere(const Key& key, const internal::Compiled& compiled) {
+  const KernelCache::Stored stored = co_await cache_.store(key, compiled);
   if (!stored.is_on_disk) {
     fail(Code::kFailedPrecondition, "a kernel is not on the disk: {}",
          directory_fault_.empty() ? cache_.figures().disk_fault : directory_fault_);
@@ -181,79 +199,6 @@ Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& r
   response.set_cubin(found.compiled->cubin());
   response.set_cache(std::string(found.tier));
   co_return response;
-}
-
-Task<std::optional<DeviceInfo>> Service::device_for(const std::string& name) {
-  const DeviceName parsed(name);
-  std::optional<DeviceInfo> device = co_await devices_.pick(parsed);
-  if (!device || !parsed.is_auto()) co_return device;
-  const Compiler::Library* nvrtc = co_await compiler_.library();
-  if (!can_compile_for_gpu(device->arch, *nvrtc)) device.reset();
-  co_return device;
-}
-
-Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Caller& caller) {
-  if (request.has_ipc()) require_owner(caller, "Execute by CUDA IPC");
-  const auto prepare = [&] {
-    return analyse(prepare_execute(request, settings_.traffic.inline_bytes), Tier::kClass, false);
-  };
-  Analysis analysis;
-  if (is_quick_to_analyse(request.problem())) {
-    analysis = prepare();
-  } else {
-    analysis = co_await offload(check_threads_, prepare);
-  }
-  const Problem& problem = analysis.problem;
-  if (!request.has_ipc()) reserve_result(problem.destination().span.bytes(), caller);
-  const std::optional<DeviceInfo> device = co_await device_for(request.device());
-  if (request.has_ipc() && !device)
-    fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
-
-  v1::ExecuteResponse response;
-  assign(response.mutable_result_shape(), problem.result_shape);
-  response.set_device(device ? name_of(*device) : "cpu");
-  if (!request.has_ipc()) response.set_destination_offset(-problem.destination().span.begin);
-  if (device && problem.elements() > 0) {
-    co_await execute_on_gpu(analysis, *device, request, response);
-  } else if (!request.has_ipc() && problem.destination().span.bytes() > 0) {
-    // Even with no page to move, a pool of them is still there.
-    co_await execute_on_cpu(problem, request, caller, response);
-  }
-  co_return response;
-}
-
-Task<void> Service::execute_on_cpu(const Problem& problem, const v1::ExecuteRequest& request,
-                                   const Caller& caller, v1::ExecuteResponse& response) {
-  const std::chrono::milliseconds time_limit = settings_.device_limits.time;
-  const std::function<void()> copy = [&] {
-    const auto deadline = std::chrono::steady_clock::now() + time_limit;
-    const auto end_if_due = [&](Int /*bytes*/) {
-      if (caller.has_left && *caller.has_left) fail(Code::kUnavailable, "the caller has left");
-      if (std::chrono::steady_clock::now() > deadline) {
-        fail(Code::kDeadlineExceeded, "the CPU took over its limit of {} (--device-timeout)",
-             format_seconds(time_limit));
-      }
-    };
-    end_if_due(0);
-    std::string result;
-    host_copy(problem, inline_pointers(problem, request.inline_data(), result), end_if_due);
-    response.set_destination(std::move(result));
-  };
-  co_await run_on(cpu_threads_, copy);
-}
-
-Task<void> Service::execute_on_gpu(const Analysis& analysis, const DeviceInfo& device,
-                                   v1::ExecuteRequest& request, v1::ExecuteResponse& response) {
-  Target target{parse_architecture(device.arch), device.model};
-  target = co_await compilable(std::move(target));
-  const KernelProvider::Provided provided = co_await provider_.provide(analysis.demand, target);
-  internal::Job job;
-  write_kernel(*provided.design, *provided.found.compiled, true,
-               *job.mutable_execute()->mutable_kernel());
-  *job.mutable_execute()->mutable_request() = std::move(request);
-  internal::Result result = co_await devices_.run(device, std::move(job));
-  response.set_destination(std::move(*result.mutable_data()));
-  response.set_cache(std::string(provided.found.tier));
 }
 
 Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
@@ -283,7 +228,7 @@ Task<v1::PlanTensorMapResponse> Service::plan_tensor_map(v1::PlanTensorMapReques
 }
 
 Task<v1::CompileResponse> Service::compile(v1::CompileRequest& request, const Caller& caller) {
-  require_owner(caller, "Compile");
+  caller.require_owner("Compile");
   const std::string none;
   Target target = co_await target_of(request.arch(), none, none, none);
   target = co_await compilable(std::move(target));
@@ -328,7 +273,7 @@ Service::Figures Service::figures() {
 }
 
 Task<v1::StopResponse> Service::stop(v1::StopRequest& /*request*/, const Caller& caller) {
-  require_owner(caller, "Stop");
+  caller.require_owner("Stop");
   on_stop_();
   co_return v1::StopResponse();
 }

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "core/cpu/host_copy.hpp"
+#include "jit/quantize_requests.hpp"
 #include "server/base/traffic.hpp"
 #include "server/kernels/kernel_provider.hpp"
 #include "server/service/analysis.hpp"
@@ -17,6 +19,9 @@ struct Caller {
   std::shared_ptr<Reservation> buffers;  // It lasts until both the work and the reply have ended.
   // For Execute: set once nobody waits for the result. Any thread may read it.
   std::shared_ptr<std::atomic<bool>> has_left;
+
+  // `what` names the method in the refusal.
+  void require_owner(std::string_view what) const;
 };
 
 // The methods of KernelService, knowing nothing of HTTP. For the I/O thread. It must last as long
@@ -34,6 +39,8 @@ class Service {
   Service(asio::io_context& io, const DaemonSettings& settings, std::function<void()> on_stop);
 
   Task<v1::GetKernelResponse> get_kernel(v1::GetKernelRequest& request, const Caller& caller);
+  Task<v1::GetQuantizeKernelResponse> get_quantize_kernel(v1::GetQuantizeKernelRequest& request,
+                                                          const Caller& caller);
   Task<v1::LookupKernelResponse> lookup_kernel(v1::LookupKernelRequest& request,
                                                const Caller& caller);
   Task<v1::ExecuteResponse> execute(v1::ExecuteRequest& request, const Caller& caller);
@@ -66,13 +73,22 @@ class Service {
   Task<std::optional<DeviceInfo>> device_for(const std::string& name);
   Task<Analysis> analysis_of(const v1::Problem& problem, std::optional<Tier> tier,
                              const std::string& strategy);
-  Task<void> execute_on_cpu(const Problem& problem, const v1::ExecuteRequest& request,
-                            const Caller& caller, v1::ExecuteResponse& response);
-  Task<void> store_everywhere(const KernelProvider::Provided& provided);
-  Task<void> execute_on_gpu(const Analysis& analysis, const DeviceInfo& device,
-                            v1::ExecuteRequest& request, v1::ExecuteResponse& response);
+  Task<void> store_everywhere(const Key& key, const internal::Compiled& compiled);
+  // Adds the kernel to the response.
+  Task<void> provide_quantizing(const v1::GetQuantizeKernelRequest& request, const Variant& variant,
+                                const Architecture& architecture,
+                                v1::GetQuantizeKernelResponse& response);
 
-  asio::io_context& io_;
+  // These are in execute.cpp.
+  Task<v1::ExecuteResponse> execute_permutation(v1::ExecuteRequest& request, const Caller& caller);
+  Task<v1::ExecuteResponse> execute_quantization(v1::ExecuteRequest& request, const Caller& caller);
+  // `work` makes the destination, and must call its sink now and then, which may end it.
+  Task<std::string> work_on_cpu(const std::function<std::string(const ProgressSink&)>& work,
+                                const Caller& caller);
+  Task<std::string> work_on_gpu(const DeviceInfo& device, v1::Kernel kernel,
+                                v1::ExecuteRequest& request);
+
+asio::io_context& io_;
   const DaemonSettings& settings_;
   std::function<void()> on_stop_;
   std::string directory_fault_;

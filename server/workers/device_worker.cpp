@@ -10,6 +10,7 @@
 #include "server/gpu/device_name.hpp"
 #include "server/gpu/execute_data.hpp"
 #include "server/gpu/inventory.hpp"
+#include "server/gpu/quantize_data.hpp"
 #include "server/gpu/round_trip.hpp"
 #include "server/gpu/timing_job.hpp"
 #include "server/workers/job_loop.hpp"
@@ -73,8 +74,18 @@ void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc,
   check(driver().cuStreamSynchronize(nullptr), "run the kernel");
 }
 
+void execute_quantization(const internal::Job::Execute& job, int device, internal::Result& result) {
+  const v1::ExecuteRequest& request = job.request();
+  const QuantizeAnalysis analysis = analyse(lower(request.quantization(), request.dequantizes()));
+  const QuantizeKernel kernel(job.kernel(), analysis.variant, device);
+  quantize_through_gpu(
+      analysis.problem, inline_pointers(analysis.problem, request, *result.mutable_data()),
+      [&](const PartPointers& pointers) { kernel.launch(analysis, pointers, nullptr); });
+}
+
 void execute(const internal::Job::Execute& job, int device, internal::Result& result) {
   const v1::ExecuteRequest& request = job.request();
+  if (request.has_quantization()) return execute_quantization(job, device, result);
   const Problem problem = lower(from_wire(request.problem()));
   const LoadedKernel kernel(job.kernel(), device);
   const Launcher launch = [&](const Pointers& pointers, CUstream stream) {

@@ -41,21 +41,23 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
                                const std::optional<Mutation>& mutation) {
   const test::TemporaryDirectory directory;
   std::string program = write_templates(directory, mutation);
+  std::map<std::string, std::size_t> texts;
   std::map<std::string, std::size_t> numbers;
   for (const KernelSource& kernel : kernels) {
+    const auto [text, is_new_text] = texts.try_emplace(kernel.text, texts.size());
+    // Many kernels have one name, which only C++ linkage can tell apart.
+    if (is_new_text) {
+      program += fmt::format("namespace kernel_{} {{\n{}}}\n", text->second,
+                             boost::erase_all_copy(kernel.text, "extern \"C\""));
+    }
     const auto [entry, is_new] = numbers.try_emplace(kernel.entry + kernel.text, numbers.size());
     if (!is_new) continue;
-    // Many kernels have one name, which only C++ linkage can tell apart.
-    const std::string text = boost::erase_all_copy(kernel.text, "extern \"C\"");
-
     program += fmt::format(
-        "namespace kernel_{0} {{\n{1}}}\n"
-        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{0}(void** arguments) "
-        "{{\n"
-        "  permuted::emulator::call_kernel(kernel_{0}::{2}, arguments);\n}}\n",
-        entry->second, text, kernel.entry);
+        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{}(void** arguments) {{\n"
+        "  permuted::emulator::call_kernel(kernel_{}::{}, arguments);\n}}\n",
+        entry->second, text->second, kernel.entry);
   }
-  test::write_file(directory / "kernels.cpp", program);
+test::write_file(directory / "kernels.cpp", program);
 
   // Fibers leave stack poison behind, so AddressSanitizer watches the heap only.
   const test::Finished compiler = test::run(

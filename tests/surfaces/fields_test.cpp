@@ -6,6 +6,7 @@
 #include <set>
 
 #include "client/api/c_structs.hpp"
+#include "core/request/quantization_fields.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/cli/flags/request_flags.hpp"
@@ -35,6 +36,8 @@ TEST(Fields, TheListHasEachMemberOfThePublicStructs) {
   EXPECT_EQ(test::count_members<Permutation>(), kRequestFields.size());
   EXPECT_EQ(test::count_members<Operand>(), kOperandFields.size());
   EXPECT_EQ(test::count_members<Pages>(), kPagesFields.size());
+  EXPECT_EQ(test::count_members<Quantization>(), kQuantizationFields.size());
+  EXPECT_EQ(test::count_members<QuantizedPointers>() + 1, kPartIds.size());
   // A side has a pointer and a list.
   EXPECT_EQ(test::count_members<Pointers>(), kOperands.size() + kSideRows.size());
 }
@@ -43,6 +46,7 @@ TEST(Fields, TheSchemaHasTheSame) {
   EXPECT_EQ(names_in(v1::Problem::descriptor()), names_in(kRequestFields));
   EXPECT_EQ(names_in(v1::Problem::Operand::descriptor()), names_in(kOperandFields));
   EXPECT_EQ(names_in(v1::Problem::Pages::descriptor()), names_in(kPagesFields));
+  EXPECT_EQ(names_in(v1::Quantization::descriptor()), names_in(kQuantizationFields));
 }
 
 TEST(Operands, TheSchemaHasEach) {
@@ -160,6 +164,10 @@ const std::vector<Spellings> kSpellings{
      {.dtype = "u8", .source_layout = "8:2", .destination_layout = "8:3"},
      R"({"dtype": "u8", "source_layout": "8:2", "destination_layout": "8:3"})",
      "--dtype u8 --layout 8:2 --destination-layout 8:3"},
+    {{.dtype = "u8", .shape = {4, 6}, .bits = 4},
+     {.dtype = "u8", .rank = 2, .shape = kShape.data(), .bits = 4},
+     R"({"dtype": "u8", "shape": [4, 6], "bits": 4})",
+     "--dtype u8 --shape 4,6 --bits 4"},
 };
 
 Permutation from_flags(const std::string& flags) {
@@ -195,6 +203,23 @@ TEST(Fields, EachSurfaceCarriesEach) {
     EXPECT_EQ(to_wire(from_flags(each.flags)).DebugString(), message.DebugString());
   }
   EXPECT_EQ(used, names_in(kRequestFields)) << "a new field needs a place in kSpellings";
+}
+
+TEST(Fields, TheCStructAndTheSchemaCarryEachOfAQuantization) {
+  // With no strides for its scales, a C struct is not checked, so this one may have all else.
+  permuted_quantization given{sizeof given, "nvfp4", "f16", 2, kShape.data(), kPitched.data(), 1, 1,
+                              "e5m2", "plain", 1, "up", &kNumber, &kVector, kPitched.data(),
+                              nullptr, kPadded.data()};
+  const Quantization all{"nvfp4", "f16", {4, 6}, {8, 1}, false, true, "e5m2", "plain", true, "up",
+                         {0.5}, {.dtype = "f32", .shape = {6}}, {8, 1}, {}, {5, 6}};
+  EXPECT_EQ(to_wire(from_c(&given)).DebugString(), to_wire(all).DebugString());
+  EXPECT_EQ(to_wire(from_wire(to_wire(all))).DebugString(), to_wire(all).DebugString());
+
+  given = {.struct_size = sizeof given, .recipe = "mxfp8", .dtype = "f16", .rank = 2,
+           .shape = kShape.data(), .columns = 1, .scale_layout = kBlockedScales,
+           .scales_strides = kPitched.data(), .scales_t_strides = kPadded.data()};
+  EXPECT_THAT(from_wire(to_wire(from_c(&given))).scales_strides, testing::ElementsAre(8));
+  EXPECT_THAT(from_wire(to_wire(from_c(&given))).scales_t_strides, testing::ElementsAre(5));
 }
 
 }  // namespace

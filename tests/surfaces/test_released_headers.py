@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERMUTED_BUILD", ROOT / "build"))
 PROGRAMS = Path(__file__).with_name("programs")
 RESULT = "1 4\n20 50\n300 600\n"
+CPP_RESULT = RESULT + "3 2 overlaps\n" + "refused\n" * 4
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/data/headers").iterdir()), ids=lambda path: path.name)
@@ -85,7 +86,7 @@ def cpp_layouts(headers, folder):
 
 
 def misread_cpp_structs(old, new):
-    """One that has a new abi_tag is safe: an old binary fails to find its symbols."""
+    """One that has a new abi_tag is safe, since an old binary asks for other symbols."""
     return {name for name in old if new.get(name, old[name]) != old[name]}
 
 
@@ -94,15 +95,14 @@ def test_a_c_program_runs_with_no_rebuild(released, tmp_path):
 
 
 def test_a_cpp_program_builds_unchanged(today, tmp_path):
-    assert output_of(PROGRAMS / "released.cpp", today, tmp_path) == RESULT + "refused\n"
+    assert output_of(PROGRAMS / "released.cpp", today, tmp_path) == CPP_RESULT
 
 
-def test_an_old_cpp_binary_runs_unless_a_struct_has_a_new_tag(released, today, tmp_path):
+def test_an_old_cpp_binary_runs_with_no_rebuild(released, today, tmp_path):
     old, new = cpp_layouts(released, tmp_path), cpp_layouts(today, tmp_path)
     assert len(old) > 20
     assert misread_cpp_structs(old, new) == set()
-    if old.keys() <= new.keys():
-        assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == RESULT + "refused\n"
+    assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
 
 
 def test_c_structs_only_grow_at_their_ends(released, today, tmp_path):

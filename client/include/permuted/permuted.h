@@ -74,6 +74,7 @@ typedef struct permuted_permutation {
   const permuted_pages* pages;
   int64_t list_length;
   int in_place;
+  int64_t bits;
 } permuted_permutation;
 
 /* For the functions that end in _with. Leave null what the permutation does not have. */
@@ -89,6 +90,49 @@ typedef struct permuted_pointers {
   void* const* destinations;
   const void* const* sources;
 } permuted_pointers;
+
+/* As Quantization in <permuted/quantization.hpp>. Leave what you do not use as zero. */
+typedef struct permuted_quantization {
+  size_t struct_size;
+  const char* recipe;
+  const char* dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* `rank` entries, or null for dense. */
+  int omits_rows;         /* Non-zero if there are no `data` and `scales`. */
+  int columns;            /* Non-zero if there are `data_t` and `scales_t`. */
+  const char* element_dtype;
+  const char* scale_layout;
+  int power_of_two;
+  const char* rounding;
+  const permuted_operand* scale;
+  const permuted_operand* maximum;
+  /* One for each axis of that part, or null for its default. */
+  const int64_t* data_strides;
+  const int64_t* scales_strides;
+  const int64_t* data_t_strides;
+  const int64_t* scales_t_strides;
+} permuted_quantization;
+
+typedef struct permuted_quantized_pointers {
+  size_t struct_size;
+  void* data;
+  void* scales;
+  void* data_t;
+  void* scales_t;
+  void* tensor_scale;
+  void* maximum;
+  const void* given;
+} permuted_quantized_pointers;
+
+/* The library fills it in. `dtype` is empty if the quantization has no such part. */
+typedef struct permuted_quantized_part {
+  char dtype[32];
+  size_t rank;
+  int64_t shape[PERMUTED_MAX_RANK];
+  int64_t strides[PERMUTED_MAX_RANK];
+  int64_t bytes;
+} permuted_quantized_part;
 
 typedef struct permuted_extent_range {
   int64_t axis;
@@ -195,6 +239,22 @@ int permuted_kernel_launch_with(const permuted_kernel* kernel, const permuted_po
                                 struct CUstream_st* stream);
 int permuted_permute_on_host_with(const permuted_permutation* permutation,
                                   const permuted_pointers* pointers);
+
+/* `name` is that of a field of permuted_quantized_pointers, such as "scales". */
+int permuted_describe_part(const permuted_quantization* quantization, const char* name,
+                           permuted_quantized_part* part);
+int permuted_client_quantize(const permuted_client* client,
+                             const permuted_quantization* quantization,
+                             const permuted_quantized_pointers* destination, const void* source,
+                             struct CUstream_st* stream);
+int permuted_client_dequantize(const permuted_client* client,
+                               const permuted_quantization* quantization, void* destination,
+                               const permuted_quantized_pointers* source,
+                               struct CUstream_st* stream);
+int permuted_quantize_on_host(const permuted_quantization* quantization,
+                              const permuted_quantized_pointers* destination, const void* source);
+int permuted_dequantize_on_host(const permuted_quantization* quantization, void* destination,
+                                const permuted_quantized_pointers* source);
 
 /* The elements that a buffer with this layout needs. */
 int permuted_layout_cosize(const char* layout, int64_t* cosize);

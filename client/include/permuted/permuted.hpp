@@ -6,6 +6,7 @@
 #include <permuted/error.hpp>
 #include <permuted/permutation.hpp>
 #include <permuted/program.hpp>
+#include <permuted/quantization.hpp>
 #include <permuted/tma.hpp>
 
 namespace permuted {
@@ -42,8 +43,8 @@ struct ClientOptions {
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};
-  /// Forces "tiled", "direct", "generic" or "tma". A request that this strategy cannot serve then
-  /// throws an Error that names the broken rule.
+  /// Forces "tiled", "direct", "generic", "tma" or "turn". A request that this strategy cannot serve
+  /// then throws an Error that names the broken rule.
   std::string strategy{};
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
   /// current device. A thread with none uses the device of a launch's memory, or else device 0.
@@ -96,6 +97,15 @@ class PERMUTED_EXPORT Client {
   /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
   /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails.
   void settle() const;
+
+  /// These queue their work as `launch` does. The first call with a recipe, its options and a kind
+  /// of strides waits for its kernel, which then serves any number of rows. No written part may
+  /// share a byte with another part.
+  void quantize(const Quantization& quantization, const QuantizedPointers& destination,
+                const void* source, Stream stream = nullptr) const;
+  /// It reads `data` and `scales`, or the transposed ones if Quantization::rows is false.
+  void dequantize(const Quantization& quantization, void* destination,
+                  const QuantizedPointers& source, Stream stream = nullptr) const;
 
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
   /// if that is not set.

@@ -27,7 +27,12 @@ T* pointer_at(Address address) {
 
 using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
 
+// With no client, it runs on the host.
+void quantize_somewhere(const Quantization& quantization, bool dequantizes, const Client* client,
+                        void* values, const QuantizedPointers& parts, Stream stream);
+
 void bind_permutes(nb::module_& module);
+void bind_quantization(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_overrides(nb::module_& module);
 void bind_xla(nb::module_& module);

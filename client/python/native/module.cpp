@@ -84,6 +84,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   python::bind_dlpack(module);
   python::bind_streams(module);
   python::bind_permutes(module);
+  python::bind_quantization(module);
   python::bind_calls(module);
   python::bind_overrides(module);
   python::bind_xla(module);

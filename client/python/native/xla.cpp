@@ -1,9 +1,9 @@
-// The handlers that XLA calls for a permute under jax.jit. _frameworks/jax_traced.py makes the
-// calls.
+// The handlers that XLA calls under jax.jit. _frameworks/jax_traced.py makes the calls.
 #include <numeric>
 #include <span>
 
 #include "bindings.hpp"
+#include "core/request/quantization_fields.hpp"
 #include "xla_abi.hpp"
 
 namespace permuted::python {
@@ -55,6 +55,44 @@ Permutation permutation_in(const xla::CallFrame& frame) {
           .saturates = text_in(frame, "overflow") == "saturate"};
 }
 
+// In these two, a null client means the host.
+void permute_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
+  const Pointers pointers{frame.results.items[0]->data, frame.arguments.items[0]->data};
+  client != nullptr ? client->launch(permutation_in(frame), pointers, stream)
+                    : permute_on_host(permutation_in(frame), pointers);
+}
+
+// The attribute "parts" numbers the arguments and then the results, as PartId does.
+void quantize_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
+  const bool dequantizes = text_in(frame, "task") == "dequantize";
+  const xla::Buffer& values = *(dequantizes ? frame.results : frame.arguments).items[0];
+  PartPointers pointers;
+  std::int64_t index = 0;
+  for (const std::int64_t part : numbers_in<std::int64_t>(frame, "parts")) {
+    const bool is_argument = index < frame.arguments.count;
+    pointers.items.at(part) = (is_argument ? frame.arguments.items[index]
+                                           : frame.results.items[index - frame.arguments.count])
+                                  ->data;
+    ++index;
+  }
+  const auto is_set = [&](std::string_view name) { return text_in(frame, name) == "True"; };
+  const auto given = [&](std::string_view name) {
+    return text_in(frame, "given") == name ? Operand{.dtype = "float32"} : Operand{};
+  };
+  quantize_somewhere({.recipe = text_in(frame, "recipe"),
+                      .dtype = text_in(frame, "dtype"),
+                      .shape = {values.shape, values.shape + values.rank},
+                      .rows = is_set("rows"),
+                      .columns = is_set("columns"),
+                      .element_dtype = text_in(frame, "element_dtype"),
+                      .scale_layout = text_in(frame, "scale_layout"),
+                      .power_of_two = is_set("power_of_two"),
+                      .rounding = text_in(frame, "rounding"),
+                      .scale = given("scale"),
+                      .maximum = given("maximum")},
+                     dequantizes, client, pointers[PartId::kValues], quantized_in(pointers), stream);
+}
+
 void* error_for(const xla::CallFrame& frame, Code code, const char* message) {
   xla::NewError error{
       {offsetof(xla::NewError, code) + sizeof(int)}, message, static_cast<int>(code)};
@@ -73,15 +111,11 @@ void* handle_for_xla(xla::CallFrame* frame) {
     return nullptr;
   }
   try {
-    const Pointers pointers{frame->results.items[0]->data, frame->arguments.items[0]->data};
-    if constexpr (kIsOnGpu) {
-      xla::StreamQuery query{{sizeof query}, frame->context, nullptr};
-      if (void* error = frame->api->get_stream(&query)) return error;
-      xla_client->launch(permutation_in(*frame), pointers, static_cast<Stream>(query.stream));
-    } else {
-      permute_on_host(permutation_in(*frame), pointers);
-    }
-    return nullptr;
+    xla::StreamQuery query{{sizeof query}, frame->context, nullptr};
+    if (void* error = kIsOnGpu ? frame->api->get_stream(&query) : nullptr) return error;
+    const auto run = text_in(*frame, "task") == "permute" ? permute_for_xla : quantize_for_xla;
+    run(*frame, kIsOnGpu ? xla_client : nullptr, static_cast<Stream>(query.stream));
+return nullptr;
   } catch (const Error& error) {
     return error_for(*frame, error.code(), error.what());
   } catch (const std::exception& error) {

@@ -4,6 +4,7 @@
 
     y = permuted.permute(x, (0, 3, 1, 2))
     y = permuted.rearrange(x, "b h w c -> b c h w")
+    q = permuted.quantize(x, "fp8_1x128", columns=True)
 
 PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 """
@@ -17,6 +18,7 @@ from permuted._packing import pack, unpack
 from permuted._permutes import contiguous, copy, permute, rearrange, repeat, transpose
 from permuted._plans import Explanation, explain, prepare
 from permuted._programs import Function, Program, compile
+from permuted._quantize import Quantized, dequantize, quantize
 
 __all__ = [
     "Acceleration",
@@ -24,16 +26,19 @@ __all__ = [
     "Explanation",
     "Function",
     "Program",
+    "Quantized",
     "__version__",
     "accelerate",
     "compile",
     "contiguous",
     "copy",
+    "dequantize",
     "explain",
     "layout",
     "pack",
     "permute",
     "prepare",
+    "quantize",
     "rearrange",
     "repeat",
     "settle",

@@ -14,7 +14,7 @@ HOST = -1
 NAMED_TYPES = {
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("bool", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
-    *("complex32", "complex64", "complex128"),
+    *("float8_e8m0fnu", "complex32", "complex64", "complex128"),
 }
 
 

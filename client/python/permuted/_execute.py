@@ -32,7 +32,12 @@ def _describe_alike(name: str, x: Any, writes: bool) -> list[Array]:
     return described
 
 
-def _common_device(named: Sequence[tuple[str, Array]]) -> int:
+def _has_gaps_in_rows(array: Array) -> bool:
+    """Nibbles are read only from a last axis that is contiguous."""
+    return bool(array.shape) and array.shape[-1] > 1 and array.strides[-1] != 1
+
+
+def common_device(named: Sequence[tuple[str, Array]]) -> int:
     """Memory that both the host and a GPU can reach goes wherever the other arrays are."""
     tied = [pair for pair in named if not pair[1].is_host_visible] or named
     first, device = tied[0][0], tied[0][1].device
@@ -61,6 +66,10 @@ class Job:
         self._is_list = isinstance(x, list | tuple)
         self._inputs, self._order, self._options, self._out = _members(x), order, options, out
         self.sources = _describe_alike("x", x, bool(options.get("in_place")))
+        self.has_copied = bool(options.get("bits")) and _has_gaps_in_rows(self.sources[0])
+        if self.has_copied:
+            self._copies = Job(x, range(len(self.sources[0].shape)), {}).run()
+            self.sources = _describe_alike("x", self._copies, False)
         self.destinations = [] if out is None else self._describe_out(out)
         self._is_unswapped = self._needs_numbers()
         if self._is_unswapped:
@@ -218,7 +227,7 @@ class Job:
         operands = zip(_options.OPERANDS, self._operands, strict=True)
         named += [(name, array) for name, array in operands if array]
         arrays = [array for _, array in named]
-        device = _common_device(named)
+        device = common_device(named)
         if device == HOST:
             for array in arrays:
                 if array.device != HOST:

@@ -6,6 +6,7 @@ version: str
 PLAIN_OPTIONS: list[tuple[str, str]]
 FACTOR_OPTIONS: list[tuple[str, str]]
 PAGE_INDEX_OPTIONS: list[str]
+PART_NAMES: list[str]
 
 class Error(RuntimeError): ...
 
@@ -63,6 +64,19 @@ class Permutation:
     def take_pool_from(self, shape: Sequence[int], /) -> None: ...
     def may_overlap(self, pointers: Pointers, /) -> bool: ...
     def run_on_host(self, pointers: Pointers, /) -> None: ...
+
+class QuantizedPart:
+    name: str
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    bytes: int
+
+class Quantization:
+    def parts(self) -> list[QuantizedPart]: ...
+    def run(
+        self, dequantizes: bool, client: Client | None, pointers: Sequence[int], stream: int, /
+    ) -> None: ...
 
 class Explanation:
     strategy: str

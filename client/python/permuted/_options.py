@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     out_pages: Any  # and into `out`,
     page_axis: int  # along this axis of the source.
     in_place: bool
+    bits: int  # 4 moves the nibbles that the last axis holds.
 
 
 class OptionsWithCopy(Options, total=False):
@@ -65,14 +66,14 @@ def reads_numbers(options: Options) -> bool:
     fill = options.get("fill")
     is_zero_bytes = fill is None or (fill == 0 and math.copysign(1, fill) > 0)
     casts = options.get("dtype") is not None or bool(options.get("conjugate"))
-    return has_factors or casts or not is_zero_bytes
+    return has_factors or casts or not is_zero_bytes or bool(options.get("bits"))
 
 
 def saturates(options: Options) -> bool:
     return options.get("saturate") is None or bool(options["saturate"])
 
 
-def name_of_dtype(dtype: Any) -> str:
+def name_of_dtype(dtype: Any, field: str = "dtype") -> str:
     """Short forms are refused, since "i8" is int8 to the library and int64 to NumPy."""
     if isinstance(dtype, str) or type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
@@ -82,17 +83,17 @@ def name_of_dtype(dtype: Any) -> str:
         given = numpy.dtype(dtype)
         name = str(given.name if given.isnative else given.str)
     if name not in NAMED_TYPES:
-        raise TypeError(f"dtype: {name!r} is not one of {', '.join(sorted(NAMED_TYPES))}")
+        raise TypeError(f"{field}: {name!r} is not one of {', '.join(sorted(NAMED_TYPES))}")
     return name
 
 
-def _operand(name: str, value: Any, device: int) -> tuple[Operand, Array | None]:
+def operand_of(name: str, value: Any, device: int) -> tuple[Operand, Array | None]:
     if value is None or isinstance(value, numbers.Real):
         return Operand(None if value is None else float(value), "", (), ()), None
     array = describe(name, value).as_numbers()
     # As in PyTorch, a host array with no axes goes with any device, and an integer is a number.
     if not array.shape and array.device == HOST and (device != HOST or "int" in array.dtype):
-        return _operand(name, float(value), device)
+        return operand_of(name, float(value), device)
     return Operand(None, native_dtype(array.dtype), array.shape, array.strides), array
 
 
@@ -143,7 +144,7 @@ def apply(options: Options, permutation: Permutation, device: int) -> list[Array
             setattr(permutation, field, _read(option, value, type(getattr(permutation, field))))
     factors: list[Array | None] = []
     for option, field in FACTOR_OPTIONS:
-        operand, array = _operand(option, options.get(option), device)
+        operand, array = operand_of(option, options.get(option), device)
         setattr(permutation, field, operand)
         factors.append(array)
     indices = [_indices(name, options.get(name)) for name in PAGE_INDEX_OPTIONS]

@@ -43,7 +43,7 @@ inline constexpr const char* kBlockedScales = "blocked_scales";
 
 /// A change of layout, in NumPy's terms: shapes are outermost first, and strides count elements.
 /// Pointers that go with it address the element at index zero, also when strides are negative.
-struct Permutation {
+struct [[gnu::abi_tag("v2")]] Permutation {
   /// A NumPy or PyTorch name, such as "float16" or "bf16".
   std::string dtype{};
   /// The shape of the source.
@@ -91,6 +91,11 @@ struct Permutation {
   /// The destination is the source's own memory. Each group of elements that trade places, such as
   /// a page, must fit in shared memory.
   bool in_place = false;
+
+  /// 4 reads each element of the last axis as packed 4-bit values, lowest bits first. The axes and
+  /// the pattern then count those values, and the result is packed likewise. Shapes and strides
+  /// still count whole elements, and the last axis of each side must be contiguous.
+  std::int64_t bits = 0;
 };
 
 /// The memory of one launch. Leave null what the Permutation does not have.

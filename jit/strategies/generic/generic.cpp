@@ -20,6 +20,7 @@ constexpr Int kInPlaceTileBytes = 6 * kKiB;
 
 // A thread packs a whole chunk where the destination is aligned for that.
 Int elements_per_store(const ProblemClass& problem_class) {
+  if (problem_class.stages.has_nibbles) return 2;
   if (problem_class.destination_chain == 0 || problem_class.stages.crops ||
       !keeps_chunks(problem_class.destination_remap, problem_class.destination_alignment))
     return 1;
@@ -48,7 +49,9 @@ void add_terms(const Appraisal& appraisal, Bill& bill) {
       source_run(appraisal, warp_elements / real(appraisal.choice.destination.window.size)).bytes;
   const double lines =
       warp_elements * real(problem_class.element_bytes) / std::min(warp_run, 128.0);
-  const double geometries = 1 + length_of(problem_class.stages.track_pairs());
+  // Each nibble's index is decoded by itself, and two of them make a byte.
+  const double geometries =
+      problem_class.stages.has_nibbles ? 4 : 1 + length_of(problem_class.stages.track_pairs());
 
   appraisal.add_common(kPlainTerms, source_run(appraisal, 1), {.work = loads}, bill);
   bill.add(kIssueAxes, length_of(problem_class.axes) * geometries * loads / vector);

@@ -193,6 +193,18 @@ PERMUTED_INLINE unsigned funnel_shift_right(unsigned low, unsigned high, unsigne
   return __funnelshift_r(low, high, bits);
 }
 
+// Each nibble of `choices` numbers one of the eight bytes of high:low.
+PERMUTED_INLINE unsigned pick_bytes(unsigned low, unsigned high, unsigned choices) {
+  return __byte_perm(low, high, choices);
+}
+
+// The bits of `b` where the mask is set, and else those of `a`. With a constant mask, the compiler
+// would take two instructions.
+PERMUTED_INLINE unsigned select_bits(unsigned a, unsigned b, unsigned mask) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xD8;" : "+r"(a) : "r"(b), "r"(mask));
+  return a;
+}
+
 // Each half of the result is the larger of the same halves of a and b.
 PERMUTED_INLINE unsigned larger_halves(unsigned a, unsigned b) {
 #if __CUDA_ARCH__ >= 900

@@ -24,6 +24,17 @@ struct RunOptions {
 };
 void run_command(const CommonOptions& common, const RunOptions& options);
 
+// `parts` is a folder with a .npy file for each, and with quantization.json.
+struct QuantizeOptions {
+  std::string values;
+  std::string parts;
+  Quantization quantization;  // All but its shape and strides.
+  std::string device;
+};
+void quantize_command(const CommonOptions& common, const QuantizeOptions& options);
+// Of the Quantization it takes only the dtype, if that is set.
+void dequantize_command(const CommonOptions& common, const QuantizeOptions& options);
+
 // A user's own kernel, in place of a problem.
 struct SourceOptions {
   std::string path;

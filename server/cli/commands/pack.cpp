@@ -6,7 +6,6 @@
 #include "client/sources/packed_kernels.hpp"
 #include "core/base/error.hpp"
 #include "core/classify/tier.hpp"
-#include "proto/wire/recipe.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/formats/output.hpp"
 #include "server/cli/formats/text.hpp"
@@ -17,7 +16,7 @@ void list_pack(const CommonOptions& common, const std::string& path) {
   const internal::Pack pack = read_pack(path);
   for (const internal::Pack::Entry& entry : pack.entries()) {
     const v1::Kernel& kernel = entry.kernel();
-    const bool is_exact = !from_wire(kernel.recipe()).exact_geometries.empty();
+    const bool is_exact = !kernel.recipe().exact_geometries().empty();
     const std::string_view tier = name_of(is_exact ? Tier::kExact : Tier::kClass);
     const std::string description = fmt::format("{} kernel for {}", tier, in_quotes(entry.label()));
     fmt::print("{}\n", common.json ? to_line({{"key", kernel.key()},

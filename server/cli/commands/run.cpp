@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/predicate.hpp>
-
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
@@ -31,24 +29,13 @@ struct Job {
   Pointers pointers;
 };
 
-// Their readers would fail on our bytes, or misread them.
-void check_output_name(const std::string& path) {
-  for (const char* suffix :
-       {".safetensors", ".npz",    ".pt",     ".pth", ".ckpt",  ".h5",      ".hdf5",
-        ".onnx",        ".gguf",   ".mat",    ".nc",  ".pkl",   ".parquet", ".keras",
-        ".hdf",         ".pickle", ".joblib", ".pb",  ".arrow", ".zarr"}) {
-    if (boost::iends_with(path, suffix))
-      reject("{}: run writes only NumPy's .npy format, not {}; name it .npy", path, suffix);
-  }
-}
-
 // Whether the elements' values matter, and not only their bytes.
 bool reads_numbers(const RunOptions& options) {
   const auto is_given = [&](const OperandRow& row) {
     return !options.operands.texts[row.id].empty();
   };
   const Permutation& order = options.order;
-  return !order.destination_dtype.empty() || order.conjugates || order.fill != 0 ||
+  return !order.destination_dtype.empty() || order.bits != 0 || order.conjugates || order.fill != 0 ||
          std::signbit(order.fill) || std::ranges::any_of(kFactorRows, is_given);
 }
 
@@ -188,11 +175,11 @@ void report(const CommonOptions& common, const RunOptions& options,
 }  // namespace
 
 void run_command(const CommonOptions& common, const RunOptions& options) {
-  check_output_name(options.output);
+  check_npy_name(options.output);
   NpyArray input(options.input);
   if (reads_numbers(options) && options.order.dtype.empty()) input.unswap();
   // These take the data as plain memory, which is in C order for whoever saved the array.
-  if (!options.order.source_layout.empty() || options.order.in_place) input.put_in_c_order();
+  if (!options.order.source_layout.empty() || options.order.in_place || options.order.bits != 0) input.put_in_c_order();
   const NpyHeader& header = input.header();
   Job job{.permutation = permutation_for(options, header)};
   const GivenOperands operands(options.operands, job.permutation);

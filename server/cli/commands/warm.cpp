@@ -30,10 +30,19 @@ struct Tally {
   Int compiled = 0;
 };
 
+struct Order {
+  std::size_t tally;
+  std::variant<v1::GetKernelRequest, v1::GetQuantizeKernelRequest> request;
+};
+
 struct Work {
   std::vector<Tally> tallies;
-  std::vector<std::pair<std::size_t, v1::GetKernelRequest>>
-      requests;  // With the index of its tally.
+  std::vector<Order> orders;
+};
+
+struct Delivery {
+  internal::Pack::Entry entry;
+  bool was_compiled = false;
 };
 
 using Fetched =
@@ -78,11 +87,11 @@ void add_case(const Case& entry, const WarmOptions& options,
   }
   for (const v1::GetKernelRequest& target : targets) {
     const auto add = [&](const Permutation& permutation, Tier tier, bool is_untuned) {
-      v1::GetKernelRequest& request =
-          work.requests.emplace_back(work.tallies.size(), target).second;
+      v1::GetKernelRequest request = target;
       *request.mutable_problem() = to_wire(permutation);
       request.set_tier(std::string(name_of(tier)));
       request.set_untuned(is_untuned);
+      work.orders.push_back({work.tallies.size(), std::move(request)});
     };
     // A tuned kernel would not serve a whole range, nor all that a pack is asked for.
     for (const Permutation& member : members)
@@ -91,6 +100,34 @@ void add_case(const Case& entry, const WarmOptions& options,
       add(entry.permutation, Tier::kExact, false);
     work.tallies.push_back({entry.suite, entry.name, target.arch(), std::ssize(members)});
   }
+}
+
+// Its one kernel serves any number of rows.
+void add_quantizing_case(const Case& entry, const std::vector<v1::GetKernelRequest>& targets,
+                         Work& work) {
+  const QuantizeProblem problem =
+      lower(*entry.quantization, entry.dequantizes ? Direction::kDequantize : Direction::kQuantize);
+  for (const v1::GetKernelRequest& target : targets) {
+    v1::GetQuantizeKernelRequest request = kernel_request(*entry.quantization, problem, target.arch());
+    request.set_store(target.store());
+    if (!problem.writes_nothing()) work.orders.push_back({work.tallies.size(), std::move(request)});
+    work.tallies.push_back({entry.suite, entry.name, target.arch(), 1});
+  }
+}
+
+Delivery deliver(const KernelSource& source, const v1::GetKernelRequest& request) {
+  v1::GetKernelResponse response = source.get_kernel(request);
+  Delivery delivery{.was_compiled = response.cache() == "miss"};
+  *delivery.entry.mutable_kernel() = std::move(*response.mutable_kernel());
+  return delivery;
+}
+
+Delivery deliver(const KernelSource& source, const v1::GetQuantizeKernelRequest& request) {
+  v1::GetQuantizeKernelResponse response = source.get_quantize_kernel(request);
+  Delivery delivery{.was_compiled = response.cache() == "miss"};
+  *delivery.entry.mutable_kernel() = std::move(*response.mutable_kernel());
+  delivery.entry.set_first_pass(response.passes().at(0).entry());
+  return delivery;
 }
 
 // Each was stored, but the last may have pushed the first out.
@@ -107,25 +144,25 @@ void require_room(const Fetched& kernels, Int limit) {
 }
 
 Fetched fetch_all(const KernelSource& source, Work& work) {
-  std::vector<v1::GetKernelResponse> responses(work.requests.size());
-  Progress progress("compiling", std::ssize(responses));
-  parallel_for(std::ssize(responses), kParallelRequests, [&](Int i) {
-    responses[i] = source.get_kernel(work.requests[i].second);
+  std::vector<Delivery> deliveries(work.orders.size());
+  Progress progress("compiling", std::ssize(deliveries));
+  parallel_for(std::ssize(deliveries), kParallelRequests, [&](Int i) {
+    deliveries[i] = std::visit([&](const auto& request) { return deliver(source, request); },
+                               work.orders[i].request);
     progress.advance();
   });
   Fetched kernels;
   std::set<std::string> compiled;
-  for (std::size_t i = 0; i < responses.size(); ++i) {
-    Tally& tally = work.tallies[work.requests[i].first];
-    const std::string key = responses[i].kernel().key();
+  for (std::size_t i = 0; i < deliveries.size(); ++i) {
+    Tally& tally = work.tallies[work.orders[i].tally];
+    internal::Pack::Entry& entry = deliveries[i].entry;
+    const std::string key = entry.kernel().key();
     tally.keys.insert(key);
-    if (responses[i].cache() == "miss" && compiled.insert(key).second) ++tally.compiled;
+    if (deliveries[i].was_compiled && compiled.insert(key).second) ++tally.compiled;
+    entry.set_label(tally.name);
     // Classes that share a cubin each have a recipe of their own.
-    const auto [entry, is_new] =
-        kernels.try_emplace({key, responses[i].kernel().recipe().SerializeAsString()});
-    if (!is_new) continue;
-    *entry->second.mutable_kernel() = std::move(*responses[i].mutable_kernel());
-    entry->second.set_label(tally.name);
+    const std::pair identity(key, entry.kernel().recipe().SerializeAsString());
+    kernels.try_emplace(identity, std::move(entry));
   }
   return kernels;
 }
@@ -158,7 +195,7 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
 }  // namespace
 
 void warm_command(const CommonOptions& common, const WarmOptions& options) {
-  const std::vector<Case> cases = read_cases(options.paths);
+  const std::vector<Case> cases = read_cases(options.paths, true);
   for (const std::string& path : options.paths) {
     if (std::error_code ignored; std::filesystem::equivalent(path, options.pack_path, ignored))
       reject("--pack: {} is a case file", options.pack_path);
@@ -167,7 +204,9 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const v1::GetStatusResponse status = source->get_status();
   const std::vector<v1::GetKernelRequest> targets = targets_of(options, status);
   Work work;
-  for (const Case& entry : cases) add_case(entry, options, targets, work);
+  for (const Case& entry : cases) {
+    entry.quantization ? add_quantizing_case(entry, targets, work) : add_case(entry, options, targets, work);
+  }
   const Fetched kernels = fetch_all(*source, work);
   if (options.pack_path.empty()) {
     require_room(kernels, static_cast<Int>(status.cache().disk_limit_bytes()));

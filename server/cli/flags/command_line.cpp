@@ -10,6 +10,7 @@
 #include "core/lower/problem.hpp"
 #include "jit/planner/strategy.hpp"
 #include "server/cli/commands/commands.hpp"
+#include "server/cli/flags/quantize_flags.hpp"
 #include "server/cli/flags/request_flags.hpp"
 #include "server/cli/flags/serve_command.hpp"
 #include "server/cli/formats/text.hpp"
@@ -64,6 +65,7 @@ class CommandLine {
     app_.require_subcommand(1);
     add_common_flags(app_);
     add_run();
+    add_quantize_commands();
     add_kernel_commands();
     add_layout();
     add_tma();
@@ -153,6 +155,15 @@ class CommandLine {
                        "What the file's elements are, where NumPy has no name for it");
     add_stage_flags(command, run_.order, run_.operands);
     command.add_option("--device", run_.device, "auto, cpu or cuda:N");
+  }
+
+  void add_quantize_commands() {
+    add_quantize_flags(client_command("quantize", "Quantise a .npy file into a folder of them",
+                                      [this] { quantize_command(common_, quantize_); }),
+                       quantize_);
+    add_dequantize_flags(client_command("dequantize", "Turn such a folder back into one file",
+                                        [this] { dequantize_command(common_, quantize_); }),
+                         quantize_);
   }
 
   void add_kernel_commands() {
@@ -289,6 +300,7 @@ class CommandLine {
                 "permuted"};
   CommonOptions common_;
   RunOptions run_;
+  QuantizeOptions quantize_;
   KernelOptions kernel_;
   LayoutOptions layout_;
   TmaOptions tma_;

@@ -5,8 +5,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/json_limits.hpp"
-#include "core/lower/problem.hpp"
-#include "core/request/fields.hpp"
+#include "core/quantize/parts.hpp"
 #include "server/cli/formats/files.hpp"
 #include "server/cli/formats/text.hpp"
 
@@ -115,32 +114,48 @@ json without_nulls(const json& object) {
   return result;
 }
 
-Case parse_case(const std::string& line, int number) {
-  check_json_limits("a case", line);
-  json object = json::parse(line, nullptr, false);
-  if (object.is_object()) object = without_nulls(object);
-  if (!object.is_object())
-    reject("{} is not a JSON object; each line must hold one, in UTF-8", in_quotes(line));
+json parse_object(const std::string& text, std::string_view rule) {
+  check_json_limits("a case", text);
+  const json object = json::parse(text, nullptr, false);
+  if (!object.is_object()) reject("{} is not a JSON object; {}, in UTF-8", in_quotes(text), rule);
+  return without_nulls(object);
+}
+
+Quantization quantization_in(const json& object) {
+  Quantization quantization;
+  read_object("a quantization", object, quantization, "");
+  lower(quantization, Direction::kQuantize);
+  return quantization;
+}
+
+Case parse_case(const std::string& line, int number, bool takes_recipes) {
+  json object = parse_object(line, "each line must hold one");
   if (!object.contains("shape") && !object.contains("source_layout") &&
       !object.contains("destination_layout"))
     reject("shape: it is missing");
   Case entry{.suite = "default", .name = fmt::format("line{}", number)};
   take_value(object, "suite", entry.suite);
   take_value(object, "name", entry.name);
+  if (object.contains("recipe")) {
+    if (!takes_recipes) reject("recipe: only warm takes a case that quantises");
+    take_value(object, "dequantizes", entry.dequantizes);
+    entry.quantization = quantization_in(object);
+    return entry;
+  }
   take_value(object, "ranges", entry.ranges);
   read_object("a case", object, entry.permutation, "");
   lower(entry.permutation);
   return entry;
 }
 
-std::vector<Case> read_file(const std::string& path) {
+std::vector<Case> read_file(const std::string& path, bool takes_recipes) {
   std::istringstream file(with_plain_line_ends(path, InputFile(path).contents()));
   std::vector<Case> cases;
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     try {
-      cases.push_back(parse_case(line, number));
+      cases.push_back(parse_case(line, number, takes_recipes));
     } catch (const Error& error) {
       reject("{}, line {}: {}", path, number, error.what());
     }
@@ -151,11 +166,32 @@ std::vector<Case> read_file(const std::string& path) {
 
 }  // namespace
 
-std::vector<Case> read_cases(const std::vector<std::string>& paths) {
+std::vector<Case> read_cases(const std::vector<std::string>& paths, bool takes_recipes) {
   std::vector<Case> cases;
   for (const std::string& path : paths)
-    std::ranges::move(read_file(path), std::back_inserter(cases));
+    std::ranges::move(read_file(path, takes_recipes), std::back_inserter(cases));
   return cases;
+}
+
+Quantization read_quantization(const std::string& path) {
+  const std::string text = with_plain_line_ends(path, InputFile(path).contents());
+  try {
+    return quantization_in(parse_object(text, "the file must hold one"));
+  } catch (const Error& error) {
+    reject("{}: {}", path, error.what());
+  }
+}
+
+std::string format_quantization(const Quantization& quantization) {
+  nlohmann::ordered_json object;
+  for_each_field(quantization, [&]<class Value>(const auto& field, const Value& value) {
+    if constexpr (std::is_same_v<Value, Operand>) {
+      if (value.value) object[std::string(field.name)] = *value.value;
+    } else if (std::is_same_v<Value, bool> || value != Value()) {
+      object[std::string(field.name)] = value;
+    }
+  });
+  return object.dump() + "\n";
 }
 
 }  // namespace permuted

@@ -1,7 +1,7 @@
 // Files of problems for `bench` and `warm`: one JSON object a line.
 #pragma once
 
-#include <permuted/permutation.hpp>
+#include <permuted/quantization.hpp>
 #include <string>
 #include <vector>
 
@@ -12,9 +12,16 @@ struct Case {
   std::string name;
   Permutation permutation;
   std::vector<ExtentRange> ranges;
+  // A case with a "recipe" has these in place of the two above.
+  std::optional<Quantization> quantization{};
+  bool dequantizes = false;
 };
 
 // Checks every case before it returns any. Errors name the line.
-std::vector<Case> read_cases(const std::vector<std::string>& paths);
+std::vector<Case> read_cases(const std::vector<std::string>& paths, bool takes_recipes = false);
+
+// A file with one JSON object, whose keys are those of a case with a recipe.
+Quantization read_quantization(const std::string& path);
+std::string format_quantization(const Quantization& quantization);
 
 }  // namespace permuted

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <bit>
 #include <cctype>
 #include <set>
@@ -227,6 +228,16 @@ NpyHeader parse_npy(std::string_view name, std::string_view file) {
            header.data_offset);
   }
   return header;
+}
+
+void check_npy_name(const std::string& path) {
+  for (const char* suffix :
+       {".safetensors", ".npz",    ".pt",     ".pth", ".ckpt",  ".h5",      ".hdf5",
+        ".onnx",        ".gguf",   ".mat",    ".nc",  ".pkl",   ".parquet", ".keras",
+        ".hdf",         ".pickle", ".joblib", ".pb",  ".arrow", ".zarr"}) {
+    if (boost::iends_with(path, suffix))
+      reject("{}: permuted writes only NumPy's .npy format, not {}; name it .npy", path, suffix);
+  }
 }
 
 std::string npy_descr(const DType& dtype) {

@@ -29,6 +29,9 @@ struct NpyHeader {
 // Takes the whole file, and checks that all of its data is there. `name` is for errors.
 NpyHeader parse_npy(std::string_view name, std::string_view file);
 
+// Refuses an output whose name promises another format, whose readers would fail or misread it.
+void check_npy_name(const std::string& path);
+
 // With its quotes. A type that NumPy lacks is written as raw bytes, as ml_dtypes does.
 std::string npy_descr(const DType& dtype);
 

@@ -2,7 +2,10 @@
 // clang-tidy, which otherwise would not see code that is built only at run time.
 #include <permuted/intrinsics.cuh>
 
+#include "quantize/dequantize.cuh"
+#include "quantize/measure.cuh"
 #include "strategies/direct.cuh"
 #include "strategies/generic.cuh"
 #include "strategies/tiled.cuh"
 #include "strategies/tma.cuh"
+#include "strategies/turn.cuh"

@@ -1,6 +1,7 @@
 #include "tests/support/cases/numbers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -46,9 +47,9 @@ struct SmallFloat {
     return code < sign() ? value : -value;
   }
 
-  [[nodiscard]] int encode(double value, bool saturates) const {
+  [[nodiscard]] int encode(Number value, bool saturates) const {
     if (std::isnan(value)) return sign() - 1;
-    const double size = std::abs(value);
+    const Number size = std::abs(value);
     auto code =
         static_cast<int>(std::upper_bound(values.begin(), values.end(), size) - values.begin()) - 1;
     if (code < overflow()) {
@@ -68,50 +69,85 @@ const std::map<std::string, SmallFloat>& small_floats() {
   return kAll;
 }
 
-template <class T>
-void write_integer(double value, bool saturates, std::byte* to) {
-  double whole = std::isnan(value) ? 0 : std::nearbyint(value);
-  if (saturates)
-    whole = std::clamp<double>(whole, std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
-  write(static_cast<T>(std::abs(whole) < 0x1p62 ? static_cast<std::int64_t>(whole) : 0), to);
+// For "int8" to "uint64". Zero for any other type.
+int bits_of_integer(const std::string& dtype) {
+  const std::size_t at = dtype.find("int");
+  return at == std::string::npos ? 0 : std::stoi(dtype.substr(at + 3));
+}
+
+void write_integer(const std::string& dtype, Number value, bool saturates, std::byte* to) {
+  const int bits = bits_of_integer(dtype);
+  const Number count = std::ldexp(Number{1}, bits);
+  const Number lowest = dtype[0] == 'u' ? 0 : -count / 2;
+  Number whole = std::isnan(value) ? 0 : std::nearbyint(value);
+  if (saturates) whole = std::clamp(whole, lowest, lowest + count - 1);
+  if (std::abs(whole) >= (bits == 64 ? 0x1p64 : 0x1p62)) whole = 0;
+  whole = std::fmod(whole, count);
+  const auto word = static_cast<std::uint64_t>(whole < 0 ? whole + count : whole);
+  std::memcpy(to, &word, bits / 8);
+}
+
+// PyTorch's rule: the nearest power of two, with ties upward, except at the very bottom.
+int encode_e8m0(Number value, bool saturates) {
+  if (std::isnan(value)) return 255;
+  const Number size = std::abs(value);
+  int code = size > 0x1p-127 ? 1 : 0;
+  while (code > 0 && code < 255 && size >= std::ldexp(Number{1.5}, code - 127)) ++code;
+  return std::min(code, saturates ? 254 : 255);
+}
+
+// On and beside powers of two, and the ties of each float.
+void write_telling_integer(const std::string& dtype, int index, std::byte* to) {
+  const int power = index / 6 % 65;
+  const int tie = std::array{0, 1, 3, 4, 8, 11, 24, 53, 2, 7}[index / 6 / 65 % 10];
+  const Number half_step = tie > 0 && tie <= power ? std::ldexp(Number{1}, power - tie) : 0;
+  const Number value = std::ldexp(Number{1}, power) + half_step + index % 3 - 1;
+  write_integer(dtype, index / 3 % 2 == 0 ? value : -value, bits_of_integer(dtype) == 64, to);
 }
 
 }  // namespace
 
-double read_number(const std::string& dtype, const std::byte* from) {
+Number read_number(const std::string& dtype, const std::byte* from) {
   if (dtype == "float64") return read<double>(from);
   if (dtype == "float32") return read<float>(from);
-  if (dtype == "int32") return read<std::int32_t>(from);
-  if (dtype == "int8") return read<std::int8_t>(from);
-  if (dtype == "uint8") return read<std::uint8_t>(from);
+  const int byte = read<std::uint8_t>(from);
+  if (dtype == "bool") return byte == 0 ? 0 : 1;
+  if (dtype == "float8_e8m0fnu") return byte == 255 ? NAN : std::ldexp(1.0, byte - 127);
+  if (const int bits = bits_of_integer(dtype); bits > 0) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, from, bits / 8);
+    const bool is_negative = dtype[0] == 'i' && word >> (bits - 1) != 0;
+    return word - (is_negative ? std::ldexp(Number{1}, bits) : 0);
+  }
   const SmallFloat& format = small_floats().at(dtype);
-  return format.decode(format.bits == 8 ? read<std::uint8_t>(from) : read<std::uint16_t>(from));
+  return format.decode(format.bits == 8 ? byte : read<std::uint16_t>(from));
 }
 
-void write_number(const std::string& dtype, double value, bool saturates, std::byte* to) {
-  if (dtype == "float64") return std::isnan(value) ? write(INT64_MAX, to) : write(value, to);
+void write_number(const std::string& dtype, Number value, bool saturates, std::byte* to) {
+  if (dtype == "float64")
+    return std::isnan(value) ? write(INT64_MAX, to) : write(static_cast<double>(value), to);
   if (dtype == "float32")
     return std::isnan(value) ? write(INT32_MAX, to) : write(static_cast<float>(value), to);
-  if (dtype == "int32") return write_integer<std::int32_t>(value, saturates, to);
-  if (dtype == "int8") return write_integer<std::int8_t>(value, saturates, to);
-  if (dtype == "uint8") return write_integer<std::uint8_t>(value, saturates, to);
+  if (dtype == "bool") return write(value != 0, to);
+  if (dtype == "float8_e8m0fnu") return write<std::uint8_t>(encode_e8m0(value, saturates), to);
+  if (bits_of_integer(dtype) > 0) return write_integer(dtype, value, saturates, to);
   const SmallFloat& format = small_floats().at(dtype);
   const int code = format.encode(value, saturates);
   std::memcpy(to, &code, format.bits / 8);
 }
 
 void write_telling_number(const std::string& dtype, int index, std::byte* to) {
-  if (dtype != "float64" && dtype != "float32" && dtype != "int32")
+  if (bits_of_integer(dtype) > 8) return write_telling_integer(dtype, index, to);
+  if (dtype != "float64" && dtype != "float32")
     return void(std::memcpy(to, &index, dtype.ends_with("16") ? 2 : 1));
   const std::vector<double>& values = std::next(small_floats().begin(), index % 4)->second.values;
   const std::size_t code =
       (values.size() - 2) - static_cast<std::size_t>(index / 24) * 7 % (values.size() - 1);
   double value = (values[code] + values[code + 1]) / 2;
-  if (dtype == "int32" && index % 4 == 0)
-    value = std::ldexp(257 + index / 24 % 128 * 2, index / 24 % 23);
+  // The ends of the integers' ranges, and the ties of e8m0.
+  if (index % 4 == 0 && index / 24 < 560) value = std::ldexp(index / 24 < 280 ? 1 : 1.5, index / 24 % 280 - 150);
   const int step = index / 4 % 3 - 1;
-  value = dtype == "int32" ? value + step
-                           : value * (1 + step * (dtype == "float32" ? 0x1p-23 : 0x1p-52));
+  value *= 1 + step * (dtype == "float32" ? 0x1p-23 : 0x1p-52);
   write_number(dtype, index / 12 % 2 == 0 ? value : -value, true, to);
 }
 

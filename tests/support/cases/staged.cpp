@@ -10,7 +10,9 @@
 namespace permuted::test {
 namespace {
 
+// Shapes of these sizes hold telling numbers. The first reaches every tie between two floats.
 constexpr Int kTellingValues = 65536;
+constexpr Int kFewTellingValues = 8192;
 
 Int bytes_of(const std::string& dtype) { return dtype.empty() ? 1 : parse_dtype(dtype).bytes; }
 
@@ -22,7 +24,7 @@ Operand random_operand(Random& random, const std::vector<Int>& shape) {
   if (random.one_in(3)) return {};
   if (random.one_in(3)) return {.value = static_cast<double>(random.between(-300, 300)) / 77};
   Operand operand{.dtype = random.pick(
-                      {"float32", "float32", "float16", "bfloat16", "float64", "float8_e4m3fn"})};
+                      {"float32", "float32", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e8m0fnu"})};
   for (Int axis = random.between(0, std::ssize(shape)); axis < std::ssize(shape); ++axis)
     operand.shape.push_back(random.one_in(2) ? 1 : shape[axis]);
   return operand;
@@ -128,10 +130,15 @@ std::vector<Permutation> every_cast() {
   std::vector<Permutation> casts;
   for (const std::string& from : kNumberTypes) {
     for (const std::string& to : kNumberTypes) {
-      casts.push_back(
-          {.dtype = from, .shape = {kTellingValues}, .axes = {0}, .destination_dtype = to});
-      if (bytes_of(to) == 1 || to == "int32") casts.emplace_back(casts.back()).saturates = false;
-    }
+      const bool needs_all = from.ends_with("float16") ||
+                             (from.starts_with("float") && bytes_of(from) > 2 && bytes_of(to) <= 2 && to.find("float") != std::string::npos);
+casts.push_back({.dtype = from,
+                       .shape = {needs_all ? kTellingValues : kFewTellingValues},
+                       .axes = {0},
+                       .destination_dtype = to});
+      if (to.starts_with("float8") || to.find("int") != std::string::npos)
+        casts.emplace_back(casts.back()).saturates = false;
+}
   }
   return casts;
 }
@@ -197,8 +204,9 @@ Arena::Place Arena::add(const std::vector<Int>& shape, const std::vector<Int>& s
 }
 
 void Arena::fill_operands(Random& random) {
-  if (given_.shape == std::vector<Int>{kTellingValues}) {
-    for (int i = 0; i < kTellingValues; ++i)
+  if (given_.shape == std::vector<Int>{kTellingValues} ||
+      given_.shape == std::vector<Int>{kFewTellingValues}) {
+    for (int i = 0; i < given_.shape[0]; ++i)
       write_telling_number(given_.dtype, i, &sources()[i * bytes_of(given_.dtype)]);
   }
   for (const auto& [operand, place] :
@@ -234,7 +242,7 @@ double Arena::factor(const Operand& operand, const Place& place, const std::vect
   Int at = place.origin;
   for (std::size_t i = 0; i < operand.shape.size(); ++i)
     at += index[index.size() - operand.shape.size() + i] % operand.shape[i] * place.strides[i];
-  return read_number(operand.dtype, storage_.data() + skip_ + at);
+  return static_cast<double>(read_number(operand.dtype, storage_.data() + skip_ + at));
 }
 
 void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const {
@@ -245,14 +253,14 @@ void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::b
     return void(std::memcpy(to, from, bytes_of(to_)));
   const bool is_double = std::ranges::any_of(
       std::array{&given_.dtype, &to_, &scale.dtype, &bias.dtype},
-      [](const std::string* type) { return *type == "float64" || *type == "int32"; });
+      [](const std::string* type) { return *type != "float32" && bytes_of(*type) >= 4; });
   for (int part = 0; part < (to_.starts_with("complex") ? 2 : 1); ++part) {
-    double value =
+    Number value =
         read_number(part_of(given_.dtype), from + (part == 0 ? 0 : bytes_of(given_.dtype) / 2));
     const double a = factor(scale, operands_[0], index, 1);
     const double b = factor(bias, operands_[1], index, -0.0);
     if (computes)
-      value = is_double ? std::fma(value, a, b)
+      value = is_double ? std::fma(static_cast<double>(value), a, b)
                         : std::fmaf(static_cast<float>(value), static_cast<float>(a),
                                     static_cast<float>(b));
     write_number(part_of(to_), part == 1 && given_.conjugates ? -value : value, given_.saturates,
@@ -283,7 +291,7 @@ void Arena::expect_element(std::size_t tensor, std::vector<Int> index) {
   if (std::ranges::equal(index, given_.shape, std::less()))
     return convert(index, &memory()[sources_[tensor].origin + from], result);
   std::memset(result, 0, bytes_of(to_));
-  write_number(to_ == "bool" ? "uint8" : part_of(to_), given_.fill, true, result);
+  write_number(part_of(to_), given_.fill, true, result);
 }
 
 Pointers Arena::pointers(void* base) const {

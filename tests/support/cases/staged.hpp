@@ -10,7 +10,7 @@ namespace permuted::test {
 Permutation random_staged_permutation(Random& random, Int max_bytes);
 PlannedCase random_staged_case(Random& random, const Architecture& architecture);
 
-// Each pair of types, saturating and not, over 65536 telling values.
+// Each pair of types, saturating and not, over telling values.
 std::vector<Permutation> every_cast();
 
 // All of a problem's tensors in one piece of memory, with guard bytes between them.

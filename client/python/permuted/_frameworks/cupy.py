@@ -21,6 +21,12 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
         return cupy.empty(tuple(shape), dtype or like.dtype)
 
 
+def empty_strided(like: Any, part: Any) -> Any:
+    dtype, strides = dtypes.type_and_strides(part)
+    with like.device:
+        return cupy.ndarray(part.shape, dtype, cupy.cuda.alloc(part.bytes), strides)
+
+
 def stack(arrays: Sequence[Any]) -> Any:
     return cupy.stack(arrays)
 

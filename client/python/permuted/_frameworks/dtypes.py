@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from permuted._arrays import dtype_name
+from permuted._arrays import dtype_name, width_of
 
 
 def _is_record(dtype: Any) -> bool:
@@ -48,3 +48,10 @@ def name_on_device(dtype: Any, writes: bool) -> str:
     if writes and has_holes(dtype):
         raise TypeError(f"dtype: {dtype} has bytes outside its fields, which a GPU would overwrite")
     return name
+
+
+def type_and_strides(part: Any) -> tuple[str, tuple[int, ...] | None]:
+    """For a part of a quantised array. NumPy has no type for codes, and counts strides in bytes."""
+    dtype = "uint8" if part.is_narrow() else part.dtype
+    strides = tuple(stride * width_of(dtype) for stride in part.strides)
+    return dtype, None if part.is_dense() else strides

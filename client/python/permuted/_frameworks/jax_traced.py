@@ -14,7 +14,7 @@ from permuted._clients import client_for
 from permuted._frameworks.jax import checked_type, name_of
 from permuted._orders import Order, permutation_of, steps_for
 
-_TARGET = "permuted_permute"
+_TARGET = "permuted"
 _TRACED_OPTIONS = ("dtype", "scale", "bias", "saturate")
 
 
@@ -37,11 +37,18 @@ def _register() -> None:
         jax.ffi.register_ffi_target(_TARGET, _native.xla_handler_for_gpu(client_for(None)), "CUDA")
 
 
+def handler(results: Any, vmap_method: str) -> Any:
+    """The attribute `task` says what it does. client/python/native/xla.cpp reads the others."""
+    _register()
+    return jax.ffi.ffi_call(_TARGET, results, vmap_method=vmap_method)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _permute(x: Any, call: _Call) -> Any:
     result = jax.ShapeDtypeStruct([x.shape[axis] for axis in call.axes], call.dtype)
-    return jax.ffi.ffi_call(_TARGET, result, vmap_method="expand_dims")(
+    return handler(result, "expand_dims")(
         x,
+        task="permute",
         axes=np.array(call.axes, np.int64),
         dtype=native_dtype(name_of(x.dtype)),
         destination_dtype=native_dtype(name_of(call.dtype)),
@@ -83,6 +90,5 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     dtype = checked_type(permutation.destination_dtype or x.dtype)
     steps = steps_for(x.shape, order)
     call = _Call(tuple(steps.axes), x.dtype, dtype, scale, bias, _options.saturates(options))
-    _register()
     source = jax.numpy.broadcast_to(x.reshape(steps.split), steps.expanded)
     return _permute(source, call).reshape(steps.result)

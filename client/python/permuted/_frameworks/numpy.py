@@ -65,6 +65,11 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     return np.empty(shape, dtype or like.dtype)
 
 
+def empty_strided(like: Any, part: Any) -> Any:
+    dtype, strides = dtypes.type_and_strides(part)
+    return np.ndarray(part.shape, dtype, np.empty(part.bytes, np.uint8).data, strides=strides)
+
+
 def stack(arrays: Sequence[Any]) -> Any:
     return np.stack(arrays)
 

@@ -10,7 +10,7 @@ from permuted._native import Borrowed
 _KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 # From dlpack.h.
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_FLOAT8_CODES = {10: "float8_e4m3fn", 12: "float8_e5m2"}
+_FLOAT8_CODES = {10: "float8_e4m3fn", 12: "float8_e5m2", 14: "float8_e8m0fnu"}
 _HOST_DEVICES = (1, 3)  # Pageable and pinned.
 _CUDA_DEVICES = (2, 13)  # Plain and managed.
 _LEGACY_STREAM = 1

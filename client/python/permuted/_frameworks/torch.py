@@ -35,18 +35,21 @@ def is_watched() -> bool:
     )
 
 
-def needs_operator(x: Any) -> bool:
-    """Whether it must see what is done to this one."""
+def is_traced(x: Any) -> bool:
+    """Whether it must see what is done to this one, even for a result with no gradient."""
     return bool(
         torch.compiler.is_compiling()
         or (type(x) not in PLAIN_TYPES and not _holds_its_elements(x))
-        or (x.requires_grad and torch.is_grad_enabled())
         or x.is_meta
         # Autograd passes these two as gradients, and neither has memory of its own.
         or x._is_zerotensor()
         or torch._C._functorch.is_legacy_batchedtensor(x)
         or is_watched()
     )
+
+
+def needs_operator(x: Any) -> bool:
+    return is_traced(x) or bool(x.requires_grad and torch.is_grad_enabled())
 
 
 @functools.cache
@@ -96,6 +99,10 @@ def describe(x: Any, writes: bool) -> Array:
 
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     return like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
+
+
+def empty_strided(like: Any, part: Any) -> Any:
+    return like.new_empty_strided(part.shape, part.strides, dtype=getattr(torch, part.dtype))
 
 
 def stack(arrays: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ from permuted._torch import subclasses
 from permuted._torch.move_operators import Move
 from permuted._torch.permute_operator import factor_arguments, is_beyond_operators, permuted_densely
 
-_BEYOND_VIEWS = ("pad_to", "pages", "out_pages", "page_axis", "in_place")
+_BEYOND_VIEWS = ("pad_to", "pages", "out_pages", "page_axis", "in_place", "bits")
 
 
 def _require_tensors(*arrays: Any) -> None:
@@ -42,7 +42,7 @@ def _factor(name: str, value: Any, x: Any) -> Any:
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
     if not isinstance(value, torch.Tensor) or value.ndim > 0:
         return value
-    real = torch.float64 if x.dtype in (torch.float64, torch.int32) else torch.float32
+    real = torch.float64 if x.dtype in subclasses.NEED_DOUBLE else torch.float32
     return (value if value.is_floating_point() else value.to(real)).to(x.device)
 
 
@@ -92,7 +92,7 @@ def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> An
 
 
 def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
-    for name in ("out_pages", "in_place"):
+    for name in ("out_pages", "in_place", "bits"):
         if not _options.is_unset(options.get(name)):
             raise TypeError(
                 f"{name}: a {type(x).__name__} does not hold its elements in plain memory"
@@ -117,7 +117,9 @@ def _needs_gradient(*arrays: Any) -> bool:
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
-        raise TypeError("forward mode and torch.func take no padding, pages or layout")
+        raise TypeError("forward mode and torch.func take no padding, pages, layout or bits")
+    if options.get("bits") and _needs_gradient(x):
+        raise TypeError("bits: nibbles cannot be differentiated; detach the tensor")
     source, scale, bias = _inputs(x, options)
     if _needs_gradient(scale, bias):
         raise TypeError(
@@ -139,6 +141,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         scale_number=scale_number,
         bias_number=bias_number,
         saturate=_options.saturates(options),
+        bits=options.get("bits") or 0,
     )
 
 

@@ -1,4 +1,4 @@
-"""The operators permuted::move, move_into and move_in_place, for padding, pages and layouts.
+"""The operators permuted::move, move_into and move_in_place, for padding, pages, layouts and bits.
 
 Unlike permuted::permute, they take a whole request, since none of these is a view.
 """
@@ -17,7 +17,7 @@ _ARGUMENTS = (
     "int[] axes, str pattern, str size_names, SymInt[] sizes, SymInt[] pad_to, "
     "float fill, Tensor? pages, int page_axis, str source_layout, SymInt[] unpacked_shape, "
     "str destination_layout, ScalarType dtype, Tensor? scale, Tensor? bias, float? scale_number, "
-    "float? bias_number, bool saturate"
+    "float? bias_number, bool saturate, int bits"
 )
 
 
@@ -42,6 +42,7 @@ class Move(NamedTuple):
     scale_number: float | None = None
     bias_number: float | None = None
     saturate: bool = True
+    bits: int = 0
 
 
 def _order_of(move: Move) -> Order:
@@ -61,6 +62,7 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
         out_pages=out_pages,
         page_axis=move.page_axis,
         in_place=in_place,
+        bits=move.bits,
     )
     if move.dtype != move.x.dtype:
         options["dtype"] = move.dtype
@@ -90,6 +92,10 @@ def _fake(*arguments: Any) -> Any:
     shape = _moved_shape(move)
     if move.destination_layout:
         shape = _packing.packed_shape(move.destination_layout, shape)
+    elif move.bits:
+        held = 2 * move.x.dtype.itemsize
+        *outer, last = steps_for([*shape[:-1], shape[-1] * held], _order_of(move)).result
+        shape = [*outer, last // held]
     elif not move.source_layout:
         shape = steps_for(shape, _order_of(move)).result
     return move.x.new_empty(shape, dtype=move.dtype)

@@ -12,6 +12,8 @@ import torch
 from permuted._patterns import Steps, product
 
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+# Arithmetic beside one of these is in float64.
+NEED_DOUBLE = (torch.float64, torch.int32, torch.uint32, torch.int64, torch.uint64)
 
 
 def is_wrapper(x: Any) -> bool:
@@ -23,8 +25,21 @@ def is_wrapper(x: Any) -> bool:
     )
 
 
+def _to_sticky_float32(x: Any) -> Any:
+    """Rounds int64 to odd: the last bit says whether anything was lost."""
+    nearest = x.float()
+    lost = torch.where(nearest >= 2.0**63, -1, (x - nearest.long()).sign())
+    is_even = nearest.view(torch.int32) & 1 == 0
+    return torch.where(is_even & (lost != 0), nearest.nextafter(lost * float("inf")), nearest)
+
+
 def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     """PyTorch would truncate to an integer, and lets float8 overflow as its version likes."""
+    if dtype == torch.float8_e8m0fnu or torch.uint64 in (x.dtype, dtype):
+        raise TypeError(f"dtype: a {type(x).__name__} cannot be cast from {x.dtype} to {dtype}")
+    if x.dtype == torch.int64 and dtype.is_floating_point and dtype.itemsize < 4:
+        # PyTorch goes by way of float32, which would round twice.
+        x = _to_sticky_float32(x)
     if (
         dtype.is_complex
         or dtype == torch.bool
@@ -36,7 +51,11 @@ def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     if dtype in _FLOAT8:
         return x.float().clamp(torch.finfo(dtype).min, torch.finfo(dtype).max).to(dtype)
     bounds = torch.iinfo(dtype)
-    return x.double().nan_to_num(0).round().clamp(bounds.min, bounds.max).to(dtype)
+    if not x.is_floating_point():
+        return x.long().clamp(bounds.min, bounds.max).to(dtype)
+    whole = x.double().nan_to_num(0).round()
+    # float64 cannot hold int64's highest value.
+    return torch.where(whole >= bounds.max, bounds.max, whole.clamp(min=bounds.min).long()).to(dtype)
 
 
 def _beside(x: Any, operand: Any) -> Any:
@@ -66,7 +85,7 @@ def converted(x: Any, dtype: Any, scale: Any, bias: Any, saturate: bool) -> Any:
     if scale is None and bias is None:
         return x if x.dtype == dtype else _narrowed(x, dtype, saturate)
     types = [x.dtype, dtype, *(each.dtype for each in (scale, bias) if torch.is_tensor(each))]
-    real = torch.float64 if torch.float64 in types or torch.int32 in types else torch.float32
+    real = torch.float64 if any(each in NEED_DOUBLE for each in types) else torch.float32
     # float64 holds a product of two float32s exactly, so this all but equals a fused multiply-add.
     x = x.double()
     x = x if scale is None else x * _beside(x, _widened(scale, real))

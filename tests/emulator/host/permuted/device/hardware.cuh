@@ -110,6 +110,15 @@ inline unsigned funnel_shift_right(unsigned low, unsigned high, unsigned bits) {
   return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (bits % 32));
 }
 
+inline unsigned pick_bytes(unsigned low, unsigned high, unsigned choices) {
+  const unsigned long long both = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned picked = 0;
+  for (unsigned i = 0; i < 4; ++i) picked |= (both >> (choices >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  return picked;
+}
+inline unsigned select_bits(unsigned a, unsigned b, unsigned mask) {
+  return (a & ~mask) | (b & mask);
+}
 inline unsigned larger_halves(unsigned a, unsigned b) {
   return ((a < b ? b : a) & 0xFFFF0000) | ((a << 16 < b << 16 ? b : a) & 0xFFFF);
 }

@@ -1,0 +1,75 @@
+"""quantize and dequantize. docs/quantize.md has the recipes."""
+
+from typing import Any
+
+from permuted._frameworks import is_instance
+from permuted._options import name_of_dtype
+from permuted._quantize import eager
+from permuted._quantize.quantized import Quantized, Recipe, Stored
+
+__all__ = ["Quantized", "dequantize", "quantize"]
+
+
+def _runner_for(x: Any) -> Any:
+    """The module that works on such an array."""
+    if is_instance(x, "torch", "Tensor"):
+        import permuted._frameworks.torch as for_torch
+
+        if for_torch.is_traced(x):
+            import permuted._torch.quantize_operators as as_operators
+
+            return as_operators
+    elif is_instance(x, "jax", "Array"):
+        import permuted._quantize.for_jax as for_jax
+
+        return for_jax
+    return eager
+
+
+def quantize(
+    x: Any,
+    recipe: str,
+    *,
+    rows: bool = True,
+    columns: bool = False,
+    element_dtype: Any = None,
+    scale_layout: str = "plain",
+    power_of_two: bool = False,
+    rounding: str | None = None,
+    scale: Any = None,
+    maximum: Any = None,
+    out: Quantized | None = None,
+) -> Quantized:
+    """Turns each block of a matrix into narrow codes and a scale, from one read.
+
+    `x` is (batch.., M, K), of float32, bfloat16 or float16. `rows` gives `data` and `scales`, in
+    blocks along K. `columns` gives `data_t` and `scales_t`, in blocks along M. `scale`, for
+    fp8_tensor, and `maximum`, for nvfp4, save a pass; each is a number or a float32 array of one
+    element. The parts that `out` has are written, and the others are allocated. The result has no
+    gradient.
+    """
+    if out is not None and not isinstance(out, Quantized):
+        raise TypeError(f"out: it must be a permuted.Quantized, not a {type(out).__name__}")
+    if out is not None and out.recipe != recipe:
+        raise ValueError(f"out: it is for {out.recipe!r}, but the recipe is {recipe!r}")
+    element = "" if element_dtype is None else name_of_dtype(element_dtype, "element_dtype")
+    switches = bool(rows), bool(columns), bool(power_of_two)
+    asked = Recipe(recipe, *switches, element, scale_layout, rounding or "")
+    asked.check_types()
+    result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
+    return result
+
+
+def dequantize(quantized: Quantized, dtype: Any = None, *, out: Any = None) -> Any:
+    """Multiplies the codes by their scales, and returns (batch.., M, K).
+
+    It reads `data`, or `data_t` if that is all there is. `dtype` is by default that of `out`, or
+    else the one that was quantised. The result has no gradient.
+    """
+    if not isinstance(quantized, Quantized):
+        raise TypeError(f"it takes a permuted.Quantized, not a {type(quantized).__name__}")
+    stored = Stored.of(quantized)
+    name = None if dtype is None else name_of_dtype(dtype)
+    if name is None and out is None:
+        name = name_of_dtype(quantized.dtype)
+    return _runner_for(stored.codes).dequantize(stored, name, out)

@@ -1,0 +1,90 @@
+"""The result of quantize, and the forms in which its callers pass a request on."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+PARTS = ("data", "scales", "data_t", "scales_t", "tensor_scale", "maximum")
+_FOUR_BIT_RECIPES = ("mxfp4", "nvfp4")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Quantized:
+    """The parts of a quantised array. Those that it lacks are None.
+
+    Make one yourself to dequantise parts from elsewhere, or to pass as `out`. NumPy and CuPy have no
+    types for codes, so there they are uint8.
+    """
+
+    recipe: str
+    data: Any = None  # (batch.., M, K), in blocks along K. 4-bit codes lie two to a byte.
+    scales: Any = None
+    data_t: Any = None  # (batch.., K, M), in blocks along M.
+    scales_t: Any = None
+    tensor_scale: Any = None  # For nvfp4: it multiplies all scales.
+    maximum: Any = None  # The largest magnitude, where the recipe found it.
+    scale_layout: str = "plain"
+    element_dtype: Any = None  # Needed only for e5m2 codes that are held as uint8.
+    dtype: Any = "float32"  # Of the array that was quantised,
+    shape: Sequence[int] | None = None  # and its shape. Needed only for an odd count of 4-bit codes.
+
+
+class Recipe(NamedTuple):
+    """With its options. The names are those of the library's Quantization."""
+
+    recipe: str
+    rows: bool
+    columns: bool
+    power_of_two: bool
+    element_dtype: str
+    scale_layout: str
+    rounding: str
+
+    def check_types(self) -> None:
+        for name in ("recipe", "scale_layout", "rounding"):
+            if not isinstance(getattr(self, name), str):
+                raise TypeError(f"{name}: {getattr(self, name)!r} must be a string")
+
+    def result(self, parts: dict[str, Any], dtype: str, shape: Sequence[int]) -> Quantized:
+        facts = self.scale_layout or "plain", self.element_dtype or None, dtype, tuple(shape)
+        return Quantized(self.recipe, *[parts.get(name) for name in PARTS], *facts)  # type: ignore[arg-type]
+
+
+def _element_of(quantized: Quantized, codes: Any) -> str:
+    """The type that is stated, or else that of the codes."""
+    if quantized.element_dtype is not None:
+        return str(getattr(quantized.element_dtype, "__name__", quantized.element_dtype))
+    return "float8_e5m2" if str(codes.dtype).endswith("float8_e5m2") else ""
+
+
+class Stored(NamedTuple):
+    """What dequantize reads of a Quantized."""
+
+    recipe: Recipe
+    shape: Sequence[int]
+    codes: Any
+    scales: Any
+    tensor_scale: Any
+
+    @staticmethod
+    def of(quantized: Quantized) -> "Stored":
+        rows = quantized.data is not None
+        codes = quantized.data if rows else quantized.data_t
+        if not hasattr(codes, "shape") or len(codes.shape) < 2:
+            raise ValueError("data: either it or data_t must be an array with two axes or more")
+        *batch, lines, length = codes.shape
+        length *= 2 if quantized.recipe in _FOUR_BIT_RECIPES else 1
+        shape = [*batch, lines, length] if rows else [*batch, length, lines]
+        layout = quantized.scale_layout
+        # The fp8 recipes have such scales only as powers of two, and else it makes no difference.
+        is_power = layout == "packed_int32" and str(quantized.recipe).startswith("fp8")
+        element = _element_of(quantized, codes)
+        recipe = Recipe(quantized.recipe, rows, not rows, is_power, element, layout, "")
+        recipe.check_types()
+        scales = quantized.scales if rows else quantized.scales_t
+        given_shape = shape if quantized.shape is None else quantized.shape
+        return Stored(recipe, given_shape, codes, scales, quantized.tensor_scale)
+
+    def parts(self) -> dict[str, Any]:
+        codes, scales = PARTS[:2] if self.recipe.rows else PARTS[2:4]
+        return {codes: self.codes, scales: self.scales, "tensor_scale": self.tensor_scale}

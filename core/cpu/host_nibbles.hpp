@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/cpu/host_stages.hpp"
+
+namespace permuted {
+
+// Writes the destination's bytes from `begin` to `end`, counted in the canonical order.
+void move_nibbles(const Canonical& problem, const HostBases& bases, Int begin, Int end);
+
+}  // namespace permuted

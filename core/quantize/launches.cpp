@@ -1,0 +1,147 @@
+#include "core/quantize/launches.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "core/base/error.hpp"
+#include "core/bind/fast_divisor.hpp"
+
+namespace permuted {
+namespace {
+
+using quantizing::Access;
+using quantizing::kRun;
+using quantizing::kTileColumns;
+
+constexpr Int kTileThreads = 256;
+// A patch has this many rows where a tile must be square, and else half as many.
+constexpr Int kSquarePatchRows = 8;
+constexpr Int kMaxRowThreads = 512;
+constexpr Int kRowPatchRows = 4;
+
+// `run_bytes` is what a thread reads or writes of a row at once.
+bool has_aligned_runs(const quantizing::Matrix& matrix, const View& view, Int run_bytes,
+                      const Matrices& matrices) {
+  Int bits = view.alignment | matrix.row_stride;
+  for (std::size_t i = 0; i < matrices.batch.size(); ++i) bits |= matrix.start.batch_strides[i];
+  return matrix.column_stride == view.dtype.bytes && matrices.arguments.columns % kRun == 0 &&
+         power_of_two_in(bits, run_bytes) == run_bytes;
+}
+
+Access access_of_values(const QuantizeProblem& problem, const Matrices& matrices) {
+  const quantizing::Matrix& matrix = matrices.arguments.values;
+  const View& view = problem.parts[PartId::kValues].view;
+  if (has_aligned_runs(matrix, view, 16, matrices)) return Access::kAligned;
+  const bool is_turned =
+      matrix.row_stride == view.dtype.bytes && matrix.column_stride != view.dtype.bytes;
+  return is_turned && problem.direction == Direction::kDequantize ? Access::kTurned : Access::kAny;
+}
+
+// Two codes that share a byte are neighbours in their line, so those are never written otherwise.
+Access access_of_codes(const QuantizeProblem& problem, const Matrices& matrices, bool is_across) {
+  const std::optional<OutputParts>& parts = is_across ? matrices.across : matrices.down;
+  if (!parts) return Access::kNone;
+  const quantizing::Matrix& matrix =
+      (is_across ? matrices.arguments.across : matrices.arguments.down).codes;
+  const bool has_pairs = problem.scheme.codes_per_byte() == 2;
+  if (!is_across && (has_pairs || matrix.row_stride == 1 || matrix.column_stride != 1))
+    return Access::kTurned;
+  if (has_aligned_runs(matrix, problem.parts[parts->codes].view,
+                       kRun / problem.scheme.codes_per_byte(), matrices))
+    return Access::kAligned;
+  const bool can_turn = is_across && !has_pairs && problem.direction == Direction::kQuantize;
+  return can_turn && matrix.row_stride == 1 && matrix.column_stride != 1 ? Access::kTurned
+                                                                         : Access::kAny;
+}
+
+// One block takes a whole row, with as few idle threads as powers of two allow.
+void fit_to_row(Variant& variant, Int length) {
+  const auto runs = static_cast<Int>(std::bit_ceil<std::uint64_t>(ceil_div(length, kRun)));
+  variant.threads = std::clamp<Int>(runs / kRowPatchRows, 32, kMaxRowThreads);
+  variant.patch_rows = std::clamp<Int>(runs / variant.threads, 1, kRowPatchRows);
+  if (variant.across == Access::kTurned) variant.across = Access::kAny;
+}
+
+boxes::Extent grid_extent(Int count) {
+  const FastDivisor<std::uint32_t, std::uint64_t> divisor(count);
+  return {static_cast<unsigned>(count), divisor.magic, divisor.shift};
+}
+
+// How many blocks there are across and down one matrix.
+std::pair<Int, Int> blocks_in_matrix(const Variant& variant, const Matrices& matrices, Pass pass) {
+  const Int rows = matrices.arguments.rows;
+  const Int columns = matrices.arguments.columns;
+  if (pass == Pass::kRows) return {1, rows};
+  if (pass == Pass::kClear || pass == Pass::kFinish)
+    return {ceil_div(std::max(matrices.across ? rows : 0, columns), variant.threads), 1};
+  const Int tile_rows = variant.threads / quantizing::kLanesPerRow * variant.patch_rows;
+  // The tiles must also cover the padding of the scales.
+  const Int lines = std::max<Int>(rows, matrices.arguments.across.scales.padded_lines);
+  return {ceil_div(columns, kTileColumns), ceil_div(lines, tile_rows)};
+}
+
+}  // namespace
+
+std::string_view name_of(Pass pass) {
+  constexpr std::array<std::string_view, 6> kPassNames{"clear",  "measure", "tiles",
+                                                       "finish", "rows",    "dequantize"};
+  return kPassNames.at(static_cast<std::size_t>(pass));
+}
+
+PerAxis<Pass> Variant::passes() const {
+  using enum Pass;
+  if (direction == Direction::kDequantize) return {kDequantize};
+  if (scheme.reach == quantizing::Reach::kLine)
+    return down == Access::kNone ? PerAxis<Pass>{kRows}
+                                 : PerAxis<Pass>{kClear, kMeasure, kTiles, kFinish};
+  if (!scheme.finds_maximum()) return {kTiles};
+  return scheme.is_given ? PerAxis<Pass>{kClear, kTiles} : PerAxis<Pass>{kClear, kMeasure, kTiles};
+}
+
+std::string Variant::entry_of(Pass pass) const {
+  const auto digit = [](auto value) { return static_cast<int>(value); };
+  return fmt::format("permuted_quantize_{}_v{}_{}{}{}{}{}_{}{}{}_{}_{}x{}", name_of(pass),
+                     quantizing::kVersion, digit(scheme.format), digit(scheme.element),
+                     digit(scheme.rule), digit(scheme.reach), digit(scheme.is_given), digit(values),
+                     digit(across), digit(down), scheme.block, threads, patch_rows);
+}
+
+Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
+  using quantizing::Reach;
+  Variant variant{.direction = problem.direction,
+                  .scheme = problem.scheme,
+                  .values = access_of_values(problem, matrices),
+                  .across = access_of_codes(problem, matrices, true),
+                  .down = access_of_codes(problem, matrices, false),
+                  .threads = kTileThreads,
+                  .patch_rows = kSquarePatchRows / 2};
+  if (problem.direction == Direction::kDequantize) {
+    variant.scheme.is_given = false;
+  } else if (matrices.down || problem.scheme.reach == Reach::kSquare) {
+    variant.patch_rows = kSquarePatchRows;
+  } else if (problem.scheme.reach == Reach::kLine && matrices.arguments.columns <= kTileColumns) {
+    variant.scheme.reach = Reach::kBlock;
+  } else if (problem.scheme.reach == Reach::kLine) {
+    fit_to_row(variant, matrices.arguments.columns);
+  }
+  return variant;
+}
+
+PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass) {
+  constexpr Int kMostBlocks = std::numeric_limits<int>::max();
+  if (pass == Pass::kClear && variant.scheme.reach != quantizing::Reach::kLine) return {{}, 1};
+  // A tensor with no elements may still have scales to write.
+  auto [across, down] = blocks_in_matrix(variant, matrices, pass);
+  across = std::max<Int>(across, 1);
+  down = std::max<Int>(down, 1);
+  const Int blocks = saturating_product(across * down, saturating_product(matrices.batch));
+  if (blocks > kMostBlocks)
+    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
+         blocks, kMostBlocks);
+  quantizing::Grid grid{grid_extent(across), grid_extent(down)};
+  for (const Int extent : matrices.batch) grid.batch[grid.batch_rank++] = grid_extent(extent);
+  return {grid, static_cast<std::uint32_t>(blocks)};
+}
+
+}  // namespace permuted

@@ -1,0 +1,41 @@
+// Which kernels quantise or dequantise some Matrices, and on which grids.
+#pragma once
+
+#include "core/quantize/matrices.hpp"
+
+namespace permuted {
+
+// Each is the function run_<name> in kernels_templates/quantize/.
+enum class Pass { kClear, kMeasure, kTiles, kFinish, kRows, kDequantize };
+
+std::string_view name_of(Pass pass);
+
+// All that is compiled into a cubin. It does not depend on the number of rows or matrices.
+struct Variant {
+  Direction direction;
+  Scheme scheme;
+  quantizing::Access values;
+  quantizing::Access across;
+  quantizing::Access down;
+  Int threads;
+  Int patch_rows;
+
+  // In the order of their launches.
+  [[nodiscard]] PerAxis<Pass> passes() const;
+  // It spells out the whole Variant, so that no client can take a kernel for another.
+  [[nodiscard]] std::string entry_of(Pass pass) const;
+  auto operator<=>(const Variant&) const = default;
+};
+
+// It takes the parts' alignments from the problem.
+Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices);
+
+struct PassGrid {
+  quantizing::Grid grid;
+  std::uint32_t blocks;
+};
+
+// Refuses more blocks than one launch can have.
+PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass);
+
+}  // namespace permuted

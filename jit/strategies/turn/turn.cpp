@@ -1,0 +1,155 @@
+// For aligned views of narrow elements, nibbles included. Threads turn small blocks in their
+// registers, so that shared memory moves only whole words.
+#include <fmt/format.h>
+
+#include "jit/codegen/constants.hpp"
+#include "jit/planner/appraisal.hpp"
+#include "jit/planner/rules.hpp"
+#include "jit/planner/strategy.hpp"
+#include "jit/strategies/instance.hpp"
+#include "jit/strategies/turn/tile_bits.hpp"
+#include "jit/strategies/turn/weights.hpp"
+
+namespace permuted::strategies {
+namespace turn {
+namespace {
+
+constexpr Int kMaxElementBytes = 4;
+constexpr Int kMaxThreads = 512;
+// A thread moves this many chunks, unless its block of registers has more.
+constexpr Int kChunksPerThread = 4;
+
+Int real_bytes(const ProblemClass& problem_class, Int elements) {
+  return elements * problem_class.element_bytes / class_bytes(problem_class, 1);
+}
+
+Int chunks_in(const ProblemClass& problem_class, const PerAxis<Int>& box) {
+  return real_bytes(problem_class, saturating_product(box)) / kChunkBytes;
+}
+
+bool is_ragged(const AxisClass& axis, Int box) { return axis.extent_multiple < box; }
+
+void add_bits(Constants& constants, std::string_view name, const TileBits& bits) {
+  std::vector<std::string> members;
+  for (const auto& [axis, step, cell] : bits)
+    members.push_back(fmt::format("TileBit<{}, {}, {}>", axis, step, cell));
+  constants.type(name, "TileBits", members);
+}
+
+void add_constants(const Plan& plan, Constants& constants) {
+  const PerAxis<Int>& box = plan.choice.box;
+  PerAxis<int> loop_axes;
+  std::uint64_t ragged = 0;
+  for (const Loop& loop : plan.loops) {
+    const int axis = loop_axes.emplace_back(loop.slot.axes[0]);
+    if (is_ragged(plan.problem_class().axes[axis], box[axis])) ragged |= std::uint64_t{1} << axis;
+  }
+  constants.number("kRank", std::ssize(box));
+  constants.number("kLoops", std::ssize(loop_axes));
+  constants.type("LoopAxes", "Numbers", loop_axes);
+  constants.type("Box", "Numbers", box);
+  constants.value("kRaggedAxes", fmt::format("{:#b}ULL", ragged));
+
+  const BitPlan bits = plan_bits(plan.problem_class(), box);
+  std::vector<std::string> swaps;
+  for (const auto& [low, high] : bits.swaps) swaps.push_back(fmt::format("Swap<{}, {}>", low, high));
+  add_bits(constants, "Blocks", bits.blocks);
+  add_bits(constants, "Loads", bits.loads);
+  constants.type("Turn", "Swaps", swaps);
+  add_bits(constants, "Vectors", bits.vectors);
+  add_bits(constants, "Stores", bits.stores);
+}
+
+}  // namespace
+}  // namespace turn
+
+class Turn : public Strategy {
+ public:
+  // So it is picked for nibbles, which no other strategy moves well, and Tune tries it for the rest.
+  Turn() : Strategy({.name = "turn", .lead = 2, .uncounted_cost = "the doubt in its weights"}) {}
+
+  [[nodiscard]] std::optional<std::string> why_not(const ProblemClass& problem_class,
+                                                   const Architecture&) const override {
+    if (auto rule = why_no_runs(problem_class)) return rule;
+    if (problem_class.stages.changes_elements() || problem_class.stages.in_place)
+      return "it only moves elements, with no cast or padding, and not in place";
+    if (!problem_class.source_remap.empty() || !problem_class.destination_remap.empty())
+      return "it needs plain strides, but a side has a swizzle or more";
+    if (problem_class.element_bytes > turn::kMaxElementBytes)
+      return "it turns elements of up to 4 bytes";
+    if (problem_class.source_step != 1 || !turn::least_box(problem_class))
+      return "each side must consist of aligned chunks of 16 bytes, with a power of two along each axis";
+    return std::nullopt;
+  }
+
+  void list_choices(const ProblemClass& problem_class, const ChoiceSink& sink) const override {
+    PerAxis<Int> box = turn::least_box(problem_class).value();
+    for (Int bytes = 4 * kKiB; bytes <= 64 * kKiB; bytes *= 2) {
+      const Int elements = turn::class_bytes(problem_class, bytes) / problem_class.element_bytes;
+      const PerAxis<Int> before = std::exchange(box, turn::grown_box(problem_class, box, elements));
+      if (box == before && bytes > 4 * kKiB) return;
+      const Int blocks = Int{1} << turn::plan_bits(problem_class, box).blocks.size();
+      const Int threads = std::min(blocks, turn::chunks_in(problem_class, box) / turn::kChunksPerThread);
+      sink({.strategy = this, .threads = std::clamp(threads, kWarpThreads, turn::kMaxThreads), .box = box});
+    }
+  }
+
+  [[nodiscard]] Tile lay_out(const ProblemClass& problem_class,
+                             const Choice& choice) const override {
+    const auto run_bytes = [&](const PerAxis<int>& chain) {
+      return turn::real_bytes(problem_class, turn::run_of(problem_class, choice.box, chain));
+    };
+    const Int bytes = turn::chunks_in(problem_class, choice.box) * kChunkBytes;
+    return {.rows = {.tile_bytes = bytes,
+                     .source_row_bytes = run_bytes(problem_class.source_chain),
+                     .destination_row_bytes = run_bytes(first_axes(problem_class.destination_chain))},
+            .shared_bytes = bytes};
+  }
+
+  [[nodiscard]] std::vector<Loop> loops(const ProblemClass& problem_class,
+                                        const Choice& choice) const override {
+    std::vector<Loop> all;
+    for (int axis = 0; axis < std::ssize(choice.box); ++axis) {
+      const AxisClass& known = problem_class.axes[axis];
+      const bool is_whole = known.is_exact() && known.max_extent == choice.box[axis];
+      if (!is_whole || (all.empty() && axis + 1 == std::ssize(choice.box)))
+        all.push_back({.slot = {.axes = {axis}, .step = choice.box[axis]}});
+    }
+    sort_loops(problem_class, choice.order, all);
+    return all;
+  }
+
+  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass&,
+                                                      const Choice& choice) const override {
+    return {first_axes(choice.box.size())};
+  }
+
+  // A thread holds all of its chunks at once.
+  [[nodiscard]] Int registers(const ProblemClass& problem_class,
+                              const Choice& choice) const override {
+    return 24 + 5 * ceil_div(turn::chunks_in(problem_class, choice.box), choice.threads);
+  }
+
+  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
+    const TileRows& rows = appraisal.tile.rows;
+    bill.add(turn::kMemoryBase, 1);
+    bill.add(turn::kSourceRuns, 1 / real(rows.source_row_bytes));
+    bill.add(turn::kDestinationRuns, 1 / real(rows.destination_row_bytes));
+    bill.add(turn::kIdleShare, 1 - appraisal.fill);
+    bill.add(turn::kTileSize, real(rows.tile_bytes) / (32 * kKiB));
+    bill.add(turn::kIssueThreads, real(appraisal.choice.threads) / appraisal.chunks);
+  }
+
+  void add_constants(const Plan& plan, Constants& constants) const override {
+    turn::add_constants(plan, constants);
+  }
+
+  [[nodiscard]] std::string describe_tile(const Choice& choice) const override {
+    return fmt::format("box=[{}] threads={} order={}", fmt::join(choice.box, ","), choice.threads,
+                       to_string(choice.order));
+  }
+};
+
+template const Strategy* instance_of<Turn>();
+
+}  // namespace permuted::strategies

@@ -1,0 +1,25 @@
+// The Machine of numbers.cuh for a CPU: that of the CPU path, and of the test emulator. With no
+// instructions for casts, it runs the code that sm_80 does for float8.
+#pragma once
+
+namespace permuted::numbers {
+
+struct HostMath {
+  static constexpr bool kHasHalves = false;
+  static constexpr bool kHasFloat8 = false;
+
+  static float fused_multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+  static double fused_multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+  static float nearest_integer(float value) { return __builtin_rintf(value); }
+  static double nearest_integer(double value) { return __builtin_rint(value); }
+  static float smaller(float a, float b) { return a < b || __builtin_isnan(b) ? a : b; }
+  static float size_of(float value) { return __builtin_fabsf(value); }
+
+  // A CPU's NaN may have a sign, which would show in a format that has no NaN.
+  static float multiply(float a, float b) {
+    const float product = a * b;
+    return __builtin_isnan(product) ? __builtin_nanf("0x3FFFFF") : product;
+  }
+};
+
+}  // namespace permuted::numbers

@@ -1,0 +1,230 @@
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <list>
+
+#include "client/transport/channel.hpp"
+#include "core/base/error.hpp"
+#include "core/cpu/host_quantize.hpp"
+#include "proto/wire/problem.hpp"
+#include "server/cli/commands/commands.hpp"
+#include "server/cli/commands/local_gpu.hpp"
+#include "server/cli/commands/progress.hpp"
+#include "server/cli/formats/cases.hpp"
+#include "server/cli/formats/npy_array.hpp"
+#include "server/cli/formats/output.hpp"
+#include "server/gpu/execute_data.hpp"
+#include "server/gpu/quantize_data.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr std::string_view kDescriptionName = "quantization.json";
+
+struct QuantizeJob {
+  Quantization quantization;
+  QuantizeProblem problem;
+  PartPointers pointers{};
+};
+
+std::string path_in(const std::string& folder, std::string_view name) {
+  return std::filesystem::path(folder) / name;
+}
+
+std::string path_of_part(const std::string& folder, PartId id) {
+  return path_in(folder, fmt::format("{}.npy", kPartNames[id]));
+}
+
+// NumPy has no type for codes, so files hold them as uint8.
+DType type_in_file(const DType& dtype) { return dtype.bytes == 1 ? parse_dtype("uint8") : dtype; }
+
+std::span<char> memory_of(const QuantizeJob& job, PartId id) {
+  return {static_cast<char*>(job.pointers[id]),
+          static_cast<std::size_t>(job.problem.parts[id].view.span.bytes())};
+}
+
+// These return where it ran.
+std::string quantize_in_daemon(const Channel& channel, const std::string& device,
+                               const QuantizeJob& job) {
+  v1::ExecuteRequest request;
+  *request.mutable_quantization() = to_wire(job.quantization);
+  request.set_dequantizes(job.problem.direction == Direction::kDequantize);
+  request.set_device(device);
+  PartOffsets offsets;
+  std::string& source = *request.mutable_inline_data()->mutable_source();
+  source.resize(lay_out_parts(job.problem, false, offsets));
+  for (const PartId id : kPartIds) {
+    if (job.problem.is_written(id) || memory_of(job, id).empty()) continue;
+    std::ranges::copy(memory_of(job, id), source.begin() + offsets[id]);
+    (*request.mutable_part_offsets())[std::string(kPartNames[id])] = offsets[id];
+  }
+  const v1::ExecuteResponse response = channel.execute(request);
+  for (const v1::QuantizedPart& part : response.parts()) {
+    const std::span<char> to = memory_of(job, part_named("parts", part.name(), job.problem));
+    if (response.destination().copy(to.data(), to.size(), part.offset()) != to.size())
+      fail(Code::kInternal, "the daemon returned too few bytes for {}", part.name());
+  }
+  return response.device();
+}
+
+std::string quantize_here(const ClientOptions& client, const std::string& device,
+                          const QuantizeJob& job) {
+  const DeviceName name(device);
+  const LocalGpu gpu = open_local_gpu(name);
+  std::string why_not = gpu.why_none;
+  const auto launch = [&](const PartPointers& at) {
+    job.problem.direction == Direction::kQuantize
+        ? Client(client).quantize(job.quantization, quantized_in(at), at[PartId::kValues])
+        : Client(client).dequantize(job.quantization, at[PartId::kValues], quantized_in(at));
+  };
+  try {
+    if (gpu.device) {
+      quantize_through_gpu(job.problem, job.pointers, launch);
+      return name_of(*gpu.device);
+    }
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted || !name.is_auto()) throw;
+    why_not = error.what();
+  }
+  if (!name.is_cpu()) fmt::print(stderr, "permuted: ran on the CPU: {}\n", why_not);
+  run_on_host(job.problem, job.pointers);
+  return "cpu";
+}
+
+// A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
+std::string run_job(const CommonOptions& common, const std::string& device, const QuantizeJob& job) {
+  const Progress progress("working", 0);
+  PartOffsets offsets;
+  const Int bytes =
+      std::max(lay_out_parts(job.problem, true, offsets), lay_out_parts(job.problem, false, offsets));
+  return names_a_daemon(common.client) && bytes <= kMaxInlineBytes
+             ? quantize_in_daemon(Channel(common.client), device, job)
+             : quantize_here(common.client, device, job);
+}
+
+// Files are in C order, whatever strides a layout has in memory.
+void ask_for_c_order(Quantization& quantization) {
+  const QuantizeProblem problem = lower(quantization, Direction::kQuantize);
+  for (const PartId id : {PartId::kData, PartId::kScales, PartId::kDataT, PartId::kScalesT}) {
+    const PerAxis<Int> strides = dense_strides(as_span(problem.parts[id].shape));
+    quantization.*kPartStrides[id] = {strides.begin(), strides.end()};
+  }
+}
+
+void open_output(const std::string& path, PartId id, QuantizeJob& job, std::list<OutputFile>& files) {
+  const Part& part = job.problem.parts[id];
+  const std::string prefix =
+      format_npy_header(npy_descr(type_in_file(part.view.dtype)), as_span(part.shape));
+  OutputFile& file = files.emplace_back(path, std::ssize(prefix) + part.view.span.bytes());
+  std::ranges::copy(prefix, file.contents().begin());
+  job.pointers[id] = file.contents().data() + prefix.size();
+}
+
+// Parts of an earlier run must not be mixed with the new ones, nor be lost unasked.
+void prepare_folder(const std::string& folder, const QuantizeProblem& problem, const NpyArray& input) {
+  if (folder == "-" || folder.ends_with(".npy"))
+    reject("{}: the output is a folder, which gets a .npy file for each part", folder);
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) reject("{}: the folder cannot be made: {}", folder, error.message());
+  for (const PartId id : kPartIds) {
+    const std::string path = path_of_part(folder, id);
+    if (!problem.is_written(id)) continue;
+    if (input.is_at(path)) reject("{}: it is the input, and would be replaced by a part", path);
+    if (!problem.parts[id].exists() && std::filesystem::exists(path, error))
+      reject("{}: this quantization has no such part; remove it, or name another folder", path);
+  }
+}
+
+Quantization quantization_for(const QuantizeOptions& options, const NpyHeader& header) {
+  Quantization quantization = options.quantization;
+  const std::string& asked = quantization.dtype;
+  const bool is_raw = header.dtype.name.starts_with("bits") || header.dtype.name.ends_with("int16");
+  if (asked.empty() && is_raw && header.dtype.bytes == 2)
+    reject("--dtype: {} holds raw 16-bit elements, so say if they are bfloat16", options.values);
+  const DType dtype = asked.empty() ? header.dtype : parse_dtype(asked);
+  if (dtype != header.dtype && (!is_raw || dtype.bytes != header.dtype.bytes))
+    reject("--dtype: {} does not fit the file's {}", dtype.name, as_utf8(header.descr));
+  quantization.dtype = dtype.name;
+  quantization.shape = header.shape;
+  return quantization;
+}
+
+void read_part(const std::string& path, PartId id, QuantizeJob& job, std::list<NpyArray>& files) {
+  NpyArray& file = files.emplace_back(path);
+  file.unswap();
+  file.put_in_c_order();
+  const Part& part = job.problem.parts[id];
+  const DType dtype = type_in_file(part.view.dtype);
+  const NpyHeader& header = file.header();
+  const bool has_type = header.dtype == dtype || (header.dtype.name == "bits8" && dtype.bytes == 1);
+  if (!has_type || !std::ranges::equal(header.shape, part.shape)) {
+    reject("{}: it holds ({}) of {}, but must hold ({}) of {}", path, fmt::join(header.shape, ", "),
+           header.dtype.name, fmt::join(part.shape, ", "), dtype.name);
+  }
+  job.pointers[id] = const_cast<char*>(file.data().data());
+}
+
+void report_parts(const CommonOptions& common, const std::string& output, const QuantizeJob& job,
+                  const std::string& device) {
+  Json shapes;
+  std::vector<std::string> texts;
+  for (const PartId id : kPartIds) {
+    const Part& part = job.problem.parts[id];
+    if (!part.exists() || !job.problem.is_written(id)) continue;
+    shapes[std::string(kPartNames[id])] = to_array(part.shape);
+    texts.push_back(fmt::format("{} ({})", kPartNames[id], fmt::join(part.shape, ", ")));
+  }
+  fmt::print(is_standard_output(output) ? stderr : stdout, "{}\n",
+             common.json ? to_line({{"output", output}, {"parts", shapes}, {"device", device}})
+                         : fmt::format("{}: {}, on {}", output, fmt::join(texts, ", "), device));
+}
+
+}  // namespace
+
+void quantize_command(const CommonOptions& common, const QuantizeOptions& options) {
+  NpyArray input(options.values);
+  input.unswap();
+  const Quantization described = quantization_for(options, input.header());
+  QuantizeJob job{.quantization = described};
+  job.quantization.strides = input.header().as_source().source_strides;
+  ask_for_c_order(job.quantization);
+  job.problem = lower(job.quantization, Direction::kQuantize);
+  job.pointers[PartId::kValues] = const_cast<char*>(input.data().data());
+  prepare_folder(options.parts, job.problem, input);
+  std::list<OutputFile> files;
+  for (const PartId id : kPartIds) {
+    if (job.problem.parts[id].exists() && job.problem.is_written(id))
+      open_output(path_of_part(options.parts, id), id, job, files);
+  }
+  const std::string device = run_job(common, options.device, job);
+  // Without its description, a folder that is only half replaced cannot be misread.
+  const std::string description = path_in(options.parts, kDescriptionName);
+  std::filesystem::remove(description);
+  for (OutputFile& file : files) file.commit();
+  write_output(description, format_quantization(described));
+  report_parts(common, options.parts, job, device);
+}
+
+void dequantize_command(const CommonOptions& common, const QuantizeOptions& options) {
+  check_npy_name(options.values);
+  QuantizeJob job{.quantization = read_quantization(path_in(options.parts, kDescriptionName))};
+  if (!options.quantization.dtype.empty()) job.quantization.dtype = options.quantization.dtype;
+  job.quantization.strides.clear();
+  ask_for_c_order(job.quantization);
+  job.problem = lower(job.quantization, Direction::kDequantize);
+  std::list<NpyArray> inputs;
+  for (const PartId id : kPartIds) {
+    if (!job.problem.parts[id].exists() || job.problem.is_written(id)) continue;
+    read_part(path_of_part(options.parts, id), id, job, inputs);
+    if (inputs.back().is_at(options.values))
+      reject("{}: it is an input too; name another output", options.values);
+  }
+  std::list<OutputFile> output;
+  open_output(options.values, PartId::kValues, job, output);
+  const std::string device = run_job(common, options.device, job);
+  output.front().commit();
+  report_parts(common, options.values, job, device);
+}
+
+}  // namespace permuted

@@ -1,0 +1,62 @@
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "tests/support/cases/quantized.hpp"
+#include "tests/support/errors.hpp"
+
+namespace permuted {
+namespace {
+
+TEST(Quantization, TheCountOfTokensNeedsNoNewKernel) {
+  for (const char* recipe : {"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "mxfp4", "nvfp4"}) {
+    for (const Direction direction : {Direction::kQuantize, Direction::kDequantize}) {
+      for (const bool columns : {false, true}) {
+        std::set<Variant> variants;
+        for (Int tokens = 1; tokens < 300; ++tokens) {
+          const Quantization quantization{recipe, "bf16", {tokens % 3 + 1, tokens, 7168}, {}, true, columns};
+          variants.insert(test::QuantizeCase{quantization, direction}.variant());
+        }
+        EXPECT_EQ(variants.size(), 1) << recipe << " " << columns;
+      }
+    }
+  }
+}
+
+TEST(Quantization, TransposedValuesAreReadAlongTheirMemory) {
+  const test::QuantizeCase transposed{{"mxfp8", "bf16", {256, 512}, {1, 256}}};
+  EXPECT_EQ(transposed.variant().values, quantizing::Access::kAligned);
+  EXPECT_EQ(transposed.variant().down, quantizing::Access::kTurned);
+}
+
+TEST(Quantization, ManySmallMatricesFillTilesAsOne) {
+  const test::QuantizeCase decoding{{"fp8_1x128", "bf16", {8, 8, 1, 1024}}};
+  const Matrices matrices = matrices_of(decoding.problem());
+  EXPECT_EQ(matrices.arguments.rows, 64);
+  EXPECT_EQ(grid_for(decoding.variant(), matrices, Pass::kTiles).blocks, 8);
+}
+
+TEST(Quantization, PartsMayInterleaveButNotShareAByte) {
+  const Quantization halves{.recipe = "mxfp8", .dtype = "f32", .shape = {4, 32}, .data_strides = {33, 1}, .scales_strides = {33, 1}};
+  std::array<float, 4 * 32> values{};
+  std::array<char, 4 * 33> both{};
+  const auto writing = [&](void* data, void* scales) {
+    return [&, data, scales] { quantize_on_host(halves, {data, scales}, values.data()); };
+  };
+  EXPECT_NO_THROW(writing(both.data(), &both[32])());
+  EXPECT_THAT(writing(both.data(), &both[31]), test::is_refused("data", "overlaps scales"));
+  EXPECT_THAT(writing(values.data(), &both[32]), test::is_refused("data", "overlaps values"));
+  EXPECT_THAT(writing(both.data(), nullptr), test::is_refused("scales", "null"));
+}
+
+TEST(Quantization, SizesPastALimitAreRefused) {
+  const auto lowering = [](const Quantization& quantization) {
+    return [quantization] { matrices_of(lower(quantization, Direction::kQuantize)); };
+  };
+  EXPECT_THAT(lowering({"fp8_row", "f32", {Int{1} << 40, Int{1} << 40, 0}}), test::is_refused("shape", "2^40"));
+  EXPECT_THAT(lowering({"mxfp8", "f32", {2, 2, 2, 2, 2, 1, 1}, {1, 2, 4, 8, 16, 1, 1}}), test::is_refused("shape", "5 batch axes", "4"));
+  EXPECT_THAT(lowering({.recipe = "mxfp8", .dtype = "f32", .shape = {4, 64}, .scales_strides = {1, 1}}), test::is_refused("scales_strides", "overlaps itself"));
+}
+
+}  // namespace
+}  // namespace permuted

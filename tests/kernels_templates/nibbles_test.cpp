@@ -1,0 +1,50 @@
+#include <gmock/gmock.h>
+
+#include "tests/emulator/planned.hpp"
+#include "tests/support/cases/nibbles.hpp"
+
+namespace permuted::emulator {
+namespace {
+
+std::string fault_in_nibbles(KernelEntry entry, const test::PlannedCase& each) {
+  test::NibbleArena arena(each.permutation);
+  const Outcome outcome = emulate(entry, each, {arena.pointers(), arena.sources(), arena.destinations()});
+  if (!outcome.fault && std::cmp_not_equal(outcome.bytes_written, lower(each.permutation).bytes()))
+    return "not each byte was written once";
+  return outcome.fault.value_or(arena.mismatch());
+}
+
+class RandomTurns : public testing::TestWithParam<int> {};
+
+TEST_P(RandomTurns, MatchThePlainLoop) {
+  test::Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
+  const auto make = GetParam() == 0 ? test::random_turn_case : test::random_nibble_case;
+  std::vector<test::PlannedCase> cases(40);
+  std::ranges::generate(cases, [&] { return make(random, hopper()); });
+  const std::vector<KernelEntry> entries = build(cases);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    EXPECT_EQ(fault_in_nibbles(entries[i], cases[i]), "")
+        << cases[i].permutation.pattern << test::describe(cases[i].permutation) << "\n"
+        << to_string(cases[i].plan.choice);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomTurns, testing::Range(0, 3));
+
+TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
+  const test::PlannedCase each = planned({.dtype = "uint8",
+                                          .shape = {288, 144},
+                                          .pattern = "( a ) ( b ) -> ( b ) ( a )",
+                                          .sizes = {{"a", 288}, {"b", 288}},
+                                          .source_strides = {144, 1},
+                                          .destination_strides = {144, 1},
+                                          .bits = 4});
+  ASSERT_EQ(each.plan.strategy().name(), "turn");
+  EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
+  for (const Mutation& mutation : {Mutation{"strategies/turn.cuh", "barrier();", ""},
+                                   Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}})
+    EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
+}
+
+}  // namespace
+}  // namespace permuted::emulator

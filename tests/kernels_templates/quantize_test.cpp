@@ -1,0 +1,76 @@
+#include <gmock/gmock.h>
+
+#include "jit/codegen/render_quantize.hpp"
+#include "tests/emulator/host_build.hpp"
+#include "tests/support/cases/quantized.hpp"
+
+namespace permuted::emulator {
+namespace {
+
+using test::QuantizeCase;
+
+// Takes this case's entries off the front of `entries`.
+std::string fault_in_quantizing(const QuantizeCase& each, std::span<const KernelEntry>& entries) {
+  const QuantizeProblem problem = each.problem();
+  const Matrices matrices = matrices_of(problem);
+  const Variant variant = each.variant();
+  const std::span own = entries.first(variant.passes().size());
+  entries = entries.subspan(own.size());
+  test::QuantizeArena arena(each);
+  quantizing::Arguments arguments = arguments_at(problem, matrices, arena.pointers(arena.memory().data()));
+  const PartId codes = each.quantization.rows ? PartId::kData : PartId::kDataT;
+  for (std::size_t i = 0; i < own.size() && !problem.writes_nothing(); ++i) {
+    const auto [grid, blocks] = grid_for(variant, matrices, variant.passes()[i]);
+    arguments.grid = grid;
+    const Outcome outcome =
+        run({.entry = own[i],
+             .arguments = {&arguments},
+             .grid = {blocks, 1, 1},
+             .block = {static_cast<unsigned>(variant.threads), 1, 1},
+             .readable = arena.bytes_of(each.direction == Direction::kQuantize ? PartId::kValues : codes),
+             .writable = arena.memory(),
+             .seed = blocks});
+    if (outcome.fault) return *outcome.fault;
+  }
+  return arena.mismatch();
+}
+
+std::vector<std::string> faults_in(const std::vector<QuantizeCase>& cases,
+                                   const std::optional<Mutation>& mutation = std::nullopt) {
+  std::vector<KernelSource> sources;
+  for (const QuantizeCase& each : cases) {
+    const Variant variant = each.variant();
+    for (const Pass pass : variant.passes())
+      sources.push_back({render_source(variant), variant.entry_of(pass)});
+  }
+  const std::vector<KernelEntry> entries = build(sources, mutation);
+  std::span<const KernelEntry> rest = entries;
+  std::vector<std::string> faults;
+  for (const QuantizeCase& each : cases) {
+    if (const std::string fault = fault_in_quantizing(each, rest); !fault.empty())
+      faults.push_back(fault + " in " + each.text());
+  }
+  return faults;
+}
+
+class RandomQuantizations : public testing::TestWithParam<int> {};
+
+TEST_P(RandomQuantizations, MatchTheCpuPath) {
+  test::Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<QuantizeCase> cases(40);
+  std::ranges::generate(cases, [&] { return test::random_quantize_case(random); });
+  EXPECT_THAT(faults_in(cases), testing::IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomQuantizations, testing::Range(0, 4));
+
+TEST(EmulatedQuantizing, NeedsItsBarrierAndItsEdges) {
+  const QuantizeCase both{{.recipe = "mxfp8", .dtype = "bfloat16", .shape = {130, 201}, .columns = true}};
+  EXPECT_THAT(faults_in({both}), testing::IsEmpty());
+  for (const Mutation& mutation : {Mutation{"quantize/writer.cuh", "barrier();", ""},
+                                   Mutation{"quantize/tile.cuh", "row >= rows ?", "row > rows ?"}})
+    EXPECT_THAT(faults_in({both}, mutation), testing::SizeIs(1)) << mutation.before;
+}
+
+}  // namespace
+}  // namespace permuted::emulator
