@@ -54,7 +54,7 @@ TEST(Quantization, SizesPastALimitAreRefused) {
     return [quantization] { matrices_of(lower(quantization, Direction::kQuantize)); };
   };
   EXPECT_THAT(lowering({"fp8_row", "f32", {Int{1} << 40, Int{1} << 40, 0}}), test::is_refused("shape", "2^40"));
-  EXPECT_THAT(lowering({"mxfp8", "f32", {2, 2, 2, 2, 2, 1, 1}, {1, 2, 4, 8, 16, 1, 1}}), test::is_refused("shape", "5 batch axes", "4"));
+  EXPECT_THAT(lowering({"mxfp8", "f32", {2, 2, 2, 2, 2, 2, 2}, {1, 2, 4, 8, 16, 32, 64}}), test::is_refused("shape", "5 batch axes", "4"));
   EXPECT_THAT(lowering({.recipe = "mxfp8", .dtype = "f32", .shape = {4, 64}, .scales_strides = {1, 1}}), test::is_refused("scales_strides", "overlaps itself"));
 }
 

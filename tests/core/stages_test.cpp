@@ -84,8 +84,8 @@ TEST(Stages, ValuesAndPageCountsAreNotInTheClass) {
 }
 
 TEST(Stages, AreChecked) {
-  EXPECT_THAT(lowering({.dtype = "int64", .shape = {4}, .destination_dtype = "float32"}),
-              is_refused("int64 cannot be converted to float32"));
+  EXPECT_THAT(lowering({.dtype = "bits64", .shape = {4}, .destination_dtype = "float32"}),
+              is_refused("bits64 cannot be converted to float32"));
   EXPECT_THAT(lowering({.dtype = "complex64", .shape = {4}, .destination_dtype = "float32"}),
               is_refused("cannot be converted"));
   EXPECT_THAT(

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from cases import random_pattern
 
+import quantizing
+
 import permuted
 
 jax = pytest.importorskip("jax")
@@ -34,7 +36,7 @@ def test_patterns_under_jit():
 
 
 def test_it_is_one_call_of_ours():
-    assert "permuted_permute" in jax.jit(permuted.transpose).lower(normal(3, 4)).as_text()
+    assert "custom_call @permuted" in jax.jit(permuted.transpose).lower(normal(3, 4)).as_text()
 
 
 def test_a_cast_and_numbers_give_the_bits_of_an_eager_call():
@@ -74,9 +76,39 @@ def test_gradients_of_any_order():
         ({"pad_to": (4, 4)}, TypeError, "pad_to: under jit"),
         ({"scale": np.ones(3)}, TypeError, "scale: under jit"),
         ({"dtype": "float64"}, TypeError, "jax_enable_x64"),
-        ({"dtype": "int16"}, TypeError, "cannot be converted"),
+        ({"dtype": "complex64"}, TypeError, "cannot be converted"),
     ],
 )
 def test_bad_input_is_refused_while_it_is_traced(options, error, message):
     with pytest.raises(error, match=message):
         jax.jit(lambda x: permuted.permute(x, **options)).lower(normal(2, 3))
+
+
+@pytest.mark.parametrize("recipe", quantizing.RECIPES)
+def test_quantize_under_jit_and_vmap(recipe):
+    x = quantizing.values((3, 130, 201))
+
+    def round_trip(x):
+        q = permuted.quantize(x * 2, recipe, columns=True)
+        return q, permuted.dequantize(q)
+
+    for function in (round_trip, jax.jit(round_trip)):
+        q, back = function(jax.numpy.asarray(x))
+        codes, scales, expected = quantizing.reference(x * 2, recipe)
+        quantizing.assert_same(np.asarray(q.data).view(np.uint8), codes)
+        quantizing.assert_same(np.asarray(q.scales).view(scales.dtype), scales)
+        quantizing.assert_same(back, expected)
+    # Each member of a batch is quantised by itself.
+    q, back = jax.jit(jax.vmap(round_trip))(jax.numpy.asarray(x))
+    for i, member in enumerate(x * 2):
+        quantizing.assert_same(back[i], quantizing.reference(member, recipe)[2])
+        quantizing.assert_same(np.asarray(q.data_t[i]).view(np.uint8), quantizing.reference(member.T, recipe)[0])
+
+
+def test_quantize_takes_a_traced_scale_and_has_no_gradient():
+    x = quantizing.values((20, 30))
+    q = jax.jit(lambda x, scale: permuted.quantize(x, "fp8_tensor", scale=scale))(x, 0.25)
+    quantizing.assert_same(np.asarray(q.data).view(np.uint8), quantizing.reference(x, "fp8_tensor", scale=0.25)[0])
+    assert not jax.grad(lambda x: permuted.dequantize(permuted.quantize(x, "mxfp8")).sum())(x).any()
+    with pytest.raises(TypeError, match="scale_layout: column_major has strides"):
+        permuted.quantize(jax.numpy.asarray(x), "mxfp8", scale_layout="column_major")

@@ -30,6 +30,8 @@ def inputs(device):
             "other_cache": torch.zeros_like(cache),
             "layers": [cache.clone(), -cache],
             "chosen": torch.tensor([7, 2, -1, 11], dtype=torch.int32),
+            **dict.fromkeys(("plain", "by_output"), torch.randint(1 << 31, (2048, 256)).int()),
+            "fp4": torch.randint(256, (2048, 1024), dtype=torch.uint8).view(torch.float4_e2m1fn_x2),
         }
 
 
@@ -71,3 +73,14 @@ def test_pages(made):
         assert turned.data_ptr() == layer.data_ptr()
         assert torch.equal(turned[moved], sign * expected)
         assert torch.equal(layer[rest], sign * made.cache[rest])
+
+
+def test_repacking(made):
+    """test_nibbles.py checks each format. Here the ways to one format must agree."""
+    assert torch.equal(made.gptq, made.gptq_from_awq)
+    assert torch.equal(made.marlin, made.marlin_from_awq)
+    assert made.fp4_transposed.dtype == torch.float4_e2m1fn_x2
+    traced = torch.compile(lambda x: permuted.permute(x, (1, 0), bits=4), fullgraph=True, backend="aot_eager")
+    assert torch.equal(traced(made.fp4_transposed.view(torch.uint8)), made.fp4.view(torch.uint8))
+    for x in (made.plain.T, made.plain.T):
+        assert torch.equal(permuted.permute(x, (0, 1), bits=4), x)

@@ -263,6 +263,9 @@ void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::b
       value = is_double ? std::fma(static_cast<double>(value), a, b)
                         : std::fmaf(static_cast<float>(value), static_cast<float>(a),
                                     static_cast<float>(b));
+    // Unlike a float, an integer wraps however large it is.
+    if (!computes && !given_.saturates && given_.dtype.ends_with("int64") && to_.find("int") != std::string::npos)
+      value = std::fmod(value, std::ldexp(Number{1}, static_cast<int>(8 * bytes_of(to_))));
     write_number(part_of(to_), part == 1 && given_.conjugates ? -value : value, given_.saturates,
                  to + (part == 0 ? 0 : bytes_of(to_) / 2));
   }

@@ -66,7 +66,7 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quan
 
 
 def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
-_check_for_jax(stored.recipe, out)
+    _check_for_jax(stored.recipe, out)
     # vmap adds and takes away batch axes, which the stated shape does not follow.
     shape = (*stored.codes.shape[:-2], *stored.shape[-2:])
     parts = plan_for(stored.recipe, dtype, shape).parts

@@ -8,7 +8,7 @@ import torch
 from permuted._frameworks.torch import name_of
 from permuted._quantize import eager
 from permuted._quantize.plans import Given, plan_for
-from permuted._quantize.quantized import Quantized, Recipe, Stored
+from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored
 from permuted._torch.permute_operator import factor_arguments
 from permuted._torch.subclasses import is_wrapper
 
@@ -19,16 +19,18 @@ _RECIPE = (
 _BLOCK_LENGTHS = {"fp8_1x128": 128, "fp8_128x128": 128, "mxfp8": 32, "mxfp4": 32, "nvfp4": 16}
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _types_of_parts(recipe: Any, dtype: str, givens: Sequence[str]) -> dict[str, str]:
+def _types_of_parts(recipe: Recipe, dtype: str, has_scale: bool, has_maximum: bool) -> dict[str, str]:
     """They do not depend on the shape."""
-    numbers = tuple(Given(name, 1.0) for name in givens)
-    parts = plan_for(Recipe(*recipe), dtype, (1, 1), numbers).parts
-    return {name: part.dtype for name, part in parts.items()}
+    wanted = {"scale": has_scale, "maximum": has_maximum}
+    givens = tuple(Given(name, 1.0) for name in wanted if wanted[name])
+    return {name: part.dtype for name, part in plan_for(recipe, dtype, (1, 1), givens).parts.items()}
 
 
-def _names_given(scale: Any, maximum: Any) -> list[str]:
-    return [name for name, each in (("scale", scale), ("maximum", maximum)) if each is not None]
+def _names_of_parts(dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any) -> tuple[str, ...]:
+    return tuple(_types_of_parts(Recipe(*recipe), dtype, has_scale, has_maximum))
+
+
+torch.compiler.assume_constant_result(_names_of_parts)
 
 
 def _either(tensors: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
@@ -38,7 +40,7 @@ def _either(tensors: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
 def _quantize(x: Any, *rest: Any) -> list[Any]:
     givens, recipe = _either(rest[:2], rest[2:4]), Recipe(*rest[4:])
     result = eager.quantize(x, recipe, givens[0], givens[1], None)
-    return [getattr(result, name) for name in _types_of_parts(recipe, name_of(x.dtype), _names_given(*givens))]
+    return [part for name in PARTS if (part := getattr(result, name)) is not None]
 
 
 def _up(count: Any, multiple: int) -> Any:
@@ -83,7 +85,8 @@ def _fake_quantize(x: Any, *rest: Any) -> list[Any]:
     if x.ndim < 2:
         raise ValueError(f"shape: {tuple(x.shape)} must end with rows and columns")
     recipe = Recipe(*rest[4:])
-    types = _types_of_parts(recipe, name_of(x.dtype), _names_given(*_either(rest[:2], rest[2:4])))
+    scale, maximum = _either(rest[:2], rest[2:4])
+    types = _types_of_parts(recipe, name_of(x.dtype), scale is not None, maximum is not None)
     return [_fake_part(x, recipe, name, getattr(torch, dtype)) for name, dtype in types.items()]
 
 
@@ -138,7 +141,7 @@ def _copy_into(name: str, out: Any, result: Any) -> Any:
 
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
     dtype = str(x.dtype).removeprefix("torch.")
-    names = list(_types_of_parts(tuple(recipe), dtype, _names_given(scale, maximum)))
+    names = _names_of_parts(dtype, scale is not None, maximum is not None, *recipe)
     source, *givens = _detached(x, scale, maximum)
     made = torch.ops.permuted.quantize(source, *factor_arguments(*givens), *recipe)
     results = {name: made[i] for i, name in enumerate(names)}
