@@ -15,7 +15,8 @@ using quantizing::kRun;
 using quantizing::kTileColumns;
 
 constexpr Int kTileThreads = 256;
-// A patch has this many rows where a tile must be square, and else half as many.
+// A patch has this many rows where a tile must be square, and for 4-bit codes, which leave few
+// instructions to spare. Else it has half as many, so that a few tokens are done sooner.
 constexpr Int kSquarePatchRows = 8;
 constexpr Int kMaxRowThreads = 512;
 constexpr Int kRowPatchRows = 4;
@@ -118,7 +119,8 @@ Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
                   .patch_rows = kSquarePatchRows / 2};
   if (problem.direction == Direction::kDequantize) {
     variant.scheme.is_given = false;
-  } else if (matrices.down || problem.scheme.reach == Reach::kSquare) {
+  } else if (matrices.down || problem.scheme.reach == Reach::kSquare ||
+ problem.scheme.codes_per_byte() == 2) {
     variant.patch_rows = kSquarePatchRows;
   } else if (problem.scheme.reach == Reach::kLine && matrices.arguments.columns <= kTileColumns) {
     variant.scheme.reach = Reach::kBlock;
