@@ -1,5 +1,6 @@
-"""A linear layer in fp8, forward and backward, beside the same in bfloat16. It needs an H100.
+"""A linear layer in fp8, forward and backward, beside the same in bfloat16.
 
+It needs an H100, and a PyTorch for CUDA 12.9 or later.
 Each tensor is read once, and quantised both ways round: one way for this product, and the other for
 the product that the backward pass needs.
 """

@@ -13,6 +13,10 @@ std::string describe(const Canonical& problem) {
     axes.push_back(
         fmt::format("{}:({},{})", axis.extent, axis.source_stride(), axis.destination_stride()));
   }
+  if (problem.stages.has_nibbles) {
+    return fmt::format("4-bit elements; axes from 0 as extent:(source,destination) strides: {}",
+                       fmt::join(axes, " "));
+  }
   return fmt::format(
       "{}-byte elements{}{}; axes from 0 as extent:(source,destination) byte strides: {}",
       problem.source().element_bytes,

@@ -1,5 +1,5 @@
-// For programs that were compiled against 0.1.0. Its Permutation was shorter, and had no abi_tag. So
-// each function that took one is defined here once more, under the symbol that it had then.
+// For programs that were compiled against 0.1.0. Its Permutation was shorter. So each function that
+// takes one now has an abi_tag, and is defined here once more under the symbol that it had then.
 #include <permuted/permuted.hpp>
 
 namespace permuted::release_0_1 {

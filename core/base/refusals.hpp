@@ -16,7 +16,7 @@ class WrongType : public Refusal {
   using Refusal::Refusal;
 };
 
-// A pattern's sizes cannot split an axis of this extent.
+// An axis of this extent cannot be split by a pattern's sizes, or be packed into whole elements.
 class SizesDoNotFit : public Refusal {
   using Refusal::Refusal;
 };

@@ -169,7 +169,7 @@ void check_apart(const QuantizeProblem& problem, const PartPointers& pointers, P
   const Overlap overlap = overlap_between(ours.shape, ours.view, theirs.shape, theirs.view, distance);
   if (overlap == Overlap::kNo) return;
   reject("{0}: {1} bytes from {2}, it overlaps {2}{3}; they may share no byte", kPartNames[written],
-         distance, kPartNames[other], doubt_of(overlap));
+         distance, other == PartId::kGiven ? "the given number" : kPartNames[other], doubt_of(overlap));
 }
 
 }  // namespace

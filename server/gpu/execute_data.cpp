@@ -51,7 +51,7 @@ void check_offset(std::string_view field, std::uint64_t offset, const DType& dty
 void check_inline_size(std::string_view what, Int bytes, Int max_bytes) {
   if (bytes <= max_bytes) return;
   fail(Code::kResourceExhausted,
-       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel", what,
+       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel, or for a quantization GetQuantizeKernel", what,
        bytes, max_bytes);
 }
 

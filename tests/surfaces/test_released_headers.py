@@ -85,9 +85,24 @@ def cpp_layouts(headers, folder):
     return dict(map(str.split, output_of(folder / "probe.cpp", headers, folder).splitlines()))
 
 
-def misread_cpp_structs(old, new):
-    """One that has a new abi_tag is safe, since an old binary asks for other symbols."""
-    return {name for name in old if new.get(name, old[name]) != old[name]}
+def symbols_needed(headers, folder):
+    """By released.cpp, which calls each function that takes a struct that has changed."""
+    compiled = folder / "released.o"
+    subprocess.check_call(["c++", "-std=c++20", f"-I{headers}", "-c", PROGRAMS / "released.cpp", "-o", compiled])
+    return set(subprocess.check_output(["nm", "--undefined-only", "-j", compiled], text=True).split())
+
+
+def misread_cpp_structs(released, today, folder):
+    """One that has changed is safe only if old and new programs pass it to different symbols."""
+    old, new = cpp_layouts(released, folder), cpp_layouts(today, folder)
+    assert len(old) > 20
+    before, after = symbols_needed(released, folder), symbols_needed(today, folder)
+    faults = set()
+    for name in old:
+        takers = {each for each in before if name.removeprefix("N8permuted")[:-1] in each}
+        if new.get(name) != old[name] and (not takers or takers & after):
+            faults.add(name)
+    return faults
 
 
 def test_a_c_program_runs_with_no_rebuild(released, tmp_path):
@@ -99,10 +114,8 @@ def test_a_cpp_program_builds_unchanged(today, tmp_path):
 
 
 def test_an_old_cpp_binary_runs_with_no_rebuild(released, today, tmp_path):
-    old, new = cpp_layouts(released, tmp_path), cpp_layouts(today, tmp_path)
-    assert len(old) > 20
-    assert misread_cpp_structs(old, new) == set()
-    assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
+    assert misread_cpp_structs(released, today, tmp_path) == set()
+assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
 
 
 def test_c_structs_only_grow_at_their_ends(released, today, tmp_path):
@@ -121,5 +134,5 @@ def test_a_field_that_hides_in_padding_is_noticed(released, tmp_path):
         path.write_text(path.read_text().replace(last, last + added))
 
     in_c = misread_c_structs(c_layouts(released, tmp_path), c_layouts(grown, tmp_path))
-    in_cpp = misread_cpp_structs(cpp_layouts(released, tmp_path), cpp_layouts(grown, tmp_path))
+    in_cpp = misread_cpp_structs(released, grown, tmp_path)
     assert (in_c, in_cpp) == ({"permuted_permutation"}, {"N8permuted11PermutationE"})

@@ -9,6 +9,9 @@
 #include <permuted/quantization.hpp>
 #include <permuted/tma.hpp>
 
+// Programs that were built for a shorter Permutation reach these functions under other symbols.
+#define PERMUTED_TAKES_PERMUTATION [[gnu::abi_tag("v2")]]
+
 namespace permuted {
 
 /// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
@@ -77,12 +80,12 @@ class PERMUTED_EXPORT Client {
   explicit Client(const ClientOptions& options = {});
 
   /// Waits for the class kernel, and perhaps its compile, unless that is kept already.
-  [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
+  PERMUTED_TAKES_PERMUTATION [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
 
   /// Launches the best kernel that is at hand, and fetches a better one in the background. It waits
   /// for the daemon only if no built-in kernel serves the problem, a strategy is forced, or the
   /// stream is being captured. If the daemon fails, it warns once on standard error and goes on.
-  void launch(const Permutation& permutation, const Pointers& pointers,
+  PERMUTED_TAKES_PERMUTATION void launch(const Permutation& permutation, const Pointers& pointers,
               Stream stream = nullptr) const;
   void launch(const Permutation& permutation, void* destination, const void* source,
               Stream stream = nullptr) const {
@@ -92,7 +95,7 @@ class PERMUTED_EXPORT Client {
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait. The count of pages, the padding,
   /// the factors and strides without gaps follow those axes. The ranges may make up to 2^24 shapes.
-  void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
+  PERMUTED_TAKES_PERMUTATION void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
   /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
   /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails.
@@ -109,7 +112,7 @@ class PERMUTED_EXPORT Client {
 
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
   /// if that is not set.
-  [[nodiscard]] Explanation explain(const Permutation& permutation,
+  PERMUTED_TAKES_PERMUTATION [[nodiscard]] Explanation explain(const Permutation& permutation,
                                     const std::string& arch = "") const;
 
   /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
@@ -122,14 +125,14 @@ class PERMUTED_EXPORT Client {
 };
 
 /// Checks a Permutation, and returns the shape of its result.
-PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
+PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
 /// Whether a destination shares a byte with another tensor, or that cannot be ruled out. Such a
 /// launch is refused.
-PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
+PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
 
 /// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
+PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
 inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
   permute_on_host(permutation, Pointers{destination, source});
 }

@@ -1,5 +1,6 @@
 """Runs a Permutation between arrays, on the host or on their device."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,6 +38,13 @@ def _has_gaps_in_rows(array: Array) -> bool:
     return bool(array.shape) and array.shape[-1] > 1 and array.strides[-1] != 1
 
 
+def _check_packed(array: Array) -> None:
+    """The narrow types of ml_dtypes hold one value in each byte. PyTorch's packed ones end in x2."""
+    name = array.dtype.rpartition(":")[2]
+    if re.fullmatch(r"u?int[1-7]|float[46]_\w+fn", name):
+        raise TypeError(f"bits: {name} holds one value in each byte, so permute it without bits")
+
+
 def common_device(named: Sequence[tuple[str, Array]]) -> int:
     """Memory that both the host and a GPU can reach goes wherever the other arrays are."""
     tied = [pair for pair in named if not pair[1].is_host_visible] or named
@@ -67,6 +75,8 @@ class Job:
         self._inputs, self._order, self._options, self._out = _members(x), order, options, out
         self.sources = _describe_alike("x", x, bool(options.get("in_place")))
         self.has_copied = bool(options.get("bits")) and _has_gaps_in_rows(self.sources[0])
+        if options.get("bits"):
+            _check_packed(self.sources[0])
         if self.has_copied:
             self._copies = Job(x, range(len(self.sources[0].shape)), {}).run()
             self.sources = _describe_alike("x", self._copies, False)

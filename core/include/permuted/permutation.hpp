@@ -43,7 +43,7 @@ inline constexpr const char* kBlockedScales = "blocked_scales";
 
 /// A change of layout, in NumPy's terms: shapes are outermost first, and strides count elements.
 /// Pointers that go with it address the element at index zero, also when strides are negative.
-struct [[gnu::abi_tag("v2")]] Permutation {
+struct Permutation {
   /// A NumPy or PyTorch name, such as "float16" or "bf16".
   std::string dtype{};
   /// The shape of the source.

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import einops
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -81,3 +82,18 @@ def test_a_last_axis_that_does_not_fill_containers_is_refused():
         permuted.permute(np.zeros((12, 4), np.int32), (1, 0), bits=4)
     with pytest.raises(ValueError, match="copy: it is False"):
         permuted.permute(np.zeros((8, 1), np.int32), (1, 0), bits=4, copy=False)
+
+
+def test_values_that_are_not_packed_are_refused():
+    with pytest.raises(TypeError, match="bits: uint4 holds one value in each byte"):
+        permuted.permute(np.zeros((2, 4), ml_dtypes.uint4), (1, 0), bits=4)
+
+
+def test_prepare_skips_the_extents_that_do_not_fill_containers(script):
+    code = """
+        x = OnGpu(1 << 32, (64, 4), "<i4")
+        permuted.prepare(x, (1, 0), bits=4, ranges={0: (8, 128)})
+        permuted.permute(x, (1, 0), bits=4, out=OnGpu(2 << 32, (32, 8), "<i4"))
+        print(launches())
+    """
+    assert script(code) == "1\n"

@@ -109,6 +109,21 @@ def test_parts_from_elsewhere_need_only_their_recipe():
     assert_same(permuted.dequantize(stored), back)
 
 
+@pytest.mark.parametrize("options", [{"scale_layout": "transposed_padded"}, {"element_dtype": "float8_e5m2"}])
+def test_a_result_that_is_reused_as_out_still_describes_its_parts(options):
+    x = values((512, 512))
+    q = permuted.quantize(-x, "fp8_128x128", **options)
+    permuted.quantize(x, "fp8_128x128", out=q)
+    assert_same(permuted.dequantize(q), reference(x, "fp8_128x128", options.get("element_dtype"))[2])
+    with pytest.raises((ValueError, TypeError), match=f"out: its {next(iter(options))}"):
+        permuted.quantize(x, "fp8_128x128", out=permuted.quantize(x, "fp8_128x128"), **options)
+
+
+def test_an_mx_scale_is_rounded_up_exactly():
+    x = np.array([[448.0], [np.nextafter(np.float32(448), np.inf)]], np.float32) / 2**13
+    assert permuted.quantize(x, "mxfp8").scales.tolist() == [[114], [115]]
+
+
 X = values((4, 64))
 DATA = np.zeros((4, 64), np.uint8)
 

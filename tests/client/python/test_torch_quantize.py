@@ -187,8 +187,8 @@ def test_cupy_gets_the_same_bytes():
 
 
 needs_hopper = pytest.mark.skipif(
-    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0),
-    reason="these matrix multiplies need sm_90",
+    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0) or torch.version.cuda < "12.9",
+    reason="these matrix multiplies need sm_90 and CUDA 12.9",
 )
 
 

@@ -29,7 +29,7 @@ def describe(x: Any, writes: bool) -> Array:
         raise TypeError("a JAX array is immutable, so it cannot be a destination")
     if isinstance(x, jax.core.Tracer):
         raise TypeError(
-            "this JAX array is being traced; only the source of permute, rearrange or repeat may be"
+            "this JAX array is being traced, so it goes only with a source that is JAX's too"
         )
     dtype = name_of(x.dtype)
     if len(x.devices()) != 1:

@@ -81,7 +81,7 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
         raise TypeError("out: a JAX array is immutable, so it cannot be a destination")
     for name, value in options.items():
         if name not in _TRACED_OPTIONS and not _options.is_unset(value):
-            raise TypeError(f"{name}: under jit, vmap or grad, use JAX's own operation for it")
+            raise TypeError(f"{name}: it is not an option under jit, vmap or grad")
     scale, bias = (_number(name, options.get(name)) for name in ("scale", "bias"))
     # Bad input is refused here, and not when XLA runs the call.
     permutation = permutation_of(Array(0, x.shape, (), name_of(x.dtype), HOST), order)

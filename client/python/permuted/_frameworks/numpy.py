@@ -62,6 +62,8 @@ def describe(x: Any, writes: bool) -> Array:
 
 
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+    if dtype and dtype.startswith(("bfloat", "float8")) and dtype not in np.sctypeDict:
+        raise TypeError(f"dtype: NumPy has {dtype} only once you have imported ml_dtypes")
     return np.empty(shape, dtype or like.dtype)
 
 

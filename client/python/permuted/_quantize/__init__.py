@@ -33,7 +33,7 @@ def quantize(
     rows: bool = True,
     columns: bool = False,
     element_dtype: Any = None,
-    scale_layout: str = "plain",
+    scale_layout: str | None = None,
     power_of_two: bool = False,
     rounding: str | None = None,
     scale: Any = None,
@@ -45,18 +45,16 @@ def quantize(
     `x` is (batch.., M, K), of float32, bfloat16 or float16. `rows` gives `data` and `scales`, in
     blocks along K. `columns` gives `data_t` and `scales_t`, in blocks along M. `scale`, for
     fp8_tensor, and `maximum`, for nvfp4, save a pass; each is a number or a float32 array of one
-    element. The parts that `out` has are written, and the others are allocated. The result has no
-    gradient.
+    element. The parts that `out` has are written, and the others are allocated; `element_dtype` and
+    `scale_layout` are then by default its own. The result has no gradient.
     """
-    if out is not None and not isinstance(out, Quantized):
-        raise TypeError(f"out: it must be a permuted.Quantized, not a {type(out).__name__}")
-    if out is not None and out.recipe != recipe:
-        raise ValueError(f"out: it is for {out.recipe!r}, but the recipe is {recipe!r}")
     element = "" if element_dtype is None else name_of_dtype(element_dtype, "element_dtype")
     switches = bool(rows), bool(columns), bool(power_of_two)
-    asked = Recipe(recipe, *switches, element, scale_layout, rounding or "")
+    asked = Recipe(recipe, *switches, element, scale_layout or "", rounding or "")
     asked.check_types()
-    result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
+    if out is not None:
+        asked = asked.agreed_with(out)
+result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
     return result
 
 

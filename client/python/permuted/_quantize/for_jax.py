@@ -48,6 +48,8 @@ def _call(
 def _given_of(name: str, value: Any) -> Given:
     if isinstance(value, numbers.Real):
         return Given(name, float(value))
+    if not hasattr(value, "dtype"):
+        raise TypeError(f"{name}: it must be a number or an array, not a {type(value).__name__}")
     return Given(name, None, name_of(value.dtype), value.shape)
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 PARTS = ("data", "scales", "data_t", "scales_t", "tensor_scale", "maximum")
 _FOUR_BIT_RECIPES = ("mxfp4", "nvfp4")
+# These differ only in their strides, which an array carries itself.
+_STRIDED_LAYOUTS = ("plain", "column_major", "column_major_padded")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,6 +47,23 @@ class Recipe(NamedTuple):
             if not isinstance(getattr(self, name), str):
                 raise TypeError(f"{name}: {getattr(self, name)!r} must be a string")
 
+    def agreed_with(self, out: Quantized) -> "Recipe":
+        """Once it is written, `out` must still describe its parts."""
+        if not isinstance(out, Quantized):
+            raise TypeError(f"out: it must be a permuted.Quantized, not a {type(out).__name__}")
+        if out.recipe != self.recipe:
+            raise ValueError(f"out: it is for {out.recipe!r}, but the recipe is {self.recipe!r}")
+        codes = out.data if out.data is not None else out.data_t
+        own_element = _element_of(out, codes)
+        element, layout = self.element_dtype or own_element, self.scale_layout or out.scale_layout
+        if codes is not None and element.endswith("e5m2") != own_element.endswith("e5m2"):
+            raise TypeError(f"out: its element_dtype must be {element}, as the call's is")
+        has_scales = out.scales is not None or out.scales_t is not None
+        are_alike = layout in _STRIDED_LAYOUTS and out.scale_layout in _STRIDED_LAYOUTS
+        if has_scales and layout != out.scale_layout and not are_alike:
+            raise ValueError(f"out: its scale_layout is {out.scale_layout}, but the call's {layout}")
+        return self._replace(element_dtype=element, scale_layout=layout)
+
     def result(self, parts: dict[str, Any], dtype: str, shape: Sequence[int]) -> Quantized:
         facts = self.scale_layout or "plain", self.element_dtype or None, dtype, tuple(shape)
         return Quantized(self.recipe, *[parts.get(name) for name in PARTS], *facts)  # type: ignore[arg-type]
@@ -54,7 +73,7 @@ def _element_of(quantized: Quantized, codes: Any) -> str:
     """The type that is stated, or else that of the codes."""
     if quantized.element_dtype is not None:
         return str(getattr(quantized.element_dtype, "__name__", quantized.element_dtype))
-    return "float8_e5m2" if str(codes.dtype).endswith("float8_e5m2") else ""
+    return "float8_e5m2" if str(getattr(codes, "dtype", "")).endswith("float8_e5m2") else ""
 
 
 class Stored(NamedTuple):

@@ -37,12 +37,13 @@ def _is_number(value: Any) -> bool:
     return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
 
 
-def _factor(name: str, value: Any, x: Any) -> Any:
+def _factor(name: str, value: Any, x: Any, dtype: Any) -> Any:
     if value is not None and not isinstance(value, torch.Tensor) and not _is_number(value):
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
     if not isinstance(value, torch.Tensor) or value.ndim > 0:
         return value
-    real = torch.float64 if x.dtype in subclasses.NEED_DOUBLE else torch.float32
+    needs_double = x.dtype in subclasses.NEED_DOUBLE or dtype in subclasses.NEED_DOUBLE
+    real = torch.float64 if needs_double else torch.float32
     return (value if value.is_floating_point() else value.to(real)).to(x.device)
 
 
@@ -65,9 +66,9 @@ def _check_out(out: Any, result: Any) -> None:
         )
 
 
-def _inputs(x: Any, options: _options.Options) -> tuple[Any, Any, Any]:
+def _inputs(x: Any, dtype: Any, options: _options.Options) -> tuple[Any, Any, Any]:
     """The source, the scale and the bias."""
-    scale, bias = (_factor(name, options.get(name), x) for name in ("scale", "bias"))
+    scale, bias = (_factor(name, options.get(name), x, dtype) for name in ("scale", "bias"))
     return x.conj() if options.get("conjugate") else x, scale, bias
 
 
@@ -85,7 +86,7 @@ def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> An
     steps = steps_for(x.shape, order)
     source, scale, bias = (
         _spread(name, each, x.shape, steps)
-        for name, each in zip(("x", "scale", "bias"), _inputs(x, options))  # noqa: B905 (traced)
+        for name, each in zip(("x", "scale", "bias"), _inputs(x, dtype, options))  # noqa: B905 (traced)
     )
     result = permuted_densely(source, steps.axes, dtype, scale, bias, _options.saturates(options))
     return result.view(steps.result) if isinstance(order, Pattern) else result
@@ -97,7 +98,7 @@ def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> 
             raise TypeError(
                 f"{name}: a {type(x).__name__} does not hold its elements in plain memory"
             )
-    x, scale, bias = _inputs(x, options)
+    x, scale, bias = _inputs(x, dtype, options)
     for name, factor in (("scale", scale), ("bias", bias)):
         if getattr(factor, "ndim", 0) > x.ndim:
             raise TypeError(f"{name}: for a {type(x).__name__} it may have no more axes than x")
@@ -120,7 +121,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         raise TypeError("forward mode and torch.func take no padding, pages, layout or bits")
     if options.get("bits") and _needs_gradient(x):
         raise TypeError("bits: nibbles cannot be differentiated; detach the tensor")
-    source, scale, bias = _inputs(x, options)
+    source, scale, bias = _inputs(x, dtype, options)
     if _needs_gradient(scale, bias):
         raise TypeError(
             "a scale or bias cannot be differentiated beside padding, pages or a layout"

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import torch
 
 from permuted import _options, _packing, _patterns
+from permuted._arrays import HOST, native_dtype
 from permuted._execute import Job
+from permuted._frameworks.torch import name_of
+from permuted._native import Permutation
 from permuted._orders import Order, Pattern, steps_for
 
 # Those that follow the source.
@@ -87,15 +90,27 @@ def _moved_shape(move: Move) -> list[int]:
     return shape
 
 
+def _shape_of_nibbles(move: Move) -> list[int]:
+    """The library judges the options on a stand-in, since extents may be symbols."""
+    stand_in = Permutation(native_dtype(name_of(move.x.dtype)), [1] * min(move.x.ndim, 1), ())
+    stand_in.axes = range(len(stand_in.shape))
+    stand_in.destination_dtype = native_dtype(name_of(move.dtype))
+    _options.apply({"bits": move.bits, "pad_to": [1] * len(move.pad_to)}, stand_in, HOST)
+    stand_in.check()
+    held = 2 * move.x.dtype.itemsize
+    *outer, last = steps_for([*move.x.shape[:-1], move.x.shape[-1] * held], _order_of(move)).result
+    if last % held != 0:
+        raise ValueError(f"bits: the result's last axis has {last} values, but must fill elements of {held}")
+    return [*outer, last // held]
+
+
 def _fake(*arguments: Any) -> Any:
     move = Move(*arguments)
     shape = _moved_shape(move)
     if move.destination_layout:
         shape = _packing.packed_shape(move.destination_layout, shape)
     elif move.bits:
-        held = 2 * move.x.dtype.itemsize
-        *outer, last = steps_for([*shape[:-1], shape[-1] * held], _order_of(move)).result
-        shape = [*outer, last // held]
+        shape = _shape_of_nibbles(move)
     elif not move.source_layout:
         shape = steps_for(shape, _order_of(move)).result
     return move.x.new_empty(shape, dtype=move.dtype)

@@ -95,7 +95,9 @@ def _dequantize(codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: A
     return eager.dequantize(stored, name_of(dtype), None)
 
 
-def _fake_dequantize(codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *_: Any) -> Any:
+def _fake_dequantize(codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any) -> Any:
+    stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
+    eager.check_stored(stored, plan_for(stored.recipe, name_of(dtype), (1, 1)).parts)
     return codes.new_empty(shape, dtype=dtype)
 
 
