@@ -30,6 +30,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Fields left out of a designated initialiser are meant to take their defaults.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${PERMUTED_WERROR}>:-Werror>)
+# The CPU path must round where the GPU does, so nothing is fused unasked.
+add_compile_options(-ffp-contract=off)
 # GCC 12 sees overruns that cannot happen in Boost's small_vector and in std::string.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-restrict>")
 # It also takes each source of a folder's unit for a header, which should have no private types.

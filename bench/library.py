@@ -65,10 +65,6 @@ class Library:
         if code != 0:
             raise RuntimeError(self.c.permuted_last_error().decode())
 
-    def permute_on_host(self, case: Case, destination: int, source: int) -> None:
-        pointers = c_void_p(destination), c_void_p(source)
-        self.check(self.c.permuted_permute_on_host(describe(case), *pointers))
-
     def kernel(self, case: Case) -> Callable[[int, int, int], None]:
         """Returns launch(destination, source, stream). A new client sees the latest tuning."""
         client, kernel = c_void_p(), c_void_p()

@@ -4,6 +4,7 @@ set(needs
   fmt/format.h libfmt-dev
   google/protobuf/message.h libprotobuf-dev
   protoc protobuf-compiler
+  hwy/highway.h libhwy-dev
   openssl/evp.h libssl-dev)
 if(PERMUTED_DAEMON)
   list(APPEND needs

@@ -77,7 +77,7 @@ install_build_tools() {
   find_boost
   install_system_packages g++ cmake ninja-build ccache mold git "libboost$boost-dev" libprotobuf-dev \
     protobuf-compiler libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libssl-dev libseccomp-dev \
-    libhiredis-dev prometheus-cpp-dev zlib1g-dev libtomlplusplus-dev
+    libhiredis-dev prometheus-cpp-dev zlib1g-dev libtomlplusplus-dev libhwy-dev
   toolkit_root >/dev/null || install_python_packages nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
 }
 

@@ -11,6 +11,8 @@ shift
 # These end up in the wheel, so their notices do too.
 bundled=(libboost-headers=1.84 fmt=9 spdlog=1.11 cli11=2.3 nlohmann_json tomlplusplus openssl libhiredis
   libseccomp prometheus-cpp libzlib)
+highway=1.0.3
+highway_sha256=566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e
 protobuf=3.21.12
 protobuf_sha256=930c2c3b5ecc6c9c12615cf5ad93f1cd6e12d0aba862b572e076259970ac3a53
 
@@ -20,20 +22,18 @@ make_environment() {
   touch "$1/stamp"
 }
 
-# conda-forge's static Protobuf needs a shared Abseil. This version needs none, and Debian and Ubuntu
-# keep its source beside their packages.
-build_protobuf() {
-  [[ -e $work/protobuf/stamp ]] && return
-  local package archive=$work/protobuf.tar.gz source=$work/protobuf-$protobuf
-  package=$(apt-get download --print-uris libprotobuf-dev | cut -d "'" -f 2)
-  curl --fail --silent --show-error --location --output "$archive" "${package%/*}/protobuf_$protobuf.orig.tar.gz"
-  sha256sum --check --quiet <<<"$protobuf_sha256 $archive"
+# build_static NAME VERSION SHA256 PACKAGE [OPTION..]: from the source that Debian keeps beside PACKAGE.
+build_static() {
+  [[ -e $work/$1/stamp ]] && return
+  local package archive=$work/$1.tar.gz source=$work/$1-$2
+  package=$(apt-get download --print-uris "$4" | cut -d "'" -f 2)
+  curl --fail --silent --show-error --location --output "$archive" "${package%/*}/$1_$2.orig.tar.gz"
+  sha256sum --check --quiet <<<"$3 $archive"
   tar -xzf "$archive" -C "$work"
   cmake -S "$source" -B "$source/build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=MinSizeRel \
-    -DCMAKE_POSITION_INDEPENDENT_CODE=ON -Dprotobuf_BUILD_TESTS=OFF -Dprotobuf_WITH_ZLIB=OFF \
-    -Dprotobuf_BUILD_PROTOC_BINARIES=OFF -DCMAKE_INSTALL_PREFIX="$work/protobuf" -DCMAKE_INSTALL_LIBDIR=lib
+    -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_INSTALL_PREFIX="$work/$1" -DCMAKE_INSTALL_LIBDIR=lib "${@:5}"
   cmake --build "$source/build" --parallel "$(nproc)" --target install >/dev/null
-  touch "$work/protobuf/stamp"
+  touch "$work/$1/stamp"
 }
 
 # copy_notices ENVIRONMENT PACKAGE
@@ -46,10 +46,11 @@ copy_notices() {
 
 gather_notices() {
   rm -rf "$work/notices"
-  mkdir -p "$work/notices/"{protobuf,nanobind,libstdc++}
+  mkdir -p "$work/notices/"{protobuf,highway,nanobind,libstdc++}
   for package in "${bundled[@]}"; do copy_notices "$toolchain" "${package%=*}"; done
   cp "$toolchain/share/licenses/libstdc++"/* /usr/share/common-licenses/GPL-3 "$work/notices/libstdc++"
   cp "$work/protobuf-$protobuf/LICENSE" "$work/notices/protobuf"
+  cp "$work/highway-$highway/LICENSE" "$work/notices/highway"
   cp "$1"/lib/python3.*[0-9]/site-packages/nanobind-*.dist-info/licenses/* "$work/notices/nanobind"
 }
 
@@ -75,8 +76,12 @@ make_environment "$toolchain" "gxx_$platform=12" "sysroot_$platform=2.28" cmake=
   libboost-devel libopenssl-static zlib "${bundled[@]}"
 make_environment "$work/protoc" "libprotobuf=$protobuf"
 export CC=$toolchain/bin/$triple-gcc CXX=$toolchain/bin/$triple-g++ PATH=$toolchain/bin:$PATH
-export CMAKE_PREFIX_PATH=$work/protobuf:$toolchain CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+export CMAKE_PREFIX_PATH=$work/protobuf:$work/highway:$toolchain CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL
-build_protobuf
+# conda-forge's static Protobuf needs a shared Abseil, and its Highway is only shared.
+build_static protobuf "$protobuf" "$protobuf_sha256" libprotobuf-dev -Dprotobuf_BUILD_TESTS=OFF \
+  -Dprotobuf_WITH_ZLIB=OFF -Dprotobuf_BUILD_PROTOC_BINARIES=OFF
+build_static highway "$highway" "$highway_sha256" libhwy-dev -DBUILD_TESTING=OFF -DHWY_ENABLE_TESTS=OFF \
+  -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF
 for version; do build_wheel "$version"; done

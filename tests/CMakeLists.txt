@@ -22,7 +22,7 @@ endfunction()
 
 get_target_property(core_sources permuted_core SOURCES)
 add_sanitized_library(sanitized_core ${core_sources})
-target_link_libraries(sanitized_core PUBLIC core_headers)
+target_link_libraries(sanitized_core PUBLIC core_headers core_vectors)
 
 add_subdirectory(fuzz)
 

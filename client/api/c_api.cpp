@@ -116,6 +116,12 @@ int permuted_permute_on_host(const permuted_permutation* permutation, void* dest
   return guarded([&] { permuted::permute_on_host(from_c(permutation), destination, source); });
 }
 
+int permuted_set_host_threads(int count) {
+  return guarded([&] { permuted::set_host_threads(count); });
+}
+
+int permuted_host_threads() { return permuted::host_threads(); }
+
 int permuted_client_launch_with(const permuted_client* client,
                                 const permuted_permutation* permutation,
                                 const permuted_pointers* pointers, CUstream_st* stream) {

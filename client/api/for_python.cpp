@@ -54,6 +54,12 @@ int device_of(const void* memory) {
 
 bool is_capturing(const Queue& queue) { return permuted::is_capturing(as_ours(queue)); }
 
+bool can_reach(const Queue& queue, const void* memory) { return permuted::can_reach(as_ours(queue), memory); }
+
+std::function<bool()> watch(const Queue& queue) {
+  return [work = std::make_shared<const QueuedWork>(as_ours(queue))] { return work->is_done(); };
+}
+
 void with_relaxed_capture(const std::function<void()>& work) {
   const RelaxedCapture relaxed;
   work();

@@ -58,6 +58,9 @@ struct Queue {
   const void* memory;
 };
 PERMUTED_EXPORT bool is_capturing(const Queue& queue);
+PERMUTED_EXPORT bool can_reach(const Queue& queue, const void* memory);
+// Returns a function that says whether the work that is now queued is done.
+PERMUTED_EXPORT std::function<bool()> watch(const Queue& queue);
 PERMUTED_EXPORT void with_relaxed_capture(const std::function<void()>& work);
 PERMUTED_EXPORT void synchronize(const Queue& queue);
 PERMUTED_EXPORT void order_streams(const Queue& earlier, const Queue& later);

@@ -39,7 +39,7 @@ void BuiltInKernel::launch(const BuiltInBinding& binding, const Pointers& pointe
   const ContextScope scope({device_, stream, pointers.destination});
   std::array<const void*, 3> arguments{&pointers.source, &pointers.destination, &binding.geometry};
   check(driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel_),
-                                std::min(binding.geometry.box_count, resident_blocks_), 1, 1,
+                                std::min(binding.max_blocks, resident_blocks_), 1, 1,
                                 boxes::kThreads, 1, 1, binding.shared_bytes, stream,
                                 const_cast<void**>(arguments.data()), nullptr),
         "launch the kernel");

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <memory>
-
 namespace permuted {
 namespace {
 
@@ -106,11 +104,26 @@ void synchronize(const Queue& queue) {
   check(driver().cuStreamSynchronize(queue.stream), "wait for a stream");
 }
 
+bool can_reach(const Queue& queue, const void* memory) {
+  const ContextScope scope(queue);
+  return attribute_of<CUdeviceptr>(memory, CU_POINTER_ATTRIBUTE_DEVICE_POINTER) ==
+         reinterpret_cast<CUdeviceptr>(memory);
+}
+
+QueuedWork::QueuedWork(const Queue& queue) : event_(record_event(queue), driver().cuEventDestroy) {}
+
+bool QueuedWork::is_done() const {
+  const RelaxedCapture relaxed;
+  return driver().cuEventQuery(event_.get()) != CUDA_ERROR_NOT_READY;
+}
+
+void QueuedWork::delay(const Queue& later) const {
+  check(driver().cuStreamWaitEvent(later.stream, event_.get(), 0), "order two streams");
+}
+
 void order_streams(const Queue& earlier, const Queue& later) {
   const ContextScope scope(later);
-  const std::unique_ptr<CUevent_st, decltype(Driver::cuEventDestroy)> event(
-      record_event(earlier), driver().cuEventDestroy);
-  check(driver().cuStreamWaitEvent(later.stream, event.get(), 0), "order two streams");
+  QueuedWork(earlier).delay(later);
 }
 
 }  // namespace permuted

@@ -1,6 +1,7 @@
 // A context takes hundreds of megabytes of its GPU, so we work in those that the caller has made.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "client/cuda/driver.hpp"
@@ -57,6 +58,20 @@ class RelaxedCapture {
 
 // Whether work that is queued there goes into a CUDA graph.
 bool is_capturing(const Queue& queue);
+
+// Whether the queue's kernels can reach host memory at this very address: it is pinned or managed.
+bool can_reach(const Queue& queue, const void* memory);
+
+// Stands for the work that is queued when it is made. Not for a stream that is being captured.
+class QueuedWork {
+ public:
+  explicit QueuedWork(const Queue& queue);
+  [[nodiscard]] bool is_done() const;
+  void delay(const Queue& later) const;
+
+ private:
+  std::unique_ptr<CUevent_st, decltype(Driver::cuEventDestroy)> event_;
+};
 
 // Returns once the work that is now queued is done.
 void synchronize(const Queue& queue);

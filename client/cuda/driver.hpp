@@ -32,7 +32,7 @@ namespace permuted {
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuTensorMapEncodeTiled) \
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)      \
-  X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing)
+  X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing) X(cuEventQuery)
 // clang-format on
 
 struct Driver {

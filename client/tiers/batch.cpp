@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "client/tiers/threads.hpp"
+#include "core/base/quiet_thread.hpp"
 #include "core/base/parallel.hpp"
 
 namespace permuted {

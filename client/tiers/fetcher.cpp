@@ -2,7 +2,7 @@
 
 #include "client/cuda/locks.hpp"
 #include "client/sources/settings.hpp"
-#include "client/tiers/threads.hpp"
+#include "core/base/quiet_thread.hpp"
 #include "core/base/error.hpp"
 
 namespace permuted {

@@ -8,12 +8,18 @@
 #include <thread>
 #include <vector>
 
+#include "core/base/cgroup.hpp"
+
 namespace permuted {
 
 int usable_cores() {
+  // Files take long to read, and a quota seldom changes. No lock guards it, which a fork could keep.
+  static std::atomic<Int> quota = 0;
+  if (quota == 0) quota = cgroup_cores(CPU_SETSIZE);
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const bool has_mask = sched_getaffinity(0, sizeof cores, &cores) == 0;
+  const Int allowed = has_mask ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
+  return static_cast<int>(std::clamp<Int>(allowed, 1, quota));
 }
 
 void parallel_for(Int count, int threads, const std::function<void(Int)>& task) {
@@ -37,11 +43,6 @@ void parallel_for(Int count, int threads, const std::function<void(Int)>& task) 
     work();
   }
   if (first_error) std::rethrow_exception(first_error);
-}
-
-void in_parts(Int count, Int part, const std::function<void(Int, Int)>& task, int threads) {
-  parallel_for(ceil_div(count, part), count > part && threads == 0 ? usable_cores() : threads,
-               [&](Int i) { task(i * part, std::min(count, (i + 1) * part)); });
 }
 
 }  // namespace permuted

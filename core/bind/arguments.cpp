@@ -20,6 +20,7 @@ Arguments::Arguments(const Binding& binding, const Pointers& pointers) {
   add(binding.track_geometries.data());
   for (const OperandRow& row : kStageRows)
     add(static_cast<const void*>(row.addresses_in(pointers).data()));
+  if (binding.further) add(&*binding.further);
 }
 
 }  // namespace permuted

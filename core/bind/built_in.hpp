@@ -34,7 +34,8 @@ inline constexpr auto kBuiltInKinds = std::to_array<BuiltInKind>({
 struct BuiltInBinding {
   std::size_t kind;  // In kBuiltInKinds.
   std::uint32_t shared_bytes;
-  boxes::Geometry geometry;  // Launch at most one block for each box.
+  boxes::Geometry geometry;
+  std::uint32_t max_blocks;  // Fewer do the same work.
 };
 
 // Nothing for a problem with a layout, or with a stage other than these casts.

@@ -59,6 +59,14 @@ Int blocks_per_page(const Recipe& recipe, const Canonical& problem) {
 void bind_stages(const Recipe& recipe, const Canonical& problem, Int per_page, Binding& binding) {
   binding.values = problem.values;
   binding.values->tiles_per_page = per_page;
+  if (problem.stages.has_further_values()) {
+    const FastDivisor<std::uint32_t, std::uint64_t> slots(problem.further.slots_per_page);
+    FurtherValues& further = binding.further.emplace(problem.further);
+    further.slots_magic = slots.magic;
+    further.slots_shift = slots.shift;
+    further.tiles = binding.blocks;
+    if (problem.stages.has_few_blocks) binding.blocks = std::min(binding.blocks, further.max_blocks);
+  }
   binding.list_capacity = problem.stages.list_capacity;
   for (const int track : problem.stages.track_pairs())
     write_geometry(recipe, problem, track, binding.track_geometries);

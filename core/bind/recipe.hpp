@@ -5,7 +5,8 @@
 //   source origin, destination origin, source begin, source bytes,
 //   then for each slot: extent, magic, shift, source stride, destination stride.
 // A kernel with stages then takes, in this order: StageValues; one more geometry for each pair of
-// tracks beyond the two sides (at least one, even if unused); and a pointer for each of kStageRows.
+// tracks beyond the two sides (at least one, even if unused); a pointer for each of kStageRows;
+// and FurtherValues, if its stages have those.
 // For a list, the first two arguments are arrays of pointers.
 // A TMA kernel also takes a tensor map of the source, and one of the destination.
 #pragma once
@@ -66,6 +67,7 @@ struct Binding {
   boost::container::small_vector<std::byte, 512> geometry;
   std::vector<BoundMap> maps;
   std::optional<StageValues> values;
+  std::optional<FurtherValues> further;
   std::vector<std::byte> track_geometries;
   Int list_capacity = 0;
 };

@@ -2,11 +2,10 @@
 
 #include <optional>
 
-#include "core/base/parallel.hpp"
+#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_nibbles.hpp"
-#include "core/cpu/host_tiles.hpp"
-#include "core/lower/conversion.hpp"
+#include "core/cpu/host_mover.hpp"
 
 namespace permuted {
 namespace {
@@ -37,8 +36,10 @@ std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& poin
     const Int page = page_of_side[side];
     if (page < 0 || page >= pages.extents[side]) return std::nullopt;
     const Int tensor = row.role == Role::kSide ? turn / pages.count : 0;
-    bases[row.id] = static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) +
-                    page * pages.strides[row.id];
+    const Int slots = side == kDestination && problem.stages.has_slots ? problem.further.slots_per_page : 0;
+    const Int offset = slots > 0 ? page / slots * problem.further.page_stride + page % slots * pages.strides[row.id]
+                                 : page * pages.strides[row.id];
+    bases[row.id] = static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) + offset;
   }
   return bases;
 }
@@ -66,19 +67,22 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   const Canonical canonical = canonicalize(problem);
   if (canonical.stages.has_nibbles) return copy_nibbles(canonical, pointers, progress, threads);
   const HostTiles tiling(canonical);
-  const Int tiles = tiling.tiles();
-  in_parts(
-      tiles * canonical.pages(), ceil_div(kTaskBytes, tiling.tile_bytes()),
-      [&](Int begin, Int end) {
-        const DefaultArithmetic arithmetic;
-        Int bytes = 0;
-        for (Int i = begin; i < end; ++i) {
-          if (const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles))
-            bytes += tiling.move_tile(i % tiles, *bases);
-        }
-        if (progress) progress(bytes);
-      },
-      threads);
+  const Int tiles = tiling.count();
+  const bool shares_pool = problem.can_share_pool();
+  const auto move_tiles = [&](Int begin, Int end) {
+    HostMover mover(canonical, tiling.most_elements());
+    Int elements = 0;
+    for (Int i = begin; i < end; ++i) {
+      const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles);
+      if (!bases || (shares_pool && (*bases)[kSource] == (*bases)[kDestination])) continue;
+      const HostTile tile = tiling.at(i % tiles);
+      mover.move(tile, *bases);
+      elements += tile.elements();
+    }
+    if (progress) progress(elements * canonical.destination().element_bytes);
+  };
+  const Int tile_bytes = tiling.most_elements() * canonical.source().element_bytes;
+  in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tile_bytes), move_tiles, threads);
 }
 
 }  // namespace permuted

@@ -10,7 +10,7 @@ namespace permuted {
 using ProgressSink = std::function<void(Int bytes)>;
 
 // Solves a Problem in host memory, in cache-sized tiles, on up to `threads` threads or with 0 on
-// all cores. Checks the addresses first.
+// those of host_threads(). Checks the addresses first.
 void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress = {},
                int threads = 0);
 

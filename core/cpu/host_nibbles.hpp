@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/cpu/host_stages.hpp"
+#include "core/cpu/boxes.hpp"
 
 namespace permuted {
 

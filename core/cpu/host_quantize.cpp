@@ -3,7 +3,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/base/parallel.hpp"
+#include "core/cpu/workers.hpp"
 #include "core/quantize/matrices.hpp"
 
 namespace permuted {

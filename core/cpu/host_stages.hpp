@@ -1,21 +1,15 @@
-// How the CPU moves a box of elements that need more than a plain copy.
+// How the CPU moves a box that has padding, a Remap, or a cast with gaps in its destination.
 #pragma once
 
-#include "core/lower/canonical.hpp"
+#include "core/cpu/host_arithmetic.hpp"
 
 namespace permuted {
 
-// Where one page of one tensor starts in each strided operand. Tracks count from these.
-using HostBases = std::array<std::byte*, kStridedOperands>;
+// Whether any element of the box is padding.
+bool has_padding(const Canonical& problem, const Tracks& corner, const Box& box);
 
-// The tracks of the element that lies `steps` further along an axis.
-inline Tracks moved(Tracks at, const Axis& axis, Int steps) {
-  for (int track = 0; track < kTracks; ++track) at[track] += steps * axis.strides[track];
-  return at;
-}
-
-// Takes each element through the problem's Remaps and stages. `box` is innermost first.
+// Takes each element through the problem's Remaps and stages. `arithmetic` is null with no cast.
 void convert_box(const Canonical& problem, const HostBases& bases, const Tracks& corner,
-                 const PerAxis<Axis>& box);
+                 const Box& box, HostArithmetic* arithmetic);
 
 }  // namespace permuted

@@ -1,35 +1,40 @@
-// Cuts one page of a problem into tiles that stay in the CPU's caches, and moves them.
+// Cuts one page of a problem into tiles that stay in the CPU's caches.
 #pragma once
 
-#include "core/cpu/host_stages.hpp"
+#include "core/cpu/boxes.hpp"
 
 namespace permuted {
+
+struct HostTile {
+  Tracks corner;
+  Box box;  // In the destination's order. It has an axis of extent 1 only if it has no other.
+
+  [[nodiscard]] Int elements() const {
+    Int count = 1;
+    for (const Axis& axis : box) count *= axis.extent;
+    return count;
+  }
+};
 
 class HostTiles {
  public:
   // The problem must outlive this.
   explicit HostTiles(const Canonical& problem);
 
-  [[nodiscard]] Int tile_bytes() const;
-  [[nodiscard]] Int tiles() const;
-
-  // Returns the bytes written.
-  [[nodiscard]] Int move_tile(Int index, HostBases bases) const;
+  [[nodiscard]] Int most_elements() const { return saturating_product(extents_); }
+  [[nodiscard]] Int count() const;
+  [[nodiscard]] HostTile at(Int index) const;
 
  private:
   struct Run {
-    Int elements;
+    Int bytes;
     int cut;  // The axis that ends the run, or -1 if the tile is the whole tensor.
   };
 
-  [[nodiscard]] Run run_along(const PerAxis<int>& order) const;
-  void copy_through_buffer(std::byte* destination, const std::byte* source,
-                           PerAxis<Axis>& box) const;
+  [[nodiscard]] Run run_along(const PerAxis<int>& order, OperandId side) const;
 
   const Canonical& problem_;
-  PerAxis<int> source_order_;
-  PerAxis<Int> tile_;
-  bool is_buffered_ = true;
+  PerAxis<Int> extents_;
 };
 
 }  // namespace permuted

@@ -79,18 +79,20 @@ void widen_elements(Canonical& canonical) {
   if (axes[0].extent == 1 && axes.size() > 1) axes.erase(axes.begin());
 }
 
-Span within_one_page(Span span, Int extent, Int stride) {
-  if (span.bytes() > 0) (stride < 0 ? span.begin : span.end) -= (extent - 1) * stride;
+Span within_one_page(const Problem& problem, OperandId side) {
+  Span span = problem.operands[side].span;
+  if (span.bytes() == 0) return span;
+  for (const auto& [extent, stride] : problem.page_steps(side))
+    (stride < 0 ? span.begin : span.end) -= (extent - 1) * stride;
   return span;
 }
 
 Int units_per_byte(const Problem& problem) { return problem.stages.has_nibbles ? 2 : 1; }
 
 void take_sides(const Problem& problem, Canonical& canonical) {
-  const PageAxis& pages = problem.values.pages;
   for (const OperandRow& row : kSideRows) {
     const View& view = problem.operands[row.id];
-    const Span span = within_one_page(view.span, pages.extents[row.id], pages.strides[row.id]);
+    const Span span = within_one_page(problem, row.id);
     canonical.sides[row.id] = {
         .element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
     canonical.reach = std::max({canonical.reach, span.bytes() * units_per_byte(problem), view.reach});
@@ -188,7 +190,7 @@ void merge_neighbours(PerAxis<Axis>& axes) {
 
 Canonical canonicalize(const Problem& problem) {
   Canonical canonical{
-      .stages = problem.stages, .values = problem.values, .tensors = problem.tensors};
+      .stages = problem.stages, .values = problem.values, .further = problem.further, .tensors = problem.tensors};
   take_sides(problem, canonical);
 
   // Without a cast, elements are just runs of bytes, so they may be regrouped into wider elements.
@@ -211,8 +213,9 @@ Canonical canonicalize(const Problem& problem) {
   }
 
   for (const OperandRow& row : kSideRows) {
+    const auto [pages, slots] = problem.page_steps(row.id);
     canonical.sides[row.id].alignment =
-        power_of_two_in(canonical.origins[row.id] | problem.values.pages.strides[row.id],
+        power_of_two_in(canonical.origins[row.id] | pages.stride | slots.stride,
                         problem.operands[row.id].alignment * units_per_byte(problem));
   }
   if (widens) widen_elements(canonical);

@@ -35,6 +35,7 @@ struct Canonical {
   Int reach = 0;  // In bytes: the widest range of offsets, before or after a Remap.
   Stages stages;
   StageValues values;
+  FurtherValues further;
   Int tensors = 1;
 
   [[nodiscard]] const CanonicalSide& source() const { return sides[kSource]; }

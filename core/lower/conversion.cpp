@@ -21,14 +21,6 @@ constexpr std::array<std::string_view, kFormatCount> kFormatNames{
 bool is_complex(const DType& dtype) { return dtype.name.starts_with("complex"); }
 bool is_opaque(const DType& dtype) { return dtype.name.starts_with("bits"); }
 
-// Calls visit with the format as a constant.
-template <int kFormat = kFloat64, class Visit>
-void with_format(Format format, Visit visit) {
-  if (format == kFormat)
-    return visit(std::integral_constant<Format, static_cast<Format>(kFormat)>());
-  if constexpr (kFormat + 1 < kFormatCount) with_format<kFormat + 1>(format, visit);
-}
-
 Word integer_fill(double value, const DType& dtype) {
   if (is_opaque(dtype) && value != 0)
     reject("fill: {} must be 0 for elements of an unknown type; view them as integers", value);
@@ -75,17 +67,24 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
   Conversion conversion{.from = format_of(from),
                         .to = format_of(to),
                         .is_complex = is_complex(from),
-                        .conjugates = permutation.conjugates && is_complex(from)};
+                        .conjugates = permutation.conjugates && is_complex(from),
+                        .accumulates = permutation.beta != 0 || permutation.beta_imaginary != 0,
+                        .has_complex_factors = permutation.scale_imaginary != 0 || permutation.beta_imaginary != 0};
+  has_factors |= conversion.accumulates || conversion.has_complex_factors;
   if (from.name == to.name && !has_factors && !conversion.conjugates) return {};
   if (conversion.from == kNone || conversion.to == kNone || is_complex(from) != is_complex(to)) {
     reject<WrongType>(
         "destination_dtype: {} cannot be converted to {}; casts are among the real types or among "
-        "the complex ones, and scale and bias are for the real types",
+        "the complex ones, and only numbers take a scale, a bias or a beta",
 from.name, to.name);
   }
-  if (has_factors && is_complex(from))
-    reject<WrongType>("dtype: {} is complex, so it takes no scale or bias", from.name);
-  conversion.saturates = permutation.saturates && can_saturate(conversion.to);
+  if (is_complex(from) && (permutation.bias.value || !permutation.bias.dtype.empty()))
+    reject<WrongType>("dtype: {} is complex, so it takes no bias", from.name);
+  if (conversion.has_complex_factors && !is_complex(from))
+    reject<WrongType>("dtype: {} is real, so it takes no complex scale or beta", from.name);
+  if (permutation.scale_imaginary != 0 && !permutation.scale.value)
+    reject("scale_imaginary: it goes with a scale that is a number, which is its real part");
+conversion.saturates = permutation.saturates && can_saturate(conversion.to);
   return conversion;
 }
 
@@ -101,16 +100,6 @@ void set_fill(const Permutation& permutation, const DType& dtype, StageValues& v
   }
   for (std::size_t i = dtype.bytes; i < bytes.size(); ++i) bytes.at(i) = bytes.at(i - dtype.bytes);
   std::memcpy(values.fill, bytes.data(), bytes.size());
-}
-
-void decode_row(Format format, const NumberRow& row, double* values) {
-  with_format(format, [&](auto constant) {
-    for (Int i = 0; i < row.count; ++i) {
-      Word bits = 0;
-      std::memcpy(&bits, row.first + i * row.stride, bytes_of(constant));
-      values[i] = numbers::decode<HostMath, constant.value, double>(bits);
-    }
-  });
 }
 
 void decode_integers(Format format, const NumberRow& row, numbers::Whole* values) {

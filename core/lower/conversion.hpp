@@ -21,6 +21,8 @@ struct Conversion {
   bool is_complex = false;
   bool conjugates = false;
   bool saturates = false;
+  bool accumulates = false;  // Beta is not zero.
+  bool has_complex_factors = false;
 
   [[nodiscard]] bool exists() const { return from != numbers::kNone; }
   [[nodiscard]] int parts() const { return is_complex ? 2 : 1; }
@@ -37,6 +39,8 @@ inline constexpr auto kConversionSwitches = std::to_array<ConversionSwitch>({
     {&Conversion::is_complex, "is_complex", "complex"},
     {&Conversion::conjugates, "conjugates", "conjugate"},
     {&Conversion::saturates, "saturates", "saturate"},
+    {&Conversion::accumulates, "accumulates", "accumulate"},
+    {&Conversion::has_complex_factors, "has_complex_factors", "complex_factors"},
 });
 
 // The dtype of one real number of this format.
@@ -54,6 +58,14 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
 
 // Refuses a value that an integer type cannot hold.
 void set_fill(const Permutation& permutation, const DType& dtype, StageValues& values);
+
+// Calls visit with the format as a constant.
+template <int kFormat = numbers::kFloat64, class Visit>
+void with_format(numbers::Format format, Visit visit) {
+  if (format == kFormat)
+    return visit(std::integral_constant<numbers::Format, static_cast<numbers::Format>(kFormat)>());
+  if constexpr (kFormat + 1 < numbers::kFormatCount) with_format<kFormat + 1>(format, visit);
+}
 
 // Gives this thread IEEE arithmetic for as long as it lives. A program may have asked for
 // subnormals to be flushed, or for another rounding, and casts must not follow that.
@@ -78,11 +90,9 @@ struct NumberRow {
   Int count;
 };
 
-// A double holds every value of every format, but for integers of 64 bits, which are rounded.
-void decode_row(numbers::Format format, const NumberRow& row, double* values);
 void encode_row(numbers::Format format, bool saturates, const double* values, const NumberRow& row);
 
-// The same for the formats of integers, which these keep exact.
+// For the formats of integers, which these keep exact.
 void decode_integers(numbers::Format format, const NumberRow& row, numbers::Whole* values);
 void encode_integers(numbers::Format format, bool saturates, const numbers::Whole* values,
                      const NumberRow& row);

@@ -16,7 +16,7 @@ void check_only_moves(const Permutation& given, const DType& container) {
       !given.destination_dtype.empty() && parse_dtype(given.destination_dtype) != container;
   const std::array<std::pair<bool, std::string_view>, 7> others{{
       {casts, "a cast, or a destination of another type"},
-      {has(given.scale) || has(given.bias), "a scale or a bias"},
+      {has(given.scale) || has(given.bias) || given.beta != 0 || given.beta_imaginary != 0, "a scale, a bias or a beta"},
       {given.conjugates, "conjugation, or a conjugated view"},
       {!given.padded_shape.empty(), "padding"},
       {!(given.source_layout.empty() && given.destination_layout.empty()), "a layout"},

@@ -84,9 +84,9 @@ std::vector<Term> bytes_of_view(const PerAxis<Int>& shape, const View& view) {
 
 // Every byte of one side, in all of its pages.
 std::vector<Term> terms_of(const Problem& problem, OperandId side) {
-  const PageAxis& pages = problem.values.pages;
   std::vector<Term> terms = bytes_of_view(problem.shape, problem.operands[side]);
-  terms.push_back({std::abs(pages.strides[side]), pages.extents[side] - 1});
+  for (const auto& [extent, stride] : problem.page_steps(side))
+    terms.push_back({std::abs(stride), extent - 1});
   return terms;
 }
 

@@ -60,7 +60,28 @@ Problem lower_any(const Permutation& permutation) {
                        unpacks ? permutation.shape : std::span<const Int>());
 }
 
+void limit_blocks(Problem& problem, Int max_blocks) {
+  if (max_blocks < 0) reject("max_blocks: {} must be above 0, or 0 for no limit", max_blocks);
+  problem.stages.has_few_blocks = max_blocks > 0;
+  problem.further.max_blocks = static_cast<unsigned>(std::min<Int>(max_blocks, std::numeric_limits<int>::max()));
+}
+
 }  // namespace
+
+std::array<Problem::PageStep, 2> Problem::page_steps(OperandId side) const {
+  const PageStep chosen{values.pages.extents[side], values.pages.strides[side]};
+  if (side != kDestination || !stages.has_slots) return {chosen, {1, 0}};
+  return {{{chosen.extent / further.slots_per_page, further.page_stride},
+           {further.slots_per_page, chosen.stride}}};
+}
+
+bool Problem::can_share_pool() const {
+  const PageAxis& pages = values.pages;
+  return stages.operands[kSourcePages].exists && stages.operands[kDestinationPages].exists &&
+         !stages.changes_elements() && !stages.has_slots && source().strides == destination().strides &&
+         pages.strides[kSource] == pages.strides[kDestination] &&
+         pages.extents[kSource] == pages.extents[kDestination];
+}
 
 std::vector<Int> shape_of_result(const Permutation& permutation) {
   const Problem problem = lower_any(permutation);
@@ -69,6 +90,7 @@ std::vector<Int> shape_of_result(const Permutation& permutation) {
 
 Problem lower(const Permutation& permutation) {
   Problem problem = lower_any(permutation);
+  limit_blocks(problem, permutation.max_blocks);
   if (!problem.stages.in_place || problem.elements() == 0) return problem;
   problem.source().alignment = problem.destination().alignment =
       std::min(problem.source().alignment, problem.destination().alignment);

@@ -52,6 +52,7 @@ struct Problem {
   PerAxis<Int> result_shape;  // The destination's shape as the user sees it.
   Stages stages;
   StageValues values;
+  FurtherValues further;
   Int tensors = 1;  // Above 1 for a list.
 
   View& source() { return operands[kSource]; }
@@ -64,6 +65,17 @@ struct Problem {
     return track < kFirstGuardTrack ? operands[track].strides
                                     : guards[track - kFirstGuardTrack].strides;
   }
+
+  // The axes along which page indices move a side: that of its pages, and that of its slots. Strides
+  // are in bytes.
+  struct PageStep {
+    Int extent;
+    Int stride;
+  };
+  [[nodiscard]] std::array<PageStep, 2> page_steps(OperandId side) const;
+
+  // Whether it only copies chosen pages to chosen pages of a tensor that is laid out the same.
+  [[nodiscard]] bool can_share_pool() const;
 
   [[nodiscard]] Int elements() const {
     return saturating_product(shape) * values.pages.count * tensors;

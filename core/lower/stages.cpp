@@ -67,6 +67,8 @@ std::string to_string(const Stages& stages) {
   if (stages.has_pages) text += describe_pages(stages);
   if (stages.list_capacity > 0) text += fmt::format(" list={}", stages.list_capacity);
   if (stages.in_place) text += fmt::format(" in_place={}", stages.group_axes);
+  if (stages.has_slots) text += " slots";
+  if (stages.has_few_blocks) text += " few-blocks";
   if (stages.has_nibbles) text += " nibbles";
   return text;
 }

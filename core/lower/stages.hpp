@@ -35,9 +35,14 @@ struct Stages {
   // Elements have 4 bits. Each counts as one "byte" in strides, origins and the canonical form's
   // alignments, but spans are in real bytes. Both nibbles of a destination's byte are written.
   bool has_nibbles = false;
+  bool has_slots = false;  // The destination's page indices choose a page and a slot in it.
+  bool has_few_blocks = false;  // Each block takes many tiles, one after another.
 
   [[nodiscard]] bool exist() const { return *this != Stages{}; }
   [[nodiscard]] bool changes_elements() const { return conversion.exists() || guards > 0; }
+  [[nodiscard]] bool has_further_values() const {
+    return has_slots || has_few_blocks || conversion.accumulates || conversion.has_complex_factors;
+  }
   [[nodiscard]] bool has_factors() const;
   [[nodiscard]] bool has_factor_tensors() const;
   [[nodiscard]] bool works_in_double() const;

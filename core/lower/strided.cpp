@@ -46,6 +46,7 @@ class Lowering {
     logical_.assign(given_.shape.begin(), given_.shape.end());
     if (!given_.padded_shape.empty()) read_padding();
     if (given_.pages) read_pages();
+    if (given_.slots_per_page != 0) read_slots();
     if (given_.list_length != 0) read_list();
     rearrange();
     read_views();
@@ -80,6 +81,7 @@ class Lowering {
     stages.conversion = conversion_of(given_, problem_.source().dtype, problem_.destination().dtype,
                                       stages.has_factors());
     stages.in_place = given_.in_place;
+    if (stages.conversion.accumulates || stages.conversion.has_complex_factors) read_beta();
     // An element that is converted or padded must be moved whole, so it must be aligned whole.
     if (stages.conversion.exists() || !given_.padded_shape.empty()) {
       for (DType* dtype : {&problem_.source().dtype, &problem_.destination().dtype})
@@ -87,6 +89,25 @@ class Lowering {
     }
     if (given_.fill != 0 && given_.padded_shape.empty())
       reject("fill: {} has nothing to fill, since there is no padded shape", given_.fill);
+  }
+
+  void read_beta() {
+    if (problem_.stages.conversion.accumulates &&
+        (given_.in_place || !given_.padded_shape.empty() || !cropped_shape_.empty()))
+      reject("beta: it cannot go with {}", given_.in_place ? "in_place" : "padding or blocked scales");
+    // With no scale of its own, it computes as with a scale of 1.
+    problem_.stages.operands[kScale].exists = true;
+    problem_.further.scale_imaginary = given_.scale_imaginary;
+    problem_.further.beta = given_.beta;
+    problem_.further.beta_imaginary = given_.beta_imaginary;
+  }
+
+  void read_slots() {
+    if (!has_indices(kDestinationPages))
+      reject("slots_per_page: it goes with page indices for the destination");
+    if (given_.slots_per_page < 0) reject("slots_per_page: {} must not be negative", given_.slots_per_page);
+    problem_.stages.has_slots = true;
+    problem_.further.slots_per_page = given_.slots_per_page;
   }
 
   void read_padding() {
@@ -176,6 +197,8 @@ class Lowering {
     const Int own = given_.shape[page_axis_];
     problem_.result_shape[pool_axis_] =
         given_.in_place ? own : given_.pages->destination_extent.value_or(own);
+    if (problem_.stages.has_slots)
+      problem_.result_shape.insert(problem_.result_shape.begin() + pool_axis_ + 1, given_.slots_per_page);
     check_shape("pages.destination_extent", as_span(problem_.result_shape));
   }
 
@@ -196,6 +219,17 @@ class Lowering {
           given_.source_alignment);
     place(problem_.destination(), "destination", result, track_strides_[kDestination],
           given_.destination_alignment);
+    if (problem_.stages.has_slots) take_axis_of_whole_pages();
+  }
+
+  // What is left of the destination has the slots as its pool.
+  void take_axis_of_whole_pages() {
+    const Int pages = problem_.result_shape[pool_axis_];
+    if (saturating_product(pages, given_.slots_per_page) > std::numeric_limits<int>::max())
+      reject("slots_per_page: {} pages of {} make 2^31 slots or more", pages, given_.slots_per_page);
+    PerAxis<Int>& strides = track_strides_[kDestination];
+    problem_.further.page_stride = strides[pool_axis_] * problem_.destination().dtype.bytes;
+    strides.erase(strides.begin() + pool_axis_);
   }
 
   static void place(View& view, const std::string& side, std::span<const Int> shape,
@@ -307,6 +341,7 @@ class Lowering {
     pages.count = given_.pages->count;
     pages.extents[kSource] = given_.shape[page_axis_];
     pages.extents[kDestination] = pool_axis_ >= 0 ? problem_.result_shape[pool_axis_] : pages.count;
+    pages.extents[kDestination] *= problem_.further.slots_per_page;
     for (const OperandRow& row : kStridedRows)
       pages.strides[row.id] = page_stride_of(row.id) * problem_.operands[row.id].dtype.bytes;
     // A kernel moves each factor's pointer to its page, so the limit is that of one page.
@@ -352,11 +387,11 @@ class Lowering {
   void check_destination() const {
     PerAxis<Int> shape = problem_.shape;
     View view = problem_.destination();
-    if (const PageAxis& pages = problem_.values.pages; pages.extents[kDestination] > 1) {
-      shape.push_back(pages.extents[kDestination]);
-      view.strides.push_back(pages.strides[kDestination] / problem_.destination().dtype.bytes);
+    for (const auto& [extent, stride] : problem_.page_steps(kDestination)) {
+      shape.push_back(extent);
+      view.strides.push_back(stride / problem_.destination().dtype.bytes);
     }
-    const Overlap overlap = overlap_within(shape, view);
+const Overlap overlap = overlap_within(shape, view);
     if (overlap == Overlap::kNo) return;
     reject(
         "destination_strides: with ({}), the shape ({}) overlaps itself{}; each element needs its "

@@ -51,6 +51,7 @@ void add_stages(Constants& constants, const Plan& plan) {
   if (stages.has_nibbles) constants.flag("kHasNibbles", true);
   constants.flag("kInPlace", stages.in_place);
   constants.flag("kHasPages", stages.has_pages);
+  if (stages.has_slots) constants.flag("kHasSlots", true);
 }
 
 // In the order that core/bind/recipe.hpp gives.
@@ -75,6 +76,7 @@ std::vector<std::string> parameters_of(const Recipe& recipe) {
     add_value("permuted::StageValues", "values");
     add_value("TrackGeometries<Plan>", "tracks");
     std::ranges::for_each(kStageRows, add_operand);
+    if (stages.has_further_values()) add_value("permuted::FurtherValues", "further");
   }
   for (const OperandRow& row : kSideRows.first(recipe.maps.size()))
     add_value("tma::TensorMap", fmt::format("{}_map", row.name));
@@ -120,25 +122,35 @@ std::string exact_geometries_of(const Recipe& recipe) {
   return text + "}};\n";
 }
 
+// Wraps the work on one tile in what gives a block its tile, or its many.
+std::string for_each_tile(const Plan& plan, std::string_view work) {
+  if (!plan.problem_class().stages.has_few_blocks)
+    return fmt::format("  const U32 tile = get_group_id(0);\n  {{\n{}\n  }}", work);
+  return fmt::format(
+      "  for (U32 tile = get_group_id(0); tile < further.tiles; tile += get_num_groups(0)) {{\n"
+      "{}\n{}  }}",
+      work, plan.recipe.shared_bytes > 0 ? "    barrier();\n" : "");
+}
+
 std::string body_of(const Plan& plan) {
   const bool is_exact = !plan.recipe.exact_geometries.empty();
   const std::string start = is_exact ? exact_geometries_of(plan.recipe) : "";
   const std::string_view geometry = is_exact ? "kGeometry" : "geometry";
   const Stages& stages = plan.problem_class().stages;
   const std::string sides =
-      names_of(kSideRows, stages.list_capacity > 0 ? ".items[tensor_of_block(values)]" : "");
+      names_of(kSideRows, stages.list_capacity > 0 ? ".items[tensor_of_tile(values, tile)]" : "");
   const std::string run =
       fmt::format("run_{}(tensors{});", plan.strategy().name(),
                   plan.recipe.maps.empty() ? "" : ", " + names_of(kSideRows, "_map"));
   if (!stages.exist())
     return fmt::format("{}  const Tensors<Plan> tensors = {{{}, {}}};\n  {}", start, sides,
                        geometry, run);
-  return fmt::format(
-      "{}  Tensors<Plan> tensors = {{{}, {},\n"
-      "      static_cast<U32>(get_group_id(0)), &values, {}.pairs, {{{}}}}};\n"
-      "  if (turn_to_page(tensors, {})) {}",
-      start, sides, geometry, is_exact ? "kTracks" : "tracks", names_of(kFactorRows),
-      names_of(kPageIndexRows), run);
+  return start + for_each_tile(plan, fmt::format(
+      "    Tensors<Plan> tensors = {{{}, {},\n"
+      "        tile, &values, {}.pairs, {{{}}}{}}};\n"
+      "    if (turn_to_page(tensors, {})) {}",
+      sides, geometry, is_exact ? "kTracks" : "tracks", names_of(kFactorRows), stages.has_further_values() ? ", &further" : "",
+      names_of(kPageIndexRows), run));
 }
 
 constexpr std::string_view kKernelText = R"(#include "strategies/{strategy}.cuh"

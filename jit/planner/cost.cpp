@@ -27,10 +27,18 @@ PerAxis<double> guess_extents(const ProblemClass& problem_class) {
   return extents;
 }
 
+// A few blocks spend their time waiting, once for each tile. The link to the host also serves a
+// short read about as slowly as a long one. These two are estimates, and no part of the fit.
+double waits_of_few_blocks(const Appraisal& appraisal) {
+  constexpr double kWaitBytes = 64e3;
+  constexpr double kLongRunBytes = 1e3;
+  return kWaitBytes / (appraisal.chunks * kChunkBytes) + kLongRunBytes / appraisal.source_run().bytes;
+}
+
 double price(const Appraisal& appraisal, std::vector<Bill::Item>* items) {
   Bill bill(appraisal.problem_class.size, items);
   appraisal.choice.strategy->add_terms(appraisal, bill);
-  return bill.total();
+  return bill.total() + (appraisal.problem_class.stages.has_few_blocks ? waits_of_few_blocks(appraisal) : 0);
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ Int resident_blocks(const ProblemClass& problem_class, const Architecture& archi
       {architecture.threads_per_sm / choice.threads,
        kRegistersPerSm / (registers_needed(problem_class, choice) * choice.threads),
        architecture.shared_bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes),
-       kMaxBlocksPerSm});
+       problem_class.stages.has_few_blocks ? 1 : kMaxBlocksPerSm});
 }
 
 Plan elaborate(const ProblemClass& problem_class, const Architecture& architecture,

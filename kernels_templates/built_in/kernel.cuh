@@ -154,7 +154,7 @@ class BuiltIn {
         const Bits<kBytes> element =
             shared::load<kBytes>(own_cell + cell_at(round * boxes::kThreads));
         Byte* address = corner + hardware::opaque(writes_.offsets[round]);
-        if (has_bit(rounds, round)) store_global(address, convert<Plan>(element, 1.0F, 0.0F));
+        if (has_bit(rounds, round)) store_global(address, cast_only<Plan>(element));
       }
     };
     // Most boxes are full, and then no store needs a test.

@@ -70,6 +70,7 @@ struct Tensors {
   const StageValues* values = nullptr;
   const Geometry<Index, Plan::kSlots>* tracks = nullptr;
   const Byte* factors[kFactors] = {};
+  const FurtherValues* further = nullptr;
 
   PERMUTED_INLINE const Byte* source_at(Index offset) const {
     return source + (to_signed(Plan::SourceRemap::at(offset)) >> kUnitShift);

@@ -35,6 +35,12 @@ PERMUTED_INLINE Bits<kBytes> load_global(const Byte* address) {
   return hardware::load_global<Bits<kBytes>>(address);
 }
 
+// From memory that this kernel also writes.
+template <U32 kBytes>
+PERMUTED_INLINE Bits<kBytes> load_written(Byte* address) {
+  return hardware::load_written<Bits<kBytes>>(address);
+}
+
 template <U32 kBytes>
 PERMUTED_INLINE void store_global(Byte* address, Bits<kBytes> value) {
   hardware::store_global(address, value);

@@ -1,5 +1,5 @@
-// What may happen to an element between its load and its store: scale and bias, a cast, and
-// padding. For a Plan with no stages, all of this compiles to nothing.
+// What may happen to an element between its load and its store: scale and bias, a sum with the
+// destination, a cast, and padding. For a Plan with no stages, all of this compiles to nothing.
 #pragma once
 
 #include "common/chunks.cuh"
@@ -46,6 +46,8 @@ struct StageConstants {
   static constexpr bool kIsComplex = false;
   static constexpr bool kConjugates = false;
   static constexpr bool kSaturates = false;
+  static constexpr bool kAccumulates = false;  // The destination is read too.
+  static constexpr bool kHasComplexFactors = false;
   using Scale = Factor<kScale, numbers::kNone, false>;
   using Bias = Factor<kBias, numbers::kNone, false>;
 
@@ -59,6 +61,7 @@ struct StageConstants {
   static constexpr bool kHasNibbles = false;  // Elements have 4 bits, and offsets count those.
   static constexpr bool kInPlace = false;
   static constexpr bool kHasPages = false;
+  static constexpr bool kHasSlots = false;
   using SourcePages = PageIndices<0>;
   using DestinationPages = PageIndices<0>;
 };
@@ -66,34 +69,74 @@ struct StageConstants {
 template <class Plan>
 constexpr bool kHasFactors = Plan::Scale::kExists || Plan::Bias::kExists;
 
+template <Format kFormat, class Real, U32 kBytes>
+PERMUTED_INLINE Real number_in(Bits<kBytes> element, U32 part) {
+  return numbers::decode<hardware::Math, kFormat, Real>(word_of(element_of<bytes_of(kFormat)>(element, part)));
+}
+
+// One part of scale * element + bias + beta * previous.
 template <class Plan, class Real>
-PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> convert(Bits<Plan::kElementBytes> element,
-                                                             [[maybe_unused]] Real scale,
-                                                             [[maybe_unused]] Real bias) {
-  constexpr Format kFrom = Plan::Cast::kFrom;
-  constexpr Format kTo = Plan::Cast::kTo;
-  if constexpr (kFrom == numbers::kNone) {
+PERMUTED_INLINE Real compute(const Tensors<Plan>& tensors, Bits<Plan::kElementBytes> element,
+                             Bits<Plan::kDestinationElementBytes> previous, U32 part,
+                             [[maybe_unused]] Real scale, [[maybe_unused]] Real bias) {
+  using Math = hardware::Math;
+  const auto source = [&](U32 i) {
+    const Real value = number_in<Plan::Cast::kFrom, Real>(element, i);
+    return Plan::kConjugates && i == 1 ? -value : value;
+  };
+  const auto old = [&](U32 i) { return number_in<Plan::Cast::kTo, Real>(previous, i); };
+  if constexpr (Plan::kHasComplexFactors) {
+    const FurtherValues& further = *tensors.further;
+    numbers::Complex<Real> sum = numbers::multiply_add<Math, Real>(
+        {scale, static_cast<Real>(further.scale_imaginary)}, {source(0), source(1)}, {bias, bias});
+    if constexpr (Plan::kAccumulates) {
+      sum = numbers::multiply_add<Math, Real>(
+          {static_cast<Real>(further.beta), static_cast<Real>(further.beta_imaginary)}, {old(0), old(1)}, sum);
+    }
+    return part == 0 ? sum.real : sum.imaginary;
+  } else {
+    Real value = source(part);
+    if constexpr (kHasFactors<Plan>) value = Math::fused_multiply_add(value, scale, bias);
+    if constexpr (Plan::kAccumulates)
+      value = Math::fused_multiply_add(old(part), static_cast<Real>(tensors.further->beta), value);
+    return value;
+  }
+}
+
+template <class Plan>
+PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> cast_only(Bits<Plan::kElementBytes> element) {
+  using Cast = typename Plan::Cast;
+  if constexpr (Cast::kFrom == numbers::kNone) {
     return element;
-  } else if constexpr (!kHasFactors<Plan> && !Plan::kIsComplex) {
-    return bits_of<bytes_of(kTo)>(
-        numbers::cast<hardware::Math, kFrom, kTo, Plan::kSaturates, Real>(word_of(element)));
+  } else {
+    return bits_of<bytes_of(Cast::kTo)>(
+        numbers::cast<hardware::Math, Cast::kFrom, Cast::kTo, Plan::kSaturates, typename Cast::Real>(word_of(element)));
+  }
+}
+
+template <class Plan, class Real>
+PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> convert(
+    [[maybe_unused]] const Tensors<Plan>& tensors, Bits<Plan::kElementBytes> element,
+    [[maybe_unused]] Bits<Plan::kDestinationElementBytes> previous, [[maybe_unused]] Real scale,
+    [[maybe_unused]] Real bias) {
+  [[maybe_unused]] constexpr Format kTo = Plan::Cast::kTo;
+  if constexpr (Plan::Cast::kFrom == numbers::kNone || (!kHasFactors<Plan> && !Plan::kIsComplex)) {
+    return cast_only<Plan>(element);
   } else {
     return pack<bytes_of(kTo), (Plan::kIsComplex ? 2 : 1)>([&](U32 part) {
-      Real value = numbers::decode<hardware::Math, kFrom, Real>(
-          word_of(element_of<bytes_of(kFrom)>(element, part)));
-      if constexpr (kHasFactors<Plan>)
-        value = hardware::Math::fused_multiply_add(value, scale, bias);
-      if (Plan::kConjugates && part == 1) value = -value;
-      return bits_of<bytes_of(kTo)>(numbers::encode<hardware::Math, kTo, Plan::kSaturates>(value));
+      return bits_of<bytes_of(kTo)>(numbers::encode<hardware::Math, kTo, Plan::kSaturates>(
+          compute(tensors, element, previous, part, scale, bias)));
     });
   }
 }
 
 // Takes element_at(i) through the stages, and joins kCount results. tracks_at(i) are its tracks.
+// `previous` is what the results will replace. Only a Plan that accumulates needs it.
 template <U32 kCount, class Plan, class ElementAt, class TracksAt>
 PERMUTED_INLINE auto convert_and_pack(const Tensors<Plan>& tensors, ElementAt element_at,
-                                      TracksAt tracks_at) {
-  using Real = typename Plan::Cast::Real;
+                                      TracksAt tracks_at,
+                                      Bits<kCount * Plan::kDestinationElementBytes> previous) {
+using Real = typename Plan::Cast::Real;
   constexpr U32 kBytes = Plan::kDestinationElementBytes;
   Real scale = 1;
   Real bias = 0;
@@ -110,7 +153,7 @@ PERMUTED_INLINE auto convert_and_pack(const Tensors<Plan>& tensors, ElementAt el
       if (tracks.room(tensors) == 0)
         return element_of<kBytes>(Chunk{{fill[0], fill[1], fill[2], fill[3]}}, 0);
     }
-    return convert<Plan>(element_at(i), scale, bias);
+    return convert(tensors, element_at(i), element_of<kBytes>(previous, i), scale, bias);
   });
 }
 

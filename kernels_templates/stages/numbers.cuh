@@ -280,6 +280,19 @@ PERMUTED_INLINE Word cast(Word bits) {
   }
 }
 
+template <class Real>
+struct Complex {
+  Real real;
+  Real imaginary;
+};
+
+// a * b + c. Each part is two fused multiply-adds, and the product with a's imaginary part is first.
+template <class Machine, class Real>
+PERMUTED_INLINE Complex<Real> multiply_add(Complex<Real> a, Complex<Real> b, Complex<Real> c) {
+  return {Machine::fused_multiply_add(a.real, b.real, Machine::fused_multiply_add(-a.imaginary, b.imaginary, c.real)),
+          Machine::fused_multiply_add(a.real, b.imaginary, Machine::fused_multiply_add(a.imaginary, b.real, c.imaginary))};
+}
+
 // Two neighbours, which GPUs convert in one instruction. The first is in the lower bits.
 struct Pair {
   float low;

@@ -23,9 +23,8 @@ struct PageIndices {
   }
 };
 
-PERMUTED_INLINE U32 tensor_of_block(const StageValues& values) {
-  return static_cast<U32>(get_group_id(0)) /
-         static_cast<U32>(values.tiles_per_page * values.pages.count);
+PERMUTED_INLINE U32 tensor_of_tile(const StageValues& values, U32 tile) {
+  return tile / static_cast<U32>(values.tiles_per_page * values.pages.count);
 }
 
 // Moves the pointers to this block's page. Returns false if a page index is out of range, and the
@@ -43,7 +42,15 @@ PERMUTED_INLINE bool turn_to_page(Tensors<Plan>& tensors, const Byte* source_pag
     return false;
   tensors.tile %= tiles;
   tensors.source += from * pages.strides[kSource];
-  tensors.destination += to * pages.strides[kDestination];
+  if constexpr (Plan::kHasSlots) {
+    const FurtherValues& further = *tensors.further;
+    const Slot<U32> slots{static_cast<U32>(further.slots_per_page), further.slots_magic, further.slots_shift, {}};
+    auto page = static_cast<U32>(to);
+    tensors.destination += slots.take_digit(page) * pages.strides[kDestination];
+    tensors.destination += page * further.page_stride;
+  } else {
+    tensors.destination += to * pages.strides[kDestination];
+  }
   PERMUTED_UNROLL
   for (int i = 0; i < kFactors; ++i) tensors.factors[i] += from * pages.strides[kSides + i];
   return true;

@@ -30,4 +30,24 @@ struct StageValues {
 // Released clients fill this argument in themselves.
 static_assert(sizeof(StageValues) == 144, "another layout needs a new kRecipeVersion");
 
+// A further argument, only of the kernels that need one of these. Released clients have no such
+// problems, so their kernels' arguments stay as they were.
+struct FurtherValues {
+  double scale_imaginary = 0;
+  double beta = 0;
+  double beta_imaginary = 0;
+
+  // The destination's page indices choose slots, and PageAxis describes those of one page.
+  long long page_stride = 0;  // In bytes.
+  long long slots_per_page = 1;
+  unsigned slots_magic = 0;  // core/bind/fast_divisor.hpp makes these two.
+  unsigned slots_shift = 0;
+
+  // With few blocks: the most that are launched, and the tiles that they share.
+  unsigned max_blocks = 0;
+  unsigned tiles = 0;
+};
+
+static_assert(sizeof(FurtherValues) == 56, "another layout needs a new kRecipeVersion");
+
 }  // namespace permuted

@@ -117,6 +117,7 @@ class Tiled {
   PERMUTED_INLINE void run() const {
     if (source_count_ == 0 || destination_count_ == 0) return;
     fetch();
+    if constexpr (Plan::kAccumulates) prefetch_destination();
     if constexpr (Plan::kTabulatesPlaces) tabulate_places();
     shared::wait_for_fetches();
     barrier();
@@ -294,12 +295,37 @@ class Tiled {
         if (first + kAcross > kSegments && segment >= kSegments) break;
         const U32 base = padded(Plan::ByteOfSegment::at(segment));
         const Tracks<Plan> tracks = tracks_of_segment(segment);
-        emit(segment % kDestinationRows,
-             segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes,
+        const U32 row = segment % kDestinationRows;
+        const U32 byte = segment / kDestinationRows * kSegmentBytes + chunk * kChunkBytes;
+        emit(row, byte,
              convert_and_pack<kChunkElements>(
                  tensors_, [&](U32 i) { return shared::load<kSourceBytes>(base + places[i]); },
-                 [&](U32 i) { return tracks + along[i]; }));
-      }
+                 [&](U32 i) { return tracks + along[i]; }, previous_chunk(row, byte)));
+}
+    });
+  }
+
+  // The gather then finds the destination's old values in L2, and holds no registers for them.
+  PERMUTED_INLINE void prefetch_destination() const {
+    constexpr U32 kSectors = ceil_div(kDestinationRowBytes, kSectorBytes);
+    for_each_item<kDestinationRows * kSectors, kThreads>([&](U32 item, U32) {
+      const U32 row = item / kSectors;
+      const U32 byte = item % kSectors * kSectorBytes;
+      if (has_destination_row(row) && byte < destination_row_bytes(row))
+        hardware::prefetch(tensors_.destination_at(destination_row(row) + byte));
+    });
+  }
+
+  // Where tiles overlap, it may read what a neighbour has written already. But this block does not
+  // store those elements.
+  PERMUTED_INLINE Chunk previous_chunk(U32 row, U32 byte) const {
+    if (!Plan::kAccumulates || !has_destination_row(row)) return {};
+    constexpr U32 kPieceBytes = Plan::kRealignsDestination ? kElementBytes : kChunkBytes;
+    const Index start = destination_row(row);
+    return pack<kPieceBytes, kChunkBytes / kPieceBytes>([&](U32 i) {
+      const U32 at = byte + i * kPieceBytes;
+      return at < destination_row_bytes(row) ? load_written<kPieceBytes>(tensors_.destination_at(start + at))
+                                             : Bits<kPieceBytes>{};
     });
   }
 

@@ -74,6 +74,8 @@ StagesMessage to_wire(const Stages& stages) {
   message.set_in_place(stages.in_place);
   message.set_group_axes(stages.group_axes);
   message.set_has_nibbles(stages.has_nibbles);
+  message.set_has_slots(stages.has_slots);
+  message.set_has_few_blocks(stages.has_few_blocks);
   return message;
 }
 
@@ -87,7 +89,8 @@ Stages from_wire(const StagesMessage& message) {
                 .list_capacity = message.list_capacity(),
                 .in_place = message.in_place(),
                 .group_axes = message.group_axes(),
-                .has_nibbles = message.has_nibbles()};
+                .has_nibbles = message.has_nibbles(),
+.has_slots = message.has_slots(), .has_few_blocks = message.has_few_blocks()};
   for (const ConversionSwitch& each : kConversionSwitches) {
     stages.conversion.*each.member =
         reflection.GetBool(message, field_named(*StagesMessage::descriptor(), each.name));

@@ -6,40 +6,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <fstream>
-
+#include "core/base/cgroup.hpp"
 #include "posix/posix.hpp"
 
 namespace permuted {
-namespace {
 
-namespace fs = std::filesystem;
-
-// A group is bound by its ancestors too. A file that is missing, or says "max", sets no limit.
-Int least_limit(const fs::path& mount, fs::path group, const char* file, Int least) {
-  for (;; group = group.parent_path()) {
-    Int bytes = 0;
-    if (std::ifstream(mount / group / file) >> bytes) least = std::min(least, bytes);
-    if (group.empty()) return least;
-  }
-}
-
-}  // namespace
-
-Int memory_limit(const fs::path& root) {
-  Int least = Int{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  const fs::path mount = root / "sys/fs/cgroup";
-  std::ifstream groups(root / "proc/self/cgroup");
-  // Each line is "NUMBER:CONTROLLERS:PATH", with no controllers in version 2.
-  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
-                                              std::getline(groups, controllers, ':') &&
-                                              std::getline(groups, path);) {
-    const fs::path group = fs::path(path).relative_path();
-    if (controllers.empty()) least = least_limit(mount, group, "memory.max", least);
-    if (controllers == "memory")
-      least = least_limit(mount / "memory", group, "memory.limit_in_bytes", least);
-  }
-  return least;
+Int memory_limit() {
+  return cgroup_memory_bytes(Int{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE));
 }
 
 Int raise_descriptor_limit() {

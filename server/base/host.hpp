@@ -1,7 +1,6 @@
 // What the daemon asks of the machine, and tells it.
 #pragma once
 
-#include <filesystem>
 #include <string_view>
 
 #include "core/base/integers.hpp"
@@ -10,7 +9,7 @@ namespace permuted {
 
 // The least of the machine's memory and the limits of this process's control groups. `root` stands
 // for "/".
-Int memory_limit(const std::filesystem::path& root = "/");
+Int memory_limit();
 
 // Raises the limit on open files to the hard limit. Returns the new limit.
 Int raise_descriptor_limit();

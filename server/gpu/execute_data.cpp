@@ -25,6 +25,11 @@ void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data
     check_within_buffer(fmt::format("inline_data.{}", row.name), problem.operands[row.id].span, 0,
                         bytes_in(data, row).size());
   }
+  const Int given = std::ssize(data.destination());
+  if (given > 0 && problem.stages.in_place) reject("inline_data.destination: in place, it is the source");
+  if ((given > 0 || problem.stages.conversion.accumulates) && given != problem.destination().span.bytes()) {
+    reject("inline_data.destination: it has {} bytes, but the destination spans {}", given, problem.destination().span.bytes());
+  }
   check_inline_size("inline_data.source: it has", std::ssize(data.source()), max_bytes);
   check_inline_size("the destination spans", problem.destination().span.bytes(), max_bytes);
 }
@@ -101,7 +106,8 @@ Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inlin
   const Span& span = problem.destination().span;
   const char* source = data.source().data() + data.source_offset();
   problem.stages.in_place ? destination.assign(source + span.begin, span.bytes())
-                          : destination.assign(span.bytes(), '\0');
+                          : destination.assign(data.destination());
+  destination.resize(span.bytes());
   char* result = destination.data() - span.begin;
   Pointers pointers{.destination = result, .source = problem.stages.in_place ? result : source};
   for (const OperandRow& row : kStageRows) row.set_address(pointers, bytes_in(data, row).data());

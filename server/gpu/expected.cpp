@@ -3,7 +3,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/base/parallel.hpp"
+#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "core/lower/conversion.hpp"

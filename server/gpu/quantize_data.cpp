@@ -54,7 +54,7 @@ QuantizeProblem prepare_quantize(const v1::ExecuteRequest& request, Int max_inli
   if (request.has_problem()) reject("quantization: give either it or a problem, not both");
   if (request.has_ipc())
     reject("ipc: a quantization takes inline data; for GPU memory, use GetQuantizeKernel");
-  for (const OperandRow& row : kStageRows) {
+  for (const OperandRow& row : std::span(kOperands).subspan(kDestination)) {
     if (!bytes_in(request.inline_data(), row).empty())
       reject("inline_data.{}: a quantization reads all of its parts from the source", row.name);
   }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/base/error.hpp"
-#include "core/base/parallel.hpp"
+#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
 #include "server/gpu/expected.hpp"
 
@@ -28,9 +28,9 @@ Int copy_equivalent_bytes(const Problem& problem) {
   for (std::size_t i = 0; i < problem.shape.size(); ++i)
     read *= problem.source().strides[i] == 0 ? 1 : problem.shape[i];
   // Padding is not read, and what is cropped is not written.
-  return ceil_div(std::min(read, problem.source().span.bytes()) +
-                      std::min(problem.bytes(), problem.destination().span.bytes()),
-                  2);
+  const Int written = std::min(problem.bytes(), problem.destination().span.bytes());
+  const Int read_back = problem.stages.conversion.accumulates ? written : 0;
+  return ceil_div(std::min(read, problem.source().span.bytes()) + read_back + written, 2);
 }
 
 Testbed::Placement Testbed::place(const View& view) {

@@ -1,7 +1,9 @@
 #include "core/cpu/host_copy.hpp"
 
 #include <atomic>
+#include <thread>
 
+#include "core/cpu/vectors/vectors.hpp"
 #include "tests/support/cases/problems.hpp"
 #include "tests/support/errors.hpp"
 
@@ -20,6 +22,38 @@ TEST(HostCopy, MatchesThePlainLoop) {
     ASSERT_EQ(buffers.mismatch(), "") << test::describe(permutation);
     ASSERT_EQ(reported, lower(permutation).bytes());
   }
+}
+
+void expect_exact(const Permutation& permutation, int threads = 0) {
+  test::Buffers buffers(permutation);
+  host_copy(lower(permutation), {buffers.destination(), buffers.source()}, {}, threads);
+  EXPECT_EQ(buffers.mismatch(), "") << test::describe(permutation);
+}
+
+TEST(HostCopy, EachInstructionSetGivesTheSameBytes) {
+  test::Random random(13);
+  vectors::with_each_instruction_set([&] {
+    for (int round = 0; round < 200 && !HasFailure(); ++round)
+      expect_exact(test::random_permutation(random, random.pick({2'000, 100'000})));
+  });
+}
+
+TEST(HostCopy, StreamsALargeResultToAnyAddress) {
+  expect_exact({.dtype = "float64", .shape = {1501, 1403}, .destination_alignment = 8});
+  expect_exact({.dtype = "float64", .shape = {7, 301, 1001}, .axes = {1, 0, 2}});
+}
+
+TEST(HostCopy, CallersShareTheThreadsAndAForkedChildHasItsOwn) {
+  const Permutation matrix{.dtype = "float64", .shape = {700, 701}};
+  {
+    const std::jthread other([&] { expect_exact(matrix, 3); });
+    expect_exact(matrix, 4);
+  }
+  const auto in_child = [&] {
+    expect_exact(matrix, 4);
+    _exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
 }
 
 TEST(HostCopy, RefusesATransposeOntoItself) {

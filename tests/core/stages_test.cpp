@@ -3,6 +3,7 @@
 #include "core/bind/addresses.hpp"
 #include "core/classify/problem_class.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/cpu/vectors/vectors.hpp"
 #include "tests/core/lowering.hpp"
 #include "tests/support/cases/staged.hpp"
 #include "tests/support/errors.hpp"
@@ -20,13 +21,17 @@ void expect_exact_on_host(const Permutation& permutation) {
 }
 
 TEST(Stages, TheHostCastsEveryNarrowValueAndEveryTie) {
-  for (const Permutation& cast : test::every_cast()) expect_exact_on_host(cast);
+  vectors::with_each_instruction_set([] {
+    for (const Permutation& cast : test::every_cast()) expect_exact_on_host(cast);
+  });
 }
 
 TEST(Stages, TheHostMatchesThePlainLoop) {
   test::Random random(12 + 1000 * GTEST_FLAG_GET(random_seed));
-  for (int round = 0; round < 500 && !HasFailure(); ++round)
-    expect_exact_on_host(test::random_staged_permutation(random, 3000));
+  vectors::with_each_instruction_set([&] {
+    for (int round = 0; round < 500 && !HasFailure(); ++round)
+      expect_exact_on_host(test::random_staged_permutation(random, round % 50 == 0 ? 1'000'000 : 3000));
+  });
 }
 
 TEST(Stages, RoundOnceAndSaturate) {
@@ -132,6 +137,29 @@ TEST(Stages, NoOptionIsIgnoredOrAltered) {
   const Pages pages{.count = 2, .source_index_dtype = "int32", .destination_extent = 5};
   EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .pages = pages}),
               is_refused("destination_extent", "destination indices"));
+}
+
+TEST(Stages, BetaSlotsAndBlocksAreChecked) {
+  EXPECT_THAT(lowering({.dtype = "bits32", .shape = {4}, .beta = 1}), is_refused("only numbers"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .beta_imaginary = 1}), is_refused("is real"));
+  EXPECT_THAT(lowering({.dtype = "complex64", .shape = {4}, .scale_imaginary = 1}), is_refused("scale_imaginary", "real part"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .in_place = true, .beta = 1}), is_refused("beta", "in_place"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .padded_shape = {5}, .beta = 1}), is_refused("beta", "padding"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .slots_per_page = 2}), is_refused("slots_per_page", "indices"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .max_blocks = -1}), is_refused("max_blocks"));
+}
+
+TEST(Stages, PagesAreCopiedWithinOnePool) {
+  std::array pool{10, 11, 20, 21, 30, 31, 40, 41};
+  const std::array from{0, 1, 9, 0};
+  const std::array to{3, 1, 0, 4};
+  Permutation copy{.dtype = "int32", .shape = {4, 2}, .axes = {0, 1},
+                   .pages = Pages{.count = 4, .source_index_dtype = "int32", .destination_index_dtype = "int32"}};
+  const Pointers pointers{.destination = pool.data(), .source = pool.data(), .source_pages = from.data(), .destination_pages = to.data()};
+  host_copy(lower(copy), pointers);
+  EXPECT_THAT(pool, ElementsAre(10, 11, 20, 21, 30, 31, 10, 11));
+  copy.scale.value = 2;
+  EXPECT_THAT([&] { host_copy(lower(copy), pointers); }, is_refused("overlaps"));
 }
 
 TEST(Stages, OtherOverlapIsStillRefused) {

@@ -111,6 +111,12 @@ void read_global(void* value, const unsigned char* address, unsigned bytes) {
     std::memcpy(value, address, bytes);
 }
 
+void read_written(void* value, const unsigned char* address, unsigned bytes) {
+  Block& block = Block::current();
+  if (block.allow("read", address, bytes, bytes, block.launch().writable))
+    std::memcpy(value, address, bytes);
+}
+
 void write_global(unsigned char* address, const void* value, unsigned bytes) {
   Block& block = Block::current();
   if (block.allow("write", address, bytes, bytes, block.launch().writable))

@@ -29,6 +29,11 @@ extern "C" int mock_load_count();
 // 0 for the first library that was loaded, and so on.
 extern "C" int mock_last_launched_library();
 extern "C" int mock_primary_context_uses();
+extern "C" int mock_last_blocks();
+// The GPU can then reach this host memory, and no other.
+extern "C" void mock_pin(CUdeviceptr address, std::size_t bytes);
+// While it is busy, no event is done.
+extern "C" void mock_set_busy(int is_busy);
 #pragma GCC visibility pop
 
 namespace {
@@ -37,6 +42,9 @@ std::atomic<int> launches = 0;
 std::atomic<std::uintptr_t> loads = 0;
 std::atomic<std::uintptr_t> last_launched = 0;
 std::atomic<int> primary_context_uses = 0;
+std::atomic<unsigned> last_blocks = 0;
+std::atomic<bool> is_gpu_busy = false;
+std::pair<CUdeviceptr, std::size_t> pinned;
 thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
@@ -83,6 +91,9 @@ int mock_launch_count() { return launches; }
 int mock_load_count() { return static_cast<int>(loads); }
 int mock_last_launched_library() { return static_cast<int>(last_launched) - 1; }
 int mock_primary_context_uses() { return primary_context_uses; }
+int mock_last_blocks() { return static_cast<int>(last_blocks); }
+void mock_pin(CUdeviceptr address, std::size_t bytes) { pinned = {address, bytes}; }
+void mock_set_busy(int is_busy) { is_gpu_busy = is_busy != 0; }
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int* version) {
@@ -136,9 +147,10 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void*
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
   return give(kernel, static_cast<void*>(library));
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,
                         unsigned, unsigned, CUstream, void** arguments, void**) {
   ++launches;
+  last_blocks = blocks;
   last_launched = reinterpret_cast<std::uintptr_t>(function);
   step("launch");
   if (const int bytes = setting("MOCK_CUDA_COPY_BYTES", 0))
@@ -187,12 +199,17 @@ CUresult cuIpcOpenEventHandle(CUevent* event, CUipcEventHandle handle) {
 }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return step("wait"); }
 CUresult cuStreamSynchronize(CUstream) { return step("synchronize"); }
+CUresult cuEventQuery(CUevent) { return is_gpu_busy ? CUDA_ERROR_NOT_READY : sticky; }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }
 
 CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
   return give(value, attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
 }
-CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr) {
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+    return address - pinned.first < pinned.second ? give(static_cast<CUdeviceptr*>(value), address)
+                                                  : CUDA_ERROR_INVALID_VALUE;
+  }
   if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT) return give_handle(static_cast<CUcontext*>(value));
   return give(static_cast<int*>(value), 0);
 }

@@ -55,7 +55,7 @@ TEST(Operands, TheSchemaHasEach) {
               testing::IsSupersetOf(names_in(kOperands)));
   for (const OperandRow& row : kOperands) {
     const std::string name(row.name);
-    EXPECT_EQ(inline_data.contains(name), !row.is_written()) << name;
+    EXPECT_TRUE(inline_data.contains(name)) << name;
     EXPECT_EQ(v1::Launch::Argument::Pointer_Name(to_wire(row)),
               "POINTER_" + boost::to_upper_copy(name));
   }
@@ -93,6 +93,8 @@ constexpr permuted_operand kNumber{.value = &kOneHalf};
 constexpr permuted_operand kVector{.dtype = "f32", .rank = 1, .shape = &kShape[1]};
 constexpr permuted_size kSize{"c", 3};
 constexpr permuted_pages kPages{.count = 2, .source_index_dtype = "int32"};
+
+constexpr permuted_pages kSlots{.count = 4, .destination_index_dtype = "int32"};
 
 const std::vector<Spellings> kSpellings{
     {{.dtype = "u8",
@@ -168,6 +170,13 @@ const std::vector<Spellings> kSpellings{
      {.dtype = "u8", .rank = 2, .shape = kShape.data(), .bits = 4},
      R"({"dtype": "u8", "shape": [4, 6], "bits": 4})",
      "--dtype u8 --shape 4,6 --bits 4"},
+    {{.dtype = "c64", .shape = {4, 6}, .axes = {0, 1}, .scale = {.value = 0.5}, .pages = Pages{.count = 4, .destination_index_dtype = "int32"}, .beta = 2, .beta_imaginary = 3, .scale_imaginary = 4, .slots_per_page = 5, .max_blocks = 6},
+     {.dtype = "c64", .rank = 2, .shape = kShape.data(), .axes = kKept.data(), .scale = &kNumber, .pages = &kSlots, .beta = 2, .beta_imaginary = 3, .scale_imaginary = 4, .slots_per_page = 5, .max_blocks = 6},
+     R"({"dtype": "c64", "shape": [4, 6], "axes": [0, 1], "scale": 0.5, "beta": 2, )"
+     R"("pages": {"count": 4, "destination_index_dtype": "int32"}, "beta_imaginary": 3, )"
+     R"("scale_imaginary": 4, "slots_per_page": 5, "max_blocks": 6})",
+     "--dtype c64 --shape 4,6 --axes 0,1 --scale 0.5 --destination-pages int32:4 --beta 2 "
+     "--beta-imaginary 3 --scale-imaginary 4 --slots-per-page 5 --max-blocks 6"},
 };
 
 Permutation from_flags(const std::string& flags) {

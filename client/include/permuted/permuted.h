@@ -75,6 +75,11 @@ typedef struct permuted_permutation {
   int64_t list_length;
   int in_place;
   int64_t bits;
+  double beta;
+  double beta_imaginary;
+  double scale_imaginary;
+  int64_t slots_per_page;
+  int64_t max_blocks;
 } permuted_permutation;
 
 /* For the functions that end in _with. Leave null what the permutation does not have. */
@@ -231,6 +236,10 @@ int permuted_result_shape(const permuted_permutation* permutation, int64_t shape
                           size_t* rank);
 int permuted_permute_on_host(const permuted_permutation* permutation, void* destination,
                              const void* source);
+
+/* As set_host_threads in <permuted/host.hpp>. */
+int permuted_set_host_threads(int count);
+int permuted_host_threads(void);
 
 int permuted_client_launch_with(const permuted_client* client,
                                 const permuted_permutation* permutation,

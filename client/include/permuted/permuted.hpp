@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <permuted/error.hpp>
+#include <permuted/host.hpp>
 #include <permuted/permutation.hpp>
 #include <permuted/program.hpp>
 #include <permuted/quantization.hpp>
@@ -131,7 +132,7 @@ PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT std::vector<std::int64_t> result_shap
 /// launch is refused.
 PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
 
-/// Permutes host memory on all cores. Needs neither CUDA nor the daemon.
+/// Permutes host memory, on up to host_threads() threads. Needs neither CUDA nor the daemon.
 PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
 inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
   permute_on_host(permutation, Pointers{destination, source});

@@ -20,7 +20,7 @@ constexpr int kMaxValueDepth = 2;
 constexpr std::uintptr_t kFullAlignment = 256;
 
 // Goes before each value, so that no two sequences of values give the same numbers.
-enum Tag : std::int64_t { kNone, kBool, kInteger, kReal, kText, kSequence, kIdentity, kArray };
+enum Tag : std::int64_t { kNone, kBool, kInteger, kReal, kComplex, kText, kSequence, kIdentity, kArray };
 
 PyObject* interned(const char* name) { return PyUnicode_InternFromString(name); }
 
@@ -93,6 +93,10 @@ bool Signature::add_value(nb::handle value, int depth) {  // NOLINT(misc-no-recu
   if (PyBool_Check(object)) return add(kBool, value.is(Py_True) ? 1 : 0);
   if (PyFloat_CheckExact(object))
     return add(kReal, std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)));
+  if (PyComplex_CheckExact(object)) {
+    return add(kComplex, std::bit_cast<std::int64_t>(PyComplex_RealAsDouble(object))) &&
+           add(kComplex, std::bit_cast<std::int64_t>(PyComplex_ImagAsDouble(object)));
+  }
   if (PyUnicode_CheckExact(object)) {
     Py_ssize_t size = 0;
     const char* text = PyUnicode_AsUTF8AndSize(object, &size);

@@ -12,7 +12,7 @@ PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
 from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
-from permuted._native import Error
+from permuted._native import Error, host_threads, set_host_threads
 from permuted._native import version as __version__
 from permuted._packing import pack, unpack
 from permuted._permutes import contiguous, copy, permute, rearrange, repeat, transpose
@@ -34,6 +34,7 @@ __all__ = [
     "copy",
     "dequantize",
     "explain",
+    "host_threads",
     "layout",
     "pack",
     "permute",
@@ -41,6 +42,7 @@ __all__ = [
     "quantize",
     "rearrange",
     "repeat",
+    "set_host_threads",
     "settle",
     "tma",
     "transpose",

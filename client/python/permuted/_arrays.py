@@ -30,6 +30,7 @@ class Array:
     # The host must wait for our work: it reads the memory itself, or cannot be told of our stream.
     is_unordered: bool = False
     is_host_visible: bool = False  # Managed or mapped memory, which the CPU can work on too.
+    is_pinned: bool = False  # It is host memory, described as `device` sees it.
     is_conjugated: bool = False
     # The array could not be used as it lies, so this describes a dense copy of it.
     is_staged: bool = False
@@ -40,6 +41,9 @@ class Array:
     def kind(self) -> object:
         """What the members of a list must have in common."""
         return tuple(self.shape), tuple(self.strides), self.dtype, self.is_conjugated
+
+    def queue(self) -> tuple[int, int, int]:
+        return self.device, self.stream, self.pointer
 
     def as_numbers(self) -> "Array":
         return self.stage_unswapped() if self.stage_unswapped else self
@@ -54,6 +58,13 @@ class Array:
         """Its memory may hold the conjugates of what it shows. A second call undoes it."""
         if self.is_conjugated:
             permutation.conjugates = not permutation.conjugates
+
+    def allow_for_written_view(self, permutation: Permutation) -> None:
+        """The conjugate of a product is the product of the conjugates."""
+        self.allow_for_view(permutation)
+        if self.is_conjugated:
+            permutation.scale_imaginary = -permutation.scale_imaginary
+            permutation.beta_imaginary = -permutation.beta_imaginary
 
 
 def dtype_name(name: str, itemsize: int) -> str:
@@ -94,7 +105,7 @@ def place_of(device: int) -> str:
 
 def wait_for(array: Array) -> None:
     """Returns once the work that is queued on the array's stream is done."""
-    _native.synchronize((array.device, array.stream, array.pointer))
+    _native.synchronize(array.queue())
 
 
 @contextlib.contextmanager
@@ -104,11 +115,7 @@ def joined(arrays: Sequence[Array], stream: int) -> Iterator[None]:
         yield
         return
     ours = (arrays[0].device, stream, arrays[0].pointer)
-    others = {
-        array.stream: (array.device, array.stream, array.pointer)
-        for array in arrays
-        if array.stream != stream
-    }
+    others = {array.stream: array.queue() for array in arrays if array.stream != stream}
     for other in others.values():
         _native.order_streams(other, ours)
     yield

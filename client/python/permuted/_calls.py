@@ -79,19 +79,19 @@ class Calls:
             import permuted._torch.gradients as gradients
 
             return gradients.bind(self.table, x, order, out, options) or self._run_in_general
-        if out is None and (options.get("in_place") or options.get("out_pages") is not None):
+        if out is None and (options.get("in_place") or _options.missing_out(options)):
             return self._run_in_general
         job = Job(x, order, options, out)
         job.place_destination()
-        if job.has_copied or not all(_is_taken_as_an_array(job, name) for name in arrays[1:]):
+        if job.has_copied or job.source.is_pinned or not all(_is_taken_as_an_array(job, name) for name in arrays[1:]):
             return self._run_in_general
         return _bound_call(job, framework, [_OPERANDS.index(name) for name in arrays])
 
 
 def _is_taken_as_an_array(job: Job, name: str) -> bool:
-    """A factor on the host may have been read as a number."""
+    """A factor on the host may have been read as a number. No signature says what is pinned."""
     array = job.destinations[0] if name == "out" else job.operand_of(name)
-    return array is not None and array.device == job.source.device
+    return array is not None and array.device == job.source.device and not array.is_pinned
 
 
 def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:

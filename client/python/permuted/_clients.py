@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from permuted import _pinned
 from permuted._native import Client, Error
 
 # By major version, newest first: the wheel, and where it puts the library.
@@ -82,3 +83,4 @@ def settle() -> None:
     """
     for client in list(_clients.values()):
         client.settle()
+    _pinned.release_finished()

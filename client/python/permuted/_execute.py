@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from permuted import _options
+from permuted import _options, _pinned
 from permuted._arrays import HOST, NAMED_TYPES, Array, joined, native_dtype, place_of, wait_for
 from permuted._clients import client_for
 from permuted._frameworks import describe, framework_of
@@ -73,6 +73,7 @@ class Job:
         """`view` changes how the source's memory is seen."""
         self._is_list = isinstance(x, list | tuple)
         self._inputs, self._order, self._options, self._out = _members(x), order, options, out
+        self._view = view
         self.sources = _describe_alike("x", x, bool(options.get("in_place")))
         self.has_copied = bool(options.get("bits")) and _has_gaps_in_rows(self.sources[0])
         if options.get("bits"):
@@ -85,16 +86,17 @@ class Job:
         if self._is_unswapped:
             self.sources = [each.as_numbers() for each in self.sources]
             self.destinations = [each.as_numbers() for each in self.destinations]
+        gpu = _pinned.first_on_gpu([self.sources[0], *self.destinations[:1]])
+        self.sources = [_pinned.seen_from(gpu, "x", each) for each in self.sources]
+        self.destinations = [_pinned.seen_from(gpu, "out", each) for each in self.destinations]
         if view:
             self.sources = [view(each) for each in self.sources]
         self.source = self.sources[0]
         self.permutation = permutation_of(self.source, order)
         self.permutation.list_length = len(self._inputs) if self._is_list else 0
-        self._operands = (
-            _options.apply(options, self.permutation, self.source.device)
-            if options
-            else _options.NO_OPERANDS
-        )
+        if any(side.is_pinned for side in (self.source, *self.destinations[:1])):
+            self.permutation.max_blocks = _pinned.DEFAULT_MAX_BLOCKS
+        self._operands = self._apply_options(gpu) if options else _options.NO_OPERANDS
         self.source.allow_for_view(self.permutation)
         if self.destinations:
             self._take_type(self.destinations[0])
@@ -120,8 +122,8 @@ class Job:
         return self._operands[_options.OPERANDS.index(name)]
 
     def run(self, memory_shape: Sequence[int] | None = None) -> Any:
-        if self._out is None and self._options.get("out_pages") is not None:
-            raise ValueError("out_pages: they choose pages of out=, which is missing")
+        if self._out is None and (cause := _options.missing_out(self._options)):
+            raise ValueError(cause)
         self.place_destination(memory_shape)
         if self.permutation.in_place and (self.source.is_staged or self.destinations[0].is_staged):
             return self._in_place_through_stage()
@@ -129,11 +131,18 @@ class Job:
             return self._into_fresh(memory_shape)
         # A temporary would bring along what it holds where nothing is written.
         writes_all = memory_shape is None and not self.permutation.pages and not self._is_list
-        if writes_all and self.permutation.may_overlap(self._pointers(self.destinations)):
-            self._through_temporary()
+        if not writes_all or not self.permutation.may_overlap(self._pointers(self.destinations)):
+            self._launch(self.destinations, self._out)
+        elif self.permutation.beta or self.permutation.beta_imaginary:
+            self._from_temporary()
         else:
-            self._launch(self.destinations)
+            self._through_temporary()
         return self._out
+
+    def _apply_options(self, gpu: Array | None) -> list[Array | None]:
+        operands = _options.apply(self._options, self.permutation, self.source.device)
+        named = zip(_options.OPERANDS, operands, strict=True)
+        return [array and _pinned.seen_from(gpu, name, array) for name, array in named]
 
     def _describe_out(self, out: Any) -> list[Array]:
         if self._is_list != isinstance(out, list | tuple):
@@ -156,7 +165,7 @@ class Job:
                 f"dtype: {self.source.dtype} cannot be converted to {destination.dtype}"
             )
         self.permutation.destination_dtype = native_dtype(destination.dtype)
-        destination.allow_for_view(self.permutation)
+        destination.allow_for_written_view(self.permutation)
 
     def _take_shape(self, destination: Array, memory_shape: Sequence[int] | None) -> None:
         if self._options.get("out_pages") is not None:
@@ -210,7 +219,7 @@ class Job:
         if not dtype and self._is_unswapped and self.source.dtype in NAMED_TYPES:
             dtype = self.source.dtype
         fresh = [self._allocate(each, self.source, shape, dtype) for each in self._inputs]
-        self._launch([made for _, made in fresh])
+        self._launch([made for _, made in fresh], fresh)
         return [result for result, _ in fresh] if self._is_list else fresh[0][0]
 
     def _through_temporary(self) -> None:
@@ -222,16 +231,27 @@ class Job:
                 f"the arrays overlap, and a {type(self._out).__name__} gives no temporary"
             ) from None
         self.permutation.destination_strides = ()
-        destination.allow_for_view(self.permutation)
-        self._launch([made])
+        destination.allow_for_written_view(self.permutation)
+        self._launch([made], temporary)
         Job(temporary, range(len(destination.shape)), {}, self._out).run()
 
-    def _pointers(self, destinations: Sequence[Array]) -> Pointers:
+    def _from_temporary(self) -> None:
+        """With a beta, the destination is read too. So it is the source that moves aside."""
+        x = self._inputs[0]
+        aside = Job(x, range(len(describe("x", x).shape)), {}).run()
+        job = Job(aside, self._order, self._options, self._out, self._view)
+        job.permutation.source_layout = self.permutation.source_layout
+        job.permutation.destination_layout = self.permutation.destination_layout
+        job.place_destination()
+        job._launch(job.destinations, self._out)
+
+def _pointers(self, destinations: Sequence[Array]) -> Pointers:
         sides = [[each.pointer for each in side] for side in (self.sources, destinations)]
         others = [[array.pointer] if array else [] for array in self._operands]
         return Pointers([*sides, *others], self._is_list)
 
-    def _launch(self, destinations: Sequence[Array]) -> None:
+    def _launch(self, destinations: Sequence[Array], owner: Any) -> None:
+        """`owner` keeps the destinations' memory alive."""
         named = [("the source", each) for each in self.sources]
         named += [("the destination", each) for each in destinations]
         operands = zip(_options.OPERANDS, self._operands, strict=True)
@@ -247,6 +267,7 @@ class Job:
             stream = self.source.stream
             with joined(arrays, stream):
                 client_for(device).launch(self.permutation, self._pointers(destinations), stream)
+            _pinned.hold(arrays, (self._inputs, _members(owner), self._options), stream)
         for array in destinations:
             if array.after_write:
                 array.after_write()

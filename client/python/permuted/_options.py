@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     dtype: Any  # The result's, as the framework spells it or by its full name.
     scale: Any  # A number, or an array that broadcasts against the source.
     bias: Any
+    beta: complex  # Adds this many times what `out` holds.
     saturate: bool
     conjugate: bool
     pad_to: Sequence[int]
@@ -31,8 +32,10 @@ class Options(TypedDict, total=False):
     pages: Any  # Indices into the source,
     out_pages: Any  # and into `out`,
     page_axis: int  # along this axis of the source.
+    slots_per_page: int  # out_pages then count slots.
     in_place: bool
     bits: int  # 4 moves the nibbles that the last axis holds.
+    max_blocks: int  # Of a launch. 0 is no limit.
 
 
 class OptionsWithCopy(Options, total=False):
@@ -57,7 +60,7 @@ def factors_in(options: Options) -> list[Any]:
 
 def is_unset(value: Any) -> bool:
     """So that a caller may pass its own defaults on."""
-    return value is None or (isinstance(value, int | float) and not value)
+    return value is None or (isinstance(value, int | float | complex) and not value)
 
 
 def reads_numbers(options: Options) -> bool:
@@ -66,7 +69,29 @@ def reads_numbers(options: Options) -> bool:
     fill = options.get("fill")
     is_zero_bytes = fill is None or (fill == 0 and math.copysign(1, fill) > 0)
     casts = options.get("dtype") is not None or bool(options.get("conjugate"))
-    return has_factors or casts or not is_zero_bytes or bool(options.get("bits"))
+    return has_factors or casts or not is_zero_bytes or bool(options.get("bits") or options.get("beta"))
+
+
+def missing_out(options: Options) -> str:
+    """Why these options need `out`, or nothing if they do not."""
+    if options.get("out_pages") is not None:
+        return "out_pages: they choose pages of out=, which is missing"
+    if not is_unset(options.get("beta")) and not options.get("in_place"):
+        return "beta: it adds what out= holds, which is missing"
+    return ""
+
+
+def with_real_numbers(options: Options) -> tuple[Options, float, float]:
+    """Takes the imaginary parts out of a scale and a beta, and returns those too."""
+    real, scale, beta = options.copy(), options.get("scale"), options.get("beta")
+    if isinstance(scale, numbers.Complex) and not isinstance(scale, numbers.Real):
+        real["scale"] = float(scale.real)
+    else:
+        scale = 0.0
+    if beta is not None and not isinstance(beta, numbers.Complex):
+        raise TypeError(f"beta: it must be a number, not a {type(beta).__name__}")
+    real["beta"] = float((beta or 0.0).real)
+    return real, float(scale.imag), float((beta or 0.0).imag)
 
 
 def saturates(options: Options) -> bool:
@@ -139,6 +164,7 @@ def _read(option: str, value: Any, kind: type) -> Any:
 def apply(options: Options, permutation: Permutation, device: int) -> list[Array | None]:
     """Returns the factors and the page indices, where they are arrays, in the library's order."""
     check_names(options)
+    options, permutation.scale_imaginary, permutation.beta_imaginary = with_real_numbers(options)
     for option, field in PLAIN_OPTIONS:
         if (value := options.get(option)) is not None:
             setattr(permutation, field, _read(option, value, type(getattr(permutation, field))))

@@ -39,8 +39,9 @@ def permute(
     strides, and may overlap `x`. A list of equally shaped arrays gives a list, in one launch.
 
     The options work in the same pass. They cast and scale each element, pad the source, choose
-    pages, or work in place: dtype, scale, bias, saturate, conjugate, pad_to, fill, pages,
-    out_pages, page_axis and in_place.
+    pages, or work in place: dtype, scale, bias, beta, saturate, conjugate, pad_to, fill, pages,
+    out_pages, page_axis, slots_per_page, in_place, bits and max_blocks. Beside an array on a GPU,
+    another may be in pinned host memory.
 
     With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """

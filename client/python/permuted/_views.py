@@ -67,7 +67,7 @@ def _changes_values(x: Any, options: Any) -> bool:
         return True
     if any(factor is not None for factor in _options.factors_in(options)):
         return True
-    others = ("dtype", "saturate", "fill", "page_axis")
+    others = ("dtype", "saturate", "fill", "page_axis", "max_blocks")
     return not all(name in others or _options.is_unset(value) for name, value in options.items())
 
 

@@ -26,6 +26,9 @@ struct Operand {
 /// destination_pages[i]; on a side with no indices, that is i. The indices must be in the same kind
 /// of memory (device or host) as the data. A page with an index that is negative or too large is
 /// skipped. If a destination page is named twice, its contents are undefined.
+///
+/// With indices on both sides and no other change, both sides may be the same tensor. A copy of a page
+/// that the same launch also overwrites is then undefined.
 struct Pages {
   std::int64_t axis = 0;
   std::int64_t count = 0;
@@ -96,6 +99,22 @@ struct Permutation {
   /// the pattern then count those values, and the result is packed likewise. Shapes and strides
   /// still count whole elements, and the last axis of each side must be contiguous.
   std::int64_t bits = 0;
+
+  /// Adds beta times the destination's old element to each result, in one more fused multiply-add
+  /// before the cast. With zero, the destination is not read.
+  double beta = 0;
+  /// For complex types: the imaginary parts of beta, and of a scale that is a number.
+  double beta_imaginary = 0;
+  double scale_imaginary = 0;
+
+  /// Above zero, the destination's page indices count slots. Index i chooses the slot
+  /// i % slots_per_page of the page i / slots_per_page. The result then has an axis of slots, right
+  /// after its page axis.
+  std::int64_t slots_per_page = 0;
+
+  /// Above zero, a launch has at most this many blocks, which take the tiles in turn. That leaves the
+  /// rest of the GPU to other streams while a copy to or from pinned host memory goes on.
+  std::int64_t max_blocks = 0;
 };
 
 /// The memory of one launch. Leave null what the Permutation does not have.

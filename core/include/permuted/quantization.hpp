@@ -74,7 +74,7 @@ struct QuantizedPart {
 /// Checks a Quantization, and lists what it writes, in the order of QuantizedPointers.
 PERMUTED_EXPORT std::vector<QuantizedPart> quantized_parts(const Quantization& quantization);
 
-/// These work on host memory, on all cores, and give the same bits as a GPU.
+/// These work on host memory, on up to host_threads() threads, and give the same bits as a GPU.
 PERMUTED_EXPORT void quantize_on_host(const Quantization& quantization,
                                       const QuantizedPointers& destination, const void* source);
 /// It reads `data` and `scales`, or the transposed ones if Quantization::rows is false.

@@ -83,6 +83,10 @@ class Generic : public WindowedStrategy {
       const Int elements = round_up(generic::kInPlaceTileBytes / element_bytes, unit);
       return offer(threads_for(elements / vector, 2), elements);
     }
+    if (problem_class.stages.has_few_blocks) {
+      for (const Int threads : {128, 256, 512}) offer(threads, threads * 4 * vector);
+      return;
+    }
     for (const Int stores_per_thread : {1, 2, 4}) {
       // A small tensor needs every SM at once, but blocks of fewer elements start too slowly.
       if (problem_class.size != SizeClass::kSmall ||

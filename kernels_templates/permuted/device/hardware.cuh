@@ -79,6 +79,16 @@ PERMUTED_INLINE T load_global(const unsigned char* address) {
 }
 
 template <class T>
+PERMUTED_INLINE T load_written(unsigned char* address) {
+  return *reinterpret_cast<T*>(address);
+}
+
+// Starts to bring this byte's line into L2.
+PERMUTED_INLINE void prefetch(const unsigned char* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+template <class T>
 PERMUTED_INLINE void store_global(unsigned char* address, T value) {
   *reinterpret_cast<T*>(address) = value;
 }

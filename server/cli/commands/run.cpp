@@ -27,6 +27,7 @@ struct Job {
   std::span<char> destination;
 
   Pointers pointers;
+  bool has_old_contents = false;
 };
 
 // Whether the elements' values matter, and not only their bytes.
@@ -35,7 +36,7 @@ bool reads_numbers(const RunOptions& options) {
     return !options.operands.texts[row.id].empty();
   };
   const Permutation& order = options.order;
-  return !order.destination_dtype.empty() || order.bits != 0 || order.conjugates || order.fill != 0 ||
+  return !order.destination_dtype.empty() || order.bits != 0 || !options.onto.empty() || order.scale_imaginary != 0 || order.conjugates || order.fill != 0 ||
          std::signbit(order.fill) || std::ranges::any_of(kFactorRows, is_given);
 }
 
@@ -98,6 +99,26 @@ std::string output_descr(const NpyHeader& header, const Job& job) {
   return header.descr;
 }
 
+// It may be the output's own file, which is replaced only at the end.
+void start_from(const std::string& onto, const std::string& output, Job& job) {
+  if (onto.empty() && job.problem.stages.conversion.accumulates)
+    reject("--beta: it needs --onto, the array to add to");
+  if (onto.empty()) return;
+  if (job.problem.stages.in_place) reject("--onto: in place, the output starts as the input");
+  NpyArray array(onto);
+  array.unswap();
+  array.put_in_c_order();
+  const NpyHeader& header = array.header();
+  const DType dtype = parse_dtype(job.permutation.destination_dtype.empty() ? job.permutation.dtype : job.permutation.destination_dtype);
+  if (npy_descr(header.dtype) != npy_descr(dtype) || !std::ranges::equal(header.shape, output_shape(job))) {
+    reject("--onto: {} holds ({}) of {}, but the output is ({}) of {}", onto, fmt::join(header.shape, ", "),
+           header.dtype.name, fmt::join(output_shape(job), ", "), dtype.name);
+  }
+  array.check_replacement(output, std::ssize(array.data()));
+  std::ranges::copy(array.data(), job.destination.begin());
+  job.has_old_contents = true;
+}
+
 struct Outcome {
   std::string device;
   std::string cache;
@@ -111,6 +132,7 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const J
   request.set_device(device);
   v1::ExecuteRequest::Inline& data = *request.mutable_inline_data();
   data.set_source(job.source.data(), job.source.size());
+  if (job.has_old_contents) data.set_destination(job.destination.data(), job.destination.size());
   data.set_source_offset(-job.problem.source().span.begin);
   for (const OperandRow& row : kStageRows) {
     if (const View& view = job.problem.operands[row.id]; view.has_memory())
@@ -193,6 +215,7 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   OutputFile output(options.output, std::ssize(prefix) + bytes);
   std::ranges::copy(prefix, output.contents().begin());
   find_destination(output.contents().subspan(prefix.size()), job);
+  start_from(options.onto, options.output, job);
 
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
   const bool travels =

@@ -8,6 +8,8 @@ from permuted import _native, _options
 SCHEMA = Path(__file__).parents[3] / "proto/permuted/v1/kernel_service.proto"
 # The arrays and the order give these, so they are no options.
 DESCRIBED = {"dtype", "shape", "axes", "pattern", "sizes", "list_length", "pages"}
+# A complex number gives these.
+DESCRIBED |= {"scale_imaginary", "beta_imaginary"}
 DESCRIBED |= {
     f"{side}_{fact}"
     for side in ("source", "destination")

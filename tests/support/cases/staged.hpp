@@ -1,7 +1,7 @@
-// Problems with casts, scale and bias, padding, pages, lists or no second buffer, and the plain
-// loop that says what they should give.
+// Problems with casts, scale and bias, padding, pages, lists or no second buffer.
 #pragma once
 
+#include "tests/support/cases/arena.hpp"
 #include "tests/support/cases/plans.hpp"
 
 namespace permuted::test {
@@ -12,59 +12,5 @@ PlannedCase random_staged_case(Random& random, const Architecture& architecture)
 
 // Each pair of types, saturating and not, over telling values.
 std::vector<Permutation> every_cast();
-
-// All of a problem's tensors in one piece of memory, with guard bytes between them.
-class Arena {
- public:
-  explicit Arena(const Permutation& permutation);
-
-  std::span<std::byte> memory() {
-    return {storage_.data() + skip_, storage_.size() - kFullAlignment};
-  }
-  // For a copy of the memory that starts at `base`.
-  [[nodiscard]] Pointers pointers(void* base) const;
-  Pointers pointers() { return pointers(memory().data()); }
-
-  // From the lowest byte of the first such tensor to the highest of the last.
-  std::span<std::byte> sources() {
-    return memory().subspan(sources_.front().low, sources_.back().high - sources_.front().low);
-  }
-  std::span<std::byte> destinations() {
-    return memory().subspan(destinations_.front().low,
-                            destinations_.back().high - destinations_.front().low);
-  }
-
-  // Empty if the memory holds the result, and is otherwise unchanged.
-  std::string mismatch();
-
- private:
-  struct Place {
-    Int origin = 0;
-    Int low = 0;
-    Int high = 0;
-    std::vector<Int> strides;  // In bytes.
-  };
-
-  Place add(const std::vector<Int>& shape, const std::vector<Int>& strides,
-            const std::string& dtype, Int alignment = 0);
-  void fill_operands(Random& random);
-  [[nodiscard]] Int page_index(const Place& place, const std::string& dtype, Int position) const;
-  [[nodiscard]] double factor(const Operand& operand, const Place& place,
-                              const std::vector<Int>& index, double otherwise) const;
-  void convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const;
-  void expect_element(std::size_t tensor, std::vector<Int> index);
-
-  Permutation given_;
-  std::string to_;
-  std::vector<Int> logical_;
-  std::vector<Int> result_;
-  Int end_ = 0;
-  std::vector<Place> sources_;
-  std::vector<Place> destinations_;
-  std::array<Place, 4> operands_;
-  std::vector<std::byte> storage_;
-  std::size_t skip_ = 0;
-  std::vector<std::byte> expected_;
-};
 
 }  // namespace permuted::test

@@ -3,6 +3,7 @@
 import numbers
 from typing import Any
 
+from permuted import _pinned
 from permuted._arrays import HOST, Array, joined, wait_for
 from permuted._clients import client_for
 from permuted._execute import common_device
@@ -43,7 +44,9 @@ def _strides_of(arrays: dict[str, Array]) -> tuple[tuple[str, tuple[int, ...]], 
     )
 
 
-def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array]) -> None:
+def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array], owners: Any) -> None:
+    gpu = _pinned.first_on_gpu(arrays.values())
+    arrays = {name: _pinned.seen_from(gpu, name, array) for name, array in arrays.items()}
     device = common_device(list(arrays.items()))
     pointers = [arrays[name].pointer if name in arrays else 0 for name in PART_NAMES]
     if device == HOST:
@@ -55,6 +58,7 @@ def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array]
         stream = arrays["values"].stream
         with joined(list(arrays.values()), stream):
             quantization.run(dequantizes, client_for(device), pointers, stream)
+        _pinned.hold(list(arrays.values()), owners, stream)
     for array in arrays.values():
         if array.after_write:
             array.after_write()
@@ -78,7 +82,7 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
         label = f"out.{name}" if is_supplied else name
         arrays[name] = describe(label, results[name], is_supplied).as_numbers()
         part.check(label, arrays[name].dtype, arrays[name].shape)
-    _run(plan_for(*request, _strides_of(arrays)).quantization, False, arrays)
+    _run(plan_for(*request, _strides_of(arrays)).quantization, False, arrays, (x, scale, maximum, results))
     return recipe.result(results, source.dtype, source.shape)
 
 
@@ -112,5 +116,5 @@ def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
         out = framework_of(stored.codes).empty(stored.codes, stored.shape, dtype)
         arrays["values"] = describe("the result", out)
     Part(dtype, tuple(stored.shape), (), 0).check("out", arrays["values"].dtype, arrays["values"].shape)
-    _run(plan_for(*request, _strides_of(arrays)).quantization, True, arrays)
+    _run(plan_for(*request, _strides_of(arrays)).quantization, True, arrays, (stored, out))
     return out

@@ -1,5 +1,6 @@
 """From a call to our operators, with PyTorch's views around them."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,9 @@ from permuted._torch import subclasses
 from permuted._torch.move_operators import Move
 from permuted._torch.permute_operator import factor_arguments, is_beyond_operators, permuted_densely
 
-_BEYOND_VIEWS = ("pad_to", "pages", "out_pages", "page_axis", "in_place", "bits")
+# PyTorch's own operators have nothing like these.
+_OURS_ALONE = ("out_pages", "slots_per_page", "in_place", "bits", "beta")
+_BEYOND_VIEWS = (*_OURS_ALONE, "pad_to", "pages", "page_axis", "max_blocks")
 
 
 def _require_tensors(*arrays: Any) -> None:
@@ -72,6 +75,11 @@ def _inputs(x: Any, dtype: Any, options: _options.Options) -> tuple[Any, Any, An
     return x.conj() if options.get("conjugate") else x, scale, bias
 
 
+def _has_complex_scale(options: _options.Options) -> bool:
+    scale = options.get("scale")
+    return isinstance(scale, numbers.Complex) and not isinstance(scale, numbers.Real)
+
+
 def _fill_of(options: _options.Options) -> float:
     """It may be -0.0."""
     return 0.0 if options.get("fill") is None else float(options["fill"])
@@ -93,11 +101,13 @@ def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> An
 
 
 def _by_pytorch(x: Any, order: Order, dtype: Any, options: _options.Options) -> Any:
-    for name in ("out_pages", "in_place", "bits"):
+    for name in _OURS_ALONE:
         if not _options.is_unset(options.get(name)):
             raise TypeError(
                 f"{name}: a {type(x).__name__} does not hold its elements in plain memory"
             )
+    if _has_complex_scale(options):
+        raise TypeError(f"scale: for a {type(x).__name__} it must be real")
     x, scale, bias = _inputs(x, dtype, options)
     for name, factor in (("scale", scale), ("bias", bias)):
         if getattr(factor, "ndim", 0) > x.ndim:
@@ -118,7 +128,10 @@ def _needs_gradient(*arrays: Any) -> bool:
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
-        raise TypeError("forward mode and torch.func take no padding, pages, layout or bits")
+        raise TypeError("forward mode and torch.func take no padding, pages, layout, bits, beta or complex scale")
+    options, scale_imaginary, beta_imaginary = _options.with_real_numbers(options)
+    if scale_imaginary and _needs_gradient(x):
+        raise TypeError("scale: a complex one cannot be differentiated; detach the tensor")
     if options.get("bits") and _needs_gradient(x):
         raise TypeError("bits: nibbles cannot be differentiated; detach the tensor")
     source, scale, bias = _inputs(x, dtype, options)
@@ -143,6 +156,11 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         bias_number=bias_number,
         saturate=_options.saturates(options),
         bits=options.get("bits") or 0,
+        scale_imaginary=scale_imaginary,
+        beta=options["beta"].real,
+        beta_imaginary=beta_imaginary,
+        slots_per_page=options.get("slots_per_page") or 0,
+        max_blocks=options.get("max_blocks"),
     )
 
 
@@ -156,17 +174,18 @@ def _with_order(move: Move, order: Order) -> Move:
 
 
 def _moved(move: Move, out: Any, out_pages: Any) -> Any:
-    if out is None and out_pages is not None:
-        raise ValueError("out_pages: they choose pages of out=, which is missing")
+    accumulates = bool(move.beta or move.beta_imaginary)
+    if out is None and (cause := _options.missing_out({"out_pages": out_pages, "beta": accumulates})):
+        raise ValueError(cause)
     if out is None:
         return torch.ops.permuted.move(*move)
     if not _needs_gradient(move.x, out):
         torch.ops.permuted.move_into(out, out_pages, *move)
         return out
-    # These leave parts of `out` as they were.
-    if out_pages is not None or move.pages is not None or move.destination_layout:
+    # These keep some of what `out` held.
+    if out_pages is not None or move.pages is not None or move.destination_layout or accumulates:
         raise TypeError(
-            "out: with pages or a layout it cannot be differentiated; detach the tensor"
+            "out: with pages, a layout or a beta it cannot be differentiated; detach the tensor"
         )
     result = torch.ops.permuted.move(*move)
     _check_out(out, result)
@@ -197,7 +216,7 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     dtype = _result_dtype(x, out, options)
     if any(subclasses.is_wrapper(each) for each in (x, out, *_options.factors_in(options))):
         result = _by_pytorch(x, order, dtype, options)
-    elif all(_options.is_unset(options.get(name)) for name in _BEYOND_VIEWS):
+    elif all(_options.is_unset(options.get(name)) for name in _BEYOND_VIEWS) and not _has_complex_scale(options):
         result = _permuted(x, order, dtype, options)
     else:
         move = _with_order(_move_of(x, dtype, options), order)

@@ -20,7 +20,8 @@ _ARGUMENTS = (
     "int[] axes, str pattern, str size_names, SymInt[] sizes, SymInt[] pad_to, "
     "float fill, Tensor? pages, int page_axis, str source_layout, SymInt[] unpacked_shape, "
     "str destination_layout, ScalarType dtype, Tensor? scale, Tensor? bias, float? scale_number, "
-    "float? bias_number, bool saturate, int bits"
+    "float? bias_number, bool saturate, int bits, float scale_imaginary, float beta, "
+    "float beta_imaginary, int slots_per_page, int? max_blocks"
 )
 
 
@@ -46,6 +47,11 @@ class Move(NamedTuple):
     bias_number: float | None = None
     saturate: bool = True
     bits: int = 0
+    scale_imaginary: float = 0.0
+    beta: float = 0.0
+    beta_imaginary: float = 0.0
+    slots_per_page: int = 0
+    max_blocks: int | None = None
 
 
 def _order_of(move: Move) -> Order:
@@ -66,7 +72,13 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
         page_axis=move.page_axis,
         in_place=in_place,
         bits=move.bits,
+        beta=complex(move.beta, move.beta_imaginary),
+        slots_per_page=move.slots_per_page,
     )
+    if move.scale_imaginary:
+        options["scale"] = complex(options["scale"], move.scale_imaginary)
+    if move.max_blocks is not None:
+        options["max_blocks"] = move.max_blocks
     if move.dtype != move.x.dtype:
         options["dtype"] = move.dtype
     if move.source_layout:

@@ -77,6 +77,18 @@ T load_global(const unsigned char* address) {
 }
 
 template <class T>
+T load_written(unsigned char* address) {
+  T value;
+  emulator::read_written(&value, address, sizeof value);
+  return value;
+}
+
+inline void prefetch(const unsigned char* address) {
+  unsigned char byte = 0;
+  emulator::read_written(&byte, address, 1);
+}
+
+template <class T>
 void store_global(unsigned char* address, T value) {
   emulator::write_global(address, &value, sizeof value);
 }

@@ -1,4 +1,4 @@
-#include "client/tiers/threads.hpp"
+#include "core/base/quiet_thread.hpp"
 
 #include <csignal>
 #include <thread>

@@ -1,0 +1,52 @@
+// Plain loops over a box: a list of axes, innermost first, with their strides on each track.
+#pragma once
+
+#include "core/lower/canonical.hpp"
+
+namespace permuted {
+
+using Box = PerAxis<Axis>;
+
+// Where one page of one tensor starts in each strided operand. Tracks count from these.
+using HostBases = std::array<std::byte*, kStridedOperands>;
+
+// The tracks of the element that lies `steps` further along an axis.
+inline Tracks moved(Tracks at, const Axis& axis, Int steps) {
+  for (int track = 0; track < kTracks; ++track) at[track] += steps * axis.strides[track];
+  return at;
+}
+
+// Sorting by this gives the source's order. An axis along which the source repeats is outermost.
+inline Int reading_order(const Axis& axis) {
+  return axis.source_stride() == 0 ? kMaxSpanBytes : std::abs(axis.source_stride());
+}
+
+// Calls visit(tracks) at each index of the axes, with the first one fastest.
+template <class Visit>
+// NOLINTNEXTLINE(misc-no-recursion): one level an axis
+void for_each_index(std::span<const Axis> axes, const Tracks& corner, const Visit& visit) {
+  if (axes.empty()) return visit(corner);
+  for (Int i = 0; i < axes.back().extent; ++i)
+    for_each_index(axes.first(axes.size() - 1), moved(corner, axes.back(), i), visit);
+}
+
+inline std::span<const Axis> axes_from(const Box& box, std::size_t first) {
+  return {box.data() + first, box.size() - first};
+}
+
+// The offset on one side of each index of the axes, with the first one fastest.
+template <class Offset>
+void list_offsets(std::span<const Axis> axes, OperandId side, std::vector<Offset>& offsets) {
+  offsets.assign(1, 0);
+  for (const Axis& axis : axes) {
+    const std::size_t inner = offsets.size();
+    const auto stride = static_cast<Offset>(axis.strides[side]);
+    offsets.resize(inner * axis.extent);
+    for (std::size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + stride;
+  }
+}
+
+// Copies element by element, or in runs where both sides have them. Elements have 1 to 16 bytes.
+void copy_box(std::byte* destination, const std::byte* source, Box box, Int element_bytes);
+
+}  // namespace permuted

@@ -1,0 +1,142 @@
+#include "core/cpu/host_mover.hpp"
+
+#include <cstring>
+#include <numeric>
+
+#include "core/cpu/host_stages.hpp"
+#include "core/cpu/vectors/vectors.hpp"
+
+namespace permuted {
+namespace {
+
+constexpr Int kCacheLineBytes = 64;
+// A result this large would not stay in the cache anyway, so it is written past it.
+const Int kStreamedBytes = getenv("NOSTREAM") ? kGiB * 9 : 16 * kMiB;
+// Runs this long on both sides need no buffer.
+const Int kLongRunBytes = getenv("LONG") ? atoi(getenv("LONG")) : 2 * kKiB;
+
+// How many of the first axes are contiguous on both sides, and the elements that they hold.
+std::pair<std::size_t, Int> common_run(const Canonical& problem, const Box& box) {
+  std::size_t axes = 0;
+  Int count = 1;
+  for (; axes < box.size() && box[axes].source_stride() == count * problem.source().element_bytes &&
+         box[axes].destination_stride() == count * problem.destination().element_bytes; ++axes)
+    count *= box[axes].extent;
+  return {axes, count};
+}
+
+}  // namespace
+
+HostMover::HostMover(const Canonical& problem, Int most_elements)
+    : problem_(problem),
+      element_bytes_(problem.source().element_bytes),
+      buffer_bytes_(round_up(most_elements * element_bytes_ + vectors::kVectorBytes, kCacheLineBytes)),
+      streams_(problem.elements() * problem.pages() * problem.destination().element_bytes >= kStreamedBytes &&
+               !problem.stages.in_place && !problem.stages.conversion.accumulates),
+      arithmetic_(problem.stages.conversion.exists() ? HostArithmetic::of(problem) : nullptr) {}
+
+HostMover::~HostMover() {
+  if (streams_) vectors::finish_streams();
+}
+
+void HostMover::move(HostTile tile, HostBases bases) {
+  if (problem_.stages.in_place) save_source(tile, bases);
+  if (problem_.is_remapped() || has_padding(problem_, tile.corner, tile.box))
+    return convert_box(problem_, bases, tile.corner, tile.box, arithmetic_.get());
+  const auto [axes, count] = common_run(problem_, tile.box);
+  // In place, a tile may be as large as the tensor.
+  const bool is_buffered = axes < tile.box.size() && count * element_bytes_ < kLongRunBytes && buffer_bytes_ <= kMiB;
+  if (is_buffered) reorder(tile, bases);
+  emit(tile, bases);
+}
+
+std::byte* HostMover::buffer(int number) {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  if (!buffers_) buffers_ = std::make_unique_for_overwrite<std::byte[]>(2 * buffer_bytes_ + kCacheLineBytes);
+  const auto address = reinterpret_cast<std::uintptr_t>(buffers_.get());
+  return buffers_.get() + (0 - address) % kCacheLineBytes + number * buffer_bytes_;
+}
+
+// Copies all that the tile's source spans, and points the tile at that copy.
+void HostMover::save_source(HostTile& tile, HostBases& bases) {
+  Span span{0, element_bytes_};
+  for (const Axis& axis : tile.box)
+    (axis.source_stride() < 0 ? span.begin : span.end) += (axis.extent - 1) * axis.source_stride();
+  const std::byte* source = bases[kSource] + tile.corner[kSource];
+  saved_.assign(source + span.begin, source + span.end);
+  bases[kSource] = saved_.data();
+  tile.corner[kSource] = -span.begin;
+}
+
+// The box then has the buffer's strides as those of its source.
+void HostMover::fetch(const std::byte* source, Box& box, std::byte* to) {
+  PerAxis<Axis*> order;
+  for (Axis& axis : box) order.push_back(&axis);
+  std::ranges::sort(order, {}, [](const Axis* axis) { return std::pair(reading_order(*axis), axis); });
+  Box reading;
+  for (Int stride = element_bytes_; Axis * axis : order) {
+    reading.push_back({axis->extent, {axis->source_stride(), stride}});
+    axis->strides[kSource] = stride;
+    stride *= axis->extent;
+  }
+  merge_neighbours(reading);
+  const Int run_bytes = reading[0].extent * element_bytes_;
+  if (reading[0].source_stride() != element_bytes_ || run_bytes < kCacheLineBytes)
+    return copy_box(to, source, reading, element_bytes_);
+  list_offsets(axes_from(reading, 1), kSource, starts_);
+  vectors::gather_runs(starts_, run_bytes, source, to);
+}
+
+// Points the tile at a dense copy of its source, in the destination's order.
+void HostMover::reorder(HostTile& tile, HostBases& bases) {
+  fetch(bases[kSource] + tile.corner[kSource], tile.box, buffer(0));
+  Box turning;
+  for (Int stride = element_bytes_; Axis & axis : tile.box) {
+    turning.push_back({axis.extent, {axis.source_stride(), stride}});
+    axis.strides[kSource] = stride;
+    stride *= axis.extent;
+  }
+  merge_neighbours(turning);
+  if (turning.size() > 1) turner_.turn(turning, element_bytes_, buffer(0), buffer(1));
+  bases[kSource] = buffer(turning.size() > 1 ? 1 : 0);
+  tile.corner[kSource] = 0;
+}
+
+void HostMover::emit(const HostTile& tile, const HostBases& bases) {
+  const auto& [corner, box] = tile;
+  auto [axes, count] = common_run(problem_, box);
+  if (!arithmetic_ && count * element_bytes_ < kCacheLineBytes)
+    return copy_box(bases[kDestination] + corner[kDestination], bases[kSource] + corner[kSource], box, element_bytes_);
+  if (axes == 0) return convert_box(problem_, bases, corner, box, arithmetic_.get());
+  // Factors are read once for each run, so a run is no longer than it takes to fill the vectors.
+  while (problem_.stages.has_factor_tensors() && count / box[axes - 1].extent >= HostArithmetic::kMaxCount / 4)
+    count /= box[--axes].extent;
+  const std::span<const Axis> run(box.data(), axes);
+  const Int run_count = count;
+  for_each_index(axes_from(box, axes), corner, [&](const Tracks& at) {
+    const std::byte* from = bases[kSource] + at[kSource];
+    std::byte* to = bases[kDestination] + at[kDestination];
+    if (!arithmetic_) return write(to, from, run_count * element_bytes_);
+    arithmetic_->start_run(bases, at, run);
+    convert_run(from, to, run_count);
+  });
+}
+
+void HostMover::write(std::byte* to, const std::byte* from, Int bytes) const {
+  streams_ ? vectors::stream(to, from, bytes) : void(std::memcpy(to, from, bytes));
+}
+
+// After the first, each slice starts on a cache line of the destination.
+void HostMover::convert_run(const std::byte* from, std::byte* to, Int count) {
+  const Int written = problem_.destination().element_bytes;
+  alignas(kCacheLineBytes) std::array<std::byte, HostArithmetic::kMaxCount * kChunkBytes> results;
+  Int lag = static_cast<Int>(reinterpret_cast<std::uintptr_t>(to) % kCacheLineBytes) / written;
+  for (Int done = 0, slice = 0; done < count; done += slice) {
+    slice = std::min(HostArithmetic::kMaxCount - std::exchange(lag, 0), count - done);
+    std::byte* destination = to + done * written;
+    arithmetic_->convert(done, slice, from + done * element_bytes_, destination, streams_ ? results.data() : destination);
+    if (streams_) vectors::stream(destination, results.data(), slice * written);
+  }
+}
+
+}  // namespace permuted

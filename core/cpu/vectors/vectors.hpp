@@ -1,0 +1,62 @@
+// The CPU path's innermost loops. Each is built for several instruction sets, and runs with the best
+// that this CPU has. All give the same bits.
+#pragma once
+
+#include <functional>
+
+#include "core/lower/conversion.hpp"
+
+namespace permuted::vectors {
+
+constexpr Int kVectorBytes = 16;
+
+// A matrix whose rows are contiguous in the source, and whose columns are so in the destination.
+struct Matrix {
+  std::span<const std::int32_t> row_starts;     // In the source, in bytes.
+  std::span<const std::int32_t> column_starts;  // In the destination.
+};
+
+// These three are for elements of 1, 2, 4 or 8 bytes. Here the rows must fill a vector. It may read
+// up to a vector past the end of a short row.
+void transpose(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
+// The source is dense, with 2 to 4 columns. Returns how many rows it has moved, from the first on.
+Int split_columns(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
+// The destination is dense, with 2 to 4 rows. Returns how many columns it has moved.
+Int join_rows(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
+
+// Copies `bytes` from each start to the next place in `to`.
+void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to);
+
+// As memcpy, but whole cache lines go straight to memory, with no read first. Call finish_streams()
+// before another thread may look.
+void stream(std::byte* to, const std::byte* from, Int bytes);
+void finish_streams();
+
+// A number for each value, or if `row` is null the same one for all.
+template <class Real>
+struct Factors {
+  const Real* row = nullptr;
+  Real number = 0;
+};
+
+// For dense rows of numbers, at any alignment. Real is float or double.
+template <class Real>
+struct RowFunctions {
+  // These two are as in numbers.cuh.
+  void (*decode)(numbers::Format format, const std::byte* from, Int count, Real* values);
+  void (*encode)(numbers::Format format, bool saturates, const Real* values, Int count, std::byte* to);
+  // sums = values * scales + addends, fused. `sums` may be one of the others.
+  void (*multiply_add)(const Real* values, Factors<Real> scales, Factors<Real> addends, Int count, Real* sums);
+};
+
+template <class Real>
+const RowFunctions<Real>& row_functions();
+template <>
+const RowFunctions<float>& row_functions();
+template <>
+const RowFunctions<double>& row_functions();
+
+// For tests: calls `test` once with each instruction set that this CPU has.
+void with_each_instruction_set(const std::function<void()>& test);
+
+}  // namespace permuted::vectors

@@ -1,0 +1,68 @@
+"""Pinned host memory beside a GPU's, with the mock driver. test_torch_serving.py has a real one."""
+
+SETUP = """
+import gc, weakref
+import numpy as np, pytest
+
+mock = ctypes.CDLL("libcuda.so.1")
+gpu = OnGpu(1 << 20, (512, 512))
+
+def pinned(missing_bytes=0):
+    array = np.zeros((512, 512), np.float16)
+    mock.mock_pin(ctypes.c_size_t(array.ctypes.data), ctypes.c_size_t(array.nbytes - missing_bytes))
+    return array
+"""
+
+
+def test_either_side_may_be_pinned_and_nothing_waits(script, tmp_path):
+    code = """
+host = pinned()
+permuted.permute(gpu, out=host)
+assert (launches(), mock.mock_last_blocks()) == (1, 8)
+permuted.settle()
+permuted.permute(host[::-1], out=gpu, max_blocks=3)
+assert (launches(), mock.mock_last_blocks()) == (2, 3)
+permuted.permute(gpu, out=host, max_blocks=0)
+assert mock.mock_last_blocks() > 8
+"""
+    script(SETUP + code, MOCK_CUDA_STEPS=str(tmp_path))
+    assert "synchronize" not in (tmp_path / "trace").read_text()
+
+
+def test_memory_that_is_not_wholly_pinned_is_refused(script):
+    code = """
+for host in (np.zeros((512, 512), np.float16), pinned(missing_bytes=1)):
+    with pytest.raises(ValueError, match="out is on the host.*pin it"):
+        permuted.permute(gpu, out=host)
+    with pytest.raises(ValueError, match="x is on the host.*pin it"):
+        permuted.permute(host[::-1], out=gpu)
+assert launches() == 0
+"""
+    script(SETUP + code)
+
+
+def test_a_pinned_array_lives_until_the_kernel_is_done(script):
+    code = """
+mock.mock_set_busy(1)
+host = pinned()
+watched = weakref.ref(host)
+permuted.permute(host, out=gpu)
+del host
+permuted.permute(gpu, out=pinned())
+gc.collect()
+assert watched() is not None
+mock.mock_set_busy(0)
+permuted.permute(gpu, out=pinned())
+assert watched() is None
+"""
+    script(SETUP + code)
+
+
+def test_beside_plain_host_memory_it_runs_on_the_cpu(script):
+    code = """
+host = pinned()
+host[3, 5] = 1
+assert permuted.permute(host, out=np.empty_like(host))[5, 3] == 1
+assert launches() == 0
+"""
+    script(SETUP + code)
