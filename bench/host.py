@@ -8,6 +8,7 @@ import argparse
 import functools
 import math
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +20,15 @@ from library import read_cases, width_of
 
 import permuted
 
+SPIN_SECONDS = 0.25  # An idle OpenMP thread keeps its core for up to 0.2 s.
 Ratios = Iterator[tuple[str, str, float]]  # The suite, the case, and our time over the other's.
 
 
 def ratio_of(ours: Callable[[], object], theirs: Callable[[], object]) -> float:
-    """They take turns, and the least time of each counts."""
-    times = [[timeit.timeit(work, number=1) for work in (ours, theirs)] for _ in range(3)]
-    return min(own for own, _ in times) / min(other for _, other in times)
+    """The least time of each counts. Ours goes first, once PyTorch's threads have stopped spinning."""
+    time.sleep(SPIN_SECONDS)
+    own, other = (min(timeit.repeat(work, number=1, repeat=5)) for work in (ours, theirs))
+    return own / other
 
 
 def memcpy(pool: ThreadPoolExecutor, destination: Any, source: Any) -> None:
@@ -75,11 +78,15 @@ CASTS = [
 ]
 
 
-def time_cast(name: str, shape: tuple[int, ...], source: str, axes: tuple[int, ...], result: str) -> float:
+def time_cast(
+    name: str, shape: tuple[int, ...], source: str, axes: tuple[int, ...], result: str
+) -> float:
     import torch
 
     x = torch.randint(0, 16, shape, dtype=torch.uint8).to(getattr(torch, source))
-    out, expected = (x.new_empty(x.permute(axes).shape, dtype=getattr(torch, result)) for _ in range(2))
+    out, expected = (
+        x.new_empty(x.permute(axes).shape, dtype=getattr(torch, result)) for _ in range(2)
+    )
     factors = {"scale": torch.tensor([0.5, 2, 4]), "bias": torch.tensor([1.0, -2, 3])}
     factors = factors if name.startswith("normalise") else {}
     turned = [each.view(1, 1, 1, 3).permute(axes) for each in factors.values()]
@@ -112,12 +119,16 @@ def main() -> None:
     commands.add_parser("casts")
     options = parser.parse_args()
     by_suite: dict[str, list[float]] = {}
-    timings = time_casts() if options.command == "casts" else time_moves(options.cases, options.suites)
+    timings = (
+        time_casts() if options.command == "casts" else time_moves(options.cases, options.suites)
+    )
     for suite, name, ratio in timings:
         print(f"{name:26} {ratio:.2f}", flush=True)
         by_suite.setdefault(suite, []).append(ratio)
     for suite, ratios in by_suite.items():
-        print(f"{suite}: {statistics.geometric_mean(ratios):.2f} times as long, and {max(ratios):.2f} at worst")
+        print(
+            f"{suite}: {statistics.geometric_mean(ratios):.2f} times as long, and {max(ratios):.2f} at worst"
+        )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,11 @@ class Task(NamedTuple):
     sides: str  # "rows", "columns", "both", or "back" to dequantise.
 
     def options(self) -> dict[str, Any]:
-        layouts = {"fp8_1x128": "column_major", "mxfp8": "blocked_scales", "mxfp4": "blocked_scales"}
+        layouts = {
+            "fp8_1x128": "column_major",
+            "mxfp8": "blocked_scales",
+            "mxfp4": "blocked_scales",
+        }
         givens = {"nvfp4": {"maximum": 6.0}, "fp8_tensor": {"scale": 0.02}}
         return givens.get(self.recipe, {}) | {
             "rows": self.sides != "columns",
@@ -39,7 +43,11 @@ class Task(NamedTuple):
 
 
 TASKS = [
-    *(Task(recipe, sides) for recipe in ("fp8_1x128", "fp8_128x128", "mxfp8") for sides in ("rows", "columns", "both", "back")),
+    *(
+        Task(recipe, sides)
+        for recipe in ("fp8_1x128", "fp8_128x128", "mxfp8")
+        for sides in ("rows", "columns", "both", "back")
+    ),
     *(Task(recipe, "rows") for recipe in ("fp8_row", "fp8_tensor", "mxfp4", "nvfp4")),
 ]
 
@@ -48,7 +56,11 @@ def plainly(task: Task, x: Any) -> Any:
     """Along the rows, as torchao's references do it, but with ragged edges padded."""
     from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
 
-    height, width = {"fp8_1x128": (1, 128), "fp8_128x128": (128, 128), "fp8_row": (1, x.shape[1])}.get(task.recipe, (1, 32))
+    height, width = {
+        "fp8_1x128": (1, 128),
+        "fp8_128x128": (128, 128),
+        "fp8_row": (1, x.shape[1]),
+    }.get(task.recipe, (1, 32))
     if task.recipe == "fp8_tensor":
         return (x.float() / 0.02).clamp(-448, 448).to(torch.float8_e4m3fn), x.abs().max()
     x = torch.nn.functional.pad(x, (0, -x.shape[1] % width, 0, -x.shape[0] % height)).contiguous()
@@ -82,7 +94,9 @@ def peers_of(task: Task, shape: tuple[int, int]) -> dict[str, Work]:
     # Its kernels for the other recipes need sm_100, and these need whole blocks.
     rows = 1 if task == ("fp8_1x128", "rows") else 128
     if task.recipe in names and shape[0] % rows == 0 and shape[1] % 128 == 0:
-        functions = (getattr(kernels, f"triton_fp8_blockwise_{name}") for name in names[task.recipe])
+        functions = (
+            getattr(kernels, f"triton_fp8_blockwise_{name}") for name in names[task.recipe]
+        )
         peers["torchao"] = on_each_side(task, *functions)
     return peers
 
@@ -144,9 +158,13 @@ def measure(task: Task, shape: tuple[int, int], is_alone: bool) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--alone", action="store_true", help="Leave the peers out")
-    parser.add_argument("--shapes", nargs="+", default=["16384x7168", "4096x4096", "4097x7170", "64x7168"])
+    parser.add_argument(
+        "--shapes", nargs="+", default=["16384x7168", "4096x4096", "4097x7170", "64x7168"]
+    )
     options = parser.parse_args()
-    shapes = [(int(rows), int(columns)) for rows, columns in (text.split("x") for text in options.shapes)]
+    shapes = [
+        (int(rows), int(columns)) for rows, columns in (text.split("x") for text in options.shapes)
+    ]
     jobs = [(task, shape) for shape in shapes for task in TASKS]
     if not options.alone:
         with multiprocessing.get_context("spawn").Pool(14) as pool:

@@ -74,7 +74,11 @@ def offloads(**limit: Any) -> Iterator[tuple[str, bool, Work]]:
         chosen = functools.partial(cache.view(-1, pool, *PAGE).index_select, 1, pages)
         require_equal(name, host.flatten(), chosen().flatten())
         host.neg_()
-        yield f"scatter, {name}", False, functools.partial(call, on_host, out=layers, out_pages=pages)
+        yield (
+            f"scatter, {name}",
+            False,
+            functools.partial(call, on_host, out=layers, out_pages=pages),
+        )
         require_equal(name, host.flatten(), chosen().flatten())
     matrix, out = host.view(8192, -1), cache[:16].view(-1, 8192)
     yield "transpose from the host", False, lambda: permuted.permute(matrix, out=out, **limit)
@@ -97,7 +101,9 @@ def time_offloads(limits: list[int | None]) -> None:
 
 def time_slots(tokens: int, dtype: Any, heads_first: bool) -> str:
     keys = torch.randn(tokens, 32, 128, device="cuda", dtype=torch.bfloat16)
-    cache = torch.zeros(2048, *((32, 16) if heads_first else (16, 32)), 128, device="cuda").to(dtype)
+    cache = torch.zeros(2048, *((32, 16) if heads_first else (16, 32)), 128, device="cuda").to(
+        dtype
+    )
     cache = cache.transpose(1, 2) if heads_first else cache
     slots = torch.randperm(2048 * 16, device="cuda")[:tokens]
     scale = None if dtype == keys.dtype else torch.tensor(4.0, device="cuda")
@@ -123,11 +129,15 @@ def time_sums(path: Path) -> None:
     for case in (case for case in read_cases([path]) if case["suite"] == "ttc"):
         x = torch.randint(9, case["shape"], device="cuda").to(getattr(torch, case["dtype"]))
         out = x.permute(case["axes"]).clone(memory_format=torch.contiguous_format)
-        work = settled(functools.partial(permuted.permute, x, case["axes"], out=out, scale=2, beta=0.5))
+        work = settled(
+            functools.partial(permuted.permute, x, case["axes"], out=out, scale=2, beta=0.5)
+        )
         require_equal(case["name"], out, 2.5 * x.permute(case["axes"]))
         shares.append(copy_seconds(x.nbytes * 3 // 2) / burst_seconds(work, 4))
         print(f"{case['name']}: {shares[-1]:.3f}", flush=True)
-    print(f"ttc: {statistics.geometric_mean(shares):.3f} of copy speed, and {min(shares):.2f} at worst")
+    print(
+        f"ttc: {statistics.geometric_mean(shares):.3f} of copy speed, and {min(shares):.2f} at worst"
+    )
 
 
 def main() -> None:
@@ -145,7 +155,11 @@ def main() -> None:
         for dtype in (torch.bfloat16, torch.float8_e4m3fn):
             for layout in ("NHD", "HND"):
                 for tokens in (1, 256, 8192):
-                    print(f"{dtype} {layout} {tokens}:", time_slots(tokens, dtype, layout == "HND"), flush=True)
+                    print(
+                        f"{dtype} {layout} {tokens}:",
+                        time_slots(tokens, dtype, layout == "HND"),
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

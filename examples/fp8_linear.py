@@ -30,7 +30,9 @@ class Fp8Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Any, weights: Any) -> Any:
         a = quantize_activations(x)
-        w = permuted.quantize(weights, "fp8_128x128", columns=True, scale_layout="transposed_padded")
+        w = permuted.quantize(
+            weights, "fp8_128x128", columns=True, scale_layout="transposed_padded"
+        )
         ctx.save_for_backward(a.data_t, a.scales_t, w.data_t, w.scales_t)
         return multiply(a.data, a.scales, w.data, w.scales, SQUARES)
 
@@ -44,7 +46,9 @@ class Fp8Linear(torch.autograd.Function):
         )
 
 
-def step_of(layer: Callable[[Any, Any], Any], tokens: int, inputs: int, outputs: int) -> Callable[[], dict[str, Any]]:
+def step_of(
+    layer: Callable[[Any, Any], Any], tokens: int, inputs: int, outputs: int
+) -> Callable[[], dict[str, Any]]:
     torch.manual_seed(0)
     x, weights, gradient = (
         torch.randn(shape, device="cuda", dtype=torch.bfloat16, requires_grad=True)
@@ -54,7 +58,11 @@ def step_of(layer: Callable[[Any, Any], Any], tokens: int, inputs: int, outputs:
     def step() -> dict[str, Any]:
         y = layer(x, weights)
         for_x, for_weights = torch.autograd.grad(y, (x, weights), gradient)
-        return {"the output": y.detach(), "the input's gradient": for_x, "the weights' gradient": for_weights}
+        return {
+            "the output": y.detach(),
+            "the input's gradient": for_x,
+            "the weights' gradient": for_weights,
+        }
 
     return step
 

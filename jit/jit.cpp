@@ -73,12 +73,13 @@ v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
   const Kernel kernel =
       get(choose(analysis.demand, target), target.architecture, !request.only_if_cached());
   if (request.store()) keep_on_disk(kernel.design.key, kernel.compiled);
-finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
+  finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
   response.set_cache(kernel.was_cached ? "disk" : "miss");
   return response;
 }
 
-v1::GetQuantizeKernelResponse Jit::get_quantize_kernel(const v1::GetQuantizeKernelRequest& request) {
+v1::GetQuantizeKernelResponse Jit::get_quantize_kernel(
+    const v1::GetQuantizeKernelRequest& request) {
   const Architecture architecture = parse_architecture(request.arch());
   const QuantizeAnalysis analysis = analyse(request);
   v1::GetQuantizeKernelResponse response = start_quantize_response(analysis);

@@ -21,7 +21,8 @@ QuantizeProblem lower(const v1::Quantization& message, bool dequantizes);
 
 // `problem` is the lowered `quantization`, with the alignments that the kernel may assume.
 v1::GetQuantizeKernelRequest kernel_request(const Quantization& quantization,
-                                            const QuantizeProblem& problem, const std::string& arch);
+                                            const QuantizeProblem& problem,
+                                            const std::string& arch);
 
 // Refuses a name that is not that of a part of this problem.
 PartId part_named(std::string_view field, std::string_view name, const QuantizeProblem& problem);

@@ -94,7 +94,8 @@ Pointers from_c(const permuted_pointers* pointer) {
 }
 
 Permutation from_c(const permuted_permutation* pointer) {
-  const permuted_permutation given = checked(pointer, "permutation", {offsetof(permuted_permutation, bits)});
+  const permuted_permutation given =
+      checked(pointer, "permutation", {offsetof(permuted_permutation, bits)});
   if (given.rank > 0) required(given.shape, "shape");
   Permutation permutation{.dtype = text_of(given.dtype),
                           .shape = list_of(given.shape, given.rank),
@@ -115,11 +116,12 @@ Permutation from_c(const permuted_permutation* pointer) {
                           .pages = pages_of(given.pages),
                           .list_length = given.list_length,
                           .in_place = given.in_place != 0,
-.bits = given.bits,
-.beta = given.beta,
-.beta_imaginary = given.beta_imaginary,
-.scale_imaginary = given.scale_imaginary,
-.slots_per_page = given.slots_per_page, .max_blocks = given.max_blocks};
+                          .bits = given.bits,
+                          .beta = given.beta,
+                          .beta_imaginary = given.beta_imaginary,
+                          .scale_imaginary = given.scale_imaginary,
+                          .slots_per_page = given.slots_per_page,
+                          .max_blocks = given.max_blocks};
   for (std::size_t i = 0; i < given.size_count; ++i) {
     const permuted_size& size = (&required(given.sizes, "sizes"))[i];
     permutation.sizes[text_of(size.name)] = size.extent;

@@ -54,7 +54,9 @@ int device_of(const void* memory) {
 
 bool is_capturing(const Queue& queue) { return permuted::is_capturing(as_ours(queue)); }
 
-bool can_reach(const Queue& queue, const void* memory) { return permuted::can_reach(as_ours(queue), memory); }
+bool can_reach(const Queue& queue, const void* memory) {
+  return permuted::can_reach(as_ours(queue), memory);
+}
 
 std::function<bool()> watch(const Queue& queue) {
   return [work = std::make_shared<const QueuedWork>(as_ours(queue))] { return work->is_done(); };

@@ -21,10 +21,27 @@ struct OldPermutation {
   bool in_place;
 
   [[nodiscard]] Permutation upgraded() const {
-    return {dtype, shape, axes, pattern, sizes, source_strides, destination_strides,
-            source_alignment, destination_alignment, source_layout, destination_layout,
-            destination_dtype, scale, bias, conjugates, saturates, padded_shape, fill, pages,
-            list_length, in_place};
+    return {dtype,
+            shape,
+            axes,
+            pattern,
+            sizes,
+            source_strides,
+            destination_strides,
+            source_alignment,
+            destination_alignment,
+            source_layout,
+            destination_layout,
+            destination_dtype,
+            scale,
+            bias,
+            conjugates,
+            saturates,
+            padded_shape,
+            fill,
+            pages,
+            list_length,
+            in_place};
   }
 };
 
@@ -35,22 +52,25 @@ Kernel kernel(const Client& client, const OldPermutation& old) {
   return client.kernel(old.upgraded());
 }
 
-PERMUTED_EXPORT void launch(const Client& client, const OldPermutation& old, const Pointers& pointers,
-                            Stream stream) asm(
-    "_ZNK8permuted6Client6launchERKNS_11PermutationERKNS_8PointersEP11CUstream_st");
-void launch(const Client& client, const OldPermutation& old, const Pointers& pointers, Stream stream) {
+PERMUTED_EXPORT void launch(
+    const Client& client, const OldPermutation& old, const Pointers& pointers,
+    Stream
+        stream) asm("_ZNK8permuted6Client6launchERKNS_11PermutationERKNS_8PointersEP11CUstream_st");
+void launch(const Client& client, const OldPermutation& old, const Pointers& pointers,
+            Stream stream) {
   client.launch(old.upgraded(), pointers, stream);
 }
 
-PERMUTED_EXPORT void prepare(const Client& client, const OldPermutation& old,
-                             const std::vector<ExtentRange>& ranges) asm(
+PERMUTED_EXPORT void
+prepare(const Client& client, const OldPermutation& old, const std::vector<ExtentRange>& ranges) asm(
     "_ZNK8permuted6Client7prepareERKNS_11PermutationERKSt6vectorINS_11ExtentRangeESaIS5_EE");
-void prepare(const Client& client, const OldPermutation& old, const std::vector<ExtentRange>& ranges) {
+void prepare(const Client& client, const OldPermutation& old,
+             const std::vector<ExtentRange>& ranges) {
   client.prepare(old.upgraded(), ranges);
 }
 
-PERMUTED_EXPORT Explanation explain(const Client& client, const OldPermutation& old,
-                                    const std::string& arch) asm(
+PERMUTED_EXPORT Explanation
+explain(const Client& client, const OldPermutation& old, const std::string& arch) asm(
     "_ZNK8permuted6Client7explainERKNS_11PermutationERKNSt7__cxx1112basic_stringIcSt11char_"
     "traitsIcESaIcEEE");
 Explanation explain(const Client& client, const OldPermutation& old, const std::string& arch) {

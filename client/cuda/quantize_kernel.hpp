@@ -12,7 +12,8 @@ class QuantizeKernel {
   QuantizeKernel(const v1::Kernel& kernel, const Variant& variant, int device);
 
   // The analysis must be of this Variant, and for pointers as aligned as these.
-  void launch(const QuantizeAnalysis& analysis, const PartPointers& pointers, CUstream stream) const;
+  void launch(const QuantizeAnalysis& analysis, const PartPointers& pointers,
+              CUstream stream) const;
 
  private:
   int device_;

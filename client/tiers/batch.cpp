@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "core/base/quiet_thread.hpp"
 #include "core/base/parallel.hpp"
+#include "core/base/quiet_thread.hpp"
 
 namespace permuted {
 namespace {

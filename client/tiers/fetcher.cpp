@@ -2,8 +2,8 @@
 
 #include "client/cuda/locks.hpp"
 #include "client/sources/settings.hpp"
-#include "core/base/quiet_thread.hpp"
 #include "core/base/error.hpp"
+#include "core/base/quiet_thread.hpp"
 
 namespace permuted {
 namespace {

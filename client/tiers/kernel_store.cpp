@@ -179,7 +179,7 @@ bool KernelStore::has_pack_for(const std::string& arch) {
 const v1::Kernel* KernelStore::packed_kernel(const Shape& shape, Tier tier) {
   const std::string arch = architecture_of(shape.key.device);
   if (!has_pack_for(arch)) return nullptr;
-if (tier == Tier::kExact)
+  if (tier == Tier::kExact)
     return pack_->find_exact(arch, canonicalize(lower(from_wire(shape.request))));
   return pack_->find_class(arch, shape.coarse);
 }
@@ -256,7 +256,8 @@ const QuantizeKernel& KernelStore::quantize_kernel(const Quantization& quantizat
   const QuantizeKernel loaded(
       packed != nullptr
           ? *packed
-          : source_->get_quantize_kernel(kernel_request(quantization, analysis.problem, arch)).kernel(),
+          : source_->get_quantize_kernel(kernel_request(quantization, analysis.problem, arch))
+                .kernel(),
       analysis.variant, device);
   const std::lock_guard lock(table_lock());
   return quantize_kernels_.try_emplace(key, loaded).first->second;

@@ -17,7 +17,8 @@ void for_each_group(const Path& root, const std::string& controller,
                                               std::getline(groups, controllers, ':') &&
                                               std::getline(groups, path);) {
     const bool is_version_2 = controllers.empty();
-    if (!is_version_2 && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+    if (!is_version_2 &&
+        ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
       continue;
     const Path mount = root / "sys/fs/cgroup" / (is_version_2 ? "" : controller);
     for (Path group = Path(path).relative_path();; group = group.parent_path()) {

@@ -13,7 +13,8 @@
 namespace permuted {
 
 int usable_cores() {
-  // Files take long to read, and a quota seldom changes. No lock guards it, which a fork could keep.
+  // Files take long to read, and a quota seldom changes. No lock guards it, which a fork could
+  // keep.
   static std::atomic<Int> quota = 0;
   if (quota == 0) quota = cgroup_cores(CPU_SETSIZE);
   cpu_set_t cores;

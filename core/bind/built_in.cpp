@@ -19,7 +19,8 @@ std::optional<std::size_t> kind_for(const Canonical& problem) {
   for (std::size_t i = 0; i < kBuiltInKinds.size() && !problem.is_remapped(); ++i) {
     const BuiltInKind& kind = kBuiltInKinds[i];
     if (kind.element_bytes == problem.source().element_bytes &&
-        problem.stages == Stages{.conversion = {.from = kind.from, .to = kind.to}, .has_few_blocks = problem.stages.has_few_blocks})
+        problem.stages == Stages{.conversion = {.from = kind.from, .to = kind.to},
+                                 .has_few_blocks = problem.stages.has_few_blocks})
       return i;
   }
   return std::nullopt;
@@ -176,7 +177,9 @@ std::optional<BuiltInBinding> bind_built_in(const Canonical& problem) {
                         boxes::cell_of(boxes::rounds_for(bytes) * boxes::kThreads, bytes) *
                             boxes::cell_bytes_for(bytes),
                         *geometry,
-problem.stages.has_few_blocks ? std::min(geometry->box_count, problem.further.max_blocks) : geometry->box_count};
+                        problem.stages.has_few_blocks
+                            ? std::min(geometry->box_count, problem.further.max_blocks)
+                            : geometry->box_count};
 }
 
 }  // namespace permuted

@@ -20,8 +20,7 @@ std::optional<Clash> clash_between(const Problem& problem, const Stretch& writte
                                    const Stretch& other) {
   if (!written.row->is_written() || written.tensor == other.tensor) return std::nullopt;
   const bool is_own_source = other.row->id == kSource && other.address == written.address;
-  if (is_own_source && (problem.stages.in_place || problem.can_share_pool()))
-    return std::nullopt;
+  if (is_own_source && (problem.stages.in_place || problem.can_share_pool())) return std::nullopt;
   const Int distance = written.address - other.address;
   const Overlap overlap = overlap_between(problem, written.row->id, other.row->id, distance);
   if (overlap == Overlap::kNo) return std::nullopt;

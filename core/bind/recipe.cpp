@@ -65,7 +65,8 @@ void bind_stages(const Recipe& recipe, const Canonical& problem, Int per_page, B
     further.slots_magic = slots.magic;
     further.slots_shift = slots.shift;
     further.tiles = binding.blocks;
-    if (problem.stages.has_few_blocks) binding.blocks = std::min(binding.blocks, further.max_blocks);
+    if (problem.stages.has_few_blocks)
+      binding.blocks = std::min(binding.blocks, further.max_blocks);
   }
   binding.list_capacity = problem.stages.list_capacity;
   for (const int track : problem.stages.track_pairs())

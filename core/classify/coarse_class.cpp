@@ -82,8 +82,7 @@ ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
                           bool forces_strategy) {
   // The extents of a layout are fixed, like those of packed weights and of work in place.
   if (forces_strategy || problem.is_remapped() || problem.stages.in_place ||
-      problem.stages.has_nibbles ||
-      fine.size == SizeClass::kSmall)
+      problem.stages.has_nibbles || fine.size == SizeClass::kSmall)
     return fine;
   if (bytes_moved(problem) <= kLaunchBoundBytes) return classify(problem, SizeClass::kSmall);
 

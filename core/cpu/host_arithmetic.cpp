@@ -68,7 +68,8 @@ class ArithmeticIn : public HostArithmetic {
         scales_(problem, kScale),
         biases_(problem, kBias) {}
 
-  void start_run(const HostBases& bases, const Tracks& corner, std::span<const Axis> axes) override {
+  void start_run(const HostBases& bases, const Tracks& corner,
+                 std::span<const Axis> axes) override {
     scales_.start(bases, corner, axes);
     biases_.start(bases, corner, axes);
   }
@@ -83,9 +84,11 @@ class ArithmeticIn : public HostArithmetic {
     if (conversion_.has_complex_factors) {
       multiply_complex(scales_.from(position), count);
     } else if (has_factors_) {
-      rows_.multiply_add(values_.data(), scales_.from(position), biases_.from(position), count, values_.data());
+      rows_.multiply_add(values_.data(), scales_.from(position), biases_.from(position), count,
+                         values_.data());
       const vectors::Factors<Real> beta{.number = static_cast<Real>(problem_.further.beta)};
-      if (conversion_.accumulates) rows_.multiply_add(old_.data(), beta, {values_.data()}, count, values_.data());
+      if (conversion_.accumulates)
+        rows_.multiply_add(old_.data(), beta, {values_.data()}, count, values_.data());
     }
     rows_.encode(conversion_.to, conversion_.saturates, values_.data(), count, to);
   }
@@ -100,7 +103,8 @@ class ArithmeticIn : public HostArithmetic {
       turned_[i] = -row[i + 1];
       turned_[i + 1] = row[i];
     }
-    rows_.multiply_add(turned_.data(), {.number = static_cast<Real>(imaginary)}, addends, count, turned_.data());
+    rows_.multiply_add(turned_.data(), {.number = static_cast<Real>(imaginary)}, addends, count,
+                       turned_.data());
     rows_.multiply_add(row.data(), real, {turned_.data()}, count, values_.data());
   }
 
@@ -108,7 +112,8 @@ class ArithmeticIn : public HostArithmetic {
     const FurtherValues& further = problem_.further;
     add_products(scales, further.scale_imaginary, values_, biases_.from(0), count);
     if (conversion_.accumulates)
-      add_products({.number = static_cast<Real>(further.beta)}, further.beta_imaginary, old_, {values_.data()}, count);
+      add_products({.number = static_cast<Real>(further.beta)}, further.beta_imaginary, old_,
+                   {values_.data()}, count);
   }
 
   const Canonical& problem_;
@@ -122,7 +127,6 @@ class ArithmeticIn : public HostArithmetic {
   alignas(64) Row turned_;
 };
 
-// For a plain cast from an integer of 64 bits, which no double holds. It is as numbers::cast.
 class WideIntegerCasts : public HostArithmetic {
  public:
   explicit WideIntegerCasts(const Conversion& conversion) : conversion_(conversion) {}
@@ -131,17 +135,11 @@ class WideIntegerCasts : public HostArithmetic {
 
   void convert(Int /*position*/, Int count, const std::byte* from, const std::byte* /*previous*/,
                std::byte* to) override {
-    decode_integers(conversion_.from, {const_cast<std::byte*>(from), 8, count}, wholes_.data());
-    if (is_integer(conversion_.to))
-      return encode_integers(conversion_.to, conversion_.saturates, wholes_.data(), {to, bytes_of(conversion_.to), count});
-    std::transform(wholes_.begin(), wholes_.begin() + count, values_.begin(), numbers::to_sticky_double);
-    vectors::row_functions<double>().encode(conversion_.to, conversion_.saturates, values_.data(), count, to);
+    vectors::cast_wide_integers(conversion_, from, count, to);
   }
 
  private:
   const Conversion& conversion_;
-  std::array<numbers::Whole, kMaxCount> wholes_;
-  std::array<double, kMaxCount> values_;
 };
 
 }  // namespace

@@ -18,7 +18,8 @@ class HostArithmetic {
   virtual ~HostArithmetic() = default;
 
   // Reads the factors for a run of elements: all those of these axes, from this corner on.
-  virtual void start_run(const HostBases& bases, const Tracks& corner, std::span<const Axis> axes) = 0;
+  virtual void start_run(const HostBases& bases, const Tracks& corner,
+                         std::span<const Axis> axes) = 0;
 
   // Converts `count` elements of the run, of which the first has this position in it. `previous`
   // has the destination's old elements, and may be `to`.

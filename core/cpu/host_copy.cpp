@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
-#include "core/cpu/host_nibbles.hpp"
 #include "core/cpu/host_mover.hpp"
+#include "core/cpu/host_nibbles.hpp"
+#include "core/cpu/workers.hpp"
 
 namespace permuted {
 namespace {
@@ -36,10 +36,13 @@ std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& poin
     const Int page = page_of_side[side];
     if (page < 0 || page >= pages.extents[side]) return std::nullopt;
     const Int tensor = row.role == Role::kSide ? turn / pages.count : 0;
-    const Int slots = side == kDestination && problem.stages.has_slots ? problem.further.slots_per_page : 0;
-    const Int offset = slots > 0 ? page / slots * problem.further.page_stride + page % slots * pages.strides[row.id]
+    const Int slots =
+        side == kDestination && problem.stages.has_slots ? problem.further.slots_per_page : 0;
+    const Int offset = slots > 0 ? page / slots * problem.further.page_stride +
+                                       page % slots * pages.strides[row.id]
                                  : page * pages.strides[row.id];
-    bases[row.id] = static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) + offset;
+    bases[row.id] =
+        static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) + offset;
   }
   return bases;
 }

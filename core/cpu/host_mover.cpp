@@ -11,18 +11,29 @@ namespace {
 
 constexpr Int kCacheLineBytes = 64;
 // A result this large would not stay in the cache anyway, so it is written past it.
-const Int kStreamedBytes = getenv("NOSTREAM") ? kGiB * 9 : 16 * kMiB;
+constexpr Int kStreamedBytes = 16 * kMiB;
 // Runs this long on both sides need no buffer.
-const Int kLongRunBytes = getenv("LONG") ? atoi(getenv("LONG")) : 2 * kKiB;
+constexpr Int kLongRunBytes = 2 * kKiB;
+// How far ahead memory is asked for.
+constexpr Int kRunsAhead = 4;
+constexpr Int kBytesAhead = 4 * kKiB;
 
 // How many of the first axes are contiguous on both sides, and the elements that they hold.
 std::pair<std::size_t, Int> common_run(const Canonical& problem, const Box& box) {
   std::size_t axes = 0;
   Int count = 1;
   for (; axes < box.size() && box[axes].source_stride() == count * problem.source().element_bytes &&
-         box[axes].destination_stride() == count * problem.destination().element_bytes; ++axes)
+         box[axes].destination_stride() == count * problem.destination().element_bytes;
+       ++axes)
     count *= box[axes].extent;
   return {axes, count};
+}
+
+// Only whole lines can be streamed. The others are read before they are written.
+void prefetch_partial_lines(const std::byte* run, Int bytes) {
+  for (const std::byte* end : {run, run + bytes}) {
+    if (reinterpret_cast<std::uintptr_t>(end) % kCacheLineBytes != 0) __builtin_prefetch(end, 1);
+  }
 }
 
 }  // namespace
@@ -30,8 +41,10 @@ std::pair<std::size_t, Int> common_run(const Canonical& problem, const Box& box)
 HostMover::HostMover(const Canonical& problem, Int most_elements)
     : problem_(problem),
       element_bytes_(problem.source().element_bytes),
-      buffer_bytes_(round_up(most_elements * element_bytes_ + vectors::kVectorBytes, kCacheLineBytes)),
-      streams_(problem.elements() * problem.pages() * problem.destination().element_bytes >= kStreamedBytes &&
+      buffer_bytes_(
+          round_up(most_elements * element_bytes_ + vectors::kVectorBytes, kCacheLineBytes)),
+      streams_(problem.elements() * problem.pages() * problem.destination().element_bytes >=
+                   kStreamedBytes &&
                !problem.stages.in_place && !problem.stages.conversion.accumulates),
       arithmetic_(problem.stages.conversion.exists() ? HostArithmetic::of(problem) : nullptr) {}
 
@@ -45,14 +58,16 @@ void HostMover::move(HostTile tile, HostBases bases) {
     return convert_box(problem_, bases, tile.corner, tile.box, arithmetic_.get());
   const auto [axes, count] = common_run(problem_, tile.box);
   // In place, a tile may be as large as the tensor.
-  const bool is_buffered = axes < tile.box.size() && count * element_bytes_ < kLongRunBytes && buffer_bytes_ <= kMiB;
+  const bool is_buffered =
+      axes < tile.box.size() && count * element_bytes_ < kLongRunBytes && buffer_bytes_ <= kMiB;
   if (is_buffered) reorder(tile, bases);
   emit(tile, bases);
 }
 
 std::byte* HostMover::buffer(int number) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  if (!buffers_) buffers_ = std::make_unique_for_overwrite<std::byte[]>(2 * buffer_bytes_ + kCacheLineBytes);
+  if (!buffers_)
+    buffers_ = std::make_unique_for_overwrite<std::byte[]>(2 * buffer_bytes_ + kCacheLineBytes);
   const auto address = reinterpret_cast<std::uintptr_t>(buffers_.get());
   return buffers_.get() + (0 - address) % kCacheLineBytes + number * buffer_bytes_;
 }
@@ -72,7 +87,8 @@ void HostMover::save_source(HostTile& tile, HostBases& bases) {
 void HostMover::fetch(const std::byte* source, Box& box, std::byte* to) {
   PerAxis<Axis*> order;
   for (Axis& axis : box) order.push_back(&axis);
-  std::ranges::sort(order, {}, [](const Axis* axis) { return std::pair(reading_order(*axis), axis); });
+  std::ranges::sort(order, {},
+                    [](const Axis* axis) { return std::pair(reading_order(*axis), axis); });
   Box reading;
   for (Int stride = element_bytes_; Axis * axis : order) {
     reading.push_back({axis->extent, {axis->source_stride(), stride}});
@@ -106,17 +122,22 @@ void HostMover::emit(const HostTile& tile, const HostBases& bases) {
   const auto& [corner, box] = tile;
   auto [axes, count] = common_run(problem_, box);
   if (!arithmetic_ && count * element_bytes_ < kCacheLineBytes)
-    return copy_box(bases[kDestination] + corner[kDestination], bases[kSource] + corner[kSource], box, element_bytes_);
+    return copy_box(bases[kDestination] + corner[kDestination], bases[kSource] + corner[kSource],
+                    box, element_bytes_);
   if (axes == 0) return convert_box(problem_, bases, corner, box, arithmetic_.get());
   // Factors are read once for each run, so a run is no longer than it takes to fill the vectors.
-  while (problem_.stages.has_factor_tensors() && count / box[axes - 1].extent >= HostArithmetic::kMaxCount / 4)
+  while (problem_.stages.has_factor_tensors() &&
+         count / box[axes - 1].extent >= HostArithmetic::kMaxCount / 4)
     count /= box[--axes].extent;
   const std::span<const Axis> run(box.data(), axes);
   const Int run_count = count;
+  const Int written_bytes = count * problem_.destination().element_bytes;
+  const Int ahead = axes < box.size() ? kRunsAhead * box[axes].destination_stride() : 0;
   for_each_index(axes_from(box, axes), corner, [&](const Tracks& at) {
     const std::byte* from = bases[kSource] + at[kSource];
     std::byte* to = bases[kDestination] + at[kDestination];
-    if (!arithmetic_) return write(to, from, run_count * element_bytes_);
+    if (streams_) prefetch_partial_lines(to + ahead, written_bytes);
+    if (!arithmetic_) return write(to, from, written_bytes);
     arithmetic_->start_run(bases, at, run);
     convert_run(from, to, run_count);
   });
@@ -134,7 +155,12 @@ void HostMover::convert_run(const std::byte* from, std::byte* to, Int count) {
   for (Int done = 0, slice = 0; done < count; done += slice) {
     slice = std::min(HostArithmetic::kMaxCount - std::exchange(lag, 0), count - done);
     std::byte* destination = to + done * written;
-    arithmetic_->convert(done, slice, from + done * element_bytes_, destination, streams_ ? results.data() : destination);
+    // The hardware's prefetcher stops while a slice is worked on, and at the end of each page.
+    const Int end = std::min(count * element_bytes_, (done + slice) * element_bytes_ + kBytesAhead);
+    for (Int byte = done * element_bytes_ + kBytesAhead; byte < end; byte += kCacheLineBytes)
+      __builtin_prefetch(from + byte, 0, 2);
+    arithmetic_->convert(done, slice, from + done * element_bytes_, destination,
+                         streams_ ? results.data() : destination);
     if (streams_) vectors::stream(destination, results.data(), slice * written);
   }
 }

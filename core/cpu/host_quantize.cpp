@@ -235,7 +235,8 @@ class HostQuantizer {
     const Int end =
         std::min<Int>((stripe.first + kStripe) >> scales.line_shift, scales.padded_lines);
     for (Int entry = stripe.first >> scales.line_shift; entry < end; ++entry) {
-      for (Int block = entry < scales.lines ? scales.blocks : 0; block < scales.padded_blocks; ++block)
+      for (Int block = entry < scales.lines ? scales.blocks : 0; block < scales.padded_blocks;
+           ++block)
         store_scale(stripe, entry, block, 0);
     }
   }

@@ -22,11 +22,13 @@ class RowConverter {
   void convert(const Tracks& start) {
     for (Int first = 0, count = 0; first < axis_.extent; first += count) {
       const Tracks at = moved(start, axis_, first);
-      count = problem_.is_remapped() ? 1 : std::min(HostArithmetic::kMaxCount, axis_.extent - first);
+      count =
+          problem_.is_remapped() ? 1 : std::min(HostArithmetic::kMaxCount, axis_.extent - first);
       if (is_padding(problem_, at)) {
         count = 1;
         if (!problem_.stages.crops)
-          std::memcpy(address_of(kDestination, at), problem_.values.fill, problem_.destination().element_bytes);
+          std::memcpy(address_of(kDestination, at), problem_.values.fill,
+                      problem_.destination().element_bytes);
         continue;
       }
       while (is_padding(problem_, moved(at, axis_, count - 1))) --count;
@@ -39,7 +41,8 @@ class RowConverter {
     return bases_[side] + problem_.sides[side].remap(at[side]);
   }
 
-  static void copy_row(std::byte* to, Int to_stride, const std::byte* from, Int from_stride, Int count, Int bytes) {
+  static void copy_row(std::byte* to, Int to_stride, const std::byte* from, Int from_stride,
+                       Int count, Int bytes) {
     if (count == 1) return void(std::memcpy(to, from, bytes));
     copy_box(to, from, {{count, {from_stride, to_stride}}}, bytes);
   }
@@ -50,7 +53,8 @@ class RowConverter {
     const Int read = problem_.source().element_bytes;
     const Int written = problem_.destination().element_bytes;
     if (arithmetic_ == nullptr)
-      return copy_row(destination, axis_.destination_stride(), source, axis_.source_stride(), count, read);
+      return copy_row(destination, axis_.destination_stride(), source, axis_.source_stride(), count,
+                      read);
     copy_row(from_.data(), read, source, axis_.source_stride(), count, read);
     if (problem_.stages.conversion.accumulates)
       copy_row(to_.data(), written, destination, axis_.destination_stride(), count, written);

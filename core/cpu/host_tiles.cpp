@@ -6,12 +6,14 @@ namespace permuted {
 namespace {
 
 // Two copies of a tile stay in the L2 cache.
-const Int kTileBytes = getenv("TILE") ? atoi(getenv("TILE")) * kKiB : 128 * kKiB;
-const Int kBias_ = getenv("BIAS") ? atoi(getenv("BIAS")) : 4;
+constexpr Int kTileBytes = 256 * kKiB;
+// A run that is written must read the cache lines at its ends, so it is made this much longer.
+constexpr Int kDestinationRunFactor = 4;
 
 }  // namespace
 
-HostTiles::HostTiles(const Canonical& problem) : problem_(problem), extents_(problem.axes.size(), 1) {
+HostTiles::HostTiles(const Canonical& problem)
+    : problem_(problem), extents_(problem.axes.size(), 1) {
   if (problem.stages.in_place) {
     for (int i = 0; i < problem.stages.group_axes; ++i) extents_[i] = problem.axes[i].extent;
     return;
@@ -23,7 +25,8 @@ HostTiles::HostTiles(const Canonical& problem) : problem_(problem), extents_(pro
   while (most_elements() * problem.source().element_bytes * 2 <= kTileBytes) {
     const Run source = run_along(source_order, kSource);
     const Run destination = run_along(destination_order, kDestination);
-    const int axis = source.bytes * kBias_ < destination.bytes * 4 ? source.cut : destination.cut;
+    const int axis =
+        source.bytes * kDestinationRunFactor < destination.bytes ? source.cut : destination.cut;
     if (axis < 0) break;
     extents_[axis] = std::min(extents_[axis] * 2, problem.axes[axis].extent);
   }
@@ -31,7 +34,8 @@ HostTiles::HostTiles(const Canonical& problem) : problem_(problem), extents_(pro
 
 Int HostTiles::count() const {
   Int count = 1;
-  for (std::size_t i = 0; i < extents_.size(); ++i) count *= ceil_div(problem_.axes[i].extent, extents_[i]);
+  for (std::size_t i = 0; i < extents_.size(); ++i)
+    count *= ceil_div(problem_.axes[i].extent, extents_[i]);
   return count;
 }
 

@@ -46,17 +46,6 @@ bool are_packed(const Box& lines, OperandId side, Int line_bytes) {
   return true;
 }
 
-// Moves the rows and the columns from these on.
-void finish_by_elements(const vectors::Matrix& matrix, Int first_row, Int first_column, Int bytes,
-                        const std::byte* from, std::byte* to) {
-  for (Int column = first_column; column < std::ssize(matrix.column_starts); ++column) {
-    for (Int row = first_row; row < std::ssize(matrix.row_starts); ++row) {
-      std::copy_n(from + matrix.row_starts[row] + column * bytes, bytes,
-                  to + matrix.column_starts[column] + row * bytes);
-    }
-  }
-}
-
 }  // namespace
 
 void HostTurner::turn(const Box& box, Int element_bytes, const std::byte* from, std::byte* to) {
@@ -71,21 +60,14 @@ void HostTurner::turn(const Box& box, Int element_bytes, const std::byte* from, 
   if (lanes == 1 || rows == 1 || columns == 1 || (rows < lanes && !joins))
     return copy_box(to, from, box, element_bytes);
 
-  list_offsets(axes_from(all.rows, 0), kSource, row_starts_);
-  list_offsets(axes_from(all.columns, 0), kDestination, column_starts_);
-  const vectors::Matrix matrix{row_starts_, column_starts_};
+  if (!splits) list_offsets(axes_from(all.rows, 0), kSource, row_starts_);
+  if (!joins) list_offsets(axes_from(all.columns, 0), kDestination, column_starts_);
   for_each_index(axes_from(all.others, 0), {}, [&](const Tracks& at) {
     const std::byte* source = from + at[kSource];
     std::byte* destination = to + at[kDestination];
-    if (splits) {
-      const Int done = vectors::split_columns(element_bytes, matrix, source, destination);
-      finish_by_elements(matrix, done, 0, element_bytes, source, destination);
-    } else if (joins) {
-      const Int done = vectors::join_rows(element_bytes, matrix, source, destination);
-      finish_by_elements(matrix, 0, done, element_bytes, source, destination);
-    } else {
-      vectors::transpose(element_bytes, matrix, source, destination);
-    }
+    if (splits) return vectors::split(element_bytes, column_starts_, rows, source, destination);
+    if (joins) return vectors::join(element_bytes, row_starts_, columns, source, destination);
+    vectors::transpose(element_bytes, {row_starts_, column_starts_}, source, destination);
   });
 }
 

@@ -95,7 +95,8 @@ void take_sides(const Problem& problem, Canonical& canonical) {
     const Span span = within_one_page(problem, row.id);
     canonical.sides[row.id] = {
         .element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
-    canonical.reach = std::max({canonical.reach, span.bytes() * units_per_byte(problem), view.reach});
+    canonical.reach =
+        std::max({canonical.reach, span.bytes() * units_per_byte(problem), view.reach});
   }
 }
 
@@ -189,8 +190,10 @@ void merge_neighbours(PerAxis<Axis>& axes) {
 }
 
 Canonical canonicalize(const Problem& problem) {
-  Canonical canonical{
-      .stages = problem.stages, .values = problem.values, .further = problem.further, .tensors = problem.tensors};
+  Canonical canonical{.stages = problem.stages,
+                      .values = problem.values,
+                      .further = problem.further,
+                      .tensors = problem.tensors};
   take_sides(problem, canonical);
 
   // Without a cast, elements are just runs of bytes, so they may be regrouped into wider elements.
@@ -204,7 +207,8 @@ Canonical canonicalize(const Problem& problem) {
   merge_neighbours(axes);
 
   // Reverse an axis that is flipped in the source, if it lies further inside there than in the
-  // destination. The source is then read forwards. But nibbles that share a byte must stay in order.
+  // destination. The source is then read forwards. But nibbles that share a byte must stay in
+  // order.
   for (Axis& axis : axes) {
     if (problem.stages.has_nibbles) break;
     if (axis.source_stride() < 0 && axis.destination_stride() >= kLongRunBytes &&

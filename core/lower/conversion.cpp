@@ -14,8 +14,8 @@ using numbers::Word;
 using enum numbers::Format;
 
 constexpr std::array<std::string_view, kFormatCount> kFormatNames{
-    "none",        "float64", "float32", "float16", "bfloat16", "float8_e4m3fn",
-    "float8_e5m2", "uint8",   "int8",    "int32",   "bool",     "int16",
+    "none",        "float64", "float32", "float16", "bfloat16",      "float8_e4m3fn",
+    "float8_e5m2", "uint8",   "int8",    "int32",   "bool",          "int16",
     "int64",       "uint16",  "uint32",  "uint64",  "float8_e8m0fnu"};
 
 bool is_complex(const DType& dtype) { return dtype.name.starts_with("complex"); }
@@ -64,19 +64,20 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
                          bool has_factors) {
   if (permutation.conjugates && is_opaque(from))
     reject("conjugates: the elements are of an unknown type, or have their bytes swapped");
-  Conversion conversion{.from = format_of(from),
-                        .to = format_of(to),
-                        .is_complex = is_complex(from),
-                        .conjugates = permutation.conjugates && is_complex(from),
-                        .accumulates = permutation.beta != 0 || permutation.beta_imaginary != 0,
-                        .has_complex_factors = permutation.scale_imaginary != 0 || permutation.beta_imaginary != 0};
+  Conversion conversion{
+      .from = format_of(from),
+      .to = format_of(to),
+      .is_complex = is_complex(from),
+      .conjugates = permutation.conjugates && is_complex(from),
+      .accumulates = permutation.beta != 0 || permutation.beta_imaginary != 0,
+      .has_complex_factors = permutation.scale_imaginary != 0 || permutation.beta_imaginary != 0};
   has_factors |= conversion.accumulates || conversion.has_complex_factors;
   if (from.name == to.name && !has_factors && !conversion.conjugates) return {};
   if (conversion.from == kNone || conversion.to == kNone || is_complex(from) != is_complex(to)) {
     reject<WrongType>(
         "destination_dtype: {} cannot be converted to {}; casts are among the real types or among "
         "the complex ones, and only numbers take a scale, a bias or a beta",
-from.name, to.name);
+        from.name, to.name);
   }
   if (is_complex(from) && (permutation.bias.value || !permutation.bias.dtype.empty()))
     reject<WrongType>("dtype: {} is complex, so it takes no bias", from.name);
@@ -84,7 +85,7 @@ from.name, to.name);
     reject<WrongType>("dtype: {} is real, so it takes no complex scale or beta", from.name);
   if (permutation.scale_imaginary != 0 && !permutation.scale.value)
     reject("scale_imaginary: it goes with a scale that is a number, which is its real part");
-conversion.saturates = permutation.saturates && can_saturate(conversion.to);
+  conversion.saturates = permutation.saturates && can_saturate(conversion.to);
   return conversion;
 }
 
@@ -100,26 +101,6 @@ void set_fill(const Permutation& permutation, const DType& dtype, StageValues& v
   }
   for (std::size_t i = dtype.bytes; i < bytes.size(); ++i) bytes.at(i) = bytes.at(i - dtype.bytes);
   std::memcpy(values.fill, bytes.data(), bytes.size());
-}
-
-void decode_integers(Format format, const NumberRow& row, numbers::Whole* values) {
-  with_format(format, [&](auto constant) {
-    for (Int i = 0; is_integer(constant) && i < row.count; ++i) {
-      Word bits = 0;
-      std::memcpy(&bits, row.first + i * row.stride, bytes_of(constant));
-      values[i] = numbers::widen_integer(constant, bits);
-    }
-  });
-}
-
-void encode_integers(Format format, bool saturates, const numbers::Whole* values,
-                     const NumberRow& row) {
-  with_format(format, [&](auto constant) {
-    for (Int i = 0; is_integer(constant) && i < row.count; ++i) {
-      const Word bits = numbers::narrow_integer(constant, values[i], saturates);
-      std::memcpy(row.first + i * row.stride, &bits, bytes_of(constant));
-    }
-  });
 }
 
 void encode_row(Format format, bool saturates, const double* values, const NumberRow& row) {

@@ -92,9 +92,4 @@ struct NumberRow {
 
 void encode_row(numbers::Format format, bool saturates, const double* values, const NumberRow& row);
 
-// For the formats of integers, which these keep exact.
-void decode_integers(numbers::Format format, const NumberRow& row, numbers::Whole* values);
-void encode_integers(numbers::Format format, bool saturates, const numbers::Whole* values,
-                     const NumberRow& row);
-
 }  // namespace permuted

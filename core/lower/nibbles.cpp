@@ -16,7 +16,8 @@ void check_only_moves(const Permutation& given, const DType& container) {
       !given.destination_dtype.empty() && parse_dtype(given.destination_dtype) != container;
   const std::array<std::pair<bool, std::string_view>, 7> others{{
       {casts, "a cast, or a destination of another type"},
-      {has(given.scale) || has(given.bias) || given.beta != 0 || given.beta_imaginary != 0, "a scale, a bias or a beta"},
+      {has(given.scale) || has(given.bias) || given.beta != 0 || given.beta_imaginary != 0,
+       "a scale, a bias or a beta"},
       {given.conjugates, "conjugation, or a conjugated view"},
       {!given.padded_shape.empty(), "padding"},
       {!(given.source_layout.empty() && given.destination_layout.empty()), "a layout"},
@@ -51,8 +52,10 @@ std::vector<Int> strides_in_nibbles(std::string_view field, std::span<const Int>
 PerAxis<Int> packed_shape(PerAxis<Int> shape, const DType& container) {
   const Int held = 2 * container.bytes;
   if (shape.back() % held != 0) {
-    reject<SizesDoNotFit>("bits: the result's last axis has {} values, but must fill whole elements of {}, with {} each",
-           shape.back(), container.name, held);
+    reject<SizesDoNotFit>(
+        "bits: the result's last axis has {} values, but must fill whole elements of {}, with {} "
+        "each",
+        shape.back(), container.name, held);
   }
   shape.back() /= held;
   return shape;

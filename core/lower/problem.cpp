@@ -63,7 +63,8 @@ Problem lower_any(const Permutation& permutation) {
 void limit_blocks(Problem& problem, Int max_blocks) {
   if (max_blocks < 0) reject("max_blocks: {} must be above 0, or 0 for no limit", max_blocks);
   problem.stages.has_few_blocks = max_blocks > 0;
-  problem.further.max_blocks = static_cast<unsigned>(std::min<Int>(max_blocks, std::numeric_limits<int>::max()));
+  problem.further.max_blocks =
+      static_cast<unsigned>(std::min<Int>(max_blocks, std::numeric_limits<int>::max()));
 }
 
 }  // namespace
@@ -78,7 +79,8 @@ std::array<Problem::PageStep, 2> Problem::page_steps(OperandId side) const {
 bool Problem::can_share_pool() const {
   const PageAxis& pages = values.pages;
   return stages.operands[kSourcePages].exists && stages.operands[kDestinationPages].exists &&
-         !stages.changes_elements() && !stages.has_slots && source().strides == destination().strides &&
+         !stages.changes_elements() && !stages.has_slots &&
+         source().strides == destination().strides &&
          pages.strides[kSource] == pages.strides[kDestination] &&
          pages.extents[kSource] == pages.extents[kDestination];
 }

@@ -66,8 +66,8 @@ struct Problem {
                                     : guards[track - kFirstGuardTrack].strides;
   }
 
-  // The axes along which page indices move a side: that of its pages, and that of its slots. Strides
-  // are in bytes.
+  // The axes along which page indices move a side: that of its pages, and that of its slots.
+  // Strides are in bytes.
   struct PageStep {
     Int extent;
     Int stride;

@@ -35,7 +35,7 @@ struct Stages {
   // Elements have 4 bits. Each counts as one "byte" in strides, origins and the canonical form's
   // alignments, but spans are in real bytes. Both nibbles of a destination's byte are written.
   bool has_nibbles = false;
-  bool has_slots = false;  // The destination's page indices choose a page and a slot in it.
+  bool has_slots = false;       // The destination's page indices choose a page and a slot in it.
   bool has_few_blocks = false;  // Each block takes many tiles, one after another.
 
   [[nodiscard]] bool exist() const { return *this != Stages{}; }

@@ -94,7 +94,8 @@ class Lowering {
   void read_beta() {
     if (problem_.stages.conversion.accumulates &&
         (given_.in_place || !given_.padded_shape.empty() || !cropped_shape_.empty()))
-      reject("beta: it cannot go with {}", given_.in_place ? "in_place" : "padding or blocked scales");
+      reject("beta: it cannot go with {}",
+             given_.in_place ? "in_place" : "padding or blocked scales");
     // With no scale of its own, it computes as with a scale of 1.
     problem_.stages.operands[kScale].exists = true;
     problem_.further.scale_imaginary = given_.scale_imaginary;
@@ -105,7 +106,8 @@ class Lowering {
   void read_slots() {
     if (!has_indices(kDestinationPages))
       reject("slots_per_page: it goes with page indices for the destination");
-    if (given_.slots_per_page < 0) reject("slots_per_page: {} must not be negative", given_.slots_per_page);
+    if (given_.slots_per_page < 0)
+      reject("slots_per_page: {} must not be negative", given_.slots_per_page);
     problem_.stages.has_slots = true;
     problem_.further.slots_per_page = given_.slots_per_page;
   }
@@ -198,7 +200,8 @@ class Lowering {
     problem_.result_shape[pool_axis_] =
         given_.in_place ? own : given_.pages->destination_extent.value_or(own);
     if (problem_.stages.has_slots)
-      problem_.result_shape.insert(problem_.result_shape.begin() + pool_axis_ + 1, given_.slots_per_page);
+      problem_.result_shape.insert(problem_.result_shape.begin() + pool_axis_ + 1,
+                                   given_.slots_per_page);
     check_shape("pages.destination_extent", as_span(problem_.result_shape));
   }
 
@@ -226,7 +229,8 @@ class Lowering {
   void take_axis_of_whole_pages() {
     const Int pages = problem_.result_shape[pool_axis_];
     if (saturating_product(pages, given_.slots_per_page) > std::numeric_limits<int>::max())
-      reject("slots_per_page: {} pages of {} make 2^31 slots or more", pages, given_.slots_per_page);
+      reject("slots_per_page: {} pages of {} make 2^31 slots or more", pages,
+             given_.slots_per_page);
     PerAxis<Int>& strides = track_strides_[kDestination];
     problem_.further.page_stride = strides[pool_axis_] * problem_.destination().dtype.bytes;
     strides.erase(strides.begin() + pool_axis_);
@@ -391,7 +395,7 @@ class Lowering {
       shape.push_back(extent);
       view.strides.push_back(stride / problem_.destination().dtype.bytes);
     }
-const Overlap overlap = overlap_within(shape, view);
+    const Overlap overlap = overlap_within(shape, view);
     if (overlap == Overlap::kNo) return;
     reject(
         "destination_strides: with ({}), the shape ({}) overlaps itself{}; each element needs its "

@@ -120,7 +120,7 @@ Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
   if (problem.direction == Direction::kDequantize) {
     variant.scheme.is_given = false;
   } else if (matrices.down || problem.scheme.reach == Reach::kSquare ||
- problem.scheme.codes_per_byte() == 2) {
+             problem.scheme.codes_per_byte() == 2) {
     variant.patch_rows = kSquarePatchRows;
   } else if (problem.scheme.reach == Reach::kLine && matrices.arguments.columns <= kTileColumns) {
     variant.scheme.reach = Reach::kBlock;

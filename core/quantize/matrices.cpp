@@ -69,7 +69,8 @@ class MatrixMaker {
 
   // Dequantising reads only an `across` output, and can turn its values as it writes them.
   [[nodiscard]] bool wants_swap() const {
-    if (problem_.direction == Direction::kDequantize) return !problem_.parts[PartId::kData].exists();
+    if (problem_.direction == Direction::kDequantize)
+      return !problem_.parts[PartId::kData].exists();
     const Int bytes = values_.view.dtype.bytes;
     return stride_from_end(values_, -2) == bytes && stride_from_end(values_, -1) != bytes &&
            values_.shape.back() > 1;
@@ -93,7 +94,8 @@ class MatrixMaker {
     const Int lines = is_across ? arguments().rows : arguments().columns;
     const Int length = is_across ? arguments().columns : arguments().rows;
     quantizing::Output output{
-        .codes = {.row_stride = stride_from_end(codes, -2), .column_stride = stride_along(codes, -1)},
+        .codes = {.row_stride = stride_from_end(codes, -2),
+                  .column_stride = stride_along(codes, -1)},
         .scales = scales_of(problem_.parts[parts.scales], problem_.scale_counts(lines, length))};
     if (!is_across) std::swap(output.codes.row_stride, output.codes.column_stride);
     return output;
@@ -109,7 +111,8 @@ class MatrixMaker {
     const Int last = stride_from_end(part, -1);
     if (problem_.layout == ScaleLayout::kBlocked) {
       // A tile of 128 lines and 4 blocks is (line % 32, line / 32, block), outermost first.
-      set_strides(scales, {16 * last, 4 * last, 128 * counts.padded_blocks * last}, {last, 512 * last});
+      set_strides(scales, {16 * last, 4 * last, 128 * counts.padded_blocks * last},
+                  {last, 512 * last});
       return scales;
     }
     Int line = stride_from_end(part, -2);
@@ -155,7 +158,8 @@ class MatrixMaker {
              batch_.size(), quantizing::kMaxBatchAxes);
     }
     const auto place = [&](quantizing::Batched& start, PartId id) {
-      for (std::size_t i = 0; i < batch_.size(); ++i) start.batch_strides[i] = batch_[i].strides[id];
+      for (std::size_t i = 0; i < batch_.size(); ++i)
+        start.batch_strides[i] = batch_[i].strides[id];
     };
     const auto place_output = [&](quantizing::Output& output, const OutputParts& parts) {
       place(output.codes.start, parts.codes);

@@ -24,8 +24,8 @@ struct Matrices {
 // Refuses more batch axes than a kernel has room for.
 Matrices matrices_of(const QuantizeProblem& problem);
 
-// A pointer in quantizing::Arguments, `position` bytes from its start. It points `offset` bytes past
-// the pointer of a part.
+// A pointer in quantizing::Arguments, `position` bytes from its start. It points `offset` bytes
+// past the pointer of a part.
 struct Relocation {
   std::size_t position;
   PartId part;

@@ -26,7 +26,8 @@ DType type_of_scales(const Scheme& scheme, ScaleLayout layout) {
   return {scheme.has_tensor_scale() ? "float8_e4m3fn" : "float8_e8m0fnu"};
 }
 
-// The last axes of a part, with their default strides, and the stride of the batch axis before them.
+// The last axes of a part, with their default strides, and the stride of the batch axis before
+// them.
 struct Tail {
   PerAxis<Int> shape;
   PerAxis<Int> strides;
@@ -166,10 +167,12 @@ void check_apart(const QuantizeProblem& problem, const PartPointers& pointers, P
   const Part& ours = problem.parts[written];
   const Part& theirs = problem.parts[other];
   const Int distance = address_number(pointers[written]) - address_number(pointers[other]);
-  const Overlap overlap = overlap_between(ours.shape, ours.view, theirs.shape, theirs.view, distance);
+  const Overlap overlap =
+      overlap_between(ours.shape, ours.view, theirs.shape, theirs.view, distance);
   if (overlap == Overlap::kNo) return;
   reject("{0}: {1} bytes from {2}, it overlaps {2}{3}; they may share no byte", kPartNames[written],
-         distance, other == PartId::kGiven ? "the given number" : kPartNames[other], doubt_of(overlap));
+         distance, other == PartId::kGiven ? "the given number" : kPartNames[other],
+         doubt_of(overlap));
 }
 
 }  // namespace

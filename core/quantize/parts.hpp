@@ -10,7 +10,7 @@ enum class Direction { kQuantize, kDequantize };
 
 struct Part {
   PerAxis<Int> shape;
-  View view;  // An axis of extent 1 has the stride 0.
+  View view;             // An axis of extent 1 has the stride 0.
   PerAxis<Int> strides;  // As the user sees them.
 
   [[nodiscard]] bool exists() const { return !view.dtype.name.empty(); }

@@ -145,12 +145,13 @@ std::string body_of(const Plan& plan) {
   if (!stages.exist())
     return fmt::format("{}  const Tensors<Plan> tensors = {{{}, {}}};\n  {}", start, sides,
                        geometry, run);
-  return start + for_each_tile(plan, fmt::format(
-      "    Tensors<Plan> tensors = {{{}, {},\n"
-      "        tile, &values, {}.pairs, {{{}}}{}}};\n"
-      "    if (turn_to_page(tensors, {})) {}",
-      sides, geometry, is_exact ? "kTracks" : "tracks", names_of(kFactorRows), stages.has_further_values() ? ", &further" : "",
-      names_of(kPageIndexRows), run));
+  return start + for_each_tile(plan, fmt::format("    Tensors<Plan> tensors = {{{}, {},\n"
+                                                 "        tile, &values, {}.pairs, {{{}}}{}}};\n"
+                                                 "    if (turn_to_page(tensors, {})) {}",
+                                                 sides, geometry, is_exact ? "kTracks" : "tracks",
+                                                 names_of(kFactorRows),
+                                                 stages.has_further_values() ? ", &further" : "",
+                                                 names_of(kPageIndexRows), run));
 }
 
 constexpr std::string_view kKernelText = R"(#include "strategies/{strategy}.cuh"

@@ -39,7 +39,8 @@ Constants constants_of(const Variant& variant) {
                                       {"Reciprocal", "PowerOfTwo", "PowerOfTwoByte", "ExponentUp",
                                        "ExponentOcp", "TwoLevel"},
                                       scheme.rule));
-  constants.value("kReach", enumerator("Reach", {"Block", "Square", "Line", "Tensor"}, scheme.reach));
+  constants.value("kReach",
+                  enumerator("Reach", {"Block", "Square", "Line", "Tensor"}, scheme.reach));
   constants.number("kBlock", scheme.block);
   constants.flag("kIsGiven", scheme.is_given);
   constants.value("kValues", access(variant.values));
@@ -53,7 +54,8 @@ Constants constants_of(const Variant& variant) {
 // The compiler must leave registers for this many threads on an SM. A thread holds its patch, and
 // needs about as many registers again.
 Int resident_threads(const Variant& variant) {
-  const Int patch_words = variant.patch_rows * quantizing::kRun * bytes_of(variant.scheme.format) / 4;
+  const Int patch_words =
+      variant.patch_rows * quantizing::kRun * bytes_of(variant.scheme.format) / 4;
   return patch_words <= 16 ? 1024 : patch_words <= 32 ? 768 : 512;
 }
 

@@ -32,13 +32,15 @@ PerAxis<double> guess_extents(const ProblemClass& problem_class) {
 double waits_of_few_blocks(const Appraisal& appraisal) {
   constexpr double kWaitBytes = 64e3;
   constexpr double kLongRunBytes = 1e3;
-  return kWaitBytes / (appraisal.chunks * kChunkBytes) + kLongRunBytes / appraisal.source_run().bytes;
+  return kWaitBytes / (appraisal.chunks * kChunkBytes) +
+         kLongRunBytes / appraisal.source_run().bytes;
 }
 
 double price(const Appraisal& appraisal, std::vector<Bill::Item>* items) {
   Bill bill(appraisal.problem_class.size, items);
   appraisal.choice.strategy->add_terms(appraisal, bill);
-  return bill.total() + (appraisal.problem_class.stages.has_few_blocks ? waits_of_few_blocks(appraisal) : 0);
+  return bill.total() +
+         (appraisal.problem_class.stages.has_few_blocks ? waits_of_few_blocks(appraisal) : 0);
 }
 
 }  // namespace

@@ -14,11 +14,8 @@ const Strategy* instance_of();
 // One line for each strategy. The line also declares the strategy's class, whose definition stays
 // in its own folder.
 constexpr std::array kRegistered{
-    instance_of<class Tiled>,
-    instance_of<class Direct>,
-    instance_of<class Generic>,
-    instance_of<class Tma>,
-    instance_of<class Turn>,
+    instance_of<class Tiled>, instance_of<class Direct>, instance_of<class Generic>,
+    instance_of<class Tma>,   instance_of<class Turn>,
 };
 
 }  // namespace strategies

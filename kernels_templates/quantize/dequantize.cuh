@@ -23,7 +23,8 @@ class Dequantizer {
     PERMUTED_UNROLL
     for (U32 i = 0; i < Plan::kRows; ++i) {
       const U32 row = first_row<Plan>() + i;
-      const U32 left = larger(tile_.inside.columns_in(row), first_column<Plan>()) - first_column<Plan>();
+      const U32 left =
+          larger(tile_.inside.columns_in(row), first_column<Plan>()) - first_column<Plan>();
       runs[i] = load_run(codes, row, left);
       scale_codes[i] = left > 0 ? load_scale(scales_start, row) : 0;
     }
@@ -58,7 +59,8 @@ class Dequantizer {
     const bool has_blocks = Plan::kReach == Reach::kBlock || Plan::kReach == Reach::kSquare;
     const I64 block =
         I64{tile_.across} * (kTileColumns / Plan::kBlock) + first_column<Plan>() / Plan::kBlock;
-    const I64 offset = scales.offset_of((tile_.row + row) >> scales.line_shift, has_blocks ? block : 0);
+    const I64 offset =
+        scales.offset_of((tile_.row + row) >> scales.line_shift, has_blocks ? block : 0);
     return reinterpret_cast<const Bits<quantizing::bytes_of_scale(Plan::kRule)>*>(start + offset)
         ->word[0];
   }

@@ -133,8 +133,9 @@ class Quantizer {
     barrier();
     const Chunk* own = &shared_factors[first_row<Plan>() / Plan::kBlock][first_column<Plan>() / 4];
     const Chunk factors[] = {own[0], own[1]};
-    write_down(
-        [&](U32 column) { return numbers::same_bits<float>(factors[column / 4].word[column % 4]); });
+    write_down([&](U32 column) {
+      return numbers::same_bits<float>(factors[column / 4].word[column % 4]);
+    });
   }
 
   PERMUTED_INLINE void quantize_measured_lines() const {
@@ -217,7 +218,8 @@ PERMUTED_INLINE void run_rows(const Arguments& arguments) {
   I64 start = 0;
   U32 size = 0;
   Patch<Plan> patch = load(start);
-  for (; size = larger(size, patch.largest()), start + kHeld < arguments.columns; patch = load(start))
+  for (; size = larger(size, patch.largest()), start + kHeld < arguments.columns;
+       patch = load(start))
     start += kHeld;
   const Scaling scaling = scaling_of<Plan>(magnitude_of<Plan>(largest_in_block<Plan>(size)));
   if (thread_of<Plan>() == 0)

@@ -28,7 +28,7 @@ struct QuantizeConstants {
   static const Element kElement;
   static const Rule kRule;
   static const Reach kReach;
-  static const U32 kBlock;  // The length of a block, or the side of a square.
+  static const U32 kBlock;     // The length of a block, or the side of a square.
   static const bool kIsGiven;  // The caller has the tensor's scale or maximum.
   static const Access kValues;
   static const Access kAcross;

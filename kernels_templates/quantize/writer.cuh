@@ -47,7 +47,8 @@ struct Staged {
 
   template <U32 kBytes>
   PERMUTED_INLINE Bits<kBytes>& at(U32 line, U32 byte) {
-    return *reinterpret_cast<Bits<kBytes>*>(reinterpret_cast<Byte*>(chunks) + start_of(line) + byte);
+    return *reinterpret_cast<Bits<kBytes>*>(reinterpret_cast<Byte*>(chunks) + start_of(line) +
+                                            byte);
   }
 
   // bytes_in(line) is how much of a line lies inside the tensor.
@@ -159,9 +160,9 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
     });
     barrier();
     const auto bytes_of_length = [](U32 length) { return ceil_div(length * kBits, 8); };
-    const U32 lengths = kIsTurned ? bytes_of_length(inside.rows)
-                                  : bytes_of_length(inside.columns) |
-                                        bytes_of_length(inside.last_columns);
+    const U32 lengths =
+        kIsTurned ? bytes_of_length(inside.rows)
+                  : bytes_of_length(inside.columns) | bytes_of_length(inside.last_columns);
     staged.write_out(view.corner, kIsTurned ? view.column_stride : view.row_stride,
                      kIsTurned ? view.row_stride : view.column_stride, lengths % kChunkBytes == 0,
                      [&](U32 line) {

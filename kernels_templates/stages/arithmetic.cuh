@@ -71,7 +71,8 @@ constexpr bool kHasFactors = Plan::Scale::kExists || Plan::Bias::kExists;
 
 template <Format kFormat, class Real, U32 kBytes>
 PERMUTED_INLINE Real number_in(Bits<kBytes> element, U32 part) {
-  return numbers::decode<hardware::Math, kFormat, Real>(word_of(element_of<bytes_of(kFormat)>(element, part)));
+  return numbers::decode<hardware::Math, kFormat, Real>(
+      word_of(element_of<bytes_of(kFormat)>(element, part)));
 }
 
 // One part of scale * element + bias + beta * previous.
@@ -91,7 +92,8 @@ PERMUTED_INLINE Real compute(const Tensors<Plan>& tensors, Bits<Plan::kElementBy
         {scale, static_cast<Real>(further.scale_imaginary)}, {source(0), source(1)}, {bias, bias});
     if constexpr (Plan::kAccumulates) {
       sum = numbers::multiply_add<Math, Real>(
-          {static_cast<Real>(further.beta), static_cast<Real>(further.beta_imaginary)}, {old(0), old(1)}, sum);
+          {static_cast<Real>(further.beta), static_cast<Real>(further.beta_imaginary)},
+          {old(0), old(1)}, sum);
     }
     return part == 0 ? sum.real : sum.imaginary;
   } else {
@@ -110,7 +112,8 @@ PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> cast_only(Bits<Plan::kEleme
     return element;
   } else {
     return bits_of<bytes_of(Cast::kTo)>(
-        numbers::cast<hardware::Math, Cast::kFrom, Cast::kTo, Plan::kSaturates, typename Cast::Real>(word_of(element)));
+        numbers::cast<hardware::Math, Cast::kFrom, Cast::kTo, Plan::kSaturates,
+                      typename Cast::Real>(word_of(element)));
   }
 }
 
@@ -136,7 +139,7 @@ template <U32 kCount, class Plan, class ElementAt, class TracksAt>
 PERMUTED_INLINE auto convert_and_pack(const Tensors<Plan>& tensors, ElementAt element_at,
                                       TracksAt tracks_at,
                                       Bits<kCount * Plan::kDestinationElementBytes> previous) {
-using Real = typename Plan::Cast::Real;
+  using Real = typename Plan::Cast::Real;
   constexpr U32 kBytes = Plan::kDestinationElementBytes;
   Real scale = 1;
   Real bias = 0;

@@ -259,7 +259,7 @@ PERMUTED_INLINE Word encode(Real value) {
     return kSaturates ? clamp_integer<kFormat>(whole) : wrap_integer<kFormat>(whole);
   } else if constexpr (kFormat == kE8M0) {
     return round_to_e8m0(to_sticky_float(value), kSaturates);
-} else if constexpr (Machine::kHasHalves && bytes_of(kFormat) == 2) {
+  } else if constexpr (Machine::kHasHalves && bytes_of(kFormat) == 2) {
     return Machine::template to_half<kFormat == kBfloat16>(to_sticky_float(value));
   } else if constexpr (Machine::kHasFloat8 && bytes_of(kFormat) == 1 && kSaturates) {
     return Machine::template to_float8_pair<kFormat == kE5M2>(to_sticky_float(value), 0);
@@ -286,11 +286,14 @@ struct Complex {
   Real imaginary;
 };
 
-// a * b + c. Each part is two fused multiply-adds, and the product with a's imaginary part is first.
+// a * b + c. Each part is two fused multiply-adds, and the product with a's imaginary part is
+// first.
 template <class Machine, class Real>
 PERMUTED_INLINE Complex<Real> multiply_add(Complex<Real> a, Complex<Real> b, Complex<Real> c) {
-  return {Machine::fused_multiply_add(a.real, b.real, Machine::fused_multiply_add(-a.imaginary, b.imaginary, c.real)),
-          Machine::fused_multiply_add(a.real, b.imaginary, Machine::fused_multiply_add(a.imaginary, b.real, c.imaginary))};
+  return {Machine::fused_multiply_add(
+              a.real, b.real, Machine::fused_multiply_add(-a.imaginary, b.imaginary, c.real)),
+          Machine::fused_multiply_add(
+              a.real, b.imaginary, Machine::fused_multiply_add(a.imaginary, b.real, c.imaginary))};
 }
 
 // Two neighbours, which GPUs convert in one instruction. The first is in the lower bits.

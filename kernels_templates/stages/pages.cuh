@@ -44,7 +44,8 @@ PERMUTED_INLINE bool turn_to_page(Tensors<Plan>& tensors, const Byte* source_pag
   tensors.source += from * pages.strides[kSource];
   if constexpr (Plan::kHasSlots) {
     const FurtherValues& further = *tensors.further;
-    const Slot<U32> slots{static_cast<U32>(further.slots_per_page), further.slots_magic, further.slots_shift, {}};
+    const Slot<U32> slots{
+        static_cast<U32>(further.slots_per_page), further.slots_magic, further.slots_shift, {}};
     auto page = static_cast<U32>(to);
     tensors.destination += slots.take_digit(page) * pages.strides[kDestination];
     tensors.destination += page * further.page_stride;

@@ -101,8 +101,9 @@ class Generic {
                                     [&](const auto& geometry) { return step_in(geometry) * i; },
                                     Plan::kPairsWithinStore);
         },
-        Plan::kAccumulates ? load_written<kVectorBytes>(tensors_.destination_at(place.offsets.destination))
-                           : Bits<kVectorBytes>{});
+        Plan::kAccumulates
+            ? load_written<kVectorBytes>(tensors_.destination_at(place.offsets.destination))
+            : Bits<kVectorBytes>{});
   }
 
   const Tensors<Plan>& tensors_;

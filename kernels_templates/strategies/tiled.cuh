@@ -301,7 +301,7 @@ class Tiled {
              convert_and_pack<kChunkElements>(
                  tensors_, [&](U32 i) { return shared::load<kSourceBytes>(base + places[i]); },
                  [&](U32 i) { return tracks + along[i]; }, previous_chunk(row, byte)));
-}
+      }
     });
   }
 
@@ -324,8 +324,9 @@ class Tiled {
     const Index start = destination_row(row);
     return pack<kPieceBytes, kChunkBytes / kPieceBytes>([&](U32 i) {
       const U32 at = byte + i * kPieceBytes;
-      return at < destination_row_bytes(row) ? load_written<kPieceBytes>(tensors_.destination_at(start + at))
-                                             : Bits<kPieceBytes>{};
+      return at < destination_row_bytes(row)
+                 ? load_written<kPieceBytes>(tensors_.destination_at(start + at))
+                 : Bits<kPieceBytes>{};
     });
   }
 

@@ -102,9 +102,9 @@ struct TurnConstants : CommonConstants {
   struct Box;       // Numbers: the tile's extent along each axis.
   static const U64 kRaggedAxes;  // The set of axes along which a tile may end outside the tensor.
 
-  struct Blocks;  // TileBits: those that tell one thread's registers from another's.
-  struct Loads;   // TileBits: those that count a thread's chunks of the source.
-  struct Turn;    // Swaps: from the order of the loads to that of the vectors.
+  struct Blocks;   // TileBits: those that tell one thread's registers from another's.
+  struct Loads;    // TileBits: those that count a thread's chunks of the source.
+  struct Turn;     // Swaps: from the order of the loads to that of the vectors.
   struct Vectors;  // TileBits: those that count a thread's stores to shared memory.
   struct Stores;   // TileBits: those that count the destination's chunks.
 };
@@ -129,17 +129,18 @@ class Turner {
     for (U32 i = 0; i < Plan::kLoops; ++i) {
       const U32 axis = Plan::LoopAxes::at(i);
       const Slot<Index>& loop = tensors.geometry.slots[i];
-      const Index start = (i + 1 == Plan::kLoops ? block : loop.take_digit(block)) * Plan::Box::at(axis);
+      const Index start =
+          (i + 1 == Plan::kLoops ? block : loop.take_digit(block)) * Plan::Box::at(axis);
       corner_ = corner_ + loop.stride * start;
-      left_[axis] = static_cast<U32>(smaller<Index>(slot_of(axis).extent - start, Plan::Box::at(axis)));
+      left_[axis] =
+          static_cast<U32>(smaller<Index>(slot_of(axis).extent - start, Plan::Box::at(axis)));
     }
   }
 
   PERMUTED_INLINE void run() const {
     U32 words[kRounds][kWords] = {};
-    for_each_item<Plan::Blocks::kCount, Plan::kThreads>([&](U32, U32 round) {
-      load(place_of<typename Plan::Blocks>(round), words[round]);
-    });
+    for_each_item<Plan::Blocks::kCount, Plan::kThreads>(
+        [&](U32, U32 round) { load(place_of<typename Plan::Blocks>(round), words[round]); });
     for_each_item<Plan::Blocks::kCount, Plan::kThreads>([&](U32, U32 round) {
       Plan::Turn::apply(words[round]);
       PERMUTED_UNROLL
@@ -216,7 +217,8 @@ class Turner {
     for (U32 i = 0; i < Plan::Loads::kCount; ++i) {
       Place place = block;
       PERMUTED_UNROLL
-      for (U32 axis = 0; axis < kRank; ++axis) place.fixed[axis] += Plan::Loads::coordinate(axis, i);
+      for (U32 axis = 0; axis < kRank; ++axis)
+        place.fixed[axis] += Plan::Loads::coordinate(axis, i);
       if (!is_inside(place)) continue;
       const Chunk chunk = load_global<kChunkBytes>(tensors_.source_at(offsets_of(place).source));
       PERMUTED_UNROLL

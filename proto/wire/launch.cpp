@@ -25,7 +25,8 @@ v1::Launch to_wire(const Binding& binding) {
     launch.add_arguments()->set_value(binding.track_geometries.data(),
                                       binding.track_geometries.size());
     for (const OperandRow& row : kStageRows) launch.add_arguments()->set_pointer(to_wire(row));
-    if (binding.further) launch.add_arguments()->set_value(&*binding.further, sizeof(FurtherValues));
+    if (binding.further)
+      launch.add_arguments()->set_value(&*binding.further, sizeof(FurtherValues));
   }
   for (const OperandRow& row : kSideRows.first(binding.maps.size())) {
     v1::Launch::Argument::TensorMap& entry = *launch.add_arguments()->mutable_tensor_map();

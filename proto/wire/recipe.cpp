@@ -90,7 +90,8 @@ Stages from_wire(const StagesMessage& message) {
                 .in_place = message.in_place(),
                 .group_axes = message.group_axes(),
                 .has_nibbles = message.has_nibbles(),
-.has_slots = message.has_slots(), .has_few_blocks = message.has_few_blocks()};
+                .has_slots = message.has_slots(),
+                .has_few_blocks = message.has_few_blocks()};
   for (const ConversionSwitch& each : kConversionSwitches) {
     stages.conversion.*each.member =
         reflection.GetBool(message, field_named(*StagesMessage::descriptor(), each.name));

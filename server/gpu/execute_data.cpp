@@ -26,9 +26,12 @@ void check_inline(const Problem& problem, const v1::ExecuteRequest::Inline& data
                         bytes_in(data, row).size());
   }
   const Int given = std::ssize(data.destination());
-  if (given > 0 && problem.stages.in_place) reject("inline_data.destination: in place, it is the source");
-  if ((given > 0 || problem.stages.conversion.accumulates) && given != problem.destination().span.bytes()) {
-    reject("inline_data.destination: it has {} bytes, but the destination spans {}", given, problem.destination().span.bytes());
+  if (given > 0 && problem.stages.in_place)
+    reject("inline_data.destination: in place, it is the source");
+  if ((given > 0 || problem.stages.conversion.accumulates) &&
+      given != problem.destination().span.bytes()) {
+    reject("inline_data.destination: it has {} bytes, but the destination spans {}", given,
+           problem.destination().span.bytes());
   }
   check_inline_size("inline_data.source: it has", std::ssize(data.source()), max_bytes);
   check_inline_size("the destination spans", problem.destination().span.bytes(), max_bytes);
@@ -56,8 +59,9 @@ void check_offset(std::string_view field, std::uint64_t offset, const DType& dty
 void check_inline_size(std::string_view what, Int bytes, Int max_bytes) {
   if (bytes <= max_bytes) return;
   fail(Code::kResourceExhausted,
-       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel, or for a quantization GetQuantizeKernel", what,
-       bytes, max_bytes);
+       "{} {} bytes, over the inline limit of {} (--max-inline); use CUDA IPC or GetKernel, or for "
+       "a quantization GetQuantizeKernel",
+       what, bytes, max_bytes);
 }
 
 Problem prepare_execute(v1::ExecuteRequest& request, Int max_inline_bytes) {

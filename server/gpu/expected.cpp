@@ -3,9 +3,9 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/cpu/workers.hpp"
 #include "core/lower/conversion.hpp"
 
 namespace permuted {

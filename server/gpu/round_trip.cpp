@@ -16,7 +16,8 @@ std::span<std::byte> host_bytes(const OperandRow& row, const Pointers& host, con
 void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch) {
   const Stages& stages = problem.stages;
   const bool overwrites_all = problem.destination().span.bytes() == problem.bytes() &&
-                              !stages.has_pages && !stages.in_place && !stages.conversion.accumulates;
+                              !stages.has_pages && !stages.in_place &&
+                              !stages.conversion.accumulates;
   PerOperand<std::optional<DeviceBuffer>> buffers;
   Pointers device;
   for (const OperandRow& row : kOperands) {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/base/error.hpp"
-#include "core/cpu/workers.hpp"
 #include "core/bind/addresses.hpp"
+#include "core/cpu/workers.hpp"
 #include "server/gpu/expected.hpp"
 
 namespace permuted {

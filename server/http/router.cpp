@@ -95,7 +95,8 @@ Task<Reply> run_method(Task<Response> (Service::*method)(Request&, const Caller&
   Response response = co_await (service.*method)(request, call.caller);
   const auto write = [&] { return reply_with(response, call.encoding); };
   // A generated kernel is small, and a hit must not wait behind large tensors.
-  const bool is_kernel = std::is_same_v<Response, v1::GetKernelResponse> || std::is_same_v<Response, v1::GetQuantizeKernelResponse>;
+  const bool is_kernel = std::is_same_v<Response, v1::GetKernelResponse> ||
+                         std::is_same_v<Response, v1::GetQuantizeKernelResponse>;
   if (is_kernel || response.ByteSizeLong() <= kQuickBytes) co_return write();
   co_return co_await offload(service.bulk_threads(), write);
 }

@@ -88,7 +88,7 @@ class Service {
   Task<std::string> work_on_gpu(const DeviceInfo& device, v1::Kernel kernel,
                                 v1::ExecuteRequest& request);
 
-asio::io_context& io_;
+  asio::io_context& io_;
   const DaemonSettings& settings_;
   std::function<void()> on_stop_;
   std::string directory_fault_;

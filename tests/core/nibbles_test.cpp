@@ -19,7 +19,8 @@ TEST(Nibbles, TheCpuPathMatchesThePlainLoop) {
 }
 
 TEST(Nibbles, ThatStayInPairsAreMovedAsBytes) {
-  const Problem problem = lower({.dtype = "int32", .shape = {3, 5, 2}, .axes = {1, 0, 2}, .bits = 4});
+  const Problem problem =
+      lower({.dtype = "int32", .shape = {3, 5, 2}, .axes = {1, 0, 2}, .bits = 4});
   EXPECT_FALSE(problem.stages.exist());
   EXPECT_EQ(canonicalize(problem).source().element_bytes, 8);
   EXPECT_THAT(problem.result_shape, testing::ElementsAre(5, 3, 2));
@@ -33,13 +34,19 @@ TEST(Nibbles, WhatCannotBeDoneIsRefusedByName) {
   };
   using test::is_refused;
   EXPECT_THAT(lowering([](Permutation& p) { p.bits = 2; }), is_refused("bits", "2 must be 4"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.shape[0] = 12; }), is_refused("bits", "12 values", "int32", "8"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.shape[0] = 12; }),
+              is_refused("bits", "12 values", "int32", "8"));
   EXPECT_THAT(lowering([](Permutation& p) { p.shape = {}; }), is_refused("bits", "no axis"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.source_strides = {1, 16}; }), is_refused("source_strides", "contiguous"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.destination_strides = {4, 2}; }), is_refused("destination_strides", "contiguous"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.destination_strides = {1, 1}; }), is_refused("destination_strides", "overlaps"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.destination_dtype = "int8"; }), is_refused("bits", "a cast"));
-  EXPECT_THAT(lowering([](Permutation& p) { p.padded_shape = {24, 4}; }), is_refused("bits", "padding"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.source_strides = {1, 16}; }),
+              is_refused("source_strides", "contiguous"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.destination_strides = {4, 2}; }),
+              is_refused("destination_strides", "contiguous"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.destination_strides = {1, 1}; }),
+              is_refused("destination_strides", "overlaps"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.destination_dtype = "int8"; }),
+              is_refused("bits", "a cast"));
+  EXPECT_THAT(lowering([](Permutation& p) { p.padded_shape = {24, 4}; }),
+              is_refused("bits", "padding"));
 }
 
 }  // namespace

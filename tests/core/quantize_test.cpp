@@ -9,12 +9,14 @@ namespace permuted {
 namespace {
 
 TEST(Quantization, TheCountOfTokensNeedsNoNewKernel) {
-  for (const char* recipe : {"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "mxfp4", "nvfp4"}) {
+  for (const char* recipe :
+       {"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "mxfp4", "nvfp4"}) {
     for (const Direction direction : {Direction::kQuantize, Direction::kDequantize}) {
       for (const bool columns : {false, true}) {
         std::set<Variant> variants;
         for (Int tokens = 1; tokens < 300; ++tokens) {
-          const Quantization quantization{recipe, "bf16", {tokens % 3 + 1, tokens, 7168}, {}, true, columns};
+          const Quantization quantization{recipe, "bf16", {tokens % 3 + 1, tokens, 7168},
+                                          {},     true,   columns};
           variants.insert(test::QuantizeCase{quantization, direction}.variant());
         }
         EXPECT_EQ(variants.size(), 1) << recipe << " " << columns;
@@ -37,7 +39,11 @@ TEST(Quantization, ManySmallMatricesFillTilesAsOne) {
 }
 
 TEST(Quantization, PartsMayInterleaveButNotShareAByte) {
-  const Quantization halves{.recipe = "mxfp8", .dtype = "f32", .shape = {4, 32}, .data_strides = {33, 1}, .scales_strides = {33, 1}};
+  const Quantization halves{.recipe = "mxfp8",
+                            .dtype = "f32",
+                            .shape = {4, 32},
+                            .data_strides = {33, 1},
+                            .scales_strides = {33, 1}};
   std::array<float, 4 * 32> values{};
   std::array<char, 4 * 33> both{};
   const auto writing = [&](void* data, void* scales) {
@@ -53,9 +59,13 @@ TEST(Quantization, SizesPastALimitAreRefused) {
   const auto lowering = [](const Quantization& quantization) {
     return [quantization] { matrices_of(lower(quantization, Direction::kQuantize)); };
   };
-  EXPECT_THAT(lowering({"fp8_row", "f32", {Int{1} << 40, Int{1} << 40, 0}}), test::is_refused("shape", "2^40"));
-  EXPECT_THAT(lowering({"mxfp8", "f32", {2, 2, 2, 2, 2, 2, 2}, {1, 2, 4, 8, 16, 32, 64}}), test::is_refused("shape", "5 batch axes", "4"));
-  EXPECT_THAT(lowering({.recipe = "mxfp8", .dtype = "f32", .shape = {4, 64}, .scales_strides = {1, 1}}), test::is_refused("scales_strides", "overlaps itself"));
+  EXPECT_THAT(lowering({"fp8_row", "f32", {Int{1} << 40, Int{1} << 40, 0}}),
+              test::is_refused("shape", "2^40"));
+  EXPECT_THAT(lowering({"mxfp8", "f32", {2, 2, 2, 2, 2, 2, 2}, {1, 2, 4, 8, 16, 32, 64}}),
+              test::is_refused("shape", "5 batch axes", "4"));
+  EXPECT_THAT(
+      lowering({.recipe = "mxfp8", .dtype = "f32", .shape = {4, 64}, .scales_strides = {1, 1}}),
+      test::is_refused("scales_strides", "overlaps itself"));
 }
 
 }  // namespace

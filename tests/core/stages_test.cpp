@@ -30,7 +30,8 @@ TEST(Stages, TheHostMatchesThePlainLoop) {
   test::Random random(12 + 1000 * GTEST_FLAG_GET(random_seed));
   vectors::with_each_instruction_set([&] {
     for (int round = 0; round < 500 && !HasFailure(); ++round)
-      expect_exact_on_host(test::random_staged_permutation(random, round % 50 == 0 ? 1'000'000 : 3000));
+      expect_exact_on_host(
+          test::random_staged_permutation(random, round % 50 == 0 ? 1'000'000 : 3000));
   });
 }
 
@@ -141,21 +142,34 @@ TEST(Stages, NoOptionIsIgnoredOrAltered) {
 
 TEST(Stages, BetaSlotsAndBlocksAreChecked) {
   EXPECT_THAT(lowering({.dtype = "bits32", .shape = {4}, .beta = 1}), is_refused("only numbers"));
-  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .beta_imaginary = 1}), is_refused("is real"));
-  EXPECT_THAT(lowering({.dtype = "complex64", .shape = {4}, .scale_imaginary = 1}), is_refused("scale_imaginary", "real part"));
-  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .in_place = true, .beta = 1}), is_refused("beta", "in_place"));
-  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .padded_shape = {5}, .beta = 1}), is_refused("beta", "padding"));
-  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .slots_per_page = 2}), is_refused("slots_per_page", "indices"));
-  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .max_blocks = -1}), is_refused("max_blocks"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .beta_imaginary = 1}),
+              is_refused("is real"));
+  EXPECT_THAT(lowering({.dtype = "complex64", .shape = {4}, .scale_imaginary = 1}),
+              is_refused("scale_imaginary", "real part"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .in_place = true, .beta = 1}),
+              is_refused("beta", "in_place"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .padded_shape = {5}, .beta = 1}),
+              is_refused("beta", "padding"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .slots_per_page = 2}),
+              is_refused("slots_per_page", "indices"));
+  EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .max_blocks = -1}),
+              is_refused("max_blocks"));
 }
 
 TEST(Stages, PagesAreCopiedWithinOnePool) {
   std::array pool{10, 11, 20, 21, 30, 31, 40, 41};
   const std::array from{0, 1, 9, 0};
   const std::array to{3, 1, 0, 4};
-  Permutation copy{.dtype = "int32", .shape = {4, 2}, .axes = {0, 1},
-                   .pages = Pages{.count = 4, .source_index_dtype = "int32", .destination_index_dtype = "int32"}};
-  const Pointers pointers{.destination = pool.data(), .source = pool.data(), .source_pages = from.data(), .destination_pages = to.data()};
+  Permutation copy{
+      .dtype = "int32",
+      .shape = {4, 2},
+      .axes = {0, 1},
+      .pages =
+          Pages{.count = 4, .source_index_dtype = "int32", .destination_index_dtype = "int32"}};
+  const Pointers pointers{.destination = pool.data(),
+                          .source = pool.data(),
+                          .source_pages = from.data(),
+                          .destination_pages = to.data()};
   host_copy(lower(copy), pointers);
   EXPECT_THAT(pool, ElementsAre(10, 11, 20, 21, 30, 31, 10, 11));
   copy.scale.value = 2;

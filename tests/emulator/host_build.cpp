@@ -53,11 +53,12 @@ std::vector<KernelEntry> build(const std::vector<KernelSource>& kernels,
     const auto [entry, is_new] = numbers.try_emplace(kernel.entry + kernel.text, numbers.size());
     if (!is_new) continue;
     program += fmt::format(
-        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{}(void** arguments) {{\n"
+        "extern \"C\" __attribute__((visibility(\"default\"))) void launch_{}(void** arguments) "
+        "{{\n"
         "  permuted::emulator::call_kernel(kernel_{}::{}, arguments);\n}}\n",
         entry->second, text->second, kernel.entry);
   }
-test::write_file(directory / "kernels.cpp", program);
+  test::write_file(directory / "kernels.cpp", program);
 
   // Fibers leave stack poison behind, so AddressSanitizer watches the heap only.
   const test::Finished compiler = test::run(

@@ -8,7 +8,8 @@ namespace {
 
 std::string fault_in_nibbles(KernelEntry entry, const test::PlannedCase& each) {
   test::NibbleArena arena(each.permutation);
-  const Outcome outcome = emulate(entry, each, {arena.pointers(), arena.sources(), arena.destinations()});
+  const Outcome outcome =
+      emulate(entry, each, {arena.pointers(), arena.sources(), arena.destinations()});
   if (!outcome.fault && std::cmp_not_equal(outcome.bytes_written, lower(each.permutation).bytes()))
     return "not each byte was written once";
   return outcome.fault.value_or(arena.mismatch());
@@ -41,8 +42,9 @@ TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
                                           .bits = 4});
   ASSERT_EQ(each.plan.strategy().name(), "turn");
   EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
-  for (const Mutation& mutation : {Mutation{"strategies/turn.cuh", "barrier();", ""},
-                                   Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}})
+  for (const Mutation& mutation :
+       {Mutation{"strategies/turn.cuh", "barrier();", ""},
+        Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}})
     EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
 }
 

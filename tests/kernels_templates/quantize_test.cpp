@@ -17,7 +17,8 @@ std::string fault_in_quantizing(const QuantizeCase& each, std::span<const Kernel
   const std::span own = entries.first(variant.passes().size());
   entries = entries.subspan(own.size());
   test::QuantizeArena arena(each);
-  quantizing::Arguments arguments = arguments_at(problem, matrices, arena.pointers(arena.memory().data()));
+  quantizing::Arguments arguments =
+      arguments_at(problem, matrices, arena.pointers(arena.memory().data()));
   const PartId codes = each.quantization.rows ? PartId::kData : PartId::kDataT;
   for (std::size_t i = 0; i < own.size() && !problem.writes_nothing(); ++i) {
     const auto [grid, blocks] = grid_for(variant, matrices, variant.passes()[i]);
@@ -27,7 +28,8 @@ std::string fault_in_quantizing(const QuantizeCase& each, std::span<const Kernel
              .arguments = {&arguments},
              .grid = {blocks, 1, 1},
              .block = {static_cast<unsigned>(variant.threads), 1, 1},
-             .readable = arena.bytes_of(each.direction == Direction::kQuantize ? PartId::kValues : codes),
+             .readable =
+                 arena.bytes_of(each.direction == Direction::kQuantize ? PartId::kValues : codes),
              .writable = arena.memory(),
              .seed = blocks});
     if (outcome.fault) return *outcome.fault;
@@ -65,7 +67,8 @@ TEST_P(RandomQuantizations, MatchTheCpuPath) {
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomQuantizations, testing::Range(0, 4));
 
 TEST(EmulatedQuantizing, NeedsItsBarrierAndItsEdges) {
-  const QuantizeCase both{{.recipe = "mxfp8", .dtype = "bfloat16", .shape = {130, 201}, .columns = true}};
+  const QuantizeCase both{
+      {.recipe = "mxfp8", .dtype = "bfloat16", .shape = {130, 201}, .columns = true}};
   EXPECT_THAT(faults_in({both}), testing::IsEmpty());
   for (const Mutation& mutation : {Mutation{"quantize/writer.cuh", "barrier();", ""},
                                    Mutation{"quantize/tile.cuh", "row >= rows ?", "row > rows ?"}})

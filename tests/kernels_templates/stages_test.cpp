@@ -43,15 +43,22 @@ TEST_P(RandomStages, MatchThePlainLoop) {
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomStages, testing::Range(0, 4));
 
 TEST(EmulatedStages, FewBlocksTakeAllTilesAndWaitBeforeTheyReuseSharedMemory) {
-  const Permutation matrices{.dtype = "float16", .shape = {5, 136, 200}, .axes = {0, 2, 1}, .list_length = 2, .max_blocks = 2};
+  const Permutation matrices{.dtype = "float16",
+                             .shape = {5, 136, 200},
+                             .axes = {0, 2, 1},
+                             .list_length = 2,
+                             .max_blocks = 2};
   const Case tiled = planned(matrices, find_strategy("tiled"));
   EXPECT_EQ(bind_problem(tiled.plan.recipe, canonicalize(lower(matrices))).blocks, 2);
-  expect_arenas_exact({tiled, planned(matrices, find_strategy("turn")), planned(matrices, find_strategy("generic"))});
+  expect_arenas_exact({tiled, planned(matrices, find_strategy("turn")),
+                       planned(matrices, find_strategy("generic"))});
 }
 
 TEST(EmulatedStages, OverlappingTilesAddTheDestinationOnce) {
-  const Permutation sum{.dtype = "float32", .shape = {301, 203}, .axes = {1, 0}, .scale = {0.5}, .beta = 2};
-  expect_arenas_exact({planned(sum, find_strategy("tiled")), planned(sum, find_strategy("generic"))});
+  const Permutation sum{
+      .dtype = "float32", .shape = {301, 203}, .axes = {1, 0}, .scale = {0.5}, .beta = 2};
+  expect_arenas_exact(
+      {planned(sum, find_strategy("tiled")), planned(sum, find_strategy("generic"))});
 }
 
 TEST(EmulatedStages, APagedCacheTurnsInPlaceIfItsPagesFit) {

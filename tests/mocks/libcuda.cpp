@@ -147,8 +147,8 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void*
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
   return give(kernel, static_cast<void*>(library));
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, unsigned, CUstream, void** arguments, void**) {
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, unsigned, CUstream, void** arguments, void**) {
   ++launches;
   last_blocks = blocks;
   last_launched = reinterpret_cast<std::uintptr_t>(function);

@@ -170,8 +170,27 @@ const std::vector<Spellings> kSpellings{
      {.dtype = "u8", .rank = 2, .shape = kShape.data(), .bits = 4},
      R"({"dtype": "u8", "shape": [4, 6], "bits": 4})",
      "--dtype u8 --shape 4,6 --bits 4"},
-    {{.dtype = "c64", .shape = {4, 6}, .axes = {0, 1}, .scale = {.value = 0.5}, .pages = Pages{.count = 4, .destination_index_dtype = "int32"}, .beta = 2, .beta_imaginary = 3, .scale_imaginary = 4, .slots_per_page = 5, .max_blocks = 6},
-     {.dtype = "c64", .rank = 2, .shape = kShape.data(), .axes = kKept.data(), .scale = &kNumber, .pages = &kSlots, .beta = 2, .beta_imaginary = 3, .scale_imaginary = 4, .slots_per_page = 5, .max_blocks = 6},
+    {{.dtype = "c64",
+      .shape = {4, 6},
+      .axes = {0, 1},
+      .scale = {.value = 0.5},
+      .pages = Pages{.count = 4, .destination_index_dtype = "int32"},
+      .beta = 2,
+      .beta_imaginary = 3,
+      .scale_imaginary = 4,
+      .slots_per_page = 5,
+      .max_blocks = 6},
+     {.dtype = "c64",
+      .rank = 2,
+      .shape = kShape.data(),
+      .axes = kKept.data(),
+      .scale = &kNumber,
+      .pages = &kSlots,
+      .beta = 2,
+      .beta_imaginary = 3,
+      .scale_imaginary = 4,
+      .slots_per_page = 5,
+      .max_blocks = 6},
      R"({"dtype": "c64", "shape": [4, 6], "axes": [0, 1], "scale": 0.5, "beta": 2, )"
      R"("pages": {"count": 4, "destination_index_dtype": "int32"}, "beta_imaginary": 3, )"
      R"("scale_imaginary": 4, "slots_per_page": 5, "max_blocks": 6})",
@@ -216,17 +235,38 @@ TEST(Fields, EachSurfaceCarriesEach) {
 
 TEST(Fields, TheCStructAndTheSchemaCarryEachOfAQuantization) {
   // With no strides for its scales, a C struct is not checked, so this one may have all else.
-  permuted_quantization given{sizeof given, "nvfp4", "f16", 2, kShape.data(), kPitched.data(), 1, 1,
-                              "e5m2", "plain", 1, "up", &kNumber, &kVector, kPitched.data(),
-                              nullptr, kPadded.data()};
-  const Quantization all{"nvfp4", "f16", {4, 6}, {8, 1}, false, true, "e5m2", "plain", true, "up",
-                         {0.5}, {.dtype = "f32", .shape = {6}}, {8, 1}, {}, {5, 6}};
+  permuted_quantization given{sizeof given,
+                              "nvfp4",
+                              "f16",
+                              2,
+                              kShape.data(),
+                              kPitched.data(),
+                              1,
+                              1,
+                              "e5m2",
+                              "plain",
+                              1,
+                              "up",
+                              &kNumber,
+                              &kVector,
+                              kPitched.data(),
+                              nullptr,
+                              kPadded.data()};
+  const Quantization all{"nvfp4", "f16",   {4, 6}, {8, 1}, false, true,
+                         "e5m2",  "plain", true,   "up",   {0.5}, {.dtype = "f32", .shape = {6}},
+                         {8, 1},  {},      {5, 6}};
   EXPECT_EQ(to_wire(from_c(&given)).DebugString(), to_wire(all).DebugString());
   EXPECT_EQ(to_wire(from_wire(to_wire(all))).DebugString(), to_wire(all).DebugString());
 
-  given = {.struct_size = sizeof given, .recipe = "mxfp8", .dtype = "f16", .rank = 2,
-           .shape = kShape.data(), .columns = 1, .scale_layout = kBlockedScales,
-           .scales_strides = kPitched.data(), .scales_t_strides = kPadded.data()};
+  given = {.struct_size = sizeof given,
+           .recipe = "mxfp8",
+           .dtype = "f16",
+           .rank = 2,
+           .shape = kShape.data(),
+           .columns = 1,
+           .scale_layout = kBlockedScales,
+           .scales_strides = kPitched.data(),
+           .scales_t_strides = kPadded.data()};
   EXPECT_THAT(from_wire(to_wire(from_c(&given))).scales_strides, testing::ElementsAre(8));
   EXPECT_THAT(from_wire(to_wire(from_c(&given))).scales_t_strides, testing::ElementsAre(5));
 }

@@ -88,8 +88,12 @@ def cpp_layouts(headers, folder):
 def symbols_needed(headers, folder):
     """By released.cpp, which calls each function that takes a struct that has changed."""
     compiled = folder / "released.o"
-    subprocess.check_call(["c++", "-std=c++20", f"-I{headers}", "-c", PROGRAMS / "released.cpp", "-o", compiled])
-    return set(subprocess.check_output(["nm", "--undefined-only", "-j", compiled], text=True).split())
+    subprocess.check_call(
+        ["c++", "-std=c++20", f"-I{headers}", "-c", PROGRAMS / "released.cpp", "-o", compiled]
+    )
+    return set(
+        subprocess.check_output(["nm", "--undefined-only", "-j", compiled], text=True).split()
+    )
 
 
 def misread_cpp_structs(released, today, folder):
@@ -115,6 +119,8 @@ def test_a_cpp_program_builds_unchanged(today, tmp_path):
 
 def test_an_old_cpp_binary_runs_with_no_rebuild(released, today, tmp_path):
     assert misread_cpp_structs(released, today, tmp_path) == set()
+
+
 assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
 
 

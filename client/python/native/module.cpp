@@ -56,10 +56,17 @@ for_python::Queue queue_of(const QueueNumbers& numbers) {
 
 void bind_streams(nb::module_& module) {
   module.def("device_of", [](Address memory) { return for_python::device_of(pointer_at(memory)); })
-      .def("can_reach", [](const QueueNumbers& queue, Address memory) { return for_python::can_reach(queue_of(queue), pointer_at(memory)); })
-      .def("is_capturing", [](const QueueNumbers& queue) { return for_python::is_capturing(queue_of(queue)); })
-      .def("watch", [](const QueueNumbers& queue) { return nb::cpp_function(
-          [is_done = for_python::watch(queue_of(queue))] { return is_done(); }); })
+      .def("can_reach",
+           [](const QueueNumbers& queue, Address memory) {
+             return for_python::can_reach(queue_of(queue), pointer_at(memory));
+           })
+      .def("is_capturing",
+           [](const QueueNumbers& queue) { return for_python::is_capturing(queue_of(queue)); })
+      .def("watch",
+           [](const QueueNumbers& queue) {
+             return nb::cpp_function(
+                 [is_done = for_python::watch(queue_of(queue))] { return is_done(); });
+           })
       .def(
           "synchronize",
           [](const QueueNumbers& queue) { for_python::synchronize(queue_of(queue)); },

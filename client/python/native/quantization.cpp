@@ -38,7 +38,8 @@ void bind_quantization(nb::module_& module) {
     std::visit([&](auto member) { type.def_rw(field.name.data(), member); }, field.member);
   type.def(nb::init<>())
       .def("parts", quantized_parts)
-      .def("run", run_quantization, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), ReleasesGil());
+      .def("run", run_quantization, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+           ReleasesGil());
 }
 
 }  // namespace permuted::python

@@ -20,7 +20,17 @@ constexpr int kMaxValueDepth = 2;
 constexpr std::uintptr_t kFullAlignment = 256;
 
 // Goes before each value, so that no two sequences of values give the same numbers.
-enum Tag : std::int64_t { kNone, kBool, kInteger, kReal, kComplex, kText, kSequence, kIdentity, kArray };
+enum Tag : std::int64_t {
+  kNone,
+  kBool,
+  kInteger,
+  kReal,
+  kComplex,
+  kText,
+  kSequence,
+  kIdentity,
+  kArray
+};
 
 PyObject* interned(const char* name) { return PyUnicode_InternFromString(name); }
 

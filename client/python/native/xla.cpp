@@ -90,7 +90,8 @@ void quantize_for_xla(const xla::CallFrame& frame, const Client* client, Stream 
                       .rounding = text_in(frame, "rounding"),
                       .scale = given("scale"),
                       .maximum = given("maximum")},
-                     dequantizes, client, pointers[PartId::kValues], quantized_in(pointers), stream);
+                     dequantizes, client, pointers[PartId::kValues], quantized_in(pointers),
+                     stream);
 }
 
 void* error_for(const xla::CallFrame& frame, Code code, const char* message) {
@@ -115,7 +116,7 @@ void* handle_for_xla(xla::CallFrame* frame) {
     if (void* error = kIsOnGpu ? frame->api->get_stream(&query) : nullptr) return error;
     const auto run = text_in(*frame, "task") == "permute" ? permute_for_xla : quantize_for_xla;
     run(*frame, kIsOnGpu ? xla_client : nullptr, static_cast<Stream>(query.stream));
-return nullptr;
+    return nullptr;
   } catch (const Error& error) {
     return error_for(*frame, error.code(), error.what());
   } catch (const std::exception& error) {

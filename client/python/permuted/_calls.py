@@ -83,7 +83,11 @@ class Calls:
             return self._run_in_general
         job = Job(x, order, options, out)
         job.place_destination()
-        if job.has_copied or job.source.is_pinned or not all(_is_taken_as_an_array(job, name) for name in arrays[1:]):
+        if (
+            job.has_copied
+            or job.source.is_pinned
+            or not all(_is_taken_as_an_array(job, name) for name in arrays[1:])
+        ):
             return self._run_in_general
         return _bound_call(job, framework, [_OPERANDS.index(name) for name in arrays])
 

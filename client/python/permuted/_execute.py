@@ -245,7 +245,7 @@ class Job:
         job.place_destination()
         job._launch(job.destinations, self._out)
 
-def _pointers(self, destinations: Sequence[Array]) -> Pointers:
+    def _pointers(self, destinations: Sequence[Array]) -> Pointers:
         sides = [[each.pointer for each in side] for side in (self.sources, destinations)]
         others = [[array.pointer] if array else [] for array in self._operands]
         return Pointers([*sides, *others], self._is_list)

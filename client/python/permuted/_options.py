@@ -69,7 +69,12 @@ def reads_numbers(options: Options) -> bool:
     fill = options.get("fill")
     is_zero_bytes = fill is None or (fill == 0 and math.copysign(1, fill) > 0)
     casts = options.get("dtype") is not None or bool(options.get("conjugate"))
-    return has_factors or casts or not is_zero_bytes or bool(options.get("bits") or options.get("beta"))
+    return (
+        has_factors
+        or casts
+        or not is_zero_bytes
+        or bool(options.get("bits") or options.get("beta"))
+    )
 
 
 def missing_out(options: Options) -> str:

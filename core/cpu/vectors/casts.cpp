@@ -29,7 +29,8 @@ Int widen_halves(const std::byte* from, Int count, float* values) {
   const hn::Rebind<hwy::float16_t, decltype(tag)> halves;
   const Int lanes = hn::Lanes(tag);
   Int i = 0;
-  for (const auto* codes = reinterpret_cast<const hwy::float16_t*>(from); i + lanes <= count; i += lanes)
+  for (const auto* codes = reinterpret_cast<const hwy::float16_t*>(from); i + lanes <= count;
+       i += lanes)
     hn::StoreU(hn::PromoteTo(tag, hn::LoadU(halves, codes + i)), tag, values + i);
   return i;
 }
@@ -52,9 +53,11 @@ Int round_to_halves(const float*, Int, std::byte*) { return 0; }
 #endif
 
 template <Format kFormat, class Real>
-[[gnu::flatten]] void decode_as(const std::byte* HWY_RESTRICT from, Int count, Real* HWY_RESTRICT values) {
+[[gnu::flatten]] void decode_as(const std::byte* HWY_RESTRICT from, Int count,
+                                Real* HWY_RESTRICT values) {
   Int i = 0;
-  if constexpr (kFormat == numbers::kFloat16 && sizeof(Real) == 4) i = widen_halves(from, count, values);
+  if constexpr (kFormat == numbers::kFloat16 && sizeof(Real) == 4)
+    i = widen_halves(from, count, values);
   for (; i < count; ++i) {
     Stored<kFormat> bits = 0;
     std::memcpy(&bits, from + i * sizeof bits, sizeof bits);
@@ -63,13 +66,42 @@ template <Format kFormat, class Real>
 }
 
 template <Format kFormat, bool kSaturates, class Real>
-[[gnu::flatten]] void encode_as(const Real* HWY_RESTRICT values, Int count, std::byte* HWY_RESTRICT to) {
+[[gnu::flatten]] void encode_as(const Real* HWY_RESTRICT values, Int count,
+                                std::byte* HWY_RESTRICT to) {
   Int i = 0;
-  if constexpr (kFormat == numbers::kFloat16 && sizeof(Real) == 4) i = round_to_halves(values, count, to);
+  if constexpr (kFormat == numbers::kFloat16 && sizeof(Real) == 4)
+    i = round_to_halves(values, count, to);
   for (; i < count; ++i) {
-    const auto bits = static_cast<Stored<kFormat>>(numbers::encode<HostMath, kFormat, kSaturates>(values[i]));
+    const auto bits =
+        static_cast<Stored<kFormat>>(numbers::encode<HostMath, kFormat, kSaturates>(values[i]));
     std::memcpy(to + i * sizeof bits, &bits, sizeof bits);
   }
+}
+
+template <Format kFrom, Format kTo, bool kSaturates>
+[[gnu::flatten]] void cast_as(const std::byte* HWY_RESTRICT from, Int count,
+                              std::byte* HWY_RESTRICT to) {
+  for (Int i = 0; i < count; ++i) {
+    Stored<kFrom> bits = 0;
+    std::memcpy(&bits, from + i * sizeof bits, sizeof bits);
+    const auto result =
+        static_cast<Stored<kTo>>(numbers::cast<HostMath, kFrom, kTo, kSaturates, double>(bits));
+    std::memcpy(to + i * sizeof result, &result, sizeof result);
+  }
+}
+
+template <Format kFrom>
+void cast_from(const Conversion& conversion, const std::byte* from, Int count, std::byte* to) {
+  with_format(conversion.to, [&](auto constant) {
+    conversion.saturates
+        ? cast_as<kFrom, constant.value, can_saturate(constant.value)>(from, count, to)
+        : cast_as<kFrom, constant.value, false>(from, count, to);
+  });
+}
+
+void cast_wide_here(const Conversion& conversion, const std::byte* from, Int count, std::byte* to) {
+  conversion.from == numbers::kInt64 ? cast_from<numbers::kInt64>(conversion, from, count, to)
+                                     : cast_from<numbers::kUint64>(conversion, from, count, to);
 }
 
 template <class Real>
@@ -87,7 +119,7 @@ struct Rows {
 
   template <bool kHasScales, bool kHasAddends>
   [[gnu::flatten]] static void fuse(const Real* values, Factors<Real> scales, Factors<Real> addends,
-                               Int count, Real* sums) {
+                                    Int count, Real* sums) {
 #pragma GCC ivdep
     for (Int i = 0; i < count; ++i) {
       sums[i] = std::fma(values[i], kHasScales ? scales.row[i] : scales.number,
@@ -105,7 +137,8 @@ struct Rows {
 };
 
 template <class Real>
-constexpr RowFunctions<Real> kRowFunctions{Rows<Real>::decode, Rows<Real>::encode, Rows<Real>::multiply_add};
+constexpr RowFunctions<Real> kRowFunctions{Rows<Real>::decode, Rows<Real>::encode,
+                                           Rows<Real>::multiply_add};
 
 const RowFunctions<float>* for_floats() { return &kRowFunctions<float>; }
 const RowFunctions<double>* for_doubles() { return &kRowFunctions<double>; }
@@ -118,6 +151,12 @@ namespace permuted::vectors {
 
 HWY_EXPORT(for_floats);
 HWY_EXPORT(for_doubles);
+HWY_EXPORT(cast_wide_here);
+
+void cast_wide_integers(const Conversion& conversion, const std::byte* from, Int count,
+                        std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(cast_wide_here)(conversion, from, count, to);
+}
 
 template <>
 const RowFunctions<float>& row_functions() {

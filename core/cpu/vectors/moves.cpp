@@ -15,6 +15,7 @@ namespace permuted::vectors::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr Int kLineBytes = 64;
+using Lines = std::span<const std::int32_t>;
 
 template <class T>
 const T* lanes_at(const std::byte* address) {
@@ -37,8 +38,8 @@ struct Mover {
       }
     }
   }
-  static Int split(const Matrix&, const std::byte*, std::byte*) { return 0; }
-  static Int join(const Matrix&, const std::byte*, std::byte*) { return 0; }
+  static Int split(Lines, Int, const std::byte*, std::byte*) { return 0; }
+  static Int join(Lines, Int, const std::byte*, std::byte*) { return 0; }
 };
 
 #else
@@ -90,18 +91,18 @@ struct Mover {
     }
   }
 
-  static Int split(const Matrix& matrix, const std::byte* from, std::byte* to) {
-    const Int columns = std::ssize(matrix.column_starts);
-    Int row = 0;
-    for (; row + kLanes <= std::ssize(matrix.row_starts); row += kLanes) {
-      const T* source = lanes_at<T>(from) + row * columns;
-      const auto store = [&](Vector vector, Int column) HWY_ATTR {
-        hn::StoreU(vector, Tag(), lanes_at<T>(to + matrix.column_starts[column]) + row);
+  // These two return how many groups they have moved, from the first on.
+  static Int split(Lines lines, Int count, const std::byte* from, std::byte* to) {
+    Int group = 0;
+    for (; group + kLanes <= count; group += kLanes) {
+      const T* source = lanes_at<T>(from) + group * lines.size();
+      const auto store = [&](Vector vector, Int line) HWY_ATTR {
+        hn::StoreU(vector, Tag(), lanes_at<T>(to + lines[line]) + group);
       };
       Vector a, b, c, d;  // NOLINT(readability-isolate-declaration)
-      if (columns == 2) {
+      if (lines.size() == 2) {
         hn::LoadInterleaved2(Tag(), source, a, b);
-      } else if (columns == 3) {
+      } else if (lines.size() == 3) {
         hn::LoadInterleaved3(Tag(), source, a, b, c);
         store(c, 2);
       } else {
@@ -112,22 +113,22 @@ struct Mover {
       store(a, 0);
       store(b, 1);
     }
-    return row;
+    return group;
   }
 
-  static Int join(const Matrix& matrix, const std::byte* from, std::byte* to) {
-    const Int rows = std::ssize(matrix.row_starts);
-    Int column = 0;
-    for (; column + kLanes <= std::ssize(matrix.column_starts); column += kLanes) {
-      T* destination = lanes_at<T>(to) + column * rows;
-      const auto load = [&](Int row) HWY_ATTR {
-        return hn::LoadU(Tag(), lanes_at<T>(from + matrix.row_starts[row]) + column);
+  static Int join(Lines lines, Int count, const std::byte* from, std::byte* to) {
+    Int group = 0;
+    for (; group + kLanes <= count; group += kLanes) {
+      T* destination = lanes_at<T>(to) + group * lines.size();
+      const auto load = [&](Int line) HWY_ATTR {
+        return hn::LoadU(Tag(), lanes_at<T>(from + lines[line]) + group);
       };
-      if (rows == 2) hn::StoreInterleaved2(load(0), load(1), Tag(), destination);
-      if (rows == 3) hn::StoreInterleaved3(load(0), load(1), load(2), Tag(), destination);
-      if (rows == 4) hn::StoreInterleaved4(load(0), load(1), load(2), load(3), Tag(), destination);
+      if (lines.size() == 2) hn::StoreInterleaved2(load(0), load(1), Tag(), destination);
+      if (lines.size() == 3) hn::StoreInterleaved3(load(0), load(1), load(2), Tag(), destination);
+      if (lines.size() == 4)
+        hn::StoreInterleaved4(load(0), load(1), load(2), load(3), Tag(), destination);
     }
-    return column;
+    return group;
   }
 };
 
@@ -143,11 +144,19 @@ auto with_mover(Int element_bytes, Visit visit) {
 void transpose_here(Int bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
   with_mover(bytes, [&](auto mover) { mover.transpose(matrix, from, to); });
 }
-Int split_here(Int bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
-  return with_mover(bytes, [&](auto mover) { return mover.split(matrix, from, to); });
+
+void split_here(Int bytes, Lines lines, Int count, const std::byte* from, std::byte* to) {
+  const Int done =
+      with_mover(bytes, [&](auto mover) { return mover.split(lines, count, from, to); });
+  for (Int i = done * std::ssize(lines); i < count * std::ssize(lines); ++i)
+    std::memcpy(to + lines[i % lines.size()] + i / lines.size() * bytes, from + i * bytes, bytes);
 }
-Int join_here(Int bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
-  return with_mover(bytes, [&](auto mover) { return mover.join(matrix, from, to); });
+
+void join_here(Int bytes, Lines lines, Int count, const std::byte* from, std::byte* to) {
+  const Int done =
+      with_mover(bytes, [&](auto mover) { return mover.join(lines, count, from, to); });
+  for (Int i = done * std::ssize(lines); i < count * std::ssize(lines); ++i)
+    std::memcpy(to + i * bytes, from + lines[i % lines.size()] + i / lines.size() * bytes, bytes);
 }
 
 // The hardware's own prefetcher needs longer runs than these to get going.
@@ -194,11 +203,13 @@ HWY_EXPORT(stream_here);
 void transpose(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(transpose_here)(element_bytes, matrix, from, to);
 }
-Int split_columns(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
-  return HWY_DYNAMIC_DISPATCH(split_here)(element_bytes, matrix, from, to);
+void split(Int element_bytes, std::span<const std::int32_t> lines, Int count, const std::byte* from,
+           std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(split_here)(element_bytes, lines, count, from, to);
 }
-Int join_rows(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
-  return HWY_DYNAMIC_DISPATCH(join_here)(element_bytes, matrix, from, to);
+void join(Int element_bytes, std::span<const std::int32_t> lines, Int count, const std::byte* from,
+          std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(join_here)(element_bytes, lines, count, from, to);
 }
 void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(gather_here)(starts, bytes, from, to);

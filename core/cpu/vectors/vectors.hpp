@@ -1,5 +1,5 @@
-// The CPU path's innermost loops. Each is built for several instruction sets, and runs with the best
-// that this CPU has. All give the same bits.
+// The CPU path's innermost loops. Each is built for several instruction sets, and runs with the
+// best that this CPU has. All give the same bits.
 #pragma once
 
 #include <functional>
@@ -19,10 +19,11 @@ struct Matrix {
 // These three are for elements of 1, 2, 4 or 8 bytes. Here the rows must fill a vector. It may read
 // up to a vector past the end of a short row.
 void transpose(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
-// The source is dense, with 2 to 4 columns. Returns how many rows it has moved, from the first on.
-Int split_columns(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
-// The destination is dense, with 2 to 4 rows. Returns how many columns it has moved.
-Int join_rows(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to);
+// Between `count` dense groups of 2 to 4 elements, and as many lines, which have these starts.
+void split(Int element_bytes, std::span<const std::int32_t> lines, Int count, const std::byte* from,
+           std::byte* to);
+void join(Int element_bytes, std::span<const std::int32_t> lines, Int count, const std::byte* from,
+          std::byte* to);
 
 // Copies `bytes` from each start to the next place in `to`.
 void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to);
@@ -44,9 +45,11 @@ template <class Real>
 struct RowFunctions {
   // These two are as in numbers.cuh.
   void (*decode)(numbers::Format format, const std::byte* from, Int count, Real* values);
-  void (*encode)(numbers::Format format, bool saturates, const Real* values, Int count, std::byte* to);
+  void (*encode)(numbers::Format format, bool saturates, const Real* values, Int count,
+                 std::byte* to);
   // sums = values * scales + addends, fused. `sums` may be one of the others.
-  void (*multiply_add)(const Real* values, Factors<Real> scales, Factors<Real> addends, Int count, Real* sums);
+  void (*multiply_add)(const Real* values, Factors<Real> scales, Factors<Real> addends, Int count,
+                       Real* sums);
 };
 
 template <class Real>
@@ -55,6 +58,10 @@ template <>
 const RowFunctions<float>& row_functions();
 template <>
 const RowFunctions<double>& row_functions();
+
+// As numbers::cast, from an integer of 64 bits, which no double holds.
+void cast_wide_integers(const Conversion& conversion, const std::byte* from, Int count,
+                        std::byte* to);
 
 // For tests: calls `test` once with each instruction set that this CPU has.
 void with_each_instruction_set(const std::function<void()>& test);

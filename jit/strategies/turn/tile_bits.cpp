@@ -42,8 +42,9 @@ bool add_chunk(const ProblemClass& problem_class, const PerAxis<int>& chain, Int
 
 bool can_double(const AxisClass& axis, Int extent) {
   if (extent >= axis.max_extent) return false;
-  return !axis.is_exact() || static_cast<double>(axis.max_extent) >=
-                                 kLeastFill * static_cast<double>(round_up(axis.max_extent, 2 * extent));
+  return !axis.is_exact() ||
+         static_cast<double>(axis.max_extent) >=
+             kLeastFill * static_cast<double>(round_up(axis.max_extent, 2 * extent));
 }
 
 // The axis that ends a side's run, if the box may grow along it.

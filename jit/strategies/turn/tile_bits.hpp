@@ -1,4 +1,5 @@
-// The tiles of the turn strategy, as lists of bits. kernels_templates/strategies/turn.cuh draws one.
+// The tiles of the turn strategy, as lists of bits. kernels_templates/strategies/turn.cuh draws
+// one.
 #pragma once
 
 #include "jit/planner/choice.hpp"

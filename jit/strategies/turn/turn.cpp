@@ -52,7 +52,8 @@ void add_constants(const Plan& plan, Constants& constants) {
 
   const BitPlan bits = plan_bits(plan.problem_class(), box);
   std::vector<std::string> swaps;
-  for (const auto& [low, high] : bits.swaps) swaps.push_back(fmt::format("Swap<{}, {}>", low, high));
+  for (const auto& [low, high] : bits.swaps)
+    swaps.push_back(fmt::format("Swap<{}, {}>", low, high));
   add_bits(constants, "Blocks", bits.blocks);
   add_bits(constants, "Loads", bits.loads);
   constants.type("Turn", "Swaps", swaps);
@@ -65,7 +66,8 @@ void add_constants(const Plan& plan, Constants& constants) {
 
 class Turn : public Strategy {
  public:
-  // So it is picked for nibbles, which no other strategy moves well, and Tune tries it for the rest.
+  // So it is picked for nibbles, which no other strategy moves well, and Tune tries it for the
+  // rest.
   Turn() : Strategy({.name = "turn", .lead = 2, .uncounted_cost = "the doubt in its weights"}) {}
 
   [[nodiscard]] std::optional<std::string> why_not(const ProblemClass& problem_class,
@@ -78,7 +80,8 @@ class Turn : public Strategy {
     if (problem_class.element_bytes > turn::kMaxElementBytes)
       return "it turns elements of up to 4 bytes";
     if (problem_class.source_step != 1 || !turn::least_box(problem_class))
-      return "each side must consist of aligned chunks of 16 bytes, with a power of two along each axis";
+      return "each side must consist of aligned chunks of 16 bytes, with a power of two along each "
+             "axis";
     return std::nullopt;
   }
 
@@ -89,8 +92,11 @@ class Turn : public Strategy {
       const PerAxis<Int> before = std::exchange(box, turn::grown_box(problem_class, box, elements));
       if (box == before && bytes > 4 * kKiB) return;
       const Int blocks = Int{1} << turn::plan_bits(problem_class, box).blocks.size();
-      const Int threads = std::min(blocks, turn::chunks_in(problem_class, box) / turn::kChunksPerThread);
-      sink({.strategy = this, .threads = std::clamp(threads, kWarpThreads, turn::kMaxThreads), .box = box});
+      const Int threads =
+          std::min(blocks, turn::chunks_in(problem_class, box) / turn::kChunksPerThread);
+      sink({.strategy = this,
+            .threads = std::clamp(threads, kWarpThreads, turn::kMaxThreads),
+            .box = box});
     }
   }
 
@@ -100,10 +106,11 @@ class Turn : public Strategy {
       return turn::real_bytes(problem_class, turn::run_of(problem_class, choice.box, chain));
     };
     const Int bytes = turn::chunks_in(problem_class, choice.box) * kChunkBytes;
-    return {.rows = {.tile_bytes = bytes,
-                     .source_row_bytes = run_bytes(problem_class.source_chain),
-                     .destination_row_bytes = run_bytes(first_axes(problem_class.destination_chain))},
-            .shared_bytes = bytes};
+    return {
+        .rows = {.tile_bytes = bytes,
+                 .source_row_bytes = run_bytes(problem_class.source_chain),
+                 .destination_row_bytes = run_bytes(first_axes(problem_class.destination_chain))},
+        .shared_bytes = bytes};
   }
 
   [[nodiscard]] std::vector<Loop> loops(const ProblemClass& problem_class,

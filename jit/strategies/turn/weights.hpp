@@ -17,6 +17,7 @@ inline constexpr Term kIdleShare{"turn.idle_share", Limit::kMemory, {.medium = 0
 // For each 32 KiB. Large tiles leave SMs idle at the end.
 inline constexpr Term kTileSize{"turn.tile_size", Limit::kMemory, {.medium = 0.1, .large = 0.02}};
 // What it takes to start a thread, for each chunk that it moves.
-inline constexpr Term kIssueThreads{"turn.issue_threads", Limit::kIssue, {.medium = 1.5, .large = 1.5}};
+inline constexpr Term kIssueThreads{
+    "turn.issue_threads", Limit::kIssue, {.medium = 1.5, .large = 1.5}};
 
 }  // namespace permuted::strategies::turn

@@ -18,7 +18,7 @@ struct CommonOptions {
 struct RunOptions {
   std::string input;
   std::string output;
-  std::string onto;  // What the output holds at first. Empty means zeros.
+  std::string onto;   // What the output holds at first. Empty means zeros.
   Permutation order;  // All but its shape and strides.
   OperandFlags operands;
   std::string device;

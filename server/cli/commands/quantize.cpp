@@ -92,11 +92,12 @@ std::string quantize_here(const ClientOptions& client, const std::string& device
 }
 
 // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
-std::string run_job(const CommonOptions& common, const std::string& device, const QuantizeJob& job) {
+std::string run_job(const CommonOptions& common, const std::string& device,
+                    const QuantizeJob& job) {
   const Progress progress("working", 0);
   PartOffsets offsets;
-  const Int bytes =
-      std::max(lay_out_parts(job.problem, true, offsets), lay_out_parts(job.problem, false, offsets));
+  const Int bytes = std::max(lay_out_parts(job.problem, true, offsets),
+                             lay_out_parts(job.problem, false, offsets));
   return names_a_daemon(common.client) && bytes <= kMaxInlineBytes
              ? quantize_in_daemon(Channel(common.client), device, job)
              : quantize_here(common.client, device, job);
@@ -111,7 +112,8 @@ void ask_for_c_order(Quantization& quantization) {
   }
 }
 
-void open_output(const std::string& path, PartId id, QuantizeJob& job, std::list<OutputFile>& files) {
+void open_output(const std::string& path, PartId id, QuantizeJob& job,
+                 std::list<OutputFile>& files) {
   const Part& part = job.problem.parts[id];
   const std::string prefix =
       format_npy_header(npy_descr(type_in_file(part.view.dtype)), as_span(part.shape));
@@ -121,7 +123,8 @@ void open_output(const std::string& path, PartId id, QuantizeJob& job, std::list
 }
 
 // Parts of an earlier run must not be mixed with the new ones, nor be lost unasked.
-void prepare_folder(const std::string& folder, const QuantizeProblem& problem, const NpyArray& input) {
+void prepare_folder(const std::string& folder, const QuantizeProblem& problem,
+                    const NpyArray& input) {
   if (folder == "-" || folder.ends_with(".npy"))
     reject("{}: the output is a folder, which gets a .npy file for each part", folder);
   std::error_code error;

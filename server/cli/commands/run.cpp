@@ -36,7 +36,8 @@ bool reads_numbers(const RunOptions& options) {
     return !options.operands.texts[row.id].empty();
   };
   const Permutation& order = options.order;
-  return !order.destination_dtype.empty() || order.bits != 0 || !options.onto.empty() || order.scale_imaginary != 0 || order.conjugates || order.fill != 0 ||
+  return !order.destination_dtype.empty() || order.bits != 0 || !options.onto.empty() ||
+         order.scale_imaginary != 0 || order.conjugates || order.fill != 0 ||
          std::signbit(order.fill) || std::ranges::any_of(kFactorRows, is_given);
 }
 
@@ -109,10 +110,14 @@ void start_from(const std::string& onto, const std::string& output, Job& job) {
   array.unswap();
   array.put_in_c_order();
   const NpyHeader& header = array.header();
-  const DType dtype = parse_dtype(job.permutation.destination_dtype.empty() ? job.permutation.dtype : job.permutation.destination_dtype);
-  if (npy_descr(header.dtype) != npy_descr(dtype) || !std::ranges::equal(header.shape, output_shape(job))) {
-    reject("--onto: {} holds ({}) of {}, but the output is ({}) of {}", onto, fmt::join(header.shape, ", "),
-           header.dtype.name, fmt::join(output_shape(job), ", "), dtype.name);
+  const DType dtype =
+      parse_dtype(job.permutation.destination_dtype.empty() ? job.permutation.dtype
+                                                            : job.permutation.destination_dtype);
+  if (npy_descr(header.dtype) != npy_descr(dtype) ||
+      !std::ranges::equal(header.shape, output_shape(job))) {
+    reject("--onto: {} holds ({}) of {}, but the output is ({}) of {}", onto,
+           fmt::join(header.shape, ", "), header.dtype.name, fmt::join(output_shape(job), ", "),
+           dtype.name);
   }
   array.check_replacement(output, std::ssize(array.data()));
   std::ranges::copy(array.data(), job.destination.begin());
@@ -201,7 +206,8 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   NpyArray input(options.input);
   if (reads_numbers(options) && options.order.dtype.empty()) input.unswap();
   // These take the data as plain memory, which is in C order for whoever saved the array.
-  if (!options.order.source_layout.empty() || options.order.in_place || options.order.bits != 0) input.put_in_c_order();
+  if (!options.order.source_layout.empty() || options.order.in_place || options.order.bits != 0)
+    input.put_in_c_order();
   const NpyHeader& header = input.header();
   Job job{.permutation = permutation_for(options, header)};
   const GivenOperands operands(options.operands, job.permutation);

@@ -108,7 +108,8 @@ void add_quantizing_case(const Case& entry, const std::vector<v1::GetKernelReque
   const QuantizeProblem problem =
       lower(*entry.quantization, entry.dequantizes ? Direction::kDequantize : Direction::kQuantize);
   for (const v1::GetKernelRequest& target : targets) {
-    v1::GetQuantizeKernelRequest request = kernel_request(*entry.quantization, problem, target.arch());
+    v1::GetQuantizeKernelRequest request =
+        kernel_request(*entry.quantization, problem, target.arch());
     request.set_store(target.store());
     if (!problem.writes_nothing()) work.orders.push_back({work.tallies.size(), std::move(request)});
     work.tallies.push_back({entry.suite, entry.name, target.arch(), 1});
@@ -205,7 +206,8 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const std::vector<v1::GetKernelRequest> targets = targets_of(options, status);
   Work work;
   for (const Case& entry : cases) {
-    entry.quantization ? add_quantizing_case(entry, targets, work) : add_case(entry, options, targets, work);
+    entry.quantization ? add_quantizing_case(entry, targets, work)
+                       : add_case(entry, options, targets, work);
   }
   const Fetched kernels = fetch_all(*source, work);
   if (options.pack_path.empty()) {

@@ -154,7 +154,9 @@ class CommandLine {
     command.add_option("--dtype", run_.order.dtype,
                        "What the file's elements are, where NumPy has no name for it");
     add_stage_flags(command, run_.order, run_.operands);
-    command.add_option("--onto", run_.onto, "What the output holds at first, for --beta or for pages")->type_name("FILE.npy");
+    command
+        .add_option("--onto", run_.onto, "What the output holds at first, for --beta or for pages")
+        ->type_name("FILE.npy");
     command.add_option("--device", run_.device, "auto, cpu or cuda:N");
   }
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/predicate.hpp>
 #include <bit>
+#include <boost/algorithm/string/predicate.hpp>
 #include <cctype>
 #include <set>
 

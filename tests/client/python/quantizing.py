@@ -82,7 +82,9 @@ def in_layout(scales, layout, recipe, lines):
     if layout == "transposed_padded":
         return padded(scales, 1, 4).swapaxes(-1, -2)
     if layout == "packed_int32":
-        codes = scales if scales.dtype == np.uint8 else (scales.view(np.uint32) >> 23).astype(np.uint8)
+        codes = (
+            scales if scales.dtype == np.uint8 else (scales.view(np.uint32) >> 23).astype(np.uint8)
+        )
         codes = codes.repeat(128, -2)[..., :lines, :] if recipe == "fp8_128x128" else codes
         return np.ascontiguousarray(padded(codes, 1, 4)).view(np.int32)
     if layout == "blocked_scales":

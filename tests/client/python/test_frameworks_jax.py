@@ -102,13 +102,17 @@ def test_quantize_under_jit_and_vmap(recipe):
     q, back = jax.jit(jax.vmap(round_trip))(jax.numpy.asarray(x))
     for i, member in enumerate(x * 2):
         quantizing.assert_same(back[i], quantizing.reference(member, recipe)[2])
-        quantizing.assert_same(np.asarray(q.data_t[i]).view(np.uint8), quantizing.reference(member.T, recipe)[0])
+        quantizing.assert_same(
+            np.asarray(q.data_t[i]).view(np.uint8), quantizing.reference(member.T, recipe)[0]
+        )
 
 
 def test_quantize_takes_a_traced_scale_and_has_no_gradient():
     x = quantizing.values((20, 30))
     q = jax.jit(lambda x, scale: permuted.quantize(x, "fp8_tensor", scale=scale))(x, 0.25)
-    quantizing.assert_same(np.asarray(q.data).view(np.uint8), quantizing.reference(x, "fp8_tensor", scale=0.25)[0])
+    quantizing.assert_same(
+        np.asarray(q.data).view(np.uint8), quantizing.reference(x, "fp8_tensor", scale=0.25)[0]
+    )
     assert not jax.grad(lambda x: permuted.dequantize(permuted.quantize(x, "mxfp8")).sum())(x).any()
     with pytest.raises(TypeError, match="scale_layout: column_major has strides"):
         permuted.quantize(jax.numpy.asarray(x), "mxfp8", scale_layout="column_major")

@@ -74,7 +74,9 @@ def test_lists_outputs_and_overlap():
 
 def test_an_axis_may_be_named_bits():
     x = np.arange(24, dtype=np.uint8)
-    np.testing.assert_array_equal(permuted.rearrange(x, "(a bits) -> bits a", bits=4), x.reshape(6, 4).T)
+    np.testing.assert_array_equal(
+        permuted.rearrange(x, "(a bits) -> bits a", bits=4), x.reshape(6, 4).T
+    )
 
 
 def test_a_last_axis_that_does_not_fill_containers_is_refused():

@@ -26,7 +26,9 @@ def test_each_recipe_matches_the_reference(recipe, options, dtype):
         x = values(shape, dtype)
         q = permuted.quantize(x, recipe, columns=True, **options)
         across, down = reference(x, recipe, **options), reference(x.mT, recipe, **options)
-        for actual, expected in zip((q.data, q.scales, q.data_t, q.scales_t), (*across[:2], *down[:2]), strict=True):
+        for actual, expected in zip(
+            (q.data, q.scales, q.data_t, q.scales_t), (*across[:2], *down[:2]), strict=True
+        ):
             assert_same(actual, expected)
         assert_same(permuted.dequantize(q), across[2].astype(dtype))
         assert_same(permuted.dequantize(dataclasses.replace(q, data=None), np.float32), down[2].mT)
@@ -60,7 +62,13 @@ def test_scales_come_in_each_consumers_layout(recipe, layout, strides):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_any_strides_and_supplied_outputs(recipe):
     whole = values((3, 140, 400))
-    for x in (whole.mT, whole[::-1, 5:, ::-3], whole.swapaxes(0, 1), whole.astype(">f4"), np.broadcast_to(whole[0, 0], (4, 400))):
+    for x in (
+        whole.mT,
+        whole[::-1, 5:, ::-3],
+        whole.swapaxes(0, 1),
+        whole.astype(">f4"),
+        np.broadcast_to(whole[0, 0], (4, 400)),
+    ):
         codes, scales, back = reference(x, recipe)
         memory = np.full((*codes.shape[:-2], codes.shape[-1] + 1, 2 * codes.shape[-2]), 7, np.uint8)
         data = memory[..., 1:, ::2].mT
@@ -84,7 +92,9 @@ def test_a_nan_or_an_infinity_never_looks_healthy(recipe, options, special):
         back = permuted.dequantize(part)
         assert np.isnan(back[130, 200])
         spoils_all = recipe == "fp8_tensor" or (recipe == "nvfp4" and not options)
-        assert np.isnan(back[:128, :128]).all() if spoils_all else np.isfinite(back[:128, :128]).all()
+        assert (
+            np.isnan(back[:128, :128]).all() if spoils_all else np.isfinite(back[:128, :128]).all()
+        )
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -109,12 +119,16 @@ def test_parts_from_elsewhere_need_only_their_recipe():
     assert_same(permuted.dequantize(stored), back)
 
 
-@pytest.mark.parametrize("options", [{"scale_layout": "transposed_padded"}, {"element_dtype": "float8_e5m2"}])
+@pytest.mark.parametrize(
+    "options", [{"scale_layout": "transposed_padded"}, {"element_dtype": "float8_e5m2"}]
+)
 def test_a_result_that_is_reused_as_out_still_describes_its_parts(options):
     x = values((512, 512))
     q = permuted.quantize(-x, "fp8_128x128", **options)
     permuted.quantize(x, "fp8_128x128", out=q)
-    assert_same(permuted.dequantize(q), reference(x, "fp8_128x128", options.get("element_dtype"))[2])
+    assert_same(
+        permuted.dequantize(q), reference(x, "fp8_128x128", options.get("element_dtype"))[2]
+    )
     with pytest.raises((ValueError, TypeError), match=f"out: its {next(iter(options))}"):
         permuted.quantize(x, "fp8_128x128", out=permuted.quantize(x, "fp8_128x128"), **options)
 
@@ -144,13 +158,38 @@ DATA = np.zeros((4, 64), np.uint8)
         (X, "fp8_tensor", {"scale": 0}, "scale: 0 must be a finite"),
         (X, "fp8_tensor", {"scale": X[0]}, "scale: the tensor must have one element"),
         (X, "nvfp4", {"maximum": np.ones(1)}, "maximum: its type float64 must be float32"),
-        (X, "fp8_1x128", {"scale_layout": "blocked_scales"}, "scale_layout: blocked_scales is for mxfp8"),
+        (
+            X,
+            "fp8_1x128",
+            {"scale_layout": "blocked_scales"},
+            "scale_layout: blocked_scales is for mxfp8",
+        ),
         (X, "mxfp8", {"out": DATA}, "out: it must be a permuted.Quantized"),
         (X, "mxfp8", {"out": permuted.Quantized("mxfp4")}, "out: it is for 'mxfp4'"),
-        (X, "mxfp8", {"out": permuted.Quantized("mxfp8", DATA, DATA)}, r"out.scales: .* needs \(4, 2\)"),
-        (X, "fp8_row", {"out": permuted.Quantized("fp8_row", DATA, DATA[:, :1])}, "out.scales: it is uint8, but must be float32"),
-        (X, "mxfp8", {"out": permuted.Quantized("mxfp8", DATA, DATA[:, :2])}, "data: .* overlaps scales"),
-        (X, "mxfp8", {"out": permuted.Quantized("mxfp8", data_t=DATA.T)}, "out.data_t: .* no such part"),
+        (
+            X,
+            "mxfp8",
+            {"out": permuted.Quantized("mxfp8", DATA, DATA)},
+            r"out.scales: .* needs \(4, 2\)",
+        ),
+        (
+            X,
+            "fp8_row",
+            {"out": permuted.Quantized("fp8_row", DATA, DATA[:, :1])},
+            "out.scales: it is uint8, but must be float32",
+        ),
+        (
+            X,
+            "mxfp8",
+            {"out": permuted.Quantized("mxfp8", DATA, DATA[:, :2])},
+            "data: .* overlaps scales",
+        ),
+        (
+            X,
+            "mxfp8",
+            {"out": permuted.Quantized("mxfp8", data_t=DATA.T)},
+            "out.data_t: .* no such part",
+        ),
     ],
 )
 def test_bad_input_is_refused_by_name_before_anything_is_written(x, recipe, options, message):
@@ -163,7 +202,10 @@ def test_dequantize_refuses_parts_that_do_not_fit():
     q = permuted.quantize(X, "nvfp4")
     for change, message in [
         ({"tensor_scale": None}, "tensor_scale: nvfp4 needs it"),
-        ({"recipe": "mxfp4", "tensor_scale": None}, r"scales: it has the shape \(4, 4\), but needs \(4, 2\)"),
+        (
+            {"recipe": "mxfp4", "tensor_scale": None},
+            r"scales: it has the shape \(4, 4\), but needs \(4, 2\)",
+        ),
         ({"data": None}, "data: either it or data_t"),
     ]:
         with pytest.raises(ValueError, match=message):

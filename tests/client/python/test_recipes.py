@@ -80,7 +80,9 @@ def test_repacking(made):
     assert torch.equal(made.gptq, made.gptq_from_awq)
     assert torch.equal(made.marlin, made.marlin_from_awq)
     assert made.fp4_transposed.dtype == torch.float4_e2m1fn_x2
-    traced = torch.compile(lambda x: permuted.permute(x, (1, 0), bits=4), fullgraph=True, backend="aot_eager")
+    traced = torch.compile(
+        lambda x: permuted.permute(x, (1, 0), bits=4), fullgraph=True, backend="aot_eager"
+    )
     assert torch.equal(traced(made.fp4_transposed.view(torch.uint8)), made.fp4.view(torch.uint8))
     for x in (made.plain.T, made.plain.T):
         assert torch.equal(permuted.permute(x, (0, 1), bits=4), x)

@@ -72,7 +72,9 @@ def test_fp8_blocks_equal_torchao(device, dtype, blockwise):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("rounding", "mode"), [("up", "RCEIL"), ("ocp", "FLOOR")])
-@pytest.mark.parametrize("element", [torch.float8_e4m3fn, torch.float8_e5m2, torch.float4_e2m1fn_x2])
+@pytest.mark.parametrize(
+    "element", [torch.float8_e4m3fn, torch.float8_e5m2, torch.float4_e2m1fn_x2]
+)
 def test_mx_equals_torchao(device, dtype, rounding, mode, element):
     x = wide_ranging(dtype, (160, 352))
     is_narrow = element == torch.float4_e2m1fn_x2
@@ -136,12 +138,18 @@ def test_one_traced_graph_serves_changing_token_counts(device, recipe, layout):
 def test_inductor_takes_given_tensors_and_supplied_outputs(device):
     def step(x, scale, out):
         q = permuted.quantize(x * 2, "fp8_tensor", scale=scale, out=out)
-        blocks = permuted.quantize(x, "mxfp4", rows=False, columns=True, scale_layout="blocked_scales")
+        blocks = permuted.quantize(
+            x, "mxfp4", rows=False, columns=True, scale_layout="blocked_scales"
+        )
         return q.maximum / 448, permuted.dequantize(blocks, torch.float32) + 1
 
     x, scale = torch.randn(70, 96, device=device), torch.tensor(0.02, device=device)
-    outs = [permuted.Quantized("fp8_tensor", x.new_zeros(x.shape, dtype=torch.uint8)) for _ in range(2)]
-    torch.testing.assert_close(torch.compile(step, fullgraph=True)(x, scale, outs[0]), step(x, scale, outs[1]))
+    outs = [
+        permuted.Quantized("fp8_tensor", x.new_zeros(x.shape, dtype=torch.uint8)) for _ in range(2)
+    ]
+    torch.testing.assert_close(
+        torch.compile(step, fullgraph=True)(x, scale, outs[0]), step(x, scale, outs[1])
+    )
     assert_same(outs[0].data, outs[1].data)
     assert outs[0].data.any()
 
@@ -152,7 +160,9 @@ def test_the_operators_pass_opcheck(device):
     recipe = "fp8_1x128", True, True, False, "", "column_major_padded", ""
     # The schema test compares tensors, which PyTorch cannot do for float8.
     tests = ("test_autograd_registration", "test_faketensor")
-    torch.library.opcheck(torch.ops.permuted.quantize, (x, None, None, None, None, *recipe), test_utils=tests)
+    torch.library.opcheck(
+        torch.ops.permuted.quantize, (x, None, None, None, None, *recipe), test_utils=tests
+    )
     q = permuted.quantize(x, "fp8_1x128", scale_layout="column_major_padded")
     arguments = q.data.view(torch.uint8), q.scales, None, x.shape, torch.float16, *recipe
     torch.library.opcheck(torch.ops.permuted.dequantize, arguments)
@@ -178,8 +188,14 @@ def test_a_cuda_graph_on_a_side_stream_follows_its_input(recipe):
 def test_cupy_gets_the_same_bytes():
     cupy = pytest.importorskip("cupy")
     x = torch.randn(130, 300, device="cuda")
-    options = {"columns": True, "scale_layout": "column_major_padded", "element_dtype": "float8_e5m2"}
-    q, expected = (permuted.quantize(each, "fp8_1x128", **options) for each in (cupy.from_dlpack(x), x))
+    options = {
+        "columns": True,
+        "scale_layout": "column_major_padded",
+        "element_dtype": "float8_e5m2",
+    }
+    q, expected = (
+        permuted.quantize(each, "fp8_1x128", **options) for each in (cupy.from_dlpack(x), x)
+    )
     assert q.scales.strides == (4, 4 * 132)
     for name in PARTS[:4]:
         assert_same(torch.from_dlpack(getattr(q, name)), getattr(expected, name))
@@ -187,7 +203,9 @@ def test_cupy_gets_the_same_bytes():
 
 
 needs_hopper = pytest.mark.skipif(
-    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0) or torch.version.cuda < "12.9",
+    not torch.cuda.is_available()
+    or torch.cuda.get_device_capability() != (9, 0)
+    or torch.version.cuda < "12.9",
     reason="these matrix multiplies need sm_90 and CUDA 12.9",
 )
 

@@ -182,12 +182,19 @@ def test_the_operators_pass_opcheck(device):
 
 def test_an_integer_scale_stays_exact_under_autograd():
     x = torch.ones(1, requires_grad=True)
-    assert permuted.permute(x, (0,), dtype=torch.float64, scale=torch.tensor(2**24 + 1)) == 2**24 + 1
+    assert (
+        permuted.permute(x, (0,), dtype=torch.float64, scale=torch.tensor(2**24 + 1)) == 2**24 + 1
+    )
 
 
 def test_tracing_refuses_what_bits_cannot_do():
     x = torch.empty(8, 4, dtype=torch.uint8, device="meta")
     assert permuted.permute(x, (1, 0), bits=4).shape == (8, 4)
-    for source, options in [(x[:7], {}), (x, {"bits": 3}), (x, {"dtype": torch.int8}), (x, {"pad_to": (8, 8)})]:
+    for source, options in [
+        (x[:7], {}),
+        (x, {"bits": 3}),
+        (x, {"dtype": torch.int8}),
+        (x, {"pad_to": (8, 8)}),
+    ]:
         with pytest.raises(ValueError, match="bits: "):
             permuted.permute(source, (1, 0), **{"bits": 4} | options)

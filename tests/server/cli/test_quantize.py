@@ -51,7 +51,9 @@ def test_each_option_has_a_flag(permuted):
         ("fp8_row", "--power-of-two", {"power_of_two": True}),
     ]:
         permuted("quantize", "x.npy", recipe, "--recipe", recipe, "--dtype=bf16", flag)
-        assert_same(np.load(permuted.folder / recipe / "data.npy"), reference(x, recipe, **options)[0])
+        assert_same(
+            np.load(permuted.folder / recipe / "data.npy"), reference(x, recipe, **options)[0]
+        )
 
 
 def test_nothing_is_lost_or_misread(permuted):
@@ -66,12 +68,16 @@ def test_nothing_is_lost_or_misread(permuted):
     assert_same(part(permuted, "data"), before)
     description = permuted.folder / "q/quantization.json"
     description.write_text(json.dumps(json.loads(description.read_text()) | {"shape": [4, 63]}))
-    assert "data.npy: it holds (4, 64) of uint8, but must hold (4, 63)" in permuted("dequantize", "q", "y.npy", code=2)
+    assert "data.npy: it holds (4, 64) of uint8, but must hold (4, 63)" in permuted(
+        "dequantize", "q", "y.npy", code=2
+    )
 
 
 def test_run_moves_nibbles(permuted):
     nibbles = np.random.default_rng(0).integers(0, 16, (16, 24), np.uint8)
-    plain, turned = (np.ascontiguousarray(x[:, ::2] | x[:, 1::2] << 4).view("i4") for x in (nibbles, nibbles.T))
+    plain, turned = (
+        np.ascontiguousarray(x[:, ::2] | x[:, 1::2] << 4).view("i4") for x in (nibbles, nibbles.T)
+    )
     np.save(permuted.folder / "x.npy", np.asfortranarray(plain.astype(">i4")))
     permuted("run", "x.npy", "y.npy", "--bits", "4")
     np.testing.assert_array_equal(np.load(permuted.folder / "y.npy"), turned)

@@ -51,7 +51,8 @@ Arena::Arena(const Permutation& permutation)
   }
   for (const Int axis : given_.axes) {
     result_.push_back(pool[axis]);
-    if (given_.slots_per_page > 0 && axis == given_.pages->axis) result_.push_back(given_.slots_per_page);
+    if (given_.slots_per_page > 0 && axis == given_.pages->axis)
+      result_.push_back(given_.slots_per_page);
   }
   if (given_.axes.empty()) {
     const std::vector<Int> blocked{stored[0], round_up(stored[1], 128), round_up(stored[2], 4)};
@@ -143,30 +144,36 @@ double Arena::factor(const Operand& operand, const Place& place, const std::vect
 }
 
 Parts Arena::compute(const std::vector<Int>& index, Parts value, const std::byte* old) const {
-  const bool is_double = std::ranges::any_of(
-      std::array{&given_.dtype, &to_, &given_.scale.dtype, &given_.bias.dtype},
-      [](const std::string* type) { return part_of(*type) != "float32" && bytes_of(part_of(*type)) >= 4; });
+  const bool is_double =
+      std::ranges::any_of(std::array{&given_.dtype, &to_, &given_.scale.dtype, &given_.bias.dtype},
+                          [](const std::string* type) {
+                            return part_of(*type) != "float32" && bytes_of(part_of(*type)) >= 4;
+                          });
   const auto step = is_double ? multiply_add<double> : multiply_add<float>;
   const bool is_complex = given_.scale_imaginary != 0 || given_.beta_imaginary != 0;
   const double bias = factor(given_.bias, operands_[1], index, -0.0);
-  value = step({factor(given_.scale, operands_[0], index, 1), given_.scale_imaginary}, value, {bias, bias}, is_complex);
+  value = step({factor(given_.scale, operands_[0], index, 1), given_.scale_imaginary}, value,
+               {bias, bias}, is_complex);
   if (given_.beta == 0 && given_.beta_imaginary == 0) return value;
   return step({given_.beta, given_.beta_imaginary}, read_parts(to_, old), value, is_complex);
 }
 
 void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const {
   const auto exists = [](const Operand& factor) { return factor.value || !factor.dtype.empty(); };
-  const bool computes = exists(given_.scale) || exists(given_.bias) || given_.beta != 0 || given_.beta_imaginary != 0;
+  const bool computes =
+      exists(given_.scale) || exists(given_.bias) || given_.beta != 0 || given_.beta_imaginary != 0;
   if (!computes && !given_.conjugates && to_ == given_.dtype)
     return void(std::memcpy(to, from, bytes_of(to_)));
   Parts value = read_parts(given_.dtype, from);
   if (given_.conjugates) value[1] = -value[1];
   if (computes) value = compute(index, value, to);
   // Unlike a float, an integer wraps however large it is.
-  if (!computes && !given_.saturates && given_.dtype.ends_with("int64") && to_.find("int") != std::string::npos)
+  if (!computes && !given_.saturates && given_.dtype.ends_with("int64") &&
+      to_.find("int") != std::string::npos)
     value[0] = std::fmod(value[0], std::ldexp(Number{1}, static_cast<int>(8 * bytes_of(to_))));
   write_number(part_of(to_), value[0], given_.saturates, to);
-  if (part_of(to_) != to_) write_number(part_of(to_), value[1], given_.saturates, to + bytes_of(to_) / 2);
+  if (part_of(to_) != to_)
+    write_number(part_of(to_), value[1], given_.saturates, to + bytes_of(to_) / 2);
 }
 
 // From an index along the source's axes.
@@ -193,13 +200,14 @@ void Arena::expect_element(std::size_t tensor, std::vector<Int> index) {
   }
   Int from = 0;
   Int to = 0;
-  for (std::size_t axis = 0; axis < index.size(); ++axis) from += index[axis] * sources_[tensor].strides[axis];
+  for (std::size_t axis = 0; axis < index.size(); ++axis)
+    from += index[axis] * sources_[tensor].strides[axis];
   target = in_result(target);
   for (std::size_t axis = 0; axis < target.size(); ++axis) {
     if (target[axis] >= result_[axis]) return;
     to += target[axis] * destinations_[tensor].strides[axis];
   }
-if (!given_.source_layout.empty()) from = blocked_offset(given_.shape, index);
+  if (!given_.source_layout.empty()) from = blocked_offset(given_.shape, index);
   if (!given_.destination_layout.empty()) to = blocked_offset(given_.shape, index) * bytes_of(to_);
   std::byte* result = &expected_[destinations_[tensor].origin + to];
   if (std::ranges::equal(index, given_.shape, std::less()))

@@ -10,7 +10,9 @@ namespace permuted::test {
 constexpr Int kTellingValues = 65536;
 constexpr Int kFewTellingValues = 8192;
 
-inline Int bytes_of(const std::string& dtype) { return dtype.empty() ? 1 : parse_dtype(dtype).bytes; }
+inline Int bytes_of(const std::string& dtype) {
+  return dtype.empty() ? 1 : parse_dtype(dtype).bytes;
+}
 
 using Parts = std::array<Number, 2>;  // The real one, and the imaginary one.
 
@@ -52,7 +54,8 @@ class Arena {
   [[nodiscard]] Int page_index(const Place& place, const std::string& dtype, Int position) const;
   [[nodiscard]] double factor(const Operand& operand, const Place& place,
                               const std::vector<Int>& index, double otherwise) const;
-  [[nodiscard]] Parts compute(const std::vector<Int>& index, Parts value, const std::byte* old) const;
+  [[nodiscard]] Parts compute(const std::vector<Int>& index, Parts value,
+                              const std::byte* old) const;
   void convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const;
   [[nodiscard]] std::vector<Int> in_result(const std::vector<Int>& target) const;
   void expect_element(std::size_t tensor, std::vector<Int> index);

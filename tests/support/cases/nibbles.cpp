@@ -68,7 +68,8 @@ std::optional<Permutation> draw_parts(Random& random, Permutation permutation, I
   const Groups to = random_groups(random, random.permutation(std::ssize(parts)));
   permutation.pattern = text_of_groups(from) + "-> " + text_of_groups(to);
   std::vector<Int> result;
-  for (const std::string& group : from) permutation.shape.push_back(extent_of_group(group, permutation));
+  for (const std::string& group : from)
+    permutation.shape.push_back(extent_of_group(group, permutation));
   for (const std::string& group : to) result.push_back(extent_of_group(group, permutation));
   if (saturating_product(result) > 200'000 || permutation.shape.back() % held != 0 ||
       result.back() % held != 0)
@@ -88,7 +89,8 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
   const std::vector<Plan> plans = best_plans(problem_class, architecture, *find_strategy(name), 5);
   if (plans.empty()) return std::nullopt;
   const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
-  PlannedCase each{permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
+  PlannedCase each{permutation,
+                   reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
   if (random.one_in(3)) make_exact(each);
   return each;
 }
@@ -131,7 +133,8 @@ PlannedCase random_nibble_case(Random& random, const Architecture& architecture)
 
 PlannedCase random_turn_case(Random& random, const Architecture& architecture) {
   while (true) {
-    const auto drawn = draw_parts(random, {.dtype = random.pick({"uint8", "int16", "int32"})}, 1, true);
+    const auto drawn =
+        draw_parts(random, {.dtype = random.pick({"uint8", "int16", "int32"})}, 1, true);
     if (!drawn) continue;
     if (auto each = with_plan_of(random, *drawn, architecture, "turn")) return *each;
   }
@@ -140,8 +143,10 @@ PlannedCase random_turn_case(Random& random, const Architecture& architecture) {
 NibbleArena::NibbleArena(const Permutation& permutation) {
   const Problem problem = lower(permutation);
   Int end = 0;
-  for (const auto& [side, view] : {std::pair{&source_, problem.source()}, {&destination_, problem.destination()}}) {
-    *side = {round_up(end + 64 - view.span.begin, kFullAlignment) + view.alignment % kFullAlignment, view.span};
+  for (const auto& [side, view] :
+       {std::pair{&source_, problem.source()}, {&destination_, problem.destination()}}) {
+    *side = {round_up(end + 64 - view.span.begin, kFullAlignment) + view.alignment % kFullAlignment,
+             view.span};
     end = side->origin + view.span.end;
   }
   expected_.resize(end + 64);
@@ -156,12 +161,15 @@ NibbleArena::NibbleArena(const Permutation& permutation) {
   const Int nibbles = permutation.bits == 4 ? 1 : 2 * parse_dtype(permutation.dtype).bytes;
   std::vector<Int> index(permutation.sizes.size());
   for (std::size_t carry = 0; carry < index.size();) {
-    const Int source = 2 * source_.origin + nibble_offset(from, permutation.source_strides, permutation, index);
-    const Int target = 2 * destination_.origin + nibble_offset(to, permutation.destination_strides, permutation, index);
+    const Int source =
+        2 * source_.origin + nibble_offset(from, permutation.source_strides, permutation, index);
+    const Int target = 2 * destination_.origin +
+                       nibble_offset(to, permutation.destination_strides, permutation, index);
     for (Int i = 0; i < nibbles; ++i) {
       const std::byte value = memory()[(source + i) / 2] >> (source + i) % 2 * 4 & std::byte{0xF};
       std::byte& byte = expected_.at((target + i) / 2);
-      byte = (target + i) % 2 == 0 ? (byte & std::byte{0xF0}) | value : (byte & std::byte{0xF}) | value << 4;
+      byte = (target + i) % 2 == 0 ? (byte & std::byte{0xF0}) | value
+                                   : (byte & std::byte{0xF}) | value << 4;
     }
     carry = 0;
     for (const auto& [letter, extent] : permutation.sizes) {
@@ -172,13 +180,15 @@ NibbleArena::NibbleArena(const Permutation& permutation) {
 }
 
 Pointers NibbleArena::pointers(void* base) const {
-  return {static_cast<std::byte*>(base) + destination_.origin, static_cast<std::byte*>(base) + source_.origin};
+  return {static_cast<std::byte*>(base) + destination_.origin,
+          static_cast<std::byte*>(base) + source_.origin};
 }
 
 std::string NibbleArena::mismatch() {
   const auto wrong = std::ranges::mismatch(memory(), expected_).in1;
   if (wrong == memory().end()) return "";
-  return fmt::format("wrong byte {} from the destination pointer", wrong - memory().begin() - destination_.origin);
+  return fmt::format("wrong byte {} from the destination pointer",
+                     wrong - memory().begin() - destination_.origin);
 }
 
 }  // namespace permuted::test

@@ -5,8 +5,8 @@
 
 namespace permuted::test {
 
-// Its pattern names the parts of the source "a", "b" and so on, and gives the size of each. If it is
-// to be regular, the turn strategy can mostly serve it.
+// Its pattern names the parts of the source "a", "b" and so on, and gives the size of each. If it
+// is to be regular, the turn strategy can mostly serve it.
 Permutation random_nibble_permutation(Random& random, bool is_regular);
 
 // With any Plan of the turn strategy, or else of the generic one.

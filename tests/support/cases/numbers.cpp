@@ -145,7 +145,8 @@ void write_telling_number(const std::string& dtype, int index, std::byte* to) {
       (values.size() - 2) - static_cast<std::size_t>(index / 24) * 7 % (values.size() - 1);
   double value = (values[code] + values[code + 1]) / 2;
   // The ends of the integers' ranges, and the ties of e8m0.
-  if (index % 4 == 0 && index / 24 < 560) value = std::ldexp(index / 24 < 280 ? 1 : 1.5, index / 24 % 280 - 150);
+  if (index % 4 == 0 && index / 24 < 560)
+    value = std::ldexp(index / 24 < 280 ? 1 : 1.5, index / 24 % 280 - 150);
   const int step = index / 4 % 3 - 1;
   value *= 1 + step * (dtype == "float32" ? 0x1p-23 : 0x1p-52);
   write_number(dtype, index / 12 % 2 == 0 ? value : -value, true, to);

@@ -10,8 +10,9 @@
 namespace permuted::test {
 
 inline const std::vector<std::string> kNumberTypes{
-    "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "uint8", "int8",
-    "int32", "bool", "int16", "int64", "uint16", "uint32", "uint64", "float8_e8m0fnu"};
+    "float64", "float32", "float16", "bfloat16",      "float8_e4m3fn", "float8_e5m2",
+    "uint8",   "int8",    "int32",   "bool",          "int16",         "int64",
+    "uint16",  "uint32",  "uint64",  "float8_e8m0fnu"};
 
 // It holds each value of those types.
 using Number = long double;

@@ -16,12 +16,14 @@ void add_options(Random& random, Quantization& quantization) {
   if (!recipe.ends_with('4') && random.one_in(3)) quantization.element_dtype = "e5m2";
   if (recipe.starts_with("mx") && random.one_in(2)) quantization.rounding = "ocp";
   quantization.power_of_two = has_floats && random.one_in(3);
-  if ((recipe == "fp8_tensor" || recipe == "nvfp4") && !quantization.power_of_two && random.one_in(2)) {
+  if ((recipe == "fp8_tensor" || recipe == "nvfp4") && !quantization.power_of_two &&
+      random.one_in(2)) {
     (has_floats ? quantization.scale : quantization.maximum) =
         random.one_in(2) ? Operand{.value = 3.7} : Operand{.dtype = "float32"};
   }
   std::vector<const char*> layouts{"plain"};
-  if (recipe != "fp8_tensor") layouts.insert(layouts.end(), {"column_major", "column_major_padded"});
+  if (recipe != "fp8_tensor")
+    layouts.insert(layouts.end(), {"column_major", "column_major_padded"});
   if (recipe == "fp8_128x128") layouts.push_back("transposed_padded");
   if (recipe.starts_with("mx") || (quantization.power_of_two && recipe.ends_with("128")))
     layouts.push_back("packed_int32");
@@ -36,7 +38,8 @@ std::vector<Int> random_matrices(Random& random, const std::string& recipe) {
     return random.one_in(30) ? 0 : random.pick({1, 2, 7, 16, 33, 64, 120, 128, 129, 160, 255, 272});
   };
   std::vector<Int> shape;
-  while (shape.size() < 2 && random.one_in(3)) shape.push_back(random.one_in(20) ? 0 : random.between(1, 2));
+  while (shape.size() < 2 && random.one_in(3))
+    shape.push_back(random.one_in(20) ? 0 : random.between(1, 2));
   shape.insert(shape.end(), {extent(), extent()});
   return shape;
 }
@@ -63,9 +66,11 @@ void fill_values(const QuantizeCase& given, std::span<std::byte> bytes) {
   int power = 0;
   for (std::size_t at = 0; at < bytes.size(); at += width) {
     if (random.one_in(150))
-      power = static_cast<int>(random.one_in(6) ? random.between(-widest - 25, widest) : random.between(-4, 4));
+      power = static_cast<int>(random.one_in(6) ? random.between(-widest - 25, widest)
+                                                : random.between(-4, 4));
     double value = std::ldexp(static_cast<double>(random.between(-(1 << 24), 1 << 24)), power - 24);
-    if (given.has_specials && random.one_in(3000)) value = random.pick<double>({NAN, INFINITY, -INFINITY});
+    if (given.has_specials && random.one_in(3000))
+      value = random.pick<double>({NAN, INFINITY, -INFINITY});
     write_number(dtype, value, false, &bytes[at]);
     if (std::isnan(value)) bytes[at + width - 1] |= std::byte{0x80};
   }
@@ -82,7 +87,8 @@ QuantizeProblem QuantizeCase::problem() const {
 }
 
 std::string QuantizeCase::text() const {
-  std::string all = fmt::format("{} aligned={}", variant().entry_of(variant().passes().back()), is_aligned);
+  std::string all =
+      fmt::format("{} aligned={}", variant().entry_of(variant().passes().back()), is_aligned);
   for_each_field(quantization, [&]<class Value>(const auto& field, const Value& value) {
     if constexpr (std::is_same_v<Value, Integers>) {
       all += fmt::format(" {}=({})", field.name, fmt::join(value, ","));
@@ -95,7 +101,8 @@ std::string QuantizeCase::text() const {
 
 QuantizeCase random_quantize_case(Random& random) {
   QuantizeCase each{
-      .quantization = {.recipe = random.pick({"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "mxfp4", "nvfp4"}),
+      .quantization = {.recipe = random.pick({"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor",
+                                              "mxfp8", "mxfp4", "nvfp4"}),
                        .dtype = random.pick({"bfloat16", "float16", "float32"})},
       .direction = random.one_in(4) ? Direction::kDequantize : Direction::kQuantize,
       .is_aligned = !random.one_in(4),
@@ -117,7 +124,8 @@ QuantizeArena::QuantizeArena(const QuantizeCase& given) : problem_(given.problem
   Int end = 0;
   for (const PartId id : kPartIds) {
     const View& view = problem_.parts[id].view;
-    origins_[id] = round_up(end + 64 - view.span.begin, kFullAlignment) + view.alignment % kFullAlignment;
+    origins_[id] =
+        round_up(end + 64 - view.span.begin, kFullAlignment) + view.alignment % kFullAlignment;
     end = origins_[id] + view.span.end;
   }
   expected_.resize(end + 64);
@@ -134,7 +142,8 @@ QuantizeArena::QuantizeArena(const QuantizeCase& given) : problem_(given.problem
 PartPointers QuantizeArena::pointers(void* base) const {
   PartPointers all;
   for (const PartId id : kPartIds) {
-    if (problem_.parts[id].view.has_memory()) all[id] = static_cast<std::byte*>(base) + origins_[id];
+    if (problem_.parts[id].view.has_memory())
+      all[id] = static_cast<std::byte*>(base) + origins_[id];
   }
   return all;
 }

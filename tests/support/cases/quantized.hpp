@@ -1,5 +1,5 @@
-// Seeded random quantisations. Kernels are held to the CPU path here, and the Python tests hold that
-// to references that share no code with it.
+// Seeded random quantisations. Kernels are held to the CPU path here, and the Python tests hold
+// that to references that share no code with it.
 #pragma once
 
 #include "core/quantize/launches.hpp"
@@ -10,7 +10,7 @@ namespace permuted::test {
 struct QuantizeCase {
   Quantization quantization;
   Direction direction = Direction::kQuantize;
-  bool is_aligned = true;  // If not, each pointer is only as aligned as its type.
+  bool is_aligned = true;     // If not, each pointer is only as aligned as its type.
   bool has_specials = false;  // NaNs and infinities.
 
   // With the alignments that its arena gives.

@@ -10,8 +10,8 @@ double random_number(Random& random) { return static_cast<double>(random.between
 Operand random_operand(Random& random, const std::vector<Int>& shape) {
   if (random.one_in(3)) return {};
   if (random.one_in(3)) return {.value = random_number(random)};
-  Operand operand{.dtype = random.pick(
-                      {"float32", "float32", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e8m0fnu"})};
+  Operand operand{.dtype = random.pick({"float32", "float32", "float16", "bfloat16", "float64",
+                                        "float8_e4m3fn", "float8_e8m0fnu"})};
   for (Int axis = random.between(0, std::ssize(shape)); axis < std::ssize(shape); ++axis)
     operand.shape.push_back(random.one_in(2) ? 1 : shape[axis]);
   return operand;
@@ -25,7 +25,8 @@ void add_conversion(Random& random, Permutation& permutation) {
     permutation.destination_dtype = random.pick({"complex32", "complex64", "complex128"});
     permutation.conjugates = random.one_in(2);
     permutation.scale = random_operand(random, permutation.shape);
-    if (permutation.scale.value && random.one_in(2)) permutation.scale_imaginary = random_number(random);
+    if (permutation.scale.value && random.one_in(2))
+      permutation.scale_imaginary = random_number(random);
     return;
   }
   permutation.dtype = any_type();
@@ -37,7 +38,8 @@ void add_conversion(Random& random, Permutation& permutation) {
 
 void add_beta(Random& random, Permutation& permutation) {
   permutation.beta = random_number(random);
-  if (permutation.dtype.starts_with("complex") && random.one_in(2)) permutation.beta_imaginary = random_number(random);
+  if (permutation.dtype.starts_with("complex") && random.one_in(2))
+    permutation.beta_imaginary = random_number(random);
 }
 
 void add_padding(Random& random, Permutation& permutation) {
@@ -125,15 +127,16 @@ std::vector<Permutation> every_cast() {
   std::vector<Permutation> casts;
   for (const std::string& from : kNumberTypes) {
     for (const std::string& to : kNumberTypes) {
-      const bool needs_all = from.ends_with("float16") ||
-                             (from.starts_with("float") && bytes_of(from) > 2 && bytes_of(to) <= 2 && to.find("float") != std::string::npos);
-casts.push_back({.dtype = from,
+      const bool needs_all =
+          from.ends_with("float16") || (from.starts_with("float") && bytes_of(from) > 2 &&
+                                        bytes_of(to) <= 2 && to.find("float") != std::string::npos);
+      casts.push_back({.dtype = from,
                        .shape = {needs_all ? kTellingValues : kFewTellingValues},
                        .axes = {0},
                        .destination_dtype = to});
       if (to.starts_with("float8") || to.find("int") != std::string::npos)
         casts.emplace_back(casts.back()).saturates = false;
-}
+    }
   }
   return casts;
 }

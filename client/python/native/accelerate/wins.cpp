@@ -14,10 +14,8 @@ bool has_dense_source(Piece piece) {
   return is_dense(piece);
 }
 
-// Our casts are slow there, and PyTorch copies runs as fast as we do.
-bool wins_on_host(const Piece& piece) {
-  return piece.permutation.destination_dtype.empty() && is_transpose(piece.permutation);
-}
+// PyTorch copies and casts runs about as fast as we do.
+bool wins_on_host(const Piece& piece) { return is_transpose(piece.permutation); }
 
 }  // namespace
 

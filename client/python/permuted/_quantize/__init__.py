@@ -54,7 +54,7 @@ def quantize(
     asked.check_types()
     if out is not None:
         asked = asked.agreed_with(out)
-result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
+    result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
     return result
 
 

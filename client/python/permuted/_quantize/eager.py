@@ -44,7 +44,9 @@ def _strides_of(arrays: dict[str, Array]) -> tuple[tuple[str, tuple[int, ...]], 
     )
 
 
-def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array], owners: Any) -> None:
+def _run(
+    quantization: Quantization, dequantizes: bool, arrays: dict[str, Array], owners: Any
+) -> None:
     gpu = _pinned.first_on_gpu(arrays.values())
     arrays = {name: _pinned.seen_from(gpu, name, array) for name, array in arrays.items()}
     device = common_device(list(arrays.items()))
@@ -82,7 +84,12 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
         label = f"out.{name}" if is_supplied else name
         arrays[name] = describe(label, results[name], is_supplied).as_numbers()
         part.check(label, arrays[name].dtype, arrays[name].shape)
-    _run(plan_for(*request, _strides_of(arrays)).quantization, False, arrays, (x, scale, maximum, results))
+    _run(
+        plan_for(*request, _strides_of(arrays)).quantization,
+        False,
+        arrays,
+        (x, scale, maximum, results),
+    )
     return recipe.result(results, source.dtype, source.shape)
 
 
@@ -115,6 +122,8 @@ def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
     if out is None:
         out = framework_of(stored.codes).empty(stored.codes, stored.shape, dtype)
         arrays["values"] = describe("the result", out)
-    Part(dtype, tuple(stored.shape), (), 0).check("out", arrays["values"].dtype, arrays["values"].shape)
+    Part(dtype, tuple(stored.shape), (), 0).check(
+        "out", arrays["values"].dtype, arrays["values"].shape
+    )
     _run(plan_for(*request, _strides_of(arrays)).quantization, True, arrays, (stored, out))
     return out

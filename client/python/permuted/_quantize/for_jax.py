@@ -19,7 +19,9 @@ _DENSE_LAYOUTS = ("", "plain", "blocked_scales")
 _WITH_ONE_MAXIMUM = ("fp8_tensor", "nvfp4")
 
 jax.tree_util.register_dataclass(
-    Quantized, PARTS, [each.name for each in dataclasses.fields(Quantized) if each.name not in PARTS]
+    Quantized,
+    PARTS,
+    [each.name for each in dataclasses.fields(Quantized) if each.name not in PARTS],
 )
 
 
@@ -56,7 +58,9 @@ def _given_of(name: str, value: Any) -> Given:
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quantized:
     givens = {k: v for k, v in (("scale", scale), ("maximum", maximum)) if v is not None}
     dtype = name_of(x.dtype)
-    parts = plan_for(recipe, dtype, x.shape, tuple(_given_of(*each) for each in givens.items())).parts
+    parts = plan_for(
+        recipe, dtype, x.shape, tuple(_given_of(*each) for each in givens.items())
+    ).parts
     _check_for_jax(recipe, out)
     inputs = {"values": x} | {"given": jax.numpy.float32(value) for value in givens.values()}
     results = {
@@ -75,4 +79,6 @@ def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
     inputs = check_stored(stored, parts)
     for name, array in inputs.items():
         parts[name].check(name, name_of(array.dtype), array.shape)
-    return _call("dequantize", stored.recipe, inputs, {"values": jax.ShapeDtypeStruct(shape, dtype)})[0]
+    return _call(
+        "dequantize", stored.recipe, inputs, {"values": jax.ShapeDtypeStruct(shape, dtype)}
+    )[0]

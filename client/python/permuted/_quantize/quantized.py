@@ -28,7 +28,9 @@ class Quantized:
     scale_layout: str = "plain"
     element_dtype: Any = None  # Needed only for e5m2 codes that are held as uint8.
     dtype: Any = "float32"  # Of the array that was quantised,
-    shape: Sequence[int] | None = None  # and its shape. Needed only for an odd count of 4-bit codes.
+    shape: Sequence[int] | None = (
+        None  # and its shape. Needed only for an odd count of 4-bit codes.
+    )
 
 
 class Recipe(NamedTuple):
@@ -61,7 +63,9 @@ class Recipe(NamedTuple):
         has_scales = out.scales is not None or out.scales_t is not None
         are_alike = layout in _STRIDED_LAYOUTS and out.scale_layout in _STRIDED_LAYOUTS
         if has_scales and layout != out.scale_layout and not are_alike:
-            raise ValueError(f"out: its scale_layout is {out.scale_layout}, but the call's {layout}")
+            raise ValueError(
+                f"out: its scale_layout is {out.scale_layout}, but the call's {layout}"
+            )
         return self._replace(element_dtype=element, scale_layout=layout)
 
     def result(self, parts: dict[str, Any], dtype: str, shape: Sequence[int]) -> Quantized:

@@ -128,7 +128,9 @@ def _needs_gradient(*arrays: Any) -> bool:
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
-        raise TypeError("forward mode and torch.func take no padding, pages, layout, bits, beta or complex scale")
+        raise TypeError(
+            "forward mode and torch.func take no padding, pages, layout, bits, beta or complex scale"
+        )
     options, scale_imaginary, beta_imaginary = _options.with_real_numbers(options)
     if scale_imaginary and _needs_gradient(x):
         raise TypeError("scale: a complex one cannot be differentiated; detach the tensor")
@@ -175,7 +177,9 @@ def _with_order(move: Move, order: Order) -> Move:
 
 def _moved(move: Move, out: Any, out_pages: Any) -> Any:
     accumulates = bool(move.beta or move.beta_imaginary)
-    if out is None and (cause := _options.missing_out({"out_pages": out_pages, "beta": accumulates})):
+    if out is None and (
+        cause := _options.missing_out({"out_pages": out_pages, "beta": accumulates})
+    ):
         raise ValueError(cause)
     if out is None:
         return torch.ops.permuted.move(*move)
@@ -216,7 +220,9 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     dtype = _result_dtype(x, out, options)
     if any(subclasses.is_wrapper(each) for each in (x, out, *_options.factors_in(options))):
         result = _by_pytorch(x, order, dtype, options)
-    elif all(_options.is_unset(options.get(name)) for name in _BEYOND_VIEWS) and not _has_complex_scale(options):
+    elif all(
+        _options.is_unset(options.get(name)) for name in _BEYOND_VIEWS
+    ) and not _has_complex_scale(options):
         result = _permuted(x, order, dtype, options)
     else:
         move = _with_order(_move_of(x, dtype, options), order)

@@ -112,7 +112,9 @@ def _shape_of_nibbles(move: Move) -> list[int]:
     held = 2 * move.x.dtype.itemsize
     *outer, last = steps_for([*move.x.shape[:-1], move.x.shape[-1] * held], _order_of(move)).result
     if last % held != 0:
-        raise ValueError(f"bits: the result's last axis has {last} values, but must fill elements of {held}")
+        raise ValueError(
+            f"bits: the result's last axis has {last} values, but must fill elements of {held}"
+        )
     return [*outer, last // held]
 
 

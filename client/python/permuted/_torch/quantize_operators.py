@@ -19,14 +19,20 @@ _RECIPE = (
 _BLOCK_LENGTHS = {"fp8_1x128": 128, "fp8_128x128": 128, "mxfp8": 32, "mxfp4": 32, "nvfp4": 16}
 
 
-def _types_of_parts(recipe: Recipe, dtype: str, has_scale: bool, has_maximum: bool) -> dict[str, str]:
+def _types_of_parts(
+    recipe: Recipe, dtype: str, has_scale: bool, has_maximum: bool
+) -> dict[str, str]:
     """They do not depend on the shape."""
     wanted = {"scale": has_scale, "maximum": has_maximum}
     givens = tuple(Given(name, 1.0) for name in wanted if wanted[name])
-    return {name: part.dtype for name, part in plan_for(recipe, dtype, (1, 1), givens).parts.items()}
+    return {
+        name: part.dtype for name, part in plan_for(recipe, dtype, (1, 1), givens).parts.items()
+    }
 
 
-def _names_of_parts(dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any) -> tuple[str, ...]:
+def _names_of_parts(
+    dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any
+) -> tuple[str, ...]:
     return tuple(_types_of_parts(Recipe(*recipe), dtype, has_scale, has_maximum))
 
 
@@ -90,12 +96,16 @@ def _fake_quantize(x: Any, *rest: Any) -> list[Any]:
     return [_fake_part(x, recipe, name, getattr(torch, dtype)) for name, dtype in types.items()]
 
 
-def _dequantize(codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any) -> Any:
+def _dequantize(
+    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any
+) -> Any:
     stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
     return eager.dequantize(stored, name_of(dtype), None)
 
 
-def _fake_dequantize(codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any) -> Any:
+def _fake_dequantize(
+    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any
+) -> Any:
     stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
     eager.check_stored(stored, plan_for(stored.recipe, name_of(dtype), (1, 1)).parts)
     return codes.new_empty(shape, dtype=dtype)
@@ -136,8 +146,12 @@ def _copy_into(name: str, out: Any, result: Any) -> Any:
     if out.dtype != result.dtype and not (is_narrow and out.dtype == torch.uint8):
         raise TypeError(f"{name}: it is {out.dtype}, but must be {result.dtype}")
     if out.shape != result.shape and (result.ndim > 0 or out.numel() != 1):
-        raise ValueError(f"{name}: it has the shape {tuple(out.shape)}, but needs {tuple(result.shape)}")
-    (out.view(torch.uint8) if is_narrow else out).copy_(result.view(torch.uint8) if is_narrow else result)
+        raise ValueError(
+            f"{name}: it has the shape {tuple(out.shape)}, but needs {tuple(result.shape)}"
+        )
+    (out.view(torch.uint8) if is_narrow else out).copy_(
+        result.view(torch.uint8) if is_narrow else result
+    )
     return out
 
 

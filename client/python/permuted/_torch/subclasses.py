@@ -55,7 +55,9 @@ def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
         return x.long().clamp(bounds.min, bounds.max).to(dtype)
     whole = x.double().nan_to_num(0).round()
     # float64 cannot hold int64's highest value.
-    return torch.where(whole >= bounds.max, bounds.max, whole.clamp(min=bounds.min).long()).to(dtype)
+    return torch.where(whole >= bounds.max, bounds.max, whole.clamp(min=bounds.min).long()).to(
+        dtype
+    )
 
 
 def _beside(x: Any, operand: Any) -> Any:
