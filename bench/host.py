@@ -25,7 +25,7 @@ Ratios = Iterator[tuple[str, str, float]]  # The suite, the case, and our time o
 
 
 def ratio_of(ours: Callable[[], object], theirs: Callable[[], object]) -> float:
-    """The least time of each counts. Ours goes first, once PyTorch's threads have stopped spinning."""
+    """The least time of each counts. Ours goes first, once PyTorch's threads are asleep."""
     time.sleep(SPIN_SECONDS)
     own, other = (min(timeit.repeat(work, number=1, repeat=5)) for work in (ours, theirs))
     return own / other
@@ -126,9 +126,8 @@ def main() -> None:
         print(f"{name:26} {ratio:.2f}", flush=True)
         by_suite.setdefault(suite, []).append(ratio)
     for suite, ratios in by_suite.items():
-        print(
-            f"{suite}: {statistics.geometric_mean(ratios):.2f} times as long, and {max(ratios):.2f} at worst"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"{suite}: {mean:.2f} times as long, and {max(ratios):.2f} at worst")
 
 
 if __name__ == "__main__":

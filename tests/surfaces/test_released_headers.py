@@ -119,9 +119,7 @@ def test_a_cpp_program_builds_unchanged(today, tmp_path):
 
 def test_an_old_cpp_binary_runs_with_no_rebuild(released, today, tmp_path):
     assert misread_cpp_structs(released, today, tmp_path) == set()
-
-
-assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
+    assert output_of(PROGRAMS / "released.cpp", released, tmp_path) == CPP_RESULT
 
 
 def test_c_structs_only_grow_at_their_ends(released, today, tmp_path):

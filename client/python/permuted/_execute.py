@@ -39,7 +39,7 @@ def _has_gaps_in_rows(array: Array) -> bool:
 
 
 def _check_packed(array: Array) -> None:
-    """The narrow types of ml_dtypes hold one value in each byte. PyTorch's packed ones end in x2."""
+    """The narrow types of ml_dtypes hold one value in each byte, unlike PyTorch's x2 ones."""
     name = array.dtype.rpartition(":")[2]
     if re.fullmatch(r"u?int[1-7]|float[46]_\w+fn", name):
         raise TypeError(f"bits: {name} holds one value in each byte, so permute it without bits")

@@ -1,4 +1,4 @@
-"""out = scale * permuted + beta * out. The values here are small integers, so every sum is exact."""
+"""out = scale * permuted + beta * out. The values are small integers, so every sum is exact."""
 
 import numpy as np
 import pytest

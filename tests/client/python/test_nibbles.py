@@ -23,7 +23,7 @@ def packed(values, dtype=np.int32):
 
 
 def marlin_of(weights):
-    """Each thread of a warp gets eight values of four 16 x 16 tiles, as its MMA fragments hold them."""
+    """Each thread of a warp gets eight values of four 16 x 16 tiles, as MMA fragments do."""
     tiles = []
     for thread in range(32):
         rows = [2 * (thread % 4) + step for step in (0, 8, 0, 8, 1, 9, 1, 9)]

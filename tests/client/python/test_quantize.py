@@ -218,7 +218,8 @@ def test_one_kernel_serves_all_token_counts_from_a_daemon_or_a_pack(script, tmp_
     code = """
         for tokens in (1, 7, 64, 4096):
             x = OnGpu(1 << 32, (tokens, 7168))
-            data, scales = OnGpu(2 << 32, (tokens, 7168), "|u1"), OnGpu(3 << 32, (tokens, 224), "|u1")
+            data = OnGpu(2 << 32, (tokens, 7168), "|u1")
+            scales = OnGpu(3 << 32, (tokens, 224), "|u1")
             permuted.quantize(x, "mxfp8", out=permuted.Quantized("mxfp8", data, scales))
         print(launches())
     """

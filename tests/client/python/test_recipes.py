@@ -29,6 +29,16 @@ def inputs(device):
             "cache": cache,
             "other_cache": torch.zeros_like(cache),
             "layers": [cache.clone(), -cache],
+            "keys": torch.randn(3, 8, 128).bfloat16(),
+            "slots": torch.tensor([37, -1, 2]),
+            "nhd_cache": torch.zeros(4, 16, 8, 128).bfloat16(),
+            "fp8_hnd_cache": torch.zeros(4, 8, 16, 128).to(torch.float8_e4m3fn),
+            "shared_cache": cache.clone(),
+            "originals": torch.tensor([3, 3]),
+            "copies": torch.tensor([0, 1]),
+            "amplitudes": torch.randn(4, 4, 6, 6, dtype=torch.complex128),
+            "residual": torch.ones(4, 4, 6, 6, dtype=torch.complex128),
+            "square": torch.randn(50, 50),
             "chosen": torch.tensor([7, 2, -1, 11], dtype=torch.int32),
             **dict.fromkeys(("plain", "by_output"), torch.randint(1 << 31, (2048, 256)).int()),
             "fp4": torch.randint(256, (2048, 1024), dtype=torch.uint8).view(torch.float4_e2m1fn_x2),
@@ -73,6 +83,18 @@ def test_pages(made):
         assert turned.data_ptr() == layer.data_ptr()
         assert torch.equal(turned[moved], sign * expected)
         assert torch.equal(layer[rest], sign * made.cache[rest])
+
+
+def test_slots_and_page_copies(made):
+    assert torch.equal(made.nhd_cache[[2, 0], [5, 2]], made.keys[[0, 2]])
+    narrow = (made.keys.float() * (1 / made.step)).to(torch.float8_e4m3fn).float()
+    assert torch.equal(made.fp8_hnd_cache.float()[[2, 0], :, [5, 2]], narrow[[0, 2]])
+    assert torch.equal(made.shared_cache, made.cache[[3, 3, *range(2, 12)]])
+
+
+def test_sums(made):
+    assert torch.equal(made.residual, 0.5j * made.amplitudes.permute(1, 0, 3, 2) + 1)
+    assert torch.equal(made.square, made.square.T)
 
 
 def test_repacking(made):

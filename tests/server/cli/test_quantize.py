@@ -38,7 +38,8 @@ def test_each_option_has_a_flag(permuted):
     x = values((130, 300), ml_dtypes.bfloat16)
     np.save(permuted.folder / "x.npy", x)
     assert "--dtype" in permuted("quantize", "x.npy", "q", "--recipe", "mxfp8", code=2)
-    flags = "--dtype bf16 --no-rows --columns --element-dtype e5m2 --rounding ocp --scale-layout packed_int32"
+    flags = "--dtype bf16 --no-rows --columns --element-dtype e5m2 --rounding ocp"
+    flags += " --scale-layout packed_int32"
     permuted("quantize", "x.npy", "q", "--recipe", "mxfp8", *flags.split())
     codes, scales, back = reference(x.T, "mxfp8", "float8_e5m2", rounding="ocp")
     assert_same(part(permuted, "data_t"), codes)

@@ -62,7 +62,9 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quan
         recipe, dtype, x.shape, tuple(_given_of(*each) for each in givens.items())
     ).parts
     _check_for_jax(recipe, out)
-    inputs = {"values": x} | {"given": jax.numpy.float32(value) for value in givens.values()}
+    inputs = {"values": x}
+    if givens:
+        inputs["given"] = jax.numpy.float32(maximum if scale is None else scale)
     results = {
         name: jax.ShapeDtypeStruct(part.shape, "uint8" if "x2" in part.dtype else part.dtype)
         for name, part in parts.items()

@@ -53,7 +53,7 @@ def plan_for(
     givens: tuple[Given, ...] = (),
     strides: tuple[tuple[str, tuple[int, ...]], ...] = (),
 ) -> Plan:
-    """`strides` has pairs of a field and its value. Threads share the result, so it must not change."""
+    """`strides` has pairs of a field and its value. Threads share the result: never change it."""
     if ":" in dtype:
         raise TypeError(f"dtype: {dtype.partition(':')[2]} must be float32, bfloat16 or float16")
     quantization = Quantization()

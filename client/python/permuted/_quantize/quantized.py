@@ -14,8 +14,8 @@ _STRIDED_LAYOUTS = ("plain", "column_major", "column_major_padded")
 class Quantized:
     """The parts of a quantised array. Those that it lacks are None.
 
-    Make one yourself to dequantise parts from elsewhere, or to pass as `out`. NumPy and CuPy have no
-    types for codes, so there they are uint8.
+    Make one yourself to dequantise parts from elsewhere, or to pass as `out`. NumPy and CuPy have
+    no types for codes, so there they are uint8.
     """
 
     recipe: str
@@ -28,9 +28,7 @@ class Quantized:
     scale_layout: str = "plain"
     element_dtype: Any = None  # Needed only for e5m2 codes that are held as uint8.
     dtype: Any = "float32"  # Of the array that was quantised,
-    shape: Sequence[int] | None = (
-        None  # and its shape. Needed only for an odd count of 4-bit codes.
-    )
+    shape: Sequence[int] | None = None  # and its shape. Only an odd count of nibbles needs it.
 
 
 class Recipe(NamedTuple):
@@ -69,8 +67,14 @@ class Recipe(NamedTuple):
         return self._replace(element_dtype=element, scale_layout=layout)
 
     def result(self, parts: dict[str, Any], dtype: str, shape: Sequence[int]) -> Quantized:
-        facts = self.scale_layout or "plain", self.element_dtype or None, dtype, tuple(shape)
-        return Quantized(self.recipe, *[parts.get(name) for name in PARTS], *facts)  # type: ignore[arg-type]
+        return Quantized(
+            self.recipe,
+            **parts,
+            scale_layout=self.scale_layout or "plain",
+            element_dtype=self.element_dtype or None,
+            dtype=dtype,
+            shape=tuple(shape),
+        )
 
 
 def _element_of(quantized: Quantized, codes: Any) -> str:
