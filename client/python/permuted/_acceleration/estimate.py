@@ -7,7 +7,7 @@ import timeit
 from permuted._arrays import HOST
 from permuted._native import Piece, Record
 
-# Medians from bench/accelerated_operators.py on an H100, as shares of copy speed.
+# Rough shares of copy speed. bench/accelerated_operators.py measures the real ones.
 _OUR_SHARE = 0.9
 _PYTORCH_TRANSPOSES_AT = 0.3
 # Otherwise PyTorch moves one element for each thread, so its share grows with their width.
