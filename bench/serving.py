@@ -135,9 +135,7 @@ def time_sums(path: Path) -> None:
         require_equal(case["name"], out, 2.5 * x.permute(case["axes"]))
         shares.append(copy_seconds(x.nbytes * 3 // 2) / burst_seconds(work, 4))
         print(f"{case['name']}: {shares[-1]:.3f}", flush=True)
-    print(
-        f"ttc: {statistics.geometric_mean(shares):.3f} of copy speed, {min(shares):.2f} at worst"
-    )
+    print(f"ttc: {statistics.geometric_mean(shares):.3f} of copy speed, {min(shares):.2f} at worst")
 
 
 def main() -> None:

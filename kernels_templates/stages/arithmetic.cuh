@@ -55,8 +55,7 @@ struct StageConstants {
   static constexpr U32 kFirstGuardPair = 0;    // The factors' pair comes first, if it is needed.
   static constexpr U32 kPairsWithinStore = 0;  // A bit for each that varies within a stored vector.
   static constexpr U32 kGuards = 0;
-  static constexpr bool kCrops =
-      false;  // Padding is not written, where it would else get the fill.
+  static constexpr bool kCrops = false;  // Padding is not written, and so gets no fill.
 
   static constexpr bool kHasNibbles = false;  // Elements have 4 bits, and offsets count those.
   static constexpr bool kInPlace = false;

@@ -45,8 +45,8 @@ struct Delivery {
   bool was_compiled = false;
 };
 
-using Fetched =
-    std::map<std::pair<std::string, std::string>, internal::Pack::Entry>;  // By key and recipe.
+// By key and recipe.
+using Fetched = std::map<std::pair<std::string, std::string>, internal::Pack::Entry>;
 
 // Stored tuning is for a model, so a GPU of the daemon's gets the kernels that its clients will ask
 // for.

@@ -3,9 +3,8 @@
 import einops
 import numpy as np
 import pytest
-from cases import random_pattern
-
 import quantizing
+from cases import random_pattern
 
 import permuted
 

@@ -85,13 +85,13 @@ def test_what_cannot_be_done_is_said(permuted):
 def test_a_sum_onto_another_array(run):
     x = IMAGES[0, :, :, 0] * (1 + 2j)
     before = np.asfortranarray(IMAGES[1, :, :, 0].T * (3 - 1j))
-    flags = "--scale 2 --scale-imaginary 1 --beta 0.5 --beta-imaginary=-4 --max-blocks 2".split()
+    flags = ["--scale", "2", "--scale-imaginary", "1", "--beta", "0.5", "--beta-imaginary=-4", "--max-blocks", "2"]
     assert np.array_equal(run(x, *flags, onto=before), (2 + 1j) * x.T + (0.5 - 4j) * before)
 
 
 def test_slots_of_a_cache_that_holds_tokens_already(run):
     tokens, cache = IMAGES[0, :3, 0], IMAGES[1, :, :4].copy()
-    flags = "--axes 0,1 --slots-per-page 4 --destination-extent 5".split()
+    flags = ["--axes", "0,1", "--slots-per-page", "4", "--destination-extent", "5"]
     result = run(tokens, *flags, destination_pages=np.array([18, -1, 1]), onto=cache)
     cache[4, 2], cache[0, 1] = tokens[0], tokens[2]
     assert np.array_equal(result, cache)

@@ -110,8 +110,8 @@ void open_dispatcher(const Symbols& symbols, std::uint16_t cpu_key) {
 }
 
 OwnedTensor take_tensor(Slot slot) {
-  return OwnedTensor(
-      reinterpret_cast<Tensor*>(slot));  // NOLINT(performance-no-int-to-ptr): the ABI
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI passes a pointer so.
+  return OwnedTensor(reinterpret_cast<Tensor*>(slot));
 }
 
 std::vector<OwnedTensor> take_tensors(Slot list) {

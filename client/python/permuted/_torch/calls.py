@@ -128,9 +128,7 @@ def _needs_gradient(*arrays: Any) -> bool:
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
-        raise TypeError(
-            "forward mode and torch.func take no padding, pages, layout, bits or beta"
-        )
+        raise TypeError("forward mode and torch.func take no padding, pages, layout, bits or beta")
     options, scale_imaginary, beta_imaginary = _options.with_real_numbers(options)
     if scale_imaginary and _needs_gradient(x):
         raise TypeError("scale: a complex one cannot be differentiated; detach the tensor")
