@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <filesystem>
 
+#include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "posix/posix.hpp"
 
 namespace permuted {
@@ -30,6 +33,16 @@ std::string default_cache_directory() {
 std::string nvrtc_setting(const std::string& named) {
   const std::string path = named.empty() ? environment("PERMUTED_NVRTC") : named;
   return path.find('/') == std::string::npos ? path : std::filesystem::absolute(path).string();
+}
+
+Int exact_kernels_setting() {
+  constexpr Int kDefault = 1024;
+  const std::string text = environment("PERMUTED_EXACT_KERNELS");
+  Int count = kDefault;
+  const char* end = text.data() + text.size();
+  if (!text.empty() && (std::from_chars(text.data(), end, count).ptr != end || count < 0))
+    reject("PERMUTED_EXACT_KERNELS: {} must be a count, such as {}", in_quotes(text), kDefault);
+  return count;
 }
 
 void print_warning(std::string_view text) {

@@ -1,6 +1,7 @@
 // The settings that every source of kernels takes from the environment.
 #pragma once
 
+#include <cstdint>
 #include <permuted/permuted.hpp>
 
 namespace permuted {
@@ -18,6 +19,9 @@ std::string default_cache_directory();
 
 // `named`, or else $PERMUTED_NVRTC: made absolute, unless it is a bare name for the loader to find.
 std::string nvrtc_setting(const std::string& named = "");
+
+// $PERMUTED_EXACT_KERNELS: how many of those a process may load.
+std::int64_t exact_kernels_setting();
 
 // One line on standard error.
 void print_warning(std::string_view text);

@@ -1,7 +1,5 @@
 #include "client/tiers/kernel_store.hpp"
 
-#include <charconv>
-
 #include "client/cuda/locks.hpp"
 #include "client/sources/settings.hpp"
 #include "core/base/error.hpp"
@@ -30,16 +28,6 @@ constexpr std::chrono::seconds kCapturePatience{5};
 // Of all clients together, loaded or on their way. Kernels are never unloaded.
 std::atomic<Int> exact_kernels_taken = 0;
 
-Int read_exact_budget() {
-  constexpr Int kDefault = 1024;
-  const std::string text = environment("PERMUTED_EXACT_KERNELS");
-  Int count = kDefault;
-  const char* end = text.data() + text.size();
-  if (!text.empty() && (std::from_chars(text.data(), end, count).ptr != end || count < 0))
-    reject("PERMUTED_EXACT_KERNELS: {} must be a count, such as {}", in_quotes(text), kDefault);
-  return count;
-}
-
 bool take_from_budget(Int budget) {
   if (++exact_kernels_taken <= budget) return true;
   --exact_kernels_taken;
@@ -65,7 +53,7 @@ KernelStore::KernelStore(ClientOptions options, SharedSource source)
     : options_(std::move(options)),
       source_(std::move(source)),
       forces_strategy_(!options_.strategy.empty() && options_.strategy != "auto"),
-      exact_budget_(read_exact_budget()) {
+      exact_budget_(exact_kernels_setting()) {
   if (const std::string path = environment("PERMUTED_PACK"); !path.empty() && !forces_strategy_)
     pack_.emplace(path);
 }

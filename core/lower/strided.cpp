@@ -143,8 +143,8 @@ class Lowering {
           "pages: neither side has indices; give source_index_dtype, destination_index_dtype or "
           "both");
     if (!has_indices(kSourcePages) && pages.count != extent)
-      reject("pages.count: with no source indices, {} must be the source's {} pages", pages.count,
-             extent);
+      reject("pages.count: there are {} destination indices, but the source has {} pages or tokens",
+             pages.count, extent);
     if (!has_indices(kDestinationPages) && pages.destination_extent)
       reject("pages.destination_extent: it goes only with destination indices");
     if (stages.in_place && has_indices(kDestinationPages))

@@ -39,12 +39,13 @@ TEST(HostCopy, EachInstructionSetGivesTheSameBytes) {
 }
 
 TEST(HostCopy, StreamsALargeResultToAnyAddress) {
-  expect_exact({.dtype = "float64", .shape = {1501, 1403}, .destination_alignment = 8});
+  expect_exact(
+      {.dtype = "float64", .shape = {1501, 1403}, .axes = {1, 0}, .destination_alignment = 8});
   expect_exact({.dtype = "float64", .shape = {7, 301, 1001}, .axes = {1, 0, 2}});
 }
 
 TEST(HostCopy, CallersShareTheThreadsAndAForkedChildHasItsOwn) {
-  const Permutation matrix{.dtype = "float64", .shape = {700, 701}};
+  const Permutation matrix{.dtype = "float64", .shape = {700, 701}, .axes = {1, 0}};
   {
     const std::jthread other([&] { expect_exact(matrix, 3); });
     expect_exact(matrix, 4);

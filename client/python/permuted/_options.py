@@ -60,7 +60,7 @@ def factors_in(options: Options) -> list[Any]:
 
 def is_unset(value: Any) -> bool:
     """So that a caller may pass its own defaults on."""
-    return value is None or (isinstance(value, int | float | complex) and not value)
+    return value is None or (isinstance(value, numbers.Number) and not value)
 
 
 def reads_numbers(options: Options) -> bool:
@@ -86,17 +86,26 @@ def missing_out(options: Options) -> str:
     return ""
 
 
+def is_complex_number(value: Any) -> bool:
+    return isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
+
+
+def _parts_of(number: Any) -> tuple[float, float]:
+    """torch.compile cannot trace `.real` of a float that it has made a symbol."""
+    if is_complex_number(number):
+        return float(number.real), float(number.imag)
+    return float(number), 0.0
+
+
 def with_real_numbers(options: Options) -> tuple[Options, float, float]:
     """Takes the imaginary parts out of a scale and a beta, and returns those too."""
-    real, scale, beta = options.copy(), options.get("scale"), options.get("beta")
-    if isinstance(scale, numbers.Complex) and not isinstance(scale, numbers.Real):
-        real["scale"] = float(scale.real)
-    else:
-        scale = 0.0
+    real, beta, scale_imaginary = options.copy(), options.get("beta"), 0.0
+    if is_complex_number(options.get("scale")):
+        real["scale"], scale_imaginary = _parts_of(options["scale"])
     if beta is not None and not isinstance(beta, numbers.Complex):
         raise TypeError(f"beta: it must be a number, not a {type(beta).__name__}")
-    real["beta"] = float((beta or 0.0).real)
-    return real, float(scale.imag), float((beta or 0.0).imag)
+    real["beta"], beta_imaginary = _parts_of(0.0 if beta is None else beta)
+    return real, scale_imaginary, beta_imaginary
 
 
 def saturates(options: Options) -> bool:

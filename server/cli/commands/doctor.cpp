@@ -20,6 +20,7 @@ class Examination {
  public:
   explicit Examination(const ClientOptions& options) : options_(options) {
     examine_machine();
+    examine_budget();
     examine_pack();
     examine_source();
     inventory_.devices().empty() ? check_on_host() : check_on_gpu();
@@ -43,6 +44,14 @@ class Examination {
     }
     const int version = inventory_.driver_version();
     facts.emplace_back("driver", version == 0 ? "none" : "for CUDA " + cuda_version_text(version));
+  }
+
+  void examine_budget() {
+    try {
+      exact_kernels_setting();
+    } catch (const Error& error) {
+      problems.emplace_back(error.what());
+    }
   }
 
   void examine_pack() {
@@ -74,8 +83,10 @@ class Examination {
       examine_cache(status.cache());
     } catch (const Error& error) {
       facts.emplace_back("kernels", "only the built-in ones");
+      const bool lacks_daemon = server_setting(options_) != kLocalServer;
       problems.push_back(fmt::format(
-          "{}. Start it, or set PERMUTED_SERVER=local to do without a daemon", error.what()));
+          "{}{}", error.what(),
+          lacks_daemon ? ". Start it, or set PERMUTED_SERVER=local to do without a daemon" : ""));
     }
   }
 

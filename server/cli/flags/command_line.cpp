@@ -261,7 +261,8 @@ class CommandLine {
     command
         .add_option("--pack", warm_.pack_path,
                     "Write the class and exact kernels to this file, for $PERMUTED_PACK")
-        ->type_name("FILE");
+        ->type_name("FILE")
+        ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; });
     add_repeated(command, "--range", "AXIS=FIRST..LAST",
                  "Extents of an axis, for cases with no ranges of their own",
                  [this](const Strings& ranges) {

@@ -72,7 +72,7 @@ def test_gradients_of_any_order():
     ("options", "error", "message"),
     [
         ({"axes": (0, 0)}, ValueError, "axis 0 is repeated"),
-        ({"pad_to": (4, 4)}, TypeError, "pad_to: under jit"),
+        ({"pad_to": (4, 4)}, TypeError, "pad_to: it is not an option under jit"),
         ({"scale": np.ones(3)}, TypeError, "scale: under jit"),
         ({"dtype": "float64"}, TypeError, "jax_enable_x64"),
         ({"dtype": "complex64"}, TypeError, "cannot be converted"),
@@ -115,3 +115,22 @@ def test_quantize_takes_a_traced_scale_and_has_no_gradient():
     assert not jax.grad(lambda x: permuted.dequantize(permuted.quantize(x, "mxfp8")).sum())(x).any()
     with pytest.raises(TypeError, match="scale_layout: column_major has strides"):
         permuted.quantize(jax.numpy.asarray(x), "mxfp8", scale_layout="column_major")
+
+
+def test_results_vary_over_a_mesh_as_their_source_does(script):
+    code = """
+        import jax, numpy as np, pytest
+        x = jax.numpy.arange(24.0).reshape(4, 6)
+        mesh = jax.sharding.Mesh(np.array(jax.devices()), ("i",))
+
+        def mapped(function, out_specs):
+            return jax.shard_map(function, mesh=mesh, in_specs=jax.P("i"), out_specs=out_specs)
+
+        turned = mapped(permuted.permute, jax.P(None, "i"))
+        assert np.array_equal(jax.grad(lambda x: (turned(x) ** 2).sum())(x), 2 * x)
+        for function in (permuted.permute, lambda x: permuted.quantize(x, "fp8_row").scales):
+            with pytest.raises(ValueError, match="replicat"):
+                jax.jit(mapped(function, jax.P()))(x)
+    """
+    flags = "--xla_force_host_platform_device_count=2"
+    script(code, LD_LIBRARY_PATH="", XLA_FLAGS=flags, JAX_PLATFORMS="cpu")

@@ -16,14 +16,18 @@ def pinned(missing_bytes=0):
 
 def test_either_side_may_be_pinned_and_nothing_waits(script, tmp_path):
     code = """
+def blocks_of(*arguments, **options):
+    # With the built-in kernel, and then with the best one.
+    for _ in range(2):
+        permuted.permute(*arguments, **options)
+        yield mock.mock_last_blocks()
+        permuted.settle()
+
 host = pinned()
-permuted.permute(gpu, out=host)
-assert (launches(), mock.mock_last_blocks()) == (1, 8)
-permuted.settle()
-permuted.permute(host[::-1], out=gpu, max_blocks=3)
-assert (launches(), mock.mock_last_blocks()) == (2, 3)
-permuted.permute(gpu, out=host, max_blocks=0)
-assert mock.mock_last_blocks() > 8
+assert max(blocks_of(gpu, out=host)) == 8
+assert list(blocks_of(host[::-1], out=gpu, max_blocks=2)) == [2, 2]
+assert max(blocks_of(gpu, out=host, max_blocks=0)) > 8
+assert launches() == 6
 """
     script(SETUP + code, MOCK_CUDA_STEPS=str(tmp_path))
     assert "synchronize" not in (tmp_path / "trace").read_text()

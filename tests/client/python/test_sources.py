@@ -186,6 +186,7 @@ def test_doctor(command, tmp_path):
     assert "pip install" in command("doctor", code=1, PERMUTED_NVRTC="/nonexistent", **hidden)
     named = {"PERMUTED_SERVER": "unix:lost.sock", "PERMUTED_CONNECT_TIMEOUT": "0.01"}
     assert "PERMUTED_SERVER=local" in command("doctor", code=1, **named, **hidden)
+    assert "must be a count" in command("doctor", code=1, PERMUTED_EXACT_KERNELS="abc", **hidden)
     # The mock's kernels do nothing, which the check must notice.
     assert "on cuda:0 by a compiled kernel FAILED" in command(
         "doctor", code=1, LD_LIBRARY_PATH=MOCKS

@@ -1,5 +1,6 @@
 """KV caches, pinned memory and sums, with PyTorch's tensors."""
 
+import numpy as np
 import pytest
 
 import permuted
@@ -114,3 +115,32 @@ def test_a_pinned_matrix_is_quantised_into_the_gpu():
     out = permuted.quantize(torch.zeros_like(x, device="cuda"), "fp8_1x128")
     permuted.quantize(x.pin_memory(), "fp8_1x128", out=out)
     assert torch.equal(out.data.cpu().view(torch.uint8), expected.data.view(torch.uint8))
+
+
+def test_numbers_may_change_between_compiled_calls():
+    x, out = torch.ones(2, 3), torch.ones(3, 2)
+    scaled = compiled(lambda scale: permuted.permute(x, scale=scale, bias=scale))
+    summed = compiled(lambda beta: permuted.permute(x, out=out.clone(), beta=beta))
+    for number in (1.0, 2.0, 3.5, 0.0, 4):
+        assert torch.equal(scaled(number), out * 2 * number)
+        assert torch.equal(summed(number), out + number)
+
+
+@pytest.mark.parametrize("scale", [np.complex64(2 + 1j), np.complex128(1j), 3j])
+def test_a_traced_scale_keeps_its_imaginary_part(scale):
+    x = torch.ones(2, 3, dtype=torch.complex64)
+    torch.compiler.reset()
+    traced = torch.compile(lambda x: permuted.permute(x, scale=scale), backend="aot_eager")
+    assert torch.equal(traced(x), x.T * complex(scale))
+
+
+def test_a_complex_tensor_is_no_scale():
+    x = torch.ones(2, 3, dtype=torch.complex64, requires_grad=True)
+    with pytest.raises(TypeError, match="scale: an array must be real"):
+        permuted.permute(x, scale=torch.tensor(2 + 1j))
+
+
+def test_gradients_of_a_complex_tensor_and_its_real_scale():
+    x = torch.randn(3, 4, dtype=torch.complex128, requires_grad=True)
+    scale = torch.randn(4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x, scale: permuted.permute(x, scale=scale), (x, scale))

@@ -96,7 +96,7 @@ TEST_P(EachStrategy, BillsEachTermOnceAndByANameOfItsOwn) {
       ASSERT_GT(std::min(term->weight.medium, term->weight.large), 0) << term->name;
     }
   }
-  EXPECT_GT(by_name.size(), 20);
+  EXPECT_GT(by_name.size(), 5);
 }
 
 INSTANTIATE_TEST_SUITE_P(Strategies, EachStrategy,

@@ -85,7 +85,8 @@ def test_what_cannot_be_done_is_said(permuted):
 def test_a_sum_onto_another_array(run):
     x = IMAGES[0, :, :, 0] * (1 + 2j)
     before = np.asfortranarray(IMAGES[1, :, :, 0].T * (3 - 1j))
-    flags = ["--scale", "2", "--scale-imaginary", "1", "--beta", "0.5", "--beta-imaginary=-4", "--max-blocks", "2"]
+    flags = ["--scale", "2", "--scale-imaginary", "1", "--max-blocks", "2"]
+    flags += ["--beta", "0.5", "--beta-imaginary=-4"]
     assert np.array_equal(run(x, *flags, onto=before), (2 + 1j) * x.T + (0.5 - 4j) * before)
 
 

@@ -29,7 +29,8 @@ def describe(x: Any, writes: bool) -> Array:
         raise TypeError("a JAX array is immutable, so it cannot be a destination")
     if isinstance(x, jax.core.Tracer):
         raise TypeError(
-            "this JAX array is being traced, so it goes only with a source that is JAX's too"
+            "this JAX array is being traced, so it can only be the one source of permute, "
+            "rearrange, repeat, contiguous or quantize"
         )
     dtype = name_of(x.dtype)
     if len(x.devices()) != 1:

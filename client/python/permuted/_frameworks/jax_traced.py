@@ -45,7 +45,8 @@ def handler(results: Any, vmap_method: str) -> Any:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _permute(x: Any, call: _Call) -> Any:
-    result = jax.ShapeDtypeStruct([x.shape[axis] for axis in call.axes], call.dtype)
+    # JAX's own rules say how the result is spread over a mesh.
+    result = jax.eval_shape(lambda x: jax.numpy.zeros_like(x.transpose(call.axes), call.dtype), x)
     return handler(result, "expand_dims")(
         x,
         task="permute",
@@ -71,7 +72,7 @@ _permute.defvjp(lambda x, call: (_permute(x, call), None), _backward)
 
 def _number(name: str, value: Any) -> float | None:
     if value is not None and not isinstance(value, numbers.Real):
-        raise TypeError(f"{name}: under jit, vmap or grad it must be a Python number")
+        raise TypeError(f"{name}: under jit, vmap or grad it must be a real Python number")
     return None if value is None else float(value)
 
 

@@ -37,7 +37,12 @@ def _call(
 ) -> Any:
     # Each member of a batch must get its own maximum.
     method = "sequential" if recipe.recipe in _WITH_ONE_MAXIMUM else "broadcast_all"
-    return jax_traced.handler(list(results.values()), method)(
+    # Under shard_map, the results differ between devices where the first input does.
+    typed = jax.eval_shape(
+        lambda x: [jax.numpy.zeros_like(x, each.dtype, each.shape) for each in results.values()],
+        next(iter(inputs.values())),
+    )
+    return jax_traced.handler(typed, method)(
         *map(jax.lax.stop_gradient, inputs.values()),
         task=task,
         parts=np.array([PART_NAMES.index(name) for name in (*inputs, *results)], np.int64),

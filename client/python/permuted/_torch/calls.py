@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -37,12 +37,23 @@ def _result_dtype(x: Any, out: Any, options: _options.Options) -> Any:
 
 
 def _is_number(value: Any) -> bool:
+    if isinstance(value, numbers.Number):
+        return True
     return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
+
+
+def _is_complex_array(value: Any) -> bool:
+    """torch.compile shows a NumPy scalar as an array."""
+    if value is None or isinstance(value, numbers.Number):
+        return False
+    return bool(torch.as_tensor(value).is_complex())
 
 
 def _factor(name: str, value: Any, x: Any, dtype: Any) -> Any:
     if value is not None and not isinstance(value, torch.Tensor) and not _is_number(value):
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
+    if _is_complex_array(value):
+        raise TypeError(f"{name}: an array must be real; give a complex scale as Python's complex")
     if not isinstance(value, torch.Tensor) or value.ndim > 0:
         return value
     needs_double = x.dtype in subclasses.NEED_DOUBLE or dtype in subclasses.NEED_DOUBLE
@@ -76,8 +87,7 @@ def _inputs(x: Any, dtype: Any, options: _options.Options) -> tuple[Any, Any, An
 
 
 def _has_complex_scale(options: _options.Options) -> bool:
-    scale = options.get("scale")
-    return isinstance(scale, numbers.Complex) and not isinstance(scale, numbers.Real)
+    return _options.is_complex_number(options.get("scale"))
 
 
 def _fill_of(options: _options.Options) -> float:
@@ -128,7 +138,9 @@ def _needs_gradient(*arrays: Any) -> bool:
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
-        raise TypeError("forward mode and torch.func take no padding, pages, layout, bits or beta")
+        raise TypeError(
+            "forward mode and torch.func take no padding, pages, layout, bits, beta or complex scale"
+        )
     options, scale_imaginary, beta_imaginary = _options.with_real_numbers(options)
     if scale_imaginary and _needs_gradient(x):
         raise TypeError("scale: a complex one cannot be differentiated; detach the tensor")
@@ -157,7 +169,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         saturate=_options.saturates(options),
         bits=options.get("bits") or 0,
         scale_imaginary=scale_imaginary,
-        beta=options["beta"].real,
+        beta=cast(float, options["beta"]),
         beta_imaginary=beta_imaginary,
         slots_per_page=options.get("slots_per_page") or 0,
         max_blocks=options.get("max_blocks"),

@@ -48,21 +48,28 @@ def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.save_for_backward(x if ctx.needs_input_grad[3] else None, scale)
 
 
+def _wide_type(of_gradient: Any, *others: Any) -> Any:
+    is_double = any(each in (torch.float64, torch.complex128) for each in (of_gradient, *others))
+    if of_gradient.is_complex:
+        return torch.complex128 if is_double else torch.complex64
+    return torch.float64 if is_double else torch.float32
+
+
 def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     """As for a cast in PyTorch, rounding and saturation count as the identity."""
     x, scale = ctx.saved_tensors
     inverse = sorted(range(len(ctx.axes)), key=ctx.axes.__getitem__)
     wants_x, _, _, wants_scale, wants_bias, *_ = ctx.needs_input_grad
     if scale is None and not wants_bias:
-        return permuted_densely(gradient, inverse, ctx.dtypes[0], ctx.scale_number, None, False), *[
-            None
-        ] * 7
-    wide = torch.float64 if torch.float64 in (gradient.dtype, *ctx.dtypes) else torch.float32
+        for_x = permuted_densely(gradient, inverse, ctx.dtypes[0], ctx.scale_number, None, False)
+        return for_x, *[None] * 7
+    wide = _wide_type(gradient.dtype, *ctx.dtypes)
     back = permuted_densely(gradient, inverse, wide)
     factor = _either(None if scale is None else scale.to(wide), ctx.scale_number)
     for_x = (back if factor is None else back * factor).to(ctx.dtypes[0]) if wants_x else None
-    for_scale = (back * x.to(wide)).to(ctx.dtypes[1]) if wants_scale else None
-    return for_x, None, None, for_scale, back.to(ctx.dtypes[2]) if wants_bias else None, *[None] * 3
+    for_scale = (back * x.to(wide).conj()).real.to(ctx.dtypes[1]) if wants_scale else None
+    for_bias = back.real.to(ctx.dtypes[2]) if wants_bias else None
+    return for_x, None, None, for_scale, for_bias, *[None] * 3
 
 
 torch.library.define(_NAME, _SCHEMA, tags=torch.Tag.pt2_compliant_tag)
