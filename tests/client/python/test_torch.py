@@ -93,7 +93,7 @@ def test_compile_refuses_what_eager_mode_does(pattern, sizes):
 def test_a_refused_call_leaves_the_version_alone():
     out = torch.zeros(2, 2)
     with pytest.raises(TypeError, match="cannot be converted"):
-        permuted.copy(out, torch.zeros(2, 2, dtype=torch.int64))
+        permuted.copy(out, torch.zeros(2, 2, dtype=torch.complex64))
     assert out._version == 0
 
 

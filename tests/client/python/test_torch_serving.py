@@ -132,11 +132,13 @@ def test_a_traced_scale_keeps_its_imaginary_part(scale):
     torch.compiler.reset()
     traced = torch.compile(lambda x: permuted.permute(x, scale=scale), backend="aot_eager")
     assert torch.equal(traced(x), x.T * complex(scale))
+    summed = torch.compile(lambda x: permuted.permute(x, out=x.T * 1, beta=scale), backend="eager")
+    assert torch.equal(summed(x), x.T * (1 + complex(scale)))
 
 
 def test_a_complex_tensor_is_no_scale():
     x = torch.ones(2, 3, dtype=torch.complex64, requires_grad=True)
-    with pytest.raises(TypeError, match="scale: an array must be real"):
+    with pytest.raises(TypeError, match="scale: a tensor must be real"):
         permuted.permute(x, scale=torch.tensor(2 + 1j))
 
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 
 from permuted import _options, _patterns
+from permuted._frameworks import is_instance
 from permuted._orders import Order, Pattern, steps_for
 from permuted._torch import subclasses
 from permuted._torch.move_operators import Move
@@ -42,18 +43,26 @@ def _is_number(value: Any) -> bool:
     return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
 
 
-def _is_complex_array(value: Any) -> bool:
-    """torch.compile shows a NumPy scalar as an array."""
-    if value is None or isinstance(value, numbers.Number):
-        return False
-    return bool(torch.as_tensor(value).is_complex())
+@torch.compiler.disable(reason="A complex NumPy scalar cannot be traced. Pass Python's complex.")
+def _as_complex(value: Any) -> complex:
+    return complex(value)
+
+
+def _with_python_complex(options: _options.Options) -> _options.Options:
+    """torch.compile shows a NumPy scalar as an array, whose float() drops the imaginary part."""
+    plain: Any = options.copy()
+    for name, value in options.items():
+        is_numpy = is_instance(value, "numpy", "ndarray") or is_instance(value, "numpy", "generic")
+        if is_numpy and _is_number(value) and torch.as_tensor(value).is_complex():
+            plain[name] = _as_complex(value)
+    return cast(_options.Options, plain)
 
 
 def _factor(name: str, value: Any, x: Any, dtype: Any) -> Any:
     if value is not None and not isinstance(value, torch.Tensor) and not _is_number(value):
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(value).__name__}")
-    if _is_complex_array(value):
-        raise TypeError(f"{name}: an array must be real; give a complex scale as Python's complex")
+    if isinstance(value, torch.Tensor) and value.is_complex():
+        raise TypeError(f"{name}: a tensor must be real; only a number may be complex")
     if not isinstance(value, torch.Tensor) or value.ndim > 0:
         return value
     needs_double = x.dtype in subclasses.NEED_DOUBLE or dtype in subclasses.NEED_DOUBLE
@@ -227,6 +236,7 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     if isinstance(x, list | tuple):
         return _run_each(x, order, out, options)
     _require_tensors(x, x if out is None else out)
+    options = _with_python_complex(options)
     dtype = _result_dtype(x, out, options)
     if any(subclasses.is_wrapper(each) for each in (x, out, *_options.factors_in(options))):
         result = _by_pytorch(x, order, dtype, options)
@@ -251,7 +261,7 @@ def _layout_move(x: Any, out: Any, options: _options.Options) -> Move:
         raise TypeError("a layout describes plain memory, which this subclass of Tensor lacks")
     if options.get("in_place"):
         raise TypeError("in_place cannot be differentiated or traced beside a layout")
-    return _move_of(x, _result_dtype(x, out, options), options)
+    return _move_of(x, _result_dtype(x, out, options), _with_python_complex(options))
 
 
 def pack(x: Any, layout: str, out: Any, options: _options.Options) -> Any:
