@@ -148,7 +148,8 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
     if is_beyond_operators():
         raise TypeError(
-            "forward mode and torch.func take no padding, pages, layout, bits, beta or complex scale"
+            "forward mode and torch.func take no padding, pages, layout, bits, beta or complex "
+            "scale"
         )
     options, scale_imaginary, beta_imaginary = _options.with_real_numbers(options)
     if scale_imaginary and _needs_gradient(x):
