@@ -43,9 +43,9 @@ def _is_number(value: Any) -> bool:
     return not isinstance(value, list | tuple | str) and getattr(value, "ndim", 0) == 0
 
 
-@torch.compiler.disable(reason="A complex NumPy scalar cannot be traced. Pass Python's complex.")
-def _as_complex(value: Any) -> complex:
-    return complex(value)
+_as_complex = torch.compiler.disable(
+    lambda value: complex(value), reason="Pass Python's complex, and not a NumPy scalar."
+)
 
 
 def _with_python_complex(options: _options.Options) -> _options.Options:
