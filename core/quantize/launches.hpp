@@ -24,6 +24,7 @@ struct Variant {
   [[nodiscard]] PerAxis<Pass> passes() const;
   // It spells out the whole Variant, so that no client can take a kernel for another.
   [[nodiscard]] std::string entry_of(Pass pass) const;
+  // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the 0 in the generated comparison.
   auto operator<=>(const Variant&) const = default;
 };
 

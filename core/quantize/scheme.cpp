@@ -41,6 +41,7 @@ const NamedRecipe& recipe_named(std::string_view name) {
   const auto* found = std::ranges::find(kRecipes, name, &NamedRecipe::name);
   if (found != kRecipes.end()) return *found;
   std::vector<std::string_view> names;
+  names.reserve(kRecipes.size());
   for (const NamedRecipe& each : kRecipes) names.push_back(each.name);
   reject("recipe: {} is not one of {}", in_quotes(name), fmt::join(names, ", "));
 }

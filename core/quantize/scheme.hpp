@@ -30,6 +30,7 @@ struct Scheme {
   [[nodiscard]] bool finds_maximum() const {
     return reach == quantizing::Reach::kTensor || (has_tensor_scale() && !is_given);
   }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the 0 in the generated comparison.
   auto operator<=>(const Scheme&) const = default;
 };
 

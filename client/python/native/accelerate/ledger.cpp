@@ -22,7 +22,7 @@ std::shared_ptr<Decision> Ledger::find(const std::string& signature) const {
 }
 
 std::shared_ptr<Decision> Ledger::add(const std::string& signature,
-                                      std::shared_ptr<Decision> decision) {
+                                      const std::shared_ptr<Decision>& decision) {
   const std::lock_guard lock(ledger_lock);
   if (decisions_.size() >= kMaxDecisions) {
     ++sweeps_;
@@ -32,7 +32,7 @@ std::shared_ptr<Decision> Ledger::add(const std::string& signature,
     if (decisions_.size() > kMaxDecisions / 2) decisions_.clear();
   }
   decision->serial = ++last_serial_;
-  return decisions_.try_emplace(signature, std::move(decision)).first->second;
+  return decisions_.try_emplace(signature, decision).first->second;
 }
 
 std::vector<std::shared_ptr<const Decision>> Ledger::decisions() const {

@@ -66,7 +66,8 @@ class Ledger {
   // Null if there is none.
   [[nodiscard]] std::shared_ptr<Decision> find(const std::string& signature) const;
   // Returns the ledger's own, which another thread may have added meanwhile.
-  std::shared_ptr<Decision> add(const std::string& signature, std::shared_ptr<Decision> decision);
+  std::shared_ptr<Decision> add(const std::string& signature,
+                                const std::shared_ptr<Decision>& decision);
   [[nodiscard]] std::vector<std::shared_ptr<const Decision>> decisions() const;
   // How often it has had to forget some.
   [[nodiscard]] std::int64_t sweeps() const { return sweeps_; }
