@@ -26,6 +26,10 @@ if(is_portable)
     execute_process(COMMAND patchelf --force-rpath --set-rpath "$ORIGIN" ${folder}/${name}
                     COMMAND_ERROR_IS_FATAL ANY)
   endforeach()
+  # The compiler adds its own folder to every run path.
+  file(GLOB module ${folder}/../_native*.so)
+  execute_process(COMMAND patchelf --remove-rpath ${folder}/libpermuted.so COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND patchelf --set-rpath "$ORIGIN/lib" ${module} COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND patchelf --set-soname ${own_runtime} ${folder}/${own_runtime}
                   COMMAND_ERROR_IS_FATAL ANY)
 endif()

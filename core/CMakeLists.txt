@@ -6,9 +6,11 @@ target_link_libraries(core_headers INTERFACE Boost::headers Threads::Threads
 
 # Highway includes each of these once for every instruction set, so they cannot share a unit. Every
 # build of core takes the same objects, since sanitizers would keep these loops from being vectorised.
-find_package(hwy CONFIG REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 add_library(core_vectors STATIC cpu/vectors/casts.cpp cpu/vectors/moves.cpp)
-target_link_libraries(core_vectors PRIVATE core_headers hwy::hwy)
+target_include_directories(core_vectors SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+target_link_libraries(core_vectors PRIVATE core_headers ${HIGHWAY_LIBRARY})
 target_compile_options(core_vectors PRIVATE -O3 -fno-math-errno -fno-trapping-math)
 # Old x86 CPUs take the plain loops, and the code needs vectors whose size is known.
 target_compile_definitions(core_vectors PRIVATE

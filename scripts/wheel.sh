@@ -60,10 +60,11 @@ build_wheel() {
   "$python/bin/pip" install --quiet --disable-pip-version-check --root-user-action=ignore scikit-build-core 'nanobind<3' auditwheel
   gather_notices "$python"
   rm -rf "$work/plain"
+  # CMake cannot follow the padded run path that it gives a program before installing it.
   "$python/bin/pip" wheel --no-deps --no-build-isolation --wheel-dir "$work/plain" "$root" \
     -Cbuild-dir="$work/build$1" -Cwheel.py-api=cp312 -Ccmake.define.PERMUTED_PORTABLE=ON \
     -Ccmake.define.PERMUTED_NOTICES="$work/notices" -Ccmake.define.PERMUTED_CUDA_ROOT="$cuda" \
-    -Ccmake.define.Protobuf_PROTOC_EXECUTABLE="$work/protoc/bin/protoc"
+    -Ccmake.define.CMAKE_BUILD_WITH_INSTALL_RPATH=ON -Ccmake.define.Protobuf_PROTOC_EXECUTABLE="$work/protoc/bin/protoc"
   "$python/bin/auditwheel" repair --only-plat --plat "manylinux_2_28_$(uname -m)" --wheel-dir "$work/plain/tagged" "$work"/plain/*.whl
   "$python/bin/python" "$root/scripts/check_wheel.py" "$work"/plain/tagged/*.whl "$toolchain/$triple/sysroot"
   mkdir -p "$root/dist"
