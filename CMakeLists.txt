@@ -4,7 +4,7 @@ project(permuted VERSION 0.1.0 LANGUAGES C CXX)
 option(PERMUTED_DAEMON "Build the daemon and the program. If not, the library compiles in its own process" ON)
 option(PERMUTED_TESTS "Build the tests and benchmarks" OFF)
 option(PERMUTED_PYTHON "Build the Python package into python/" OFF)
-option(PERMUTED_PORTABLE "Link what is loaded into Python statically, as ./dev wheel does" OFF)
+option(PERMUTED_PORTABLE "Link the C++ runtime and libraries statically, as ./dev wheel does" OFF)
 option(PERMUTED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT PERMUTED_DAEMON AND (PERMUTED_TESTS OR PERMUTED_PYTHON))

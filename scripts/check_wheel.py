@@ -36,7 +36,7 @@ def check_isolation(library: Path) -> None:
     needed = output_of("patchelf", "--print-needed", library).split()
     require(all(map(SYSTEM_LIBRARY.match, needed)), f"{library.name} needs {needed}")
     folders = output_of("patchelf", "--print-rpath", library).strip()
-    require(folders in ("", "$ORIGIN/lib"), f"{library.name} looks in {folders}")
+    require(folders in ("$ORIGIN", "$ORIGIN/lib"), f"{library.name} looks in {folders}")
 
 
 def check_on_old_glibc(site: Path, sysroot: Path) -> None:

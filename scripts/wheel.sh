@@ -10,9 +10,11 @@ shift
 
 # These end up in the wheel, so their notices do too.
 bundled=(libboost-headers=1.84 fmt=9 spdlog=1.11 cli11=2.3 nlohmann_json tomlplusplus openssl libhiredis
-  libseccomp prometheus-cpp libzlib)
+  libseccomp libzlib)
 highway=1.0.3
 highway_sha256=566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e
+prometheus=1.0.1
+prometheus_sha256=593e028d401d3298eada804d252bc38d8cab3ea1c9e88bcd72095281f85e6d16
 protobuf=3.21.12
 protobuf_sha256=930c2c3b5ecc6c9c12615cf5ad93f1cd6e12d0aba862b572e076259970ac3a53
 
@@ -44,21 +46,23 @@ copy_notices() {
   cp -r "$record/info/licenses" "$work/notices/$2"
 }
 
+# gather_notices ENVIRONMENT PYTHON_VERSION
 gather_notices() {
   rm -rf "$work/notices"
-  mkdir -p "$work/notices/"{protobuf,highway,nanobind,libstdc++}
+  mkdir -p "$work/notices/"{protobuf,highway,prometheus-cpp,nanobind,libstdc++}
   for package in "${bundled[@]}"; do copy_notices "$toolchain" "${package%=*}"; done
   cp "$toolchain/share/licenses/libstdc++"/* /usr/share/common-licenses/GPL-3 "$work/notices/libstdc++"
   cp "$work/protobuf-$protobuf/LICENSE" "$work/notices/protobuf"
   cp "$work/highway-$highway/LICENSE" "$work/notices/highway"
-  cp "$1"/lib/python3.*[0-9]/site-packages/nanobind-*.dist-info/licenses/* "$work/notices/nanobind"
+  cp "$work/prometheus-cpp-$prometheus/LICENSE" "$work/notices/prometheus-cpp"
+  cp "$1/lib/python$2"/site-packages/nanobind-*.dist-info/licenses/* "$work/notices/nanobind"
 }
 
 build_wheel() {
   local python=$work/python$1
   make_environment "$python" "python=$1" pip
   "$python/bin/pip" install --quiet --disable-pip-version-check --root-user-action=ignore scikit-build-core 'nanobind<3' auditwheel
-  gather_notices "$python"
+  gather_notices "$python" "$1"
   rm -rf "$work/plain"
   # CMake cannot follow the padded run path that it gives a program before installing it.
   "$python/bin/pip" wheel --no-deps --no-build-isolation --wheel-dir "$work/plain" "$root" \
@@ -77,12 +81,15 @@ make_environment "$toolchain" "gxx_$platform=12" "sysroot_$platform=2.28" cmake=
   libboost-devel libopenssl-static zlib "${bundled[@]}"
 make_environment "$work/protoc" "libprotobuf=$protobuf"
 export CC=$toolchain/bin/$triple-gcc CXX=$toolchain/bin/$triple-g++ PATH=$toolchain/bin:$PATH
-export CMAKE_PREFIX_PATH=$work/protobuf:$work/highway:$toolchain CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+export CMAKE_PREFIX_PATH=$work/protobuf:$work/highway:$work/prometheus-cpp:$toolchain
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL
-# conda-forge's static Protobuf needs a shared Abseil, and its Highway is only shared.
+# conda-forge's static Protobuf needs a shared Abseil, and the other two are only shared there.
 build_static protobuf "$protobuf" "$protobuf_sha256" libprotobuf-dev -Dprotobuf_BUILD_TESTS=OFF \
   -Dprotobuf_WITH_ZLIB=OFF -Dprotobuf_BUILD_PROTOC_BINARIES=OFF
 build_static highway "$highway" "$highway_sha256" libhwy-dev -DBUILD_TESTING=OFF -DHWY_ENABLE_TESTS=OFF \
   -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF
+build_static prometheus-cpp "$prometheus" "$prometheus_sha256" prometheus-cpp-dev -DENABLE_PULL=OFF \
+  -DENABLE_PUSH=OFF -DENABLE_TESTING=OFF
 for version; do build_wheel "$version"; done

@@ -9,9 +9,15 @@ find_library(HIREDIS_LIBRARY hiredis REQUIRED)
 find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
 
 add_folder_library(permuted_server STATIC base gpu workers remote_cache kernels service http)
-target_link_libraries(permuted_server PUBLIC permuted_jit permuted_client spdlog::spdlog
+target_link_libraries(permuted_server PUBLIC permuted_jit permuted_client
                       nlohmann_json::nlohmann_json ${SECCOMP_LIBRARY} ${HIREDIS_LIBRARY}
                       ${PROMETHEUS_LIBRARY} ZLIB::ZLIB)
+if(PERMUTED_PORTABLE)
+  # Its headers alone, which lie beside fmt's. Its target for that would link a shared fmt.
+  target_compile_definitions(permuted_server PUBLIC SPDLOG_FMT_EXTERNAL)
+else()
+  target_link_libraries(permuted_server PUBLIC spdlog::spdlog)
+endif()
 
 # Commands spend their time in the libraries above, so they are built to compile quickly.
 add_folder_library(permuted_commands STATIC cli/commands cli/formats cli/flags)

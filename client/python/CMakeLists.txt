@@ -16,8 +16,9 @@ if(TARGET nanobind-static)
   set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 if(PERMUTED_PORTABLE)
-  target_link_options(_native PRIVATE -static-libstdc++)
-  target_link_options(libpermuted PRIVATE -static-libstdc++)
+  foreach(target IN ITEMS _native libpermuted permuted)
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endforeach()
 endif()
 
 # In a build tree, python/ holds the package as a wheel would: links to its files, and lib/.
