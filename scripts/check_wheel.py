@@ -47,7 +47,8 @@ def check_on_old_glibc(site: Path, sysroot: Path) -> None:
     subprocess.run(["patchelf", "--set-interpreter", loader, program], check=True)
     rpath = f"$ORIGIN:{sysroot}/lib64:{sys.prefix}/lib"
     subprocess.run(["patchelf", "--force-rpath", "--set-rpath", rpath, program], check=True)
-    env = os.environ | {"PYTHONPATH": str(site), "XDG_RUNTIME_DIR": str(site)}
+    (site / "run").mkdir()
+    env = os.environ | {"PYTHONPATH": str(site), "XDG_RUNTIME_DIR": str(site / "run")}
     env |= {"PERMUTED_CACHE_DIR": f"{site}/cache", "PERMUTED_SERVER": ""}
     problem = ["--shape", "4096x4096", "--dtype", "fp16", "--arch", "sm_90", "--json"]
     try:
@@ -59,7 +60,7 @@ def check_on_old_glibc(site: Path, sysroot: Path) -> None:
         ]
         require(caches == ["miss", "memory", "disk"], f"the daemon's answers were {caches}")
     finally:
-        output_of(program, "stop", env=env)
+        subprocess.run([program, "stop"], env=env, check=False)
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ gather_notices() {
 
 build_wheel() {
   local python=$work/python$1
-  make_environment "$python" "python=$1" pip
+  make_environment "$python" "python=$1" pip libstdcxx  # NumPy needs one that runs on the old glibc.
   "$python/bin/pip" install --quiet --disable-pip-version-check --root-user-action=ignore scikit-build-core 'nanobind<3' auditwheel
   gather_notices "$python" "$1"
   rm -rf "$work/plain"
