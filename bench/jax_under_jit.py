@@ -26,16 +26,14 @@ def speed_up(case: Case) -> float:
 
 def main() -> None:
     jax.config.update("jax_enable_x64", True)
-    gains = {
-        case["name"]: speed_up(case)
-        for case in read_cases([Path(sys.argv[1])])
-        if case["suite"] == "awkward" and len(case["shape"]) <= MAX_JAX_RANK and width_of(case) <= 8
-    }
-    print(*(f"{name} {gain:.2f}" for name, gain in gains.items()), sep="\n")
-    mean = statistics.geometric_mean(gains.values())
-    print(
-        f"{len(gains)} cases: {mean:.2f} times XLA's speed, and {min(gains.values()):.2f} at worst"
-    )
+    gains = []
+    for case in read_cases([Path(sys.argv[1])]):
+        is_for_jax = len(case["shape"]) <= MAX_JAX_RANK and width_of(case) <= 8
+        if case["suite"] == "awkward" and is_for_jax:
+            gains.append(speed_up(case))
+            print(f"{case['name']} {gains[-1]:.2f}", flush=True)
+    mean = statistics.geometric_mean(gains)
+    print(f"{len(gains)} cases: {mean:.2f} times XLA's speed, and {min(gains):.2f} at worst")
 
 
 if __name__ == "__main__":

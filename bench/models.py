@@ -43,7 +43,10 @@ def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
         torch.manual_seed(0)
         return step().detach().contiguous().view(torch.uint8)
 
+    # A step with other random numbers comes between, so that memory left unwritten would show.
     expected = seeded()
+    step()
+    is_repeatable = torch.equal(seeded(), expected)
     with permuted.accelerate():
         step()
         permuted.settle()
@@ -57,7 +60,8 @@ def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
         with permuted.accelerate():
             ours.append(seconds_of(step, count))
     speed_up = statistics.median(a / b for a, b in zip(eager, ours, strict=True))
-    return {"eager": statistics.median(eager), "speed_up": speed_up, "identical": is_identical}
+    checks = {"identical": is_identical, "repeatable": is_repeatable}
+    return {"eager": statistics.median(eager), "speed_up": speed_up} | checks
 
 
 def time_compiled(name: str, turn: Any, all_ready: Any, results: Any) -> None:
@@ -144,7 +148,7 @@ def read_results(path: Path) -> list[Result]:
     for line in map(json.loads, path.read_text().splitlines()):
         by_name.setdefault(line["name"], {}).update(line)
     for result in by_name.values():
-        if not result["identical"]:
+        if result["repeatable"] and not result["identical"]:
             raise SystemExit(f"{result['name']}: its output changed under accelerate()")
         if "compiled" in result:
             result["compiled_speed_up"] = result["eager"] / result["compiled"]

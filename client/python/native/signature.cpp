@@ -45,8 +45,7 @@ bool stands_by_identity(nb::handle value) {
     return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value.ptr()), Py_TPFLAGS_HEAPTYPE) ==
            0;
   static nb::handle torch_dtype;  // Guarded by the GIL.
-  if (!torch_dtype.is_valid() &&
-      std::string_view(nb::type_name(value.type()).c_str()) == "torch.dtype")
+  if (!torch_dtype.is_valid() && nb::repr(value.type()).equal(nb::str("<class 'torch.dtype'>")))
     torch_dtype = value.type().inc_ref();
   return value.type().is(torch_dtype);
 }

@@ -9,7 +9,7 @@ from permuted import _native
 from permuted._arrays import HOST, Array, place_of, width_of
 
 # Enough to keep the link busy, and few enough to leave the GPU to other streams.
-DEFAULT_MAX_BLOCKS = 8
+DEFAULT_MAX_BLOCKS = 4
 
 _lock = threading.RLock()
 _in_use: list[tuple[Callable[[], bool], Any]] = []  # Whether some work is done, and its arrays.

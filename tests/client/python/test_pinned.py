@@ -24,9 +24,9 @@ def blocks_of(*arguments, **options):
         permuted.settle()
 
 host = pinned()
-assert max(blocks_of(gpu, out=host)) == 8
+assert max(blocks_of(gpu, out=host)) == 4
 assert list(blocks_of(host[::-1], out=gpu, max_blocks=2)) == [2, 2]
-assert max(blocks_of(gpu, out=host, max_blocks=0)) > 8
+assert max(blocks_of(gpu, out=host, max_blocks=0)) > 4
 assert launches() == 6
 """
     script(SETUP + code, MOCK_CUDA_STEPS=str(tmp_path))

@@ -410,6 +410,24 @@ def test_a_call_that_recurs_follows_the_gradient_mode(device):
         assert torch.equal(gradient, x.float().double())
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dtype": torch.float16},
+        {"dtype": "float16", "scale": 0.5, "bias": torch.ones(3)},
+        {"out": torch.empty(3, 2), "beta": 2},
+        {"out": torch.empty(3, 9), "out_pages": torch.tensor([4, 1])},
+    ],
+)
+def test_a_call_that_recurs_is_worked_out_once(options, monkeypatch):
+    permuted.permute(torch.ones(1))
+    x = torch.ones(2, 3)
+    permuted.permute(x, **options)
+    monkeypatch.delattr("permuted._calls.Job")
+    assert permuted.permute(x, **options).shape[0] == 3
+
+
 def test_the_table_of_signatures_is_bounded():
     from permuted._permutes import _PERMUTES
 

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import runpy
 from pathlib import Path
 
@@ -13,7 +14,7 @@ torch = pytest.importorskip("torch")
 torchao = pytest.importorskip("torchao")
 
 from quantizing import RECIPES  # noqa: E402
-from tensors import needs_gpu  # noqa: E402
+from tensors import facts_of, needs_gpu  # noqa: E402
 from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor  # noqa: E402
 
 DTYPES = (torch.bfloat16, torch.float32)
@@ -232,3 +233,15 @@ def test_the_example_of_a_linear_layer_is_near_bfloat16():
 def test_a_quantized_may_be_replaced_in_part():
     q = permuted.quantize(torch.randn(8, 64), "mxfp8")
     assert permuted.dequantize(dataclasses.replace(q, dtype=torch.float16)).dtype == torch.float16
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_call_that_recurs_gives_fresh_and_right_parts(device, recipe, monkeypatch):
+    first, second = torch.randn(2, 130, 300, device=device).transpose(1, 2)
+    quantize = functools.partial(permuted.quantize, recipe=recipe, columns=True)
+    expected = [quantize(x, out=permuted.Quantized(recipe)) for x in (first, second)]
+    results = [quantize(first)]
+    monkeypatch.delattr("permuted._quantize.eager.plan_for")
+    results.append(quantize(second))
+    for result, wanted in zip(results, expected, strict=True):
+        assert facts_of(list(vars(result).values())) == facts_of(list(vars(wanted).values()))

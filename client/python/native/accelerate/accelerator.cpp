@@ -149,7 +149,7 @@ Outcome Accelerator::try_copy(Call& call, Tensor& destination, const Tensor& sou
       if (!verdict) return Outcome::kFirstCall;
       decision->outcome = *verdict;
     }
-    decision = ledger_.add(call.signature, std::move(decision));
+    decision = ledger_.add(call.signature, decision);
   }
   if (decision->outcome == Outcome::kTaken && spans_meet(from, to)) return Outcome::kOverlap;
   outcome = readiness_of(*decision, to.data);

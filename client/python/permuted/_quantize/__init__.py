@@ -4,7 +4,7 @@ from typing import Any
 
 from permuted._frameworks import is_instance
 from permuted._options import name_of_dtype
-from permuted._quantize import eager
+from permuted._quantize import recurring
 from permuted._quantize.quantized import Quantized, Recipe, Stored
 
 __all__ = ["Quantized", "dequantize", "quantize"]
@@ -23,7 +23,7 @@ def _runner_for(x: Any) -> Any:
         import permuted._quantize.for_jax as for_jax
 
         return for_jax
-    return eager
+    return recurring
 
 
 def quantize(

@@ -9,7 +9,7 @@ from permuted._clients import client_for
 from permuted._execute import common_device
 from permuted._frameworks import describe, framework_of
 from permuted._native import PART_NAMES, Quantization
-from permuted._quantize.plans import Given, Part, plan_for
+from permuted._quantize.plans import Given, Part, Plan, plan_for
 from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored
 
 _STRIDES_FIELDS = {"values": "strides"} | {name: f"{name}_strides" for name in PARTS[:4]}
@@ -67,6 +67,12 @@ def _run(
 
 
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
+    return quantize_with_plan(x, recipe, scale, maximum, out)[0]
+
+
+def quantize_with_plan(
+    x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None
+) -> tuple[Quantized, Plan]:
     source = describe("x", x).as_numbers()
     arrays = {"values": source}
     givens = tuple(
@@ -84,13 +90,9 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
         label = f"out.{name}" if is_supplied else name
         arrays[name] = describe(label, results[name], is_supplied).as_numbers()
         part.check(label, arrays[name].dtype, arrays[name].shape)
-    _run(
-        plan_for(*request, _strides_of(arrays)).quantization,
-        False,
-        arrays,
-        (x, scale, maximum, results),
-    )
-    return recipe.result(results, source.dtype, source.shape)
+    plan = Plan(plan_for(*request, _strides_of(arrays)).quantization, parts)
+    _run(plan.quantization, False, arrays, (x, scale, maximum, results))
+    return recipe.result(results, source.dtype, source.shape), plan
 
 
 def supplied_parts(out: Quantized | None, names: Any) -> dict[str, Any]:
