@@ -6,6 +6,7 @@ python3 bench/suites.py random --seed 7 > random.jsonl
 import argparse
 import json
 import math
+import operator
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,13 @@ Case = dict[str, Any]
 
 WIDTHS = {"uint8": 1, "float16": 2, "float32": 4, "float64": 8}
 MB = 10**6
+CASTS = [
+    *(("float32", "bfloat16"), ("bfloat16", "float32"), ("float16", "bfloat16")),
+    *(("uint8", "float16"), ("uint8", "float32"), ("float64", "float32")),
+    *(("bfloat16", "float8_e4m3fn"), ("float8_e4m3fn", "bfloat16")),
+]
+WIDTHS_IN_CASTS = WIDTHS | {"bfloat16": 2, "float8_e4m3fn": 1}
+FULL_ALIGNMENT = 256
 
 
 def random_shape(rng: random.Random, rank: int, multiple: int, elements: float) -> list[int]:
@@ -46,6 +54,68 @@ def random_suite(seed: int, count: int, megabytes: tuple[float, float]) -> Itera
         yield {"name": f"random{seed}_{i}", **random_case(rng, 8 if i % 2 else 1, megabytes)}
 
 
+def everyday_case(rng: random.Random, dtype: str, elements: float, may_keep_order: bool) -> Case:
+    """Ranks 2 to 5. Each extent is a multiple of 1, 4 or 8."""
+    while True:
+        rank = rng.randint(2, 5)
+        multiples = [rng.choice((1, 4, 8)) for _ in range(rank)]
+        free = random_shape(rng, rank, 1, elements)
+        shape = [max(m, round(n / m) * m) for n, m in zip(free, multiples, strict=True)]
+        axes = rng.sample(range(rank), rank)
+        if 0.8 < math.prod(shape) / elements < 1.25 and (may_keep_order or axes != sorted(axes)):
+            return {"dtype": dtype, "shape": shape, "axes": axes}
+
+
+def cast_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
+    """Its size is the mean of both sides'."""
+    source, result = rng.choice(CASTS)
+    width = (WIDTHS_IN_CASTS[source] + WIDTHS_IN_CASTS[result]) / 2
+    case = everyday_case(rng, source, rng.uniform(*megabytes) * MB / width, False)
+    return case | {"destination_dtype": result}
+
+
+def slice_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
+    """Two axes are cut out of longer ones. Half of the cases keep their order."""
+    dtype = rng.choice(list(WIDTHS))
+    case = everyday_case(rng, dtype, rng.uniform(*megabytes) * MB / WIDTHS[dtype], True)
+    shape = case["shape"]
+    whole, starts = list(shape), [0] * len(shape)
+    for axis in rng.sample(range(len(shape)), 2):
+        spare = rng.choice((1, 2, 8, shape[axis] // 4))
+        whole[axis] += max(1, min(spare, shape[axis] // 2))
+        starts[axis] = rng.choice((0, whole[axis] - shape[axis]))
+    strides = [math.prod(whole[axis + 1 :]) for axis in range(len(shape))]
+    offset = sum(map(operator.mul, starts, strides)) * WIDTHS[dtype]
+    if rng.random() < 0.5:
+        case["axes"].sort()
+    return case | {"source_strides": strides, "source_alignment": math.gcd(offset, FULL_ALIGNMENT)}
+
+
+def medium_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
+    """Each doubling of the size is as likely as any other."""
+    dtype = rng.choice(list(WIDTHS))
+    size = math.exp(rng.uniform(*map(math.log, megabytes))) * MB
+    return everyday_case(rng, dtype, size / WIDTHS[dtype], False)
+
+
+# How a case is drawn, and its usual size in MB.
+DRAWN = {
+    "casts": (cast_case, (150.0, 300.0)),
+    "slices": (slice_case, (150.0, 300.0)),
+    "medium": (medium_case, (0.3, 64.0)),
+}
+
+
+def suite_of(name: str, seed: int, count: int, megabytes: Any) -> Iterator[Case]:
+    if name == "small":
+        return small_suite()
+    if name == "random":
+        return random_suite(seed, count, megabytes or (150, 300))
+    draw, usual = DRAWN[name]
+    rng = random.Random(seed)
+    return ({"name": f"{name}{seed}_{i}", **draw(rng, megabytes or usual)} for i in range(count))
+
+
 def small_suite() -> Iterator[Case]:
     """Common layout changes from 4 KiB to 16 MiB. The extent given as 0 sets the size."""
     families = {
@@ -67,17 +137,12 @@ def small_suite() -> Iterator[Case]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["random", "small"])
+    parser.add_argument("suite", choices=["random", "small", *DRAWN])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=60)
-    parser.add_argument("--megabytes", type=float, nargs=2, default=(150, 300))
+    parser.add_argument("--megabytes", type=float, nargs=2)
     args = parser.parse_args()
-    cases = (
-        random_suite(args.seed, args.count, args.megabytes)
-        if args.suite == "random"
-        else small_suite()
-    )
-    for case in cases:
+    for case in suite_of(args.suite, args.seed, args.count, args.megabytes):
         print(json.dumps({"suite": args.suite, **case}, separators=(",", ":")))
 
 

@@ -136,15 +136,21 @@ double Testbed::time(const Launcher& launch, int bursts) {
   return time_rotating([&](Int rotation) { launch(pointers(rotation), stream_.get()); }, bursts);
 }
 
+// In a graph, a copy that is not of whole 4 KiB is a fifth slower, which would flatter odd shapes.
 double Testbed::time_copy(int bursts) {
-  return time_rotating(
+  const Int wanted = copy_equivalent_bytes(problem_);
+  const Int copied = round_up(wanted, kMarginBytes);
+  const double seconds = time_rotating(
       [&](Int rotation) {
         check(driver().cuMemcpyDtoDAsync(destination_->address() + rotation * destination_at_.pitch,
-                                         source_->address() + rotation * source_at_.pitch,
-                                         copy_equivalent_bytes(problem_), stream_.get()),
+                                         source_->address() + rotation * source_at_.pitch, copied,
+                                         stream_.get()),
               "copy on the GPU");
       },
       bursts);
+  // A small copy's time is that of a launch, whatever its size.
+  if (copied < kMiB) return seconds;
+  return seconds * static_cast<double>(wanted) / static_cast<double>(copied);
 }
 
 double Testbed::time_rotating(const std::function<void(Int)>& enqueue, int bursts) {
