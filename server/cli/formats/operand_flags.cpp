@@ -28,11 +28,17 @@ Operand GivenOperands::read(const OperandRow& row, const std::string& text) {
   if (text.empty()) return {};
   char* end = nullptr;
   if (const double value = std::strtod(text.c_str(), &end); *end == '\0') return {.value = value};
-  std::error_code ignored;
-  if (const std::size_t colon = text.find(':');
-      colon != std::string::npos && !std::filesystem::exists(text, ignored))
-    return {.dtype = text.substr(0, colon),
-            .shape = parse_integers(row.flag, text.substr(colon + 1))};
+  // Reading the file says what is wrong with one that cannot even be looked for.
+  std::error_code unknown;
+  if (text != "-" && !std::filesystem::exists(text, unknown)) {
+    if (const std::size_t colon = text.find(':'); colon != std::string::npos) {
+      return {.dtype = text.substr(0, colon),
+              .shape = parse_integers(row.flag, text.substr(colon + 1))};
+    }
+    if (!unknown)
+      reject("{}: {} is no file, and neither a real number nor DTYPE:SHAPE", row.flag,
+             in_quotes(text));
+  }
   NpyArray& file = files_.emplace_back(text);
   file.unswap();
   const Permutation array = file.header().as_source();

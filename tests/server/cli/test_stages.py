@@ -76,6 +76,8 @@ def test_what_cannot_be_done_is_said(permuted):
     problem = ("explain", "--shape", "64,3", "--dtype", "u8", "--to", "f16", "--scale")
     assert "scale=float32" in permuted.json(*problem, "float32:3")["class"]
     assert "does not broadcast" in permuted(*problem, "float32:64", code=2)
+    for mistyped in ("1j", "0,5", "missing.npy"):
+        assert f"--scale: '{mistyped}' is no file" in permuted(*problem, mistyped, code=2)
     assert "go with --pages" in permuted(*problem, "2", "--page-axis", "1", code=2)
     np.save(permuted.folder / "blocked.npy", np.zeros((2, 2048), np.uint8))
     unpack = ("run", "blocked.npy", "x.npy", "--layout", "blocked_scales", "--shape", "2,100,7")
