@@ -21,6 +21,11 @@ constexpr Int kMaxRotations = 128;
 constexpr Int kStagingBytes = 64 * kMiB;
 constexpr Int kTaskBytes = kMiB;
 
+// In a graph, a copy that is not of whole 4 KiB is a fifth slower, which would flatter odd shapes.
+Int timed_copy_bytes(const Problem& problem) {
+  return round_up(copy_equivalent_bytes(problem), 4 * kKiB);
+}
+
 }  // namespace
 
 Int copy_equivalent_bytes(const Problem& problem) {
@@ -46,7 +51,7 @@ Int Testbed::rotations(const Problem& problem) {
 }
 
 Int Testbed::bytes_needed(const Problem& problem) {
-  const Int copied = round_up(copy_equivalent_bytes(problem), kMarginBytes);
+  const Int copied = timed_copy_bytes(problem);
   return rotations(problem) * (std::max(place(problem.source()).pitch, copied) +
                                std::max(place(problem.destination()).pitch, copied));
 }
@@ -59,10 +64,8 @@ void Testbed::load(const Problem& problem) {
   has_expected_ = false;
   source_at_ = place(problem.source());
   destination_at_ = place(problem.destination());
-  source_at_.pitch =
-      std::max(source_at_.pitch, round_up(copy_equivalent_bytes(problem), kMarginBytes));
-  destination_at_.pitch =
-      std::max(destination_at_.pitch, round_up(copy_equivalent_bytes(problem), kMarginBytes));
+  source_at_.pitch = std::max(source_at_.pitch, timed_copy_bytes(problem));
+  destination_at_.pitch = std::max(destination_at_.pitch, timed_copy_bytes(problem));
   for (const OperandRow& row : kStageRows) {
     const std::vector<std::byte> contents = make_operand(problem, row);
     operands_[row.id].emplace(contents.size());
@@ -136,10 +139,9 @@ double Testbed::time(const Launcher& launch, int bursts) {
   return time_rotating([&](Int rotation) { launch(pointers(rotation), stream_.get()); }, bursts);
 }
 
-// In a graph, a copy that is not of whole 4 KiB is a fifth slower, which would flatter odd shapes.
 double Testbed::time_copy(int bursts) {
   const Int wanted = copy_equivalent_bytes(problem_);
-  const Int copied = round_up(wanted, kMarginBytes);
+  const Int copied = timed_copy_bytes(problem_);
   const double seconds = time_rotating(
       [&](Int rotation) {
         check(driver().cuMemcpyDtoDAsync(destination_->address() + rotation * destination_at_.pitch,
