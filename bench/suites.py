@@ -15,6 +15,7 @@ Case = dict[str, Any]
 
 WIDTHS = {"uint8": 1, "float16": 2, "float32": 4, "float64": 8}
 MB = 10**6
+LARGE_MEGABYTES = (150.0, 300.0)
 CASTS = [
     *(("float32", "bfloat16"), ("bfloat16", "float32"), ("float16", "bfloat16")),
     *(("uint8", "float16"), ("uint8", "float32"), ("float64", "float32")),
@@ -100,17 +101,19 @@ def medium_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
 
 # How a case is drawn, and its usual size in MB.
 DRAWN = {
-    "casts": (cast_case, (150.0, 300.0)),
-    "slices": (slice_case, (150.0, 300.0)),
+    "casts": (cast_case, LARGE_MEGABYTES),
+    "slices": (slice_case, LARGE_MEGABYTES),
     "medium": (medium_case, (0.3, 64.0)),
 }
 
 
-def suite_of(name: str, seed: int, count: int, megabytes: Any) -> Iterator[Case]:
+def suite_of(
+    name: str, seed: int, count: int, megabytes: tuple[float, float] | None
+) -> Iterator[Case]:
     if name == "small":
         return small_suite()
     if name == "random":
-        return random_suite(seed, count, megabytes or (150, 300))
+        return random_suite(seed, count, megabytes or LARGE_MEGABYTES)
     draw, usual = DRAWN[name]
     rng = random.Random(seed)
     return ({"name": f"{name}{seed}_{i}", **draw(rng, megabytes or usual)} for i in range(count))
