@@ -148,8 +148,9 @@ def read_results(path: Path) -> list[Result]:
     for line in map(json.loads, path.read_text().splitlines()):
         by_name.setdefault(line["name"], {}).update(line)
     for result in by_name.values():
-        if result["repeatable"] and not result["identical"]:
-            raise SystemExit(f"{result['name']}: its output changed under accelerate()")
+        if not result["identical"]:
+            doubt = "" if result["repeatable"] else ", but it varies without it too"
+            raise SystemExit(f"{result['name']}: its output changed under accelerate(){doubt}")
         if "compiled" in result:
             result["compiled_speed_up"] = result["eager"] / result["compiled"]
     return sorted(
