@@ -83,12 +83,12 @@ Plan reordered(Plan plan, Order order, Int group) {
   return plan;
 }
 
-std::optional<Plan> with_other_fetch(Plan plan, const Architecture& architecture) {
+std::optional<Plan> with_other_fetch(const Plan& plan, const Architecture& architecture) {
   if (!plan.strategy().can_hold_fetches(plan.problem_class(), plan.choice)) return std::nullopt;
-  plan.choice.holds_fetches = !plan.choice.holds_fetches;
-  plan.blocks_per_sm =
-      resident_blocks(plan.problem_class(), architecture, plan.choice, plan.tile.shared_bytes);
-  return plan.blocks_per_sm > 0 ? std::optional(std::move(plan)) : std::nullopt;
+  Choice choice = plan.choice;
+  choice.holds_fetches = !choice.holds_fetches;
+  Plan other = elaborate(plan.problem_class(), architecture, choice);
+  return other.blocks_per_sm > 0 ? std::optional(std::move(other)) : std::nullopt;
 }
 
 Plan with_prefetching(Plan plan, bool prefetches) {

@@ -45,7 +45,7 @@ Int resident_blocks(const ProblemClass& problem_class, const Architecture& archi
 Plan reordered(Plan plan, Order order, Int group);
 
 // The same tile, with Choice::holds_fetches the other way. Nothing if the strategy cannot do that.
-std::optional<Plan> with_other_fetch(Plan plan, const Architecture& architecture);
+std::optional<Plan> with_other_fetch(const Plan& plan, const Architecture& architecture);
 
 // The same tile, with or without prefetching. Only for a strategy with Traits::can_prefetch.
 Plan with_prefetching(Plan plan, bool prefetches);

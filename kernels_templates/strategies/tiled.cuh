@@ -22,6 +22,9 @@
 //   shared memory    [ fetched source rows | table | store buffer ]
 //                    0                     ^       ^ kStoreOffset
 //                                          kTableOffset
+//
+// With kStoreOffset at zero, the store buffer takes the place of the rest once all is gathered.
+// That leaves more of the SM's memory to L1, where loads into registers wait.
 #pragma once
 
 #include "common/constants.cuh"
@@ -93,11 +96,21 @@ class Tiled {
       Plan::kSourceUnitBytes *
       (Plan::kSharedWindow ? DestinationWindow::kSize : SourceWindow::kSize);
 
+  static constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
+  static constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
+  static constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
+  static constexpr U32 kAlong = Plan::kThreadsAlongSegment;
+  static constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
+  static constexpr U32 kColumns = kSegmentVectors * kAcross;
+  static constexpr U32 kColumnVectors = ceil_div(kSegments, kAcross);
+  static constexpr bool kReusesFetchBuffer = Plan::kStoreOffset == 0;
+
   static_assert(kHasSoundConstants<Plan>);
+  static_assert(kSegmentVectors % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
   static_assert(Plan::kFetchChunks * kChunkBytes >= kSourceRowBytes, "a fetch covers its row");
   static_assert(Plan::kFetchPitch >= Plan::kFetchChunks * kChunkBytes &&
                     Plan::kTableOffset >= kSourceRows * Plan::kFetchPitch &&
-                    Plan::kStoreOffset >= Plan::kTableOffset &&
+                    (kReusesFetchBuffer || Plan::kStoreOffset >= Plan::kTableOffset) &&
                     Plan::kStorePitch >= kDestinationRowBytes,
                 "nothing in shared memory overlaps");
   static_assert(Plan::kFetchPitch % kChunkBytes == 0 && Plan::kBytesPerPad % kChunkBytes == 0 &&
@@ -133,14 +146,15 @@ class Tiled {
     });
     barrier();
     if constexpr (Plan::kRealignsDestination) {
-      gather([](U32 row, U32 byte, Vector vector) { shared::store(buffered(row, byte), vector); });
+      fill_store_buffer();
       barrier();
       store_realigned_chunks();
       store_row_edges();
     } else {
-      gather([&](U32 row, U32 byte, Vector vector) {
-        store_global_if(has_destination_row(row) && byte < destination_row_bytes(row),
-                        tensors_.destination_at(destination_row(row) + byte), vector);
+      gather([&](Spot spot, Vector vector) {
+        store_global_if(
+            has_destination_row(spot.row) && spot.byte < destination_row_bytes(spot.row),
+            tensors_.destination_at(destination_row(spot.row) + spot.byte), vector);
       });
     }
   }
@@ -295,53 +309,91 @@ class Tiled {
     });
   }
 
+  // A column is the same vector of every kAcross-th segment. One thread gathers all of it.
+  struct Column {
+    U32 vector;
+    U32 first_segment;
+    U32 round;
+  };
+
+  // One vector of a column.
+  struct Spot {
+    U32 segment;
+    U32 row;
+    U32 byte;
+    U32 number;  // Among the vectors of its thread. It is a constant.
+  };
+
+  template <class Visit>
+  static PERMUTED_INLINE void for_each_column(Visit visit) {
+    for_each_item<kColumns, kThreads>([&](U32 item, U32 round) {
+      const U32 stretch = kAlong == kSegmentVectors ? 0 : item / (kAlong * kAcross);
+      visit(Column{item % kAlong + stretch * kAlong,
+                   hardware::known_below(item / kAlong - stretch * kAcross, kAcross), round});
+    });
+  }
+
+  // Calls visit(spot, segments from the column's first one to this).
+  template <class Visit>
+  static PERMUTED_INLINE void for_each_spot(Column column, Visit visit) {
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kColumnVectors; ++i) {
+      const U32 segment = i * kAcross + column.first_segment;
+      if ((i + 1) * kAcross > kSegments && segment >= kSegments) break;
+      const U32 earlier = kSegmentsPerRow == 1 ? 0 : segment / kDestinationRows;
+      visit(Spot{segment, segment - earlier * kDestinationRows,
+                 earlier * kSegmentBytes + column.vector * kVectorBytes,
+                 column.round * kColumnVectors + i},
+            i * kAcross);
+    }
+  }
+
   // Destination rows are cut into equal segments. An element's place in shared memory is the sum
   // of a part for its position in the segment and a part for the segment. So a thread works out
-  // the position's part once, and takes the same vector from several segments.
-  // Calls emit(row, byte, vector).
+  // the position's part once for a whole column. Calls emit(spot, vector).
   template <class Emit>
   PERMUTED_INLINE void gather(Emit emit) const {
-    constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
-    constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
-    constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
-
-    constexpr U32 kAlong = Plan::kThreadsAlongSegment;
-    constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
-    static_assert(kSegmentVectors % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
-    // Then a thread's segments lie at constant distances, which cost no instruction.
+    // Then a column's segments lie at constant distances, which cost no instruction.
     using Segments = typename Plan::ByteOfSegment;
     constexpr bool kAddsUp = Plan::kBytesPerPad == 0 && Segments::adds_up_at(kAcross);
 
-    for_each_item<kSegmentVectors * kAcross, kThreads>([&](U32 item, U32) {
-      const U32 stretch = kAlong == kSegmentVectors ? 0 : item / (kAlong * kAcross);
-      const U32 vector = item % kAlong + stretch * kAlong;
-      const U32 first_segment = hardware::known_below(item / kAlong - stretch * kAcross, kAcross);
+    for_each_column([&](Column column) {
       U32 places[kVectorElements];
-      find_places(vector, places);
+      find_places(column.vector, places);
       if constexpr (kAddsUp) {
-        const U32 own = hardware::opaque(Segments::within(first_segment));
+        const U32 own = hardware::opaque(Segments::within(column.first_segment));
         PERMUTED_UNROLL
         for (U32& place : places) place += own;
       }
       Tracks<Plan> along[kVectorElements];
       PERMUTED_UNROLL
       for (U32 i = 0; i < kVectorElements; ++i)
-        along[i] = tracks_along_row(vector * kVectorElements + i);
-      PERMUTED_UNROLL
-      for (U32 first = 0; first < kSegments; first += kAcross) {
-        const U32 segment = first + first_segment;
-        if (first + kAcross > kSegments && segment >= kSegments) break;
-        const U32 base = padded(Segments::within(kAddsUp ? first : segment));
-        const Tracks<Plan> tracks = tracks_of_segment(segment);
-        const U32 earlier = kSegmentsPerRow == 1 ? 0 : segment / kDestinationRows;
-        const U32 row = segment - earlier * kDestinationRows;
-        const U32 byte = earlier * kSegmentBytes + vector * kVectorBytes;
-        emit(row, byte,
+        along[i] = tracks_along_row(column.vector * kVectorElements + i);
+      for_each_spot(column, [&](Spot spot, U32 distance) {
+        const U32 base = padded(Segments::within(kAddsUp ? distance : spot.segment));
+        const Tracks<Plan> tracks = tracks_of_segment(spot.segment);
+        emit(spot,
              convert_and_pack<kVectorElements>(
                  tensors_, [&](U32 i) { return shared::load<kSourceBytes>(places[i], base); },
-                 [&](U32 i) { return tracks + along[i]; }, previous_vector(row, byte)));
-      }
+                 [&](U32 i) { return tracks + along[i]; }, previous_vector(spot.row, spot.byte)));
+      });
     });
+  }
+
+  PERMUTED_INLINE void fill_store_buffer() const {
+    const auto store = [](Spot spot, Vector vector) {
+      shared::store(buffered(spot.row, spot.byte), vector);
+    };
+    if constexpr (kReusesFetchBuffer) {
+      Vector kept[ceil_div(kColumns, kThreads) * kColumnVectors];
+      gather([&](Spot spot, Vector vector) { kept[spot.number] = vector; });
+      barrier();
+      for_each_column([&](Column column) {
+        for_each_spot(column, [&](Spot spot, U32) { store(spot, kept[spot.number]); });
+      });
+    } else {
+      gather(store);
+    }
   }
 
   // The gather then finds the destination's old values in L2, and holds no registers for them.
@@ -372,12 +424,12 @@ class Tiled {
   template <class ShiftOfRow>
   static PERMUTED_INLINE U32 place_in_segment(U32 position, ShiftOfRow shift_of_row) {
     using Row = typename Plan::SourceRowOfPosition;
-    using Column = typename Plan::ByteOfPosition;
+    using ByteInRow = typename Plan::ByteOfPosition;
     // Otherwise the last vector reaches past the segment, and its places wrap around.
     constexpr bool kIsWithin = Plan::kSegmentElements % kVectorElements == 0;
     const U32 row = kIsWithin ? Row::within(position) : Row::at(position);
     return fetched_row(row) + shift_of_row(row) +
-           padded(kIsWithin ? Column::within(position) : Column::at(position));
+           padded(kIsWithin ? ByteInRow::within(position) : ByteInRow::at(position));
   }
 
   // Where many threads need the same places, each is worked out once, while the fetches are in

@@ -96,6 +96,7 @@ struct Swaps {
 
 // The slots are one for each loop, and then one for each axis.
 struct TurnConstants : CommonConstants {
+  static const bool kPrefetches;  // Each read draws 256 bytes into L2.
   static const U32 kRank;
   static const U32 kLoops;
   struct LoopAxes;  // Numbers: the axis of each digit of the block's index, fastest first.
@@ -138,7 +139,7 @@ class Turner {
   }
 
   PERMUTED_INLINE void run() const {
-    U32 words[kRounds][kWords] = {};
+    U32 words[kRounds][kWords];
     for_each_item<Plan::Blocks::kCount, Plan::kThreads>(
         [&](U32, U32 round) { load(place_of<typename Plan::Blocks>(round), words[round]); });
     for_each_item<Plan::Blocks::kCount, Plan::kThreads>([&](U32, U32 round) {
@@ -218,8 +219,8 @@ class Turner {
       PERMUTED_UNROLL
       for (U32 axis = 0; axis < kRank; ++axis)
         place.fixed[axis] += Plan::Loads::coordinate(axis, i);
-      if (!is_inside(place)) continue;
-      const Chunk chunk = load_global<kChunkBytes>(tensors_.source_at(offsets_of(place).source));
+      const Chunk chunk = load_chunk_if<Plan::kPrefetches>(
+          is_inside(place), tensors_.source_at(offsets_of(place).source));
       PERMUTED_UNROLL
       for (U32 word = 0; word < 4; ++word) words[4 * i + word] = chunk.word[word];
     }

@@ -180,6 +180,43 @@ TEST_P(Mutants, AreCaught) { expect_caught(GetParam(), mutants_case()); }
 
 TEST(Emulator, TheMutantsProblemPassesUnchanged) { expect_exact({mutants_case()}); }
 
+// The listed tiles that `is_wanted` accepts, with their fetches held in registers.
+std::vector<Case> held_tiles(const Permutation& permutation, auto is_wanted) {
+  const Canonical problem = canonicalize(lower(permutation));
+  const ProblemClass problem_class = exact_class(problem, classify(problem, SizeClass::kLarge));
+  const Strategy& tiled = *find_strategy("tiled");
+  std::vector<Case> cases;
+  tiled.list_choices(problem_class, [&](Choice choice) {
+    choice.holds_fetches = true;
+    if (!is_wanted(choice) || !tiled.can_hold_fetches(problem_class, choice)) return;
+    test::make_exact(cases.emplace_back(permutation, elaborate(problem_class, hopper(), choice)));
+  });
+  return cases;
+}
+
+TEST(Emulator, TheStoreBufferTakesThePlaceOfHeldFetchesAfterABarrier) {
+  const std::vector<Case> cases = held_tiles(
+      {.dtype = "float16", .shape = {601, 715}, .axes = {1, 0}}, [](const Choice& choice) {
+        return choice.source.window.size == 128 && choice.destination.window.size == 128;
+      });
+  ASSERT_FALSE(cases.empty());
+  expect_exact(cases);
+  const Plan& plan = cases.back().plan;
+  EXPECT_LT(plan.tile.shared_bytes, plan.tile.rows.tile_bytes * 5 / 4);
+  expect_caught({"strategies/tiled.cuh", "barrier();\n      for_each_column", "for_each_column"},
+                cases.back());
+}
+
+TEST(Emulator, TilesOverlapAlongAWindowThatMisalignedRowsShare) {
+  const std::vector<Case> cases = held_tiles(
+      {.dtype = "uint8", .shape = {3, 47, 51, 53}, .axes = {3, 0, 2, 1}}, [](const Choice& choice) {
+        return choice.shares_window && choice.boundary_bytes > 1 &&
+               choice.destination.window.step % 16 != 0;
+      });
+  ASSERT_FALSE(cases.empty());
+  expect_exact(cases);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Emulator, Mutants,
     testing::Values(

@@ -166,7 +166,7 @@ class TiledLister {
     overlapping.boundary_bytes = kSectorBytes;
     Window& window = overlapping.destination.window;
     window.step -= ceil_div(kSectorBytes, rows.destination_unit_bytes);
-    if (tile.shares_window)
+    if (tile.shares_window && !rows.realigns_source)
       window.step -= window.step % units_in_whole_chunks(rows.source_unit_bytes);
     if (window.step * 3 >= window.size * 2) finish(overlapping);
   }

@@ -51,6 +51,16 @@ Table table_for(const ProblemClass& problem_class, const Choice& choice, const T
 
 Int most_vectors_per_item(const TileRows& rows) { return rows.vector_bytes < kChunkBytes ? 16 : 8; }
 
+// Puts the store buffer after the first `used_bytes`, or in their place. The second takes registers
+// for all of a thread's vectors, which a thread that held as many fetches has to spare.
+void place_store_buffer(Gather& gather, const Choice& choice, const TileRows& rows,
+                        Int used_bytes) {
+  const bool reuses = rows.realigns_destination && choice.holds_fetches &&
+                      gather.vectors_per_thread <= fetches_per_thread(choice, rows);
+  gather.store_offset = reuses ? 0 : used_bytes;
+  gather.shared_bytes = std::max(used_bytes, gather.store_offset + rows.store_buffer_bytes());
+}
+
 // What one thread of a warp reads, before padding.
 struct ThreadRead {
   std::uint32_t row;
@@ -144,6 +154,7 @@ class GatherPlanner {
       if (work >= least) continue;
       least = work;
       gather.threads_across = across;
+      gather.vectors_per_thread = rounds * per_item;
       gather.vectors_per_item = static_cast<double>(segments) / static_cast<double>(across);
       gather.busy_share = static_cast<double>(vectors * segments) /
                           static_cast<double>(rounds * choice_.threads * per_item);
@@ -258,9 +269,9 @@ class GatherPlanner {
         gather.table == Table::kShifts ? round_up(rows_.source_rows, kChunkBytes) : 0;
     const Int place_bytes = round_up(gather.segment_elements, vector_elements_) * kPlaceBytes;
     gather.table_offset = buffer_bytes(gather.padding);
-    gather.store_offset =
-        gather.table_offset + (gather.table == Table::kPlaces ? place_bytes : shift_bytes);
-    gather.shared_bytes = gather.store_offset + rows_.store_buffer_bytes();
+    place_store_buffer(
+        gather, choice_, rows_,
+        gather.table_offset + (gather.table == Table::kPlaces ? place_bytes : shift_bytes));
   }
 
   const ProblemClass& problem_class_;
@@ -273,9 +284,15 @@ class GatherPlanner {
 
 }  // namespace
 
+Int fetches_per_thread(const Choice& choice, const TileRows& rows) {
+  return ceil_div(rows.fetched_bytes() / kChunkBytes, choice.threads);
+}
+
 Gather guess_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows) {
-  Gather gather{.threads_along = kBankRowBytes / rows.vector_bytes,
-                .shared_bytes = rows.fetched_bytes() + rows.store_buffer_bytes()};
+  Gather gather{
+      .threads_along = kBankRowBytes / rows.vector_bytes,
+      .vectors_per_thread = ceil_div(rows.tile_bytes / rows.vector_bytes, choice.threads)};
+  place_store_buffer(gather, choice, rows, rows.fetched_bytes());
   gather.source_row_of_position.resize(choice.destination.whole.size() + 1);
   const Int size = choice.destination.window.size;
   const Int shortest = units_in_whole_chunks(rows.destination_unit_bytes);

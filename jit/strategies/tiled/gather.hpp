@@ -33,13 +33,17 @@ struct Gather {
 
   Table table = Table::kNone;
   Int table_offset = 0;
-  Int store_offset = 0;
+  Int store_offset = 0;  // Zero if the store buffer reuses the memory of the fetched rows.
   Int shared_bytes = 0;
 
   double conflict_ways = 1;  // The mean passes that one read of a warp takes.
   double busy_share = 1;     // The fraction of the threads' turns that have a vector to gather.
   double vectors_per_item = 1;
+  Int vectors_per_thread = 1;
 };
+
+// The chunks that each thread fetches.
+Int fetches_per_thread(const Choice& choice, const TileRows& rows);
 
 // A quick estimate of what plan_gather() usually achieves.
 Gather guess_gather(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows);

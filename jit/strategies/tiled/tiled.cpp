@@ -30,11 +30,7 @@ Tile tile_with(decltype(&plan_gather) make_gather, const ProblemClass& problem_c
 }
 
 // The most chunks that a thread may hold in its registers.
-constexpr Int kMaxHeldChunks = 8;
-
-Int fetches_per_thread(const ProblemClass& problem_class, const Choice& choice) {
-  return ceil_div(rows_of(problem_class, choice).fetched_bytes() / kChunkBytes, choice.threads);
-}
+constexpr Int kMaxHeldChunks = 10;
 
 // The destination's whole axes, if further tracks must be found along them.
 PerAxis<int> unit_axes(const ProblemClass& problem_class, const Choice& choice) {
@@ -135,7 +131,10 @@ class Tiled : public WindowedStrategy {
                                            const Choice& choice) const override {
     const Int chunks = rows_of(problem_class, choice).tile_bytes / kChunkBytes;
     PerAxis<Int> counts;
-    for (Int per_thread = problem_class.is_exact() ? 1 : 2; per_thread <= 4; ++per_thread) {
+    const Int least = problem_class.is_exact() ? 1 : 2;
+    const Int most = problem_class.size == SizeClass::kLarge ? 8 : 4;
+    for (const Int per_thread : {1, 2, 3, 4, 8}) {
+      if (per_thread < least || per_thread > most) continue;
       const Int threads = threads_for(chunks, per_thread);
       if (counts.empty() || counts.back() != threads) counts.push_back(threads);
     }
@@ -144,7 +143,8 @@ class Tiled : public WindowedStrategy {
 
   [[nodiscard]] bool can_hold_fetches(const ProblemClass& problem_class,
                                       const Choice& choice) const override {
-    return tiled::fetches_per_thread(problem_class, choice) <= tiled::kMaxHeldChunks;
+    return tiled::fetches_per_thread(choice, rows_of(problem_class, choice)) <=
+           tiled::kMaxHeldChunks;
   }
 
   [[nodiscard]] Tile lay_out(const ProblemClass& problem_class,
@@ -182,8 +182,13 @@ class Tiled : public WindowedStrategy {
   [[nodiscard]] Int least_registers(const ProblemClass& problem_class,
                                     const Choice& choice) const override {
     if (!choice.holds_fetches) return 0;
-    const Int for_addresses = problem_class.is_exact() ? 16 : 22;
-    return round_up(for_addresses + 4 * tiled::fetches_per_thread(problem_class, choice), 8);
+    const TileRows rows = rows_of(problem_class, choice);
+    const Int for_addresses = !problem_class.is_exact() ? 22 : rows.realigns_source ? 20 : 16;
+    const Int for_chunks = 4 * tiled::fetches_per_thread(choice, rows);
+    // While it gathers, a thread may keep its vectors, beside the place of each element of one.
+    const Int to_gather =
+        rows.realigns_destination ? kChunkBytes / problem_class.destination_element_bytes - 8 : 0;
+    return round_up(for_addresses + for_chunks + std::max<Int>(to_gather, 0), 8);
   }
 
   void add_terms(const Appraisal& appraisal, Bill& bill) const override {

@@ -62,6 +62,7 @@ void add_constants(const Plan& plan, Constants& constants) {
     const int axis = loop_axes.emplace_back(loop.slot.axes[0]);
     if (is_ragged(plan.problem_class().axes[axis], box[axis])) ragged |= std::uint64_t{1} << axis;
   }
+  constants.flag("kPrefetches", plan.choice.prefetches);
   constants.number("kRank", std::ssize(box));
   constants.number("kLoops", std::ssize(loop_axes));
   constants.type("LoopAxes", "Numbers", loop_axes);
@@ -84,7 +85,7 @@ void add_constants(const Plan& plan, Constants& constants) {
 
 class Turn : public Strategy {
  public:
-  Turn() : Strategy({.name = "turn", .tuned_plans = 4}) {}
+  Turn() : Strategy({.name = "turn", .can_prefetch = true, .tuned_plans = 4}) {}
 
   [[nodiscard]] std::optional<std::string> why_not(const ProblemClass& problem_class,
                                                    const Architecture&) const override {

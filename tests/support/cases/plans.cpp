@@ -16,6 +16,15 @@ std::vector<Int> pitched_strides(Random& random, const std::vector<Int>& shape, 
   return strides;
 }
 
+Plan with_any_threads(Random& random, const Plan& plan, const Architecture& architecture) {
+  Choice choice = plan.choice;
+  const PerAxis<Int> counts = plan.strategy().thread_counts(plan.problem_class(), choice);
+  choice.threads = counts[random.between(0, std::ssize(counts) - 1)];
+  choice.holds_fetches &= plan.strategy().can_hold_fetches(plan.problem_class(), choice);
+  Plan other = elaborate(plan.problem_class(), architecture, choice);
+  return other.blocks_per_sm > 0 ? other : plan;
+}
+
 }  // namespace
 
 PlannedCase with_any_plan(Random& random, const Permutation& permutation,
@@ -39,8 +48,9 @@ PlannedCase with_any_plan(Random& random, const Permutation& permutation,
   if (plans.empty()) fail(Code::kInternal, "no plan for {}", describe(permutation));
   const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
   const Int group = random.pick({1, 1, 2});
+  const Plan& plan = plans[random.between(0, std::ssize(plans) - 1)];
   PlannedCase each{permutation,
-                   reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
+                   reordered(with_any_threads(random, plan, architecture), order, group)};
   if (std::optional<Plan> other = with_other_fetch(each.plan, architecture);
       other && random.one_in(2))
     each.plan = *std::move(other);
