@@ -53,7 +53,7 @@ class Timings:
     amounts: Array
     launches: Array
     shares: Array
-    trials: Array  # The index of each row's trial.
+    trials: Array  # The index of each row's trial, in ascending order.
 
     @classmethod
     def of(cls, trials: list[Trial], accounts: dict[str, str]) -> "Timings":
@@ -85,8 +85,7 @@ def loss_and_slopes(timings: Timings, log_costs: Array, softness: float) -> tupl
     by picking plans at random, the cheaper the likelier. A lesser part keeps predictions honest.
     """
     trials, log_times = timings.trials, -np.log(timings.shares)
-    cheapest = np.full(trials.max() + 1, np.inf)
-    np.minimum.at(cheapest, trials, log_costs)
+    cheapest = np.minimum.reduceat(log_costs, np.flatnonzero(np.diff(trials, prepend=-1)))
     odds = np.exp((cheapest[trials] - log_costs) / softness)
     odds /= np.bincount(trials, odds)[trials]
     expected = np.bincount(trials, odds * log_times)
@@ -101,7 +100,7 @@ def loss_and_slopes(timings: Timings, log_costs: Array, softness: float) -> tupl
 def fit(trials: list[Trial], accounts: dict[str, str]) -> Array:
     """Weights are fitted as logarithms, which keeps them positive, and held near their start."""
     timings = Timings.of(trials, accounts)
-    typical = np.array([np.median(t[t > 0]) if t.any() else 1.0 for t in timings.amounts.T])
+    typical = np.array([np.quantile(t[t > 0], 0.9) if t.any() else 1.0 for t in timings.amounts.T])
     start = np.log(timings.accounts @ list(ACCOUNTS.values()) / typical)
     start[list(accounts).index("memory_base")] = 0
 

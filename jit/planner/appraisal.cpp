@@ -6,7 +6,10 @@ namespace {
 constexpr double kMegabyte = 1e6;
 // Roughly the bytes that blocks can move before L2 has evicted half of the lines that wait for a
 // neighbour.
-constexpr double kL2Reach = 3 * kMegabyte;
+constexpr double kL2Reach = 12 * kMegabyte;
+// Roughly the bytes within which DRAM gains if neighbouring runs are read, or written, together.
+constexpr double kReadTogether = 3 * kMegabyte;
+constexpr double kWrittenTogether = kMegabyte / 4;
 // Roughly the bytes that one SM needs in flight to hide DRAM's latency.
 constexpr double kEnoughInFlight = 32e3;
 // A division by a number that is known only at run time, beside one by a constant.
@@ -25,8 +28,6 @@ double tile_fill(const ProblemClass& problem_class, const Choice& choice) {
 }  // namespace
 
 double Run::lost_to_l2() const { return 1 - 1 / (1 + distance * distance / (kL2Reach * kL2Reach)); }
-
-double Run::pages_reopened() const { return later_than(kMegabyte) * std::sqrt(per_byte()); }
 
 Appraisal::Appraisal(const ProblemClass& of_class, const Setting& setting, const Choice& of_choice,
                      const Tile& of_tile, const std::vector<Loop>& loops, Int blocks_per_sm)
@@ -160,27 +161,37 @@ void Appraisal::add_reads(const Run& source, Bill& bill) const {
   const double waste = source.is_alone ? source.spill(64) : 0;
   bill.add(kSourceGaps, (setting_.source_gaps + waste) * (2 - written));
   bill.add(kSourceRuns, source.per_byte());
+  bill.add(kSourceRunsLate, source.per_byte() * source.later_than(kReadTogether));
+  bill.add(kSourceSpill, source.spill(128) * (2 - written));
+  bill.add(kPassesSourceSpill, source.spill(64) * (2 - written) * overlap);
   bill.add(kSourceSpillLost, lost_spill(source, 64));
   if (choice.prefetches) {
     bill.add(kPrefetchSpillLost,
              lost_spill(source, 256) + (source.is_alone ? source.spill(256) : 0));
+    bill.add(kWaitPrefetch, 1);
   } else {
-    bill.add(kSourceSpill, source.spill(256));
-    bill.add(kSourceUnprefetched, 1);
+    bill.add(kUnprefetchedSpill, source.spill(256));
   }
-  bill.add(kSourcePagesReopened, source.pages_reopened());
 }
 
 void Appraisal::add_writes(Bill& bill) const {
   const Run run = destination_run();
-  bill.add(kDestinationRuns, unbuffered * run.per_byte());
-  bill.add(kDestinationSpill, unbuffered * run.spill(256));
-  bill.add(kDestinationPagesReopened, unbuffered * run.pages_reopened());
-  if (const Int alignment = tile.rows.destination_alignment; alignment < kSectorBytes) {
+  const double late = run.is_alone ? 0 : unbuffered * run.later_than(kWrittenTogether);
+  bill.add(kDestinationRuns, unbuffered * run.per_byte() * written);
+  bill.add(kDestinationLate, late);
+  if (run.alignment < 256) bill.add(kSharedUnitLate, late);
+  if (const Int alignment = tile.rows.destination_alignment; alignment < kSectorBytes)
     bill.add(kSplitSectors, unbuffered * (1 - real(alignment) / kSectorBytes) / unbroken_bytes());
-    bill.add(kSplitSectorsLost,
-             unbuffered * run.spill(kSectorBytes) * run.later_than(8 * kMegabyte));
-  }
+}
+
+void Appraisal::add_latency(const Stalls& stalls, Bill& bill) const {
+  // A cast's reads are only their share of the bytes, so fewer or more of them must be in flight.
+  const double exposed = kEnoughInFlight * (2 - written) / bytes_in_flight();
+  bill.add(kLatencyBase, exposed);
+  if (problem_class.stages.has_pages) bill.add(kLatencyPages, exposed);
+  bill.add(kLatencyPhases, exposed * stalls.phases);
+  bill.add(kLatencyPasses, exposed * stalls.passes * chunks);
+  bill.add(kLatencyFewBlocks, 1 / blocks_);
 }
 
 void Appraisal::add_start_and_end(Bill& bill) const {
@@ -188,27 +199,19 @@ void Appraisal::add_start_and_end(Bill& bill) const {
   const double share = block_bytes * real(setting_.card.sm_count) / setting_.bytes;
   bill.add(kIssueOfBlock, share);
   bill.add(kPassesOfBlock, share);
-  bill.add(kWaitTile, block_bytes / kEnoughInFlight);
 }
 
 void Appraisal::add_common(const Run& source, const Stalls& stalls, Bill& bill) const {
   bill.add(kMemoryBase, 1);
   add_reads(source, bill);
   add_writes(bill);
+  bill.add(kOverhang, 1 / (fill * overlap) - 1);
   bill.add(kCrowding, std::log2(std::max(bytes_in_flight() / kEnoughInFlight, 1.0)));
 
   const double threads = real(choice.threads) / chunks;
   bill.add(kIssueThreads, threads);
-  bill.add(kIssueBlocks, 1 / chunks / real(choice.tiles_per_block));
   bill.add(kIssueDivisions, threads * (length_of(loops_) - 1) * index_work);
-
-  // A cast's reads are only their share of the bytes, so fewer or more of them must be in flight.
-  const double exposed = kEnoughInFlight * (2 - written) / bytes_in_flight();
-  bill.add(kLatencyBase, exposed);
-  if (problem_class.stages.has_pages) bill.add(kLatencyPages, exposed);
-  bill.add(kLatencyPhases, exposed * stalls.phases);
-  bill.add(kLatencyWork, exposed * stalls.work / threads);
-  bill.add(kLatencyFewBlocks, 1 / blocks_);
+  add_latency(stalls, bill);
   add_start_and_end(bill);
 }
 
@@ -219,13 +222,7 @@ void Appraisal::add_loads_through_l1(Bill& bill) const {
   const double spare =
       real(setting_.card.shared_bytes_per_sm) - blocks_ * real(tile.shared_bytes + kKiB);
   const double l1_bytes = kStepBytes * (1 + std::max(std::floor(spare / kStepBytes), 0.0));
-  bill.add(kLatencySmallL1, kEnoughInFlight / l1_bytes);
-}
-
-void Appraisal::add_destination_lines(Bill& bill) const {
-  const Int alignment = std::max(tile.rows.destination_alignment, choice.boundary_bytes);
-  const double lines = extra_lines(tile.rows.destination_row_bytes, alignment);
-  bill.add(kPassesDestinationLines, lines);
+  bill.add(kSmallL1, std::pow(kEnoughInFlight / l1_bytes, 2));
 }
 
 }  // namespace permuted

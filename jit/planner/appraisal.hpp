@@ -11,11 +11,6 @@ namespace permuted {
 inline double real(Int value) { return static_cast<double>(value); }
 double length_of(const auto& list) { return static_cast<double>(list.size()); }
 
-// The requests to L2 beyond one for each 128 bytes, from rows that start or end in mid-line.
-inline double extra_lines(Int row_bytes, Int alignment) {
-  return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes);
-}
-
 // What a tile covers of one side's contiguous axes.
 struct Run {
   double bytes = 0;
@@ -37,14 +32,12 @@ struct Run {
   // As later_than, for the distance at which L2 evicts a line. Eviction is abrupt, so this rises
   // more steeply.
   [[nodiscard]] double lost_to_l2() const;
-  // Rises as runs get shorter, and their neighbours are moved much later.
-  [[nodiscard]] double pages_reopened() const;
 };
 
 // Work during which a block has no memory accesses in flight.
 struct Stalls {
   double phases = 0;  // Phases in which the block moves no bytes in global memory.
-  double work = 0;    // Arithmetic on single elements, for each chunk.
+  double passes = 0;  // Through shared memory, for each chunk.
 };
 
 // The axes along which a side is contiguous, or has only gaps that are too short to skip.
@@ -92,9 +85,6 @@ class Appraisal {
   // For a kernel that loads into registers beside shared memory. Such loads wait in L1.
   void add_loads_through_l1(Bill& bill) const;
 
-  // For a kernel that writes the destination row by row.
-  void add_destination_lines(Bill& bill) const;
-
   const ProblemClass& problem_class;
   const PerAxis<double>& extents;
   const Choice& choice;
@@ -119,6 +109,7 @@ class Appraisal {
   [[nodiscard]] double bytes_in_flight() const;
   void add_reads(const Run& source, Bill& bill) const;
   void add_writes(Bill& bill) const;
+  void add_latency(const Stalls& stalls, Bill& bill) const;
   void add_start_and_end(Bill& bill) const;
 
   const Setting& setting_;

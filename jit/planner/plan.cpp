@@ -19,6 +19,12 @@ Int registers_needed(const ProblemClass& problem_class, const Choice& choice) {
   return std::max<Int>(least, is_heavy ? 56 : 40) + for_wide_indices;
 }
 
+// Each of an SM's four partitions has its own registers, and holds only whole warps.
+Int threads_that_fit(Int registers) {
+  constexpr Int kThreadsAtOnce = 4 * kWarpThreads;
+  return kRegistersPerSm / (round_up(registers, 8) * kThreadsAtOnce) * kThreadsAtOnce;
+}
+
 void assign_slots(Plan& plan) {
   std::vector<Slot>& slots = plan.recipe.slots;
   plan.loops = plan.strategy().loops(plan.problem_class(), plan.choice);
@@ -56,7 +62,7 @@ Int resident_blocks(const ProblemClass& problem_class, const Architecture& archi
   const Int bytes_per_sm = architecture.card.shared_bytes_per_sm;
   const Int reserved_bytes = bytes_per_sm - architecture.shared_bytes_per_block();
   return std::min({architecture.threads_per_sm / choice.threads,
-                   kRegistersPerSm / (registers_needed(problem_class, choice) * choice.threads),
+                   threads_that_fit(registers_needed(problem_class, choice)) / choice.threads,
                    bytes_per_sm / (round_up(shared_bytes, 128) + reserved_bytes),
                    problem_class.stages.has_few_blocks ? 1 : kMaxBlocksPerSm});
 }

@@ -16,7 +16,7 @@ enum class Account {
   kMemory,   // The bytes that DRAM must move,
   kDetours,  // and what their order adds in DRAM and L2. These two make one limit.
   kIssue,    // Instructions.
-  kPasses,   // Passes through shared memory and L1.
+  kPasses,   // Passes through shared memory and L1, and requests to L2.
   kLatency,  // Latency that the bytes in flight do not hide.
 
   // The shares of two of those limits that nothing overlaps.

@@ -53,11 +53,9 @@ void add_terms(const Appraisal& appraisal, Bill& bill) {
   const double edges = appraisal.row_edges();
   const double edge_elements = edges * appraisal.chunk_elements;
 
-  appraisal.add_common(appraisal.source_run(), {.work = edge_elements}, bill);
-  appraisal.add_destination_lines(bill);
+  appraisal.add_common(appraisal.source_run(), {}, bill);
   bill.add(kIssueEdgeElements, edge_elements);
   bill.add(kThroughSplices, appraisal.chunks_per_thread / appraisal.fill);
-  bill.add(kIssueSplices, 1 / appraisal.fill);
   bill.add(kIssueDivisions, axes * appraisal.index_work / appraisal.fill);
   bill.add(kPassesLines, 2 * (5 + 512 / cell_bytes));
   bill.add(kWaitEdges, 1);

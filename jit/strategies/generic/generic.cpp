@@ -110,10 +110,10 @@ void add_terms(const Appraisal& appraisal, Bill& bill) {
           ? 2 * elements
           : (1 + length_of(problem_class.stages.track_pairs())) * elements / real(vector.run);
 
-  appraisal.add_common(source_run(appraisal, 1), {.work = loads}, bill);
+  appraisal.add_common(source_run(appraisal, 1), {}, bill);
+  bill.add(kThroughGeneric, 1);
   bill.add(kIssueDivisions, (length_of(problem_class.axes) - 1) * decodes * appraisal.index_work);
   bill.add(kIssueLoads, loads);
-  bill.add(kWaitLoads, loads * appraisal.chunks_per_thread);
   bill.add(kIssueStores, elements / real(vector.store));
   bill.add(kPassesLines, loads * lines_per_load(appraisal, vector));
 }

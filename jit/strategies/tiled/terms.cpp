@@ -11,16 +11,12 @@ double row_divisions(const Appraisal& appraisal, const TileSide& side, const Til
   return appraisal.problem_class.is_exact() ? std::max(axes - 1, 0.0) : axes * appraisal.index_work;
 }
 
-// Roughly the share of the source's lines that do not land in one row of the banks.
-double split_lines(const TileRows& rows, const Padding& padding) {
-  constexpr Int kLineBytes = 128;
-  const bool is_padded = padding.rows_per_pad < rows.source_rows || padding.bytes_per_pad > 0;
-  const Int alignment =
-      power_of_two_in(padding.pitch | (is_padded ? kChunkBytes : 0), rows.source_alignment);
-  return 1 - real(std::clamp(alignment, kChunkBytes, kLineBytes)) / kLineBytes;
+// The requests to L2 beyond one for each 128 bytes, from rows that start or end in mid-line.
+double extra_lines(Int row_bytes, Int alignment) {
+  return real(128 - std::min<Int>(alignment, 128)) / real(row_bytes);
 }
 
-void add_fetch(const Appraisal& appraisal, const Gather& gather, Bill& bill) {
+void add_fetch(const Appraisal& appraisal, Bill& bill) {
   const TileRows& rows = appraisal.tile.rows;
   const double fetches = appraisal.turns(rows.source_rows * rows.fetch_chunks);
   const double lines = extra_lines(rows.source_row_bytes, rows.source_alignment);
@@ -32,11 +28,11 @@ void add_fetch(const Appraisal& appraisal, const Gather& gather, Bill& bill) {
   bill.add(kSourceRefetch,
            real(rows.fetched_bytes()) / source_bytes * appraisal.overlap * repeats - 1);
   bill.add(kIssueFetches, fetches);
+  if (rows.realigns_source) bill.add(kIssueShifts, fetches);
   if (appraisal.choice.holds_fetches) {
-    bill.add(kPassesHeld, fetches);
     appraisal.add_loads_through_l1(bill);
   } else {
-    bill.add(kSplitLines, split_lines(rows, gather.padding) * (2 - appraisal.written));
+    bill.add(kThroughCopies, 1);
   }
   bill.add(kIssueDivisions, fetches * row_divisions(appraisal, appraisal.choice.destination,
                                                     appraisal.choice.source));
@@ -72,7 +68,8 @@ double add_store(const Appraisal& appraisal, const Gather& gather, double gather
   bill.add(kIssueDivisions,
            geometries * stores *
                row_divisions(appraisal, appraisal.choice.source, appraisal.choice.destination));
-  appraisal.add_destination_lines(bill);
+  bill.add(kPassesDestinationRows,
+           appraisal.written / real(std::max(rows.destination_row_bytes, kChunkBytes)));
   if (!rows.realigns_destination) {
     const Int stretch = gather.threads_along * rows.vector_bytes;
     if (stretch < rows.destination_row_bytes)
@@ -83,7 +80,7 @@ double add_store(const Appraisal& appraisal, const Gather& gather, double gather
     return 0;
   }
   const double edges = appraisal.row_edges();
-  bill.add(kIssueStoreRealigns, stores);
+  bill.add(kPassesStoreBuffer, stores);
   bill.add(kIssueEdgePieces, edges * appraisal.chunk_elements);
   bill.add(kWaitEdges, 1);
   return stores;
@@ -96,17 +93,17 @@ void add_terms(const Appraisal& appraisal, const Gather& gather, Bill& bill) {
   const double element_work = gathers * appraisal.chunk_elements;
   const double places = place_work(appraisal, gather, gathers);
 
-  add_fetch(appraisal, gather, bill);
+  add_fetch(appraisal, bill);
   bill.add(kIssueGathers, element_work);
   bill.add(kIssuePlaces, places);
   bill.add(kWaitPlaces, places * appraisal.chunks_per_thread);
-  bill.add(kPassesGather, appraisal.chunk_elements *
-                              std::max(real(appraisal.problem_class.element_bytes) / 4, 1.0) *
-                              gather.conflict_ways * appraisal.written / appraisal.fill);
+  const double passes = appraisal.chunk_elements *
+                        std::max(real(appraisal.problem_class.element_bytes) / 4, 1.0) *
+                        gather.conflict_ways * appraisal.written / appraisal.fill;
+  bill.add(kPassesGather, passes);
   const double buffered = add_store(appraisal, gather, gathers, bill);
   appraisal.add_common(appraisal.source_run(),
-                       {.phases = 1 + buffered * appraisal.fill, .work = element_work + places},
-                       bill);
+                       {.phases = 1 + buffered * appraisal.fill, .passes = passes}, bill);
 }
 
 }  // namespace permuted::strategies::tiled

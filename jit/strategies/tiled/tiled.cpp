@@ -183,8 +183,9 @@ class Tiled : public WindowedStrategy {
                                     const Choice& choice) const override {
     if (!choice.holds_fetches) return 0;
     const TileRows rows = rows_of(problem_class, choice);
-    const Int for_addresses = !problem_class.is_exact() ? 22 : rows.realigns_source ? 20 : 16;
-    const Int for_chunks = 4 * tiled::fetches_per_thread(choice, rows);
+    const Int for_addresses = !problem_class.is_exact() ? 20 : rows.realigns_source ? 17 : 14;
+    // Four for each chunk, and now and then one for its place.
+    const Int for_chunks = ceil_div(9 * tiled::fetches_per_thread(choice, rows), 2);
     // While it gathers, a thread may keep its vectors, beside the place of each element of one.
     const Int to_gather =
         rows.realigns_destination ? kChunkBytes / problem_class.destination_element_bytes - 8 : 0;

@@ -37,11 +37,10 @@ void add_terms(const Appraisal& appraisal, Bill& bill) {
   const double turns = images.transposes ? 1 : 0;
   const double turned_elements = turns * appraisal.chunk_elements / appraisal.fill;
 
-  appraisal.add_common(appraisal.source_run(), {.phases = turns, .work = turned_elements}, bill);
-  appraisal.add_destination_lines(bill);
+  appraisal.add_common(appraisal.source_run(), {.phases = turns, .passes = turned_elements}, bill);
   bill.add(kThroughTma, 1);
   bill.add(kIssueBoxRows, box_rows);
-  bill.add(kIssueTurns, turned_elements);
+  bill.add(kIssueGathers, turned_elements);
 }
 
 void add_constants(const Plan& plan, Constants& constants) {

@@ -36,14 +36,12 @@ bool is_ragged(const AxisClass& axis, Int box) { return axis.extent_multiple < b
 
 void add_terms(const Appraisal& appraisal, Bill& bill) {
   const double turns = 1 / appraisal.fill;
-  const double elements = appraisal.chunk_elements * turns;
   const TileRows& rows = appraisal.tile.rows;
   appraisal.add_common(appraisal.source_run(), {.phases = 1}, bill);
-  appraisal.add_destination_lines(bill);
   appraisal.add_loads_through_l1(bill);
   bill.add(kIssueLoads, turns);
   bill.add(kIssueStores, turns);
-  bill.add(kIssueTurns, elements);
+  bill.add(kPassesDestinationRows, 1 / real(rows.destination_row_bytes));
   bill.add(kPassesLines, 512 / real(std::min<Int>(rows.source_row_bytes, 128)));
 }
 
