@@ -5,7 +5,7 @@
 // negative strides need no care, and an offset computed for an idle thread is harmless.
 #pragma once
 
-#include "common/memory.cuh"
+#include "common/division.cuh"
 #include "common/remap.cuh"
 #include "stages/values.cuh"
 
@@ -38,9 +38,8 @@ struct Slot {
   // Returns index % extent, and leaves index / extent. The top bit of `index` must be clear.
   // core/bind/fast_divisor.hpp makes the magic number and the shift.
   PERMUTED_INLINE Index take_digit(Index& index) const {
-    // The compiler can reason about a plain division, and so finds shorter ways.
-    const Index quotient =
-        kIsExact ? index / extent : (hardware::multiply_high(index, magic) + index) >> shift;
+    if constexpr (kIsExact) return take_digit_of_constant(index, extent, shift);
+    const Index quotient = (hardware::multiply_high(index, magic) + index) >> shift;
     const Index digit = index - quotient * extent;
     index = quotient;
     return digit;
@@ -156,7 +155,7 @@ struct WholeAxes {
                                            U32 index) {
     Offsets<Index> offsets = {0, 0};
     [[maybe_unused]] const auto* slot = geometry.slots + kFirstSlot;
-    ((offsets = offsets + slot++->stride * (index % kExtents), index /= kExtents), ...);
+    ((offsets = offsets + slot++->stride * take_digit_in_tile<kExtents>(index)), ...);
     return offsets;
   }
 };
@@ -183,7 +182,7 @@ template <class... Modes>
 struct StaticLayout {
   static PERMUTED_INLINE U32 at([[maybe_unused]] U32 index) {
     U32 offset = 0;
-    ((offset += index % Modes::kExtent * Modes::kStride, index /= Modes::kExtent), ...);
+    ((offset += take_digit_in_tile<Modes::kExtent>(index) * Modes::kStride), ...);
     return offset;
   }
 
@@ -201,8 +200,7 @@ struct StaticLayout {
   static PERMUTED_INLINE U32 within([[maybe_unused]] U32 index) {
     U32 offset = 0;
     [[maybe_unused]] U32 left = sizeof...(Modes);
-    ((offset += (--left == 0 ? index : index % Modes::kExtent) * Modes::kStride,
-      index /= Modes::kExtent),
+    ((offset += (--left == 0 ? index : take_digit_in_tile<Modes::kExtent>(index)) * Modes::kStride),
      ...);
     return offset;
   }

@@ -27,6 +27,7 @@
 // That leaves more of the SM's memory to L1, where loads into registers wait.
 #pragma once
 
+#include "common/cells.cuh"
 #include "common/constants.cuh"
 
 namespace permuted::device {
@@ -143,6 +144,7 @@ class Tiled {
     fetch([&] {
       if constexpr (Plan::kAccumulates) prefetch_destination();
       if constexpr (Plan::kTabulatesPlaces) tabulate_places();
+      if constexpr (Plan::kTabulatesShifts) tabulate_shifts();
     });
     barrier();
     if constexpr (Plan::kRealignsDestination) {
@@ -178,13 +180,15 @@ class Tiled {
   }
 
   PERMUTED_INLINE Index source_row(U32 row) const {
-    const Index across = corner_.destination_start + row / SourceRowAxes::kSize;
+    const Index across =
+        corner_.destination_start + divide_in_tile<SourceRowAxes::kSize>(row).quotient;
     return corner_.offsets.source + corner_.source_start * Plan::kSourceUnitBytes +
            SourceRowAxes::at(tensors_.geometry, row).source +
            DestinationWindow::at(tensors_.geometry, across).source;
   }
   PERMUTED_INLINE Index destination_row(U32 row) const {
-    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    const Index across =
+        corner_.source_start + divide_in_tile<DestinationRowAxes::kSize>(row).quotient;
     return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
            DestinationRowAxes::at(tensors_.geometry, row).destination +
            SourceWindow::at(tensors_.geometry, across).destination;
@@ -193,7 +197,8 @@ class Tiled {
   // An element's tracks are the sum of a part for its destination row, and one for its position
   // there.
   PERMUTED_INLINE Tracks<Plan> tracks_of_row(U32 row) const {
-    const Index across = corner_.source_start + row / DestinationRowAxes::kSize;
+    const Index across =
+        corner_.source_start + divide_in_tile<DestinationRowAxes::kSize>(row).quotient;
     return corner_tracks_ + Tracks<Plan>::of(tensors_, [&](const auto& geometry) {
              return DestinationRowAxes::at(geometry, row) + SourceWindow::at(geometry, across);
            });
@@ -201,7 +206,8 @@ class Tiled {
   PERMUTED_INLINE Tracks<Plan> tracks_along_row(U32 position,
                                                 U32 pairs = Plan::kPairsWithinStore) const {
     using UnitAxes = typename Plan::DestinationUnitAxes;
-    const Index along = corner_.destination_start + position / UnitAxes::kSize;
+    const Index along =
+        corner_.destination_start + divide_in_tile<UnitAxes::kSize>(position).quotient;
     return Tracks<Plan>::of(
         tensors_,
         [&](const auto& geometry) {
@@ -211,9 +217,10 @@ class Tiled {
   }
   // Only a window of one axis has segments, so they are evenly spaced.
   PERMUTED_INLINE Tracks<Plan> tracks_of_segment(U32 segment) const {
-    const U32 steps = segment / kDestinationRows *
-                      (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
-    return tracks_of_row(segment % kDestinationRows) +
+    const Division parts = divide_in_tile<kDestinationRows>(segment);
+    const U32 steps =
+        parts.quotient * (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
+    return tracks_of_row(parts.remainder) +
            Tracks<Plan>::of(
                tensors_,
                [&](const auto& geometry) { return DestinationWindow::at(geometry, Index{steps}); },
@@ -222,13 +229,14 @@ class Tiled {
 
   // Places in shared memory. The planner chose the padding by counting bank conflicts.
   static PERMUTED_INLINE U32 fetched_row(U32 row) {
-    return row * Plan::kFetchPitch + row / Plan::kRowsPerPad * kChunkBytes;
+    const U32 pads = Plan::kRowsPerPad < kSourceRows ? row / Plan::kRowsPerPad : 0;
+    return row * Plan::kFetchPitch + pads * kChunkBytes;
   }
   static PERMUTED_INLINE U32 padded(U32 byte) {
     if constexpr (Plan::kBytesPerPad == 0)
       return byte;
     else
-      return byte + byte / Plan::kBytesPerPad * kChunkBytes;
+      return byte + divide_in_tile<Plan::kBytesPerPad>(byte).quotient * kChunkBytes;
   }
   static PERMUTED_INLINE U32 shift_of(U32 row) { return Plan::kTableOffset + row; }
   // A thread reads four 4-byte entries at once. Those of neighbouring threads lie side by side, so
@@ -244,15 +252,10 @@ class Tiled {
   // Calls meanwhile() while the chunks are on their way.
   template <class Meanwhile>
   PERMUTED_INLINE void fetch(Meanwhile meanwhile) const {
-    constexpr U32 kRowChunks = Plan::kFetchChunks;
-    constexpr U32 kChunks = kSourceRows * kRowChunks;
-    Chunk held[ceil_div(kChunks, kThreads)];
+    Chunk held[ceil_div(kSourceRows * Plan::kFetchChunks, kThreads)];
     bool clipped = false;
-    for_each_item<kChunks, kThreads>([&](U32 item, U32 round) {
-      const Fetch chunk = plan_fetch(item);
-      if (Plan::kTabulatesShifts && item % kRowChunks == 0) {
-        shared::store<1>(shift_of(item / kRowChunks), {{static_cast<Byte>(chunk.shift)}});
-      }
+    for_each_cell<kSourceRows, Plan::kFetchChunks, kThreads>([&](Cell cell, U32 round) {
+      const Fetch chunk = plan_fetch(cell);
       const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
       const Byte* from = tensors_.source_at(chunk.from);
       if constexpr (Plan::kHoldsFetches) {
@@ -265,8 +268,8 @@ class Tiled {
     if (!Plan::kHoldsFetches && clipped) fetch_clipped_chunks();
     meanwhile();
     if constexpr (Plan::kHoldsFetches) {
-      for_each_item<kChunks, kThreads>(
-          [&](U32 item, U32 round) { shared::store(plan_fetch(item).to, held[round]); });
+      for_each_cell<kSourceRows, Plan::kFetchChunks, kThreads>(
+          [&](Cell cell, U32 round) { shared::store(plan_fetch(cell).to, held[round]); });
       if (clipped) fetch_clipped_chunks();
     } else {
       shared::wait_for_fetches();
@@ -276,7 +279,6 @@ class Tiled {
   struct Fetch {
     Index from;
     U32 to;
-    U32 shift;
     bool is_needed;
   };
 
@@ -285,20 +287,20 @@ class Tiled {
                                  : 0;
   }
 
-  PERMUTED_INLINE Fetch plan_fetch(U32 item) const {
-    const U32 row = item / Plan::kFetchChunks;
-    const U32 byte = item % Plan::kFetchChunks * kChunkBytes;
+  PERMUTED_INLINE Fetch plan_fetch(Cell cell) const {
+    const U32 row = cell.row;
+    const U32 byte = cell.column * kChunkBytes;
     const Index start = source_row(row);
     const U32 shift = shift_at(start);
-    return {start - shift + byte, fetched_row(row) + padded(byte), shift,
+    return {start - shift + byte, fetched_row(row) + padded(byte),
             has_source_row(row) && byte < shift + source_row_bytes()};
   }
 
   // The chunks that straddle the very ends of the source come element by element. A small tensor
   // waits for this, so all loads of a chunk are issued at once.
   PERMUTED_INLINE void fetch_clipped_chunks() const {
-    for_each_item_rolled<kSourceRows * Plan::kFetchChunks, kThreads>([&](U32 item) {
-      const Fetch chunk = plan_fetch(item);
+    for_each_cell_rolled<kSourceRows, Plan::kFetchChunks, kThreads>([&](Cell cell) {
+      const Fetch chunk = plan_fetch(cell);
       if (!chunk.is_needed || tensors_.can_read(chunk.from, kChunkBytes)) return;
       shared::store(chunk.to, pack<kSourceBytes, kChunkBytes / kSourceBytes>([&](U32 i) {
                       const Index from = chunk.from + i * kSourceBytes;
@@ -327,9 +329,11 @@ class Tiled {
   template <class Visit>
   static PERMUTED_INLINE void for_each_column(Visit visit) {
     for_each_item<kColumns, kThreads>([&](U32 item, U32 round) {
-      const U32 stretch = kAlong == kSegmentVectors ? 0 : item / (kAlong * kAcross);
-      visit(Column{item % kAlong + stretch * kAlong,
-                   hardware::known_below(item / kAlong - stretch * kAcross, kAcross), round});
+      const Division along = divide_in_tile<kAlong>(item);
+      const Division across = kAlong == kSegmentVectors ? Division{0, along.quotient}
+                                                        : divide_in_tile<kAcross>(along.quotient);
+      visit(Column{along.remainder + across.quotient * kAlong,
+                   hardware::known_below(across.remainder, kAcross), round});
     });
   }
 
@@ -340,7 +344,8 @@ class Tiled {
     for (U32 i = 0; i < kColumnVectors; ++i) {
       const U32 segment = i * kAcross + column.first_segment;
       if ((i + 1) * kAcross > kSegments && segment >= kSegments) break;
-      const U32 earlier = kSegmentsPerRow == 1 ? 0 : segment / kDestinationRows;
+      const U32 earlier =
+          kSegmentsPerRow == 1 ? 0 : divide_in_tile<kDestinationRows>(segment).quotient;
       visit(Spot{segment, segment - earlier * kDestinationRows,
                  earlier * kSegmentBytes + column.vector * kVectorBytes,
                  column.round * kColumnVectors + i},
@@ -399,9 +404,9 @@ class Tiled {
   // The gather then finds the destination's old values in L2, and holds no registers for them.
   PERMUTED_INLINE void prefetch_destination() const {
     constexpr U32 kSectors = ceil_div(kDestinationRowBytes, kSectorBytes);
-    for_each_item<kDestinationRows * kSectors, kThreads>([&](U32 item, U32) {
-      const U32 row = item / kSectors;
-      const U32 byte = item % kSectors * kSectorBytes;
+    for_each_cell<kDestinationRows, kSectors, kThreads>([&](Cell cell, U32) {
+      const U32 row = cell.row;
+      const U32 byte = cell.column * kSectorBytes;
       if (has_destination_row(row) && byte < destination_row_bytes(row))
         hardware::prefetch_written(tensors_.destination_at(destination_row(row) + byte));
     });
@@ -432,6 +437,12 @@ class Tiled {
            padded(kIsWithin ? ByteInRow::within(position) : ByteInRow::at(position));
   }
 
+  PERMUTED_INLINE void tabulate_shifts() const {
+    for_each_item_rolled<kSourceRows, kThreads>([&](U32 row) {
+      shared::store<1>(shift_of(row), {{static_cast<Byte>(shift_at(source_row(row)))}});
+    });
+  }
+
   // Where many threads need the same places, each is worked out once, while the fetches are in
   // flight.
   PERMUTED_INLINE void tabulate_places() const {
@@ -457,7 +468,7 @@ class Tiled {
     }
   }
 
-  // The bytes of a destination row that this block writes.
+  // The bytes of a destination row that this block writes. None, if they begin after their end.
   struct Share {
     Index row;
     U32 begin;
@@ -475,18 +486,17 @@ class Tiled {
     const U32 end =
         smaller(kStepBytes + bytes_until_aligned<Plan::kBoundaryBytes>(address + kStepBytes),
                 destination_row_bytes(row));
-    return {start, smaller(begin, end), end};
+    return {start, begin, end};
   }
 
   PERMUTED_INLINE void store_realigned_chunks() const {
-    constexpr U32 kRowChunks = Plan::kStoreChunks;
-    for_each_item<kDestinationRows * kRowChunks, kThreads>([&](U32 item, U32) {
-      const U32 row = item / kRowChunks;
+    for_each_cell<kDestinationRows, Plan::kStoreChunks, kThreads>([&](Cell cell, U32) {
+      const U32 row = cell.row;
       const Share share = share_of(row);
       // Pairs of threads start on a sector, so one instruction writes all of it.
       const U32 lag =
           bytes_past_aligned<kSectorBytes>(tensors_.destination_address(share.row + share.begin));
-      const U32 ahead = item % kRowChunks * kChunkBytes;
+      const U32 ahead = cell.column * kChunkBytes;
       const U32 byte = share.begin + ahead - lag;
       const bool is_stored =
           has_destination_row(row) && ahead >= lag && byte + kChunkBytes <= share.end;
@@ -509,6 +519,7 @@ class Tiled {
     for_each_item_rolled<kDestinationRows, kThreads>([&](U32 row) {
       if (!has_destination_row(row)) return;
       Share share = share_of(row);
+      if (share.begin >= share.end) return;
       store_pieces<true, 1, 2, 4, 8>(row, share);
       share.begin += (share.end - share.begin) / kChunkBytes * kChunkBytes;
       store_pieces<false, 8, 4, 2, 1>(row, share);
