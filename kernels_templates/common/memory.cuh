@@ -59,6 +59,11 @@ PERMUTED_INLINE Chunk load_chunk_if(bool is_wanted, const Byte* address) {
   return hardware::load_16_if<Chunk, kPrefetches>(is_wanted, address);
 }
 
+// Likewise with no branch, so the compiler cannot put off one load until another has arrived.
+PERMUTED_INLINE Chunk load_chunk_or_zeros(bool is_wanted, const Byte* address) {
+  return hardware::load_16_or_zeros<Chunk>(is_wanted, address);
+}
+
 // The block's dynamic shared memory, addressed by byte offset.
 namespace shared {
 

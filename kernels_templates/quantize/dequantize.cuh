@@ -9,6 +9,8 @@ template <class Plan>
 class Dequantizer {
   static constexpr U32 kBits = quantizing::bits_of_element(Plan::kElement);
   static constexpr U32 kRunBytes = kRun * kBits / 8;
+  static constexpr bool kHasBlocks =
+      Plan::kReach == Reach::kBlock || Plan::kReach == Reach::kSquare;
 
  public:
   PERMUTED_INLINE explicit Dequantizer(const Arguments& arguments)
@@ -17,17 +19,20 @@ class Dequantizer {
   PERMUTED_INLINE void run() const {
     const TileView codes =
         tile_.view_of(arguments_.across.codes, tile_.row, tile_.column * kBits / 8);
-    const Byte* scales_start = tile_.start_of(arguments_.across.scales.start);
+    const auto line_shift = static_cast<U32>(arguments_.across.scales.line_shift);
+    const TileScales<Plan> scales(
+        tile_, arguments_.across.scales, tile_.row >> line_shift,
+        kHasBlocks ? I64{tile_.across} * (kTileColumns / Plan::kBlock) : 0);
+    const U32 block = kHasBlocks ? first_column<Plan>() / Plan::kBlock : 0;
+    const I64 step = Plan::kAcross == Access::kAligned ? 1 : codes.column_stride;
     Bits<kRunBytes> runs[Plan::kRows];
     U32 scale_codes[Plan::kRows];
-    PERMUTED_UNROLL
-    for (U32 i = 0; i < Plan::kRows; ++i) {
+    const auto load = [&](U32 i, bool is_inside, const Byte* address) {
       const U32 row = first_row<Plan>() + i;
-      const U32 left =
-          larger(tile_.inside.columns_in(row), first_column<Plan>()) - first_column<Plan>();
-      runs[i] = load_run(codes, row, left);
-      scale_codes[i] = left > 0 ? load_scale(scales_start, row) : 0;
-    }
+      runs[i] = is_inside ? load_run(address, step, row) : Bits<kRunBytes>{};
+      scale_codes[i] = is_inside ? scales.load(row >> line_shift, block) : 0;
+    };
+    for_each_run<Plan>(codes, tile_.inside, first_column<Plan>() * kBits / 8 * step, load);
     const float tensor_scale =
         Plan::kRule == Rule::kTwoLevel ? numbers::same_bits<float>(*arguments_.tensor_scale) : 1;
     write_tile<Plan, AsValues<Plan::kFormat>, Plan::kValues>(
@@ -42,27 +47,11 @@ class Dequantizer {
   }
 
  private:
-  // `left` elements of the row lie from this thread's run on.
-  static PERMUTED_INLINE Bits<kRunBytes> load_run(const TileView& codes, U32 row, U32 left) {
-    const Byte* start = codes.corner + row * codes.row_stride;
-    const U32 first = first_column<Plan>() * kBits / 8;
-    if constexpr (Plan::kAcross == Access::kAligned)
-      return left > 0 ? load_global<kRunBytes>(start + first) : Bits<kRunBytes>{};
-    return pack<1, kRunBytes>([&](U32 i) {
-      return 8 * i < left * kBits ? load_global<1>(start + (first + i) * codes.column_stride)
-                                  : Bits<1>{};
-    });
-  }
-
-  PERMUTED_INLINE U32 load_scale(const Byte* start, U32 row) const {
-    const quantizing::Scales& scales = arguments_.across.scales;
-    const bool has_blocks = Plan::kReach == Reach::kBlock || Plan::kReach == Reach::kSquare;
-    const I64 block =
-        I64{tile_.across} * (kTileColumns / Plan::kBlock) + first_column<Plan>() / Plan::kBlock;
-    const I64 offset =
-        scales.offset_of((tile_.row + row) >> scales.line_shift, has_blocks ? block : 0);
-    return reinterpret_cast<const Bits<quantizing::bytes_of_scale(Plan::kRule)>*>(start + offset)
-        ->word[0];
+  PERMUTED_INLINE Bits<kRunBytes> load_run(const Byte* start, I64 step, U32 row) const {
+    if constexpr (Plan::kAcross == Access::kAligned) return load_global<kRunBytes>(start);
+    const U32 left = tile_.inside.columns_in(row) - first_column<Plan>();
+    return pack<1, kRunBytes>(
+        [&](U32 i) { return 8 * i < left * kBits ? load_global<1>(start + i * step) : Bits<1>{}; });
   }
 
   const Arguments& arguments_;

@@ -19,9 +19,8 @@ class Patch {
 
   PERMUTED_INLINE Patch(const Arguments& arguments, const TileView& view, const Inside& inside) {
     if constexpr (Plan::kValues == Access::kAligned) {
-      load(view, inside, kBytes, [](const Byte* address, U32 count) {
-        return count > 0 ? load_global<kChunkBytes>(address) : Chunk{};
-      });
+      load(view, inside, kBytes,
+           [](const Byte* address, U32 count) { return load_chunk_or_zeros(count > 0, address); });
     } else if (has_room_around(arguments, view, inside)) {
       load(view, inside, kBytes, load_unaligned);
     } else {
@@ -71,18 +70,22 @@ class Patch {
     return chunks_[row][word / 4].word[word % 4] & (kBytes == 2 ? 0x7FFF7FFF : 0x7FFFFFFF);
   }
 
-  // load_chunk takes an address, and how many elements of the row are left from there.
+  // load_chunk takes an address, and how many elements of the row are left from there. In
+  // aligned rows it only matters whether any are.
   template <class LoadChunk>
   PERMUTED_INLINE void load(const TileView& view, const Inside& inside, I64 step,
                             LoadChunk load_chunk) {
-    PERMUTED_UNROLL
-    for (U32 i = 0; i < Plan::kRows * kChunks; ++i) {
-      const U32 row = first_row<Plan>() + i / kChunks;
-      const U32 column = first_column<Plan>() + i % kChunks * kChunkElements;
-      chunks_[i / kChunks][i % kChunks] =
-          load_chunk(view.corner + row * view.row_stride + column * step,
-                     larger(inside.columns_in(row), column) - column);
-    }
+    const auto load_run = [&](U32 row, bool is_inside, const Byte* address) {
+      PERMUTED_UNROLL
+      for (U32 i = 0; i < kChunks; ++i) {
+        const U32 column = first_column<Plan>() + i * kChunkElements;
+        const U32 left = Plan::kValues == Access::kAligned
+                             ? U32{is_inside}
+                             : larger(inside.columns_in(first_row<Plan>() + row), column) - column;
+        chunks_[row][i] = load_chunk(address + i * kChunkElements * step, left);
+      }
+    };
+    for_each_run<Plan>(view, inside, first_column<Plan>() * step, load_run);
   }
 
   // Whether rows are contiguous, and the aligned chunks around them are all within the span.
@@ -97,9 +100,8 @@ class Patch {
 
   static PERMUTED_INLINE Chunk load_unaligned(const Byte* address, U32 count) {
     const U32 shift = bytes_past_aligned<kChunkBytes>(reinterpret_cast<U64>(address));
-    const Chunk low = count > 0 ? load_global<kChunkBytes>(address - shift) : Chunk{};
-    const Chunk high =
-        count > 0 ? load_global<kChunkBytes>(address - shift + kChunkBytes) : Chunk{};
+    const Chunk low = load_chunk_or_zeros(count > 0, address - shift);
+    const Chunk high = load_chunk_or_zeros(count > 0, address - shift + kChunkBytes);
     return splice(realign<kBytes>(low, high, shift), Chunk{}, count * kBytes);
   }
 

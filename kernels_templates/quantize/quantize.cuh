@@ -51,8 +51,9 @@ class Quantizer {
       : arguments_(arguments),
         tile_(arguments, static_cast<U32>(get_group_id(0))),
         patch_(arguments, tile_.view_of(arguments.values, tile_.row, tile_.column), tile_.inside),
-        across_(kHasAcross ? place_of(arguments.across, tile_.row, tile_.column / kCodesPerByte)
-                           : Place{}) {}
+        across_codes_(kHasAcross ? tile_.view_of(arguments.across.codes, tile_.row,
+                                                 tile_.column / kCodesPerByte)
+                                 : TileView{}) {}
 
   PERMUTED_INLINE void run() const {
     if constexpr (Plan::kReach == Reach::kBlock) {
@@ -69,22 +70,13 @@ class Quantizer {
   }
 
  private:
-  struct Place {
-    TileView codes;
-    Byte* scales;
-  };
-
-  PERMUTED_INLINE Place place_of(const quantizing::Output& output, I64 row, I64 column) const {
-    return {tile_.view_of(output.codes, row, column), tile_.start_of(output.scales.start)};
-  }
-
   static PERMUTED_INLINE bool is_first_thread() {
     return get_group_id(0) == 0 && thread_of<Plan>() == 0;
   }
 
   template <class FactorOf>
   PERMUTED_INLINE void write_across(FactorOf factor_of_row) const {
-    write_tile<Plan, Codes, Plan::kAcross>(across_.codes, tile_.inside, [&](U32 row, U32 column) {
+    write_tile<Plan, Codes, Plan::kAcross>(across_codes_, tile_.inside, [&](U32 row, U32 column) {
       return hardware::Math::multiply(patch_.at(row, column), factor_of_row(row));
     });
   }
@@ -109,18 +101,18 @@ class Quantizer {
   // Division is dear, so each scale is worked out by one lane.
   PERMUTED_INLINE void quantize_blocks_across(float tensor_scale) const {
     using Maxima = RowMaxima<Plan, Plan::kBlock / kRun>;
+    const TileScales<Plan> scales(tile_, arguments_.across.scales, tile_.row,
+                                  I64{tile_.across} * (kTileColumns / Plan::kBlock));
     const Maxima maxima(patch_);
-    const quantizing::Scales& scales = arguments_.across.scales;
-    const I64 block =
-        I64{tile_.across} * (kTileColumns / Plan::kBlock) + first_column<Plan>() / Plan::kBlock;
     float own_factors[Maxima::kOwnRows];
     PERMUTED_UNROLL
     for (U32 own = 0; own < Maxima::kOwnRows; ++own) {
       const Scaling scaling = scaling_of<Plan>(magnitude_of<Plan>(maxima.size(own)), tensor_scale);
       own_factors[own] = scaling.factor;
-      const I64 row = tile_.row + first_row<Plan>() + Maxima::row_of(own);
-      if (Maxima::is_first_with_row())
-        store_scale<Plan>(scales, across_.scales, row, block, scaling.code);
+      if (Maxima::is_first_with_row()) {
+        scales.store(first_row<Plan>() + Maxima::row_of(own), first_column<Plan>() / Plan::kBlock,
+                     scaling.code);
+      }
     }
     float factors[Plan::kRows];
     PERMUTED_UNROLL
@@ -131,13 +123,12 @@ class Quantizer {
   PERMUTED_INLINE void quantize_blocks_down(float tensor_scale) const {
     constexpr U32 kBlocks = kTileColumns / Plan::kBlock;
     __shared__ Chunk shared_factors[kBlocks][kTileColumns / 4];
-    const quantizing::Scales& scales = arguments_.down.scales;
-    Byte* start = tile_.start_of(scales.start);
+    const TileScales<Plan> scales(tile_, arguments_.down.scales, tile_.column,
+                                  I64{tile_.down} * kBlocks);
     for_each_column_maximum<Plan, Plan::kBlock>(patch_, [&](U32 column, U32 block, U32 size) {
       const Scaling scaling = scaling_of<Plan>(magnitude_of<Plan>(size), tensor_scale);
       shared_factors[block][column / 4].word[column % 4] = numbers::same_bits<U32>(scaling.factor);
-      store_scale<Plan>(scales, start, tile_.column + column, I64{tile_.down} * kBlocks + block,
-                        scaling.code);
+      scales.store(column, block, scaling.code);
     });
     barrier();
     const Chunk* own = &shared_factors[first_row<Plan>() / Plan::kBlock][first_column<Plan>() / 4];
@@ -171,8 +162,8 @@ class Quantizer {
         scaling_of<Plan>(magnitude_of<Plan>(largest_in_block<Plan>(patch_.largest())));
     const auto store = [&](const quantizing::Scales& scales, I64 first_line, I64 block) {
       if (thread_of<Plan>() >= kTileColumns >> static_cast<U32>(scales.line_shift)) return;
-      store_scale<Plan>(scales, tile_.start_of(scales.start),
-                        (first_line >> scales.line_shift) + thread_of<Plan>(), block, scaling.code);
+      TileScales<Plan>(tile_, scales, first_line >> scales.line_shift, block)
+          .store(thread_of<Plan>() % kTileColumns, 0, scaling.code);
     };
     if (kHasAcross) store(arguments_.across.scales, tile_.row, tile_.across);
     if (kHasDown) store(arguments_.down.scales, tile_.column, tile_.down);
@@ -198,7 +189,7 @@ class Quantizer {
   const Arguments& arguments_;
   const Tile<Plan> tile_;
   const Patch<Plan> patch_;
-  const Place across_;  // It is worked out while the patch is on its way.
+  const TileView across_codes_;  // It is worked out while the patch is on its way.
 };
 
 template <class Plan>

@@ -74,6 +74,9 @@ struct Inside {
   PERMUTED_INLINE U32 columns_in(U32 row) const {
     return row >= rows ? 0 : row + 1 == rows ? last_columns : columns;
   }
+  PERMUTED_INLINE U32 rows_with(U32 column) const {
+    return column < last_columns ? rows : column < columns ? rows - 1 : 0;
+  }
 };
 
 // One tile of a matrix in global memory.
@@ -82,6 +85,19 @@ struct TileView {
   I64 row_stride;
   I64 column_stride;
 };
+
+// Calls visit(row, is_inside, address) for the start of each run of this thread's patch, which lies
+// `offset` bytes into its row. Stepping from row to row is far cheaper than 64-bit products.
+template <class Plan, class Visit>
+PERMUTED_INLINE void for_each_run(const TileView& view, const Inside& inside, I64 offset,
+                                  Visit visit) {
+  const U32 rows =
+      larger(inside.rows_with(first_column<Plan>()), first_row<Plan>()) - first_row<Plan>();
+  Byte* address = view.corner + first_row<Plan>() * view.row_stride + offset;
+  PERMUTED_UNROLL
+  for (U32 row = 0; row < Plan::kRows; ++row, address += view.row_stride)
+    visit(row, row < rows, address);
+}
 
 // A block's index, split into its digits.
 class TileIndex {
@@ -135,19 +151,47 @@ struct Tile : TileIndex {
   Inside inside;
 };
 
-// Writes one entry of a matrix's scales, unless it lies beyond them. The last block of a line also
-// writes the padding after it.
+// The scales of one tile, by line and block within it. A tile starts at multiples of its own
+// extents, which are powers of two. So no digit carries, and offsets add up.
 template <class Plan>
-PERMUTED_INLINE void store_scale(const quantizing::Scales& scales, Byte* start, I64 line, I64 block,
-                                 U32 code) {
-  constexpr U32 kBytes = quantizing::bytes_of_scale(Plan::kRule);
-  if (line >= scales.padded_lines || block >= scales.blocks) return;
-  store_global(start + scales.offset_of(line, block),
-               bits_of<kBytes>(line < scales.lines ? code : 0));
-  if (block + 1 < scales.blocks) return;
-  PERMUTED_NO_UNROLL
-  while (++block < scales.padded_blocks)
-    store_global(start + scales.offset_of(line, block), bits_of<kBytes>(0));
-}
+class TileScales {
+  static constexpr U32 kBytes = quantizing::bytes_of_scale(Plan::kRule);
+
+ public:
+  PERMUTED_INLINE TileScales(const TileIndex& tile, const quantizing::Scales& scales,
+                             I64 first_line, I64 first_block)
+      : scales_(scales),
+        corner_(tile.start_of(scales.start) + scales.offset_of(first_line, first_block)),
+        lines_(count_inside(scales.lines, first_line, kTileColumns)),
+        padded_lines_(count_inside(scales.padded_lines, first_line, kTileColumns)),
+        blocks_(count_inside(scales.blocks, first_block, kTileColumns)),
+        first_block_(first_block) {}
+
+  [[nodiscard]] PERMUTED_INLINE U32 load(U32 line, U32 block) const {
+    return reinterpret_cast<const Bits<kBytes>*>(corner_ + scales_.offset_of(line, block))->word[0];
+  }
+
+  // Unless it lies beyond the scales. The last block of a line also writes the padding after it.
+  PERMUTED_INLINE void store(U32 line, U32 block, U32 code) const {
+    const bool is_inside = line < padded_lines_ && block < blocks_;
+    Byte* address = corner_ + scales_.offset_of(line, block);
+    store_global_if(is_inside, address, bits_of<kBytes>(line < lines_ ? code : 0));
+    if (scales_.blocks == scales_.padded_blocks || !is_inside || block + 1 < blocks_) return;
+    const I64 last = first_block_ + block;
+    PERMUTED_NO_UNROLL
+    for (I64 later = last + 1; later < scales_.padded_blocks; ++later) {
+      store_global(address + (scales_.offset_of(0, later) - scales_.offset_of(0, last)),
+                   bits_of<kBytes>(0));
+    }
+  }
+
+ private:
+  const quantizing::Scales& scales_;
+  Byte* corner_;
+  U32 lines_;
+  U32 padded_lines_;
+  U32 blocks_;
+  I64 first_block_;
+};
 
 }  // namespace permuted::device

@@ -67,11 +67,14 @@ struct Staged {
 
   template <class BytesIn>
   PERMUTED_INLINE void write_aligned(Byte* corner, I64 line_stride, BytesIn bytes_in) {
-    for_each_item<kLines * kLineChunks, kThreads>([&](U32 item, U32) {
-      const U32 line = item / kLineChunks;
-      const U32 byte = item % kLineChunks * kChunkBytes;
-      if (byte < bytes_in(line))
-        store_global(corner + line * line_stride + byte, at<kChunkBytes>(line, byte));
+    static_assert(kThreads % kLineChunks == 0);
+    const U32 thread = static_cast<U32>(get_local_id(0)) % kThreads;
+    const U32 byte = thread % kLineChunks * kChunkBytes;
+    Byte* address = corner + thread / kLineChunks * line_stride + byte;
+    for_each_item<kLines * kLineChunks, kThreads>([&](U32, U32 round) {
+      const U32 line = thread / kLineChunks + round * (kThreads / kLineChunks);
+      store_global_if(byte < bytes_in(line), address, at<kChunkBytes>(line, byte));
+      address += kThreads / kLineChunks * line_stride;
     });
   }
 
@@ -132,32 +135,32 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
   constexpr U32 kLines = kIsTurned ? kRun : Plan::kRows;
   constexpr U32 kLength = kIsTurned ? Plan::kRows : kRun;
   constexpr U32 kPiece = smaller(kLength, 8 * kChunkBytes / kBits);
-  const auto for_each_piece = [&](auto visit) {
-    PERMUTED_UNROLL
-    for (U32 i = 0; i < kLines * kLength; i += kPiece) {
-      const U32 line = i / kLength;
-      const U32 place = i % kLength;
-      visit(line + (kIsTurned ? first_column<Plan>() : first_row<Plan>()),
-            place + (kIsTurned ? first_row<Plan>() : first_column<Plan>()),
-            Encoding::template encode<kPiece>([&](U32 j) {
-              return kIsTurned ? value_at(place + j, line) : value_at(line, place + j);
-            }));
-    }
+  const auto piece_at = [&](U32 line, U32 place) {
+    return Encoding::template encode<kPiece>(
+        [&](U32 i) { return kIsTurned ? value_at(place + i, line) : value_at(line, place + i); });
   };
 
   if constexpr (kAccess == Access::kAligned) {
-    for_each_piece([&](U32 row, U32 column, auto piece) {
-      if (column < inside.columns_in(row))
-        store_global(view.corner + row * view.row_stride + column * kBits / 8, piece);
-    });
+    const auto store_run = [&](U32 row, bool is_inside, Byte* address) {
+      PERMUTED_UNROLL
+      for (U32 place = 0; place < kRun; place += kPiece)
+        store_global_if(is_inside, address + place * kBits / 8, piece_at(row, place));
+    };
+    for_each_run<Plan>(view, inside, first_column<Plan>() * kBits / 8, store_run);
   } else {
     __shared__ Staged<kIsTurned ? kTileColumns : kTileRows<Plan>,
                       (kIsTurned ? kTileRows<Plan> : kTileColumns) * kBits / 8, ceil_div(kBits, 8),
                       Plan::kThreads>
         staged;
-    for_each_piece([&](U32 line, U32 place, auto piece) {
-      staged.template at<sizeof piece>(line, place * kBits / 8) = piece;
-    });
+    const U32 first_line = kIsTurned ? first_column<Plan>() : first_row<Plan>();
+    const U32 first_place = kIsTurned ? first_row<Plan>() : first_column<Plan>();
+    // A patch's lines lie between the same two spare chunks.
+    const U32 first_byte = staged.start_of(first_line) + first_place * kBits / 8;
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kLines * kLength; i += kPiece) {
+      const auto piece = piece_at(i / kLength, i % kLength);
+      staged.template at<sizeof piece>(i / kLength, first_byte + i % kLength * kBits / 8) = piece;
+    }
     barrier();
     const auto bytes_of_length = [](U32 length) { return ceil_div(length * kBits, 8); };
     const U32 lengths =

@@ -10,11 +10,11 @@ namespace {
 
 // `body` adds one to *wrong for each wrong result.
 Int wrong_results_of(const std::string& body) {
-  const KernelEntry entry = build({KernelSource{
-      "#include \"common/division.cuh\"\nusing namespace permuted::device;\n"
-      "void check(long long* wrong) {" +
-          body + "}",
-      "check"}})[0];
+  const KernelEntry entry =
+      build({KernelSource{"#include \"common/division.cuh\"\nusing namespace permuted::device;\n"
+                          "void check(long long* wrong) {" +
+                              body + "}",
+                          "check"}})[0];
   Int wrong = 0;
   Int* pointer = &wrong;
   EXPECT_EQ(run({.entry = entry, .arguments = {&pointer}, .block = {1, 1, 1}}).fault, std::nullopt);

@@ -140,6 +140,15 @@ PERMUTED_INLINE T load_16_if(unsigned condition, const unsigned char* address) {
   return value;
 }
 
+template <class T>
+PERMUTED_INLINE T load_16_or_zeros(unsigned condition, const unsigned char* address) {
+  T value = {};
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%5]; }"
+               : "+r"(value.word[0]), "+r"(value.word[1]), "+r"(value.word[2]), "+r"(value.word[3])
+               : "r"(condition), "l"(__cvta_generic_to_global(address)));
+  return value;
+}
+
 template <bool kPrefetches>
 PERMUTED_INLINE void copy_16_async_if(unsigned condition, unsigned char* shared,
                                       const unsigned char* global) {

@@ -106,6 +106,11 @@ T load_16_if(unsigned condition, const unsigned char* address) {
   return condition != 0 ? load_global<T>(address) : T{{kRubbish, kRubbish, kRubbish, kRubbish}};
 }
 
+template <class T>
+T load_16_or_zeros(unsigned condition, const unsigned char* address) {
+  return condition != 0 ? load_global<T>(address) : T{};
+}
+
 template <bool kPrefetches>
 void copy_16_async_if(unsigned condition, unsigned char* shared, const unsigned char* global) {
   if (condition != 0) emulator::start_async_copy(shared, global);
