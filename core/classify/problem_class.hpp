@@ -54,8 +54,8 @@ struct ProblemClass {
   std::optional<Int> inner_source_step;
   // Strides are positive, and they and the extents are within the range of a tensor map.
   bool is_in_map_range = false;
-  // In bytes, by axis. Only an exact Class has them. They steer the plan, and are in no Recipe
-  // that is sent or stored.
+  // In bytes, by axis. Only an exact Class has them. They are in no Recipe that is sent or stored,
+  // so a kernel that relies on one must have that axis in its geometry.
   PerAxis<Int> source_strides;
 
   Remap source_remap;

@@ -30,14 +30,17 @@ PerAxis<int> only_in(const TileSide& side, const TileSide& other) {
   return axes;
 }
 
-TileRows rows_of(const ProblemClass& problem_class, const Choice& choice) {
+TileRows rows_of(const ProblemClass& problem_class, const Choice& choice,
+                 std::optional<Int> unit_bytes_with_gaps) {
   const TileSide& source = choice.source;
   const TileSide& destination = choice.destination;
   const Window& along_source = choice.shares_window ? destination.window : source.window;
 
   TileRows rows;
-  rows.source_unit_bytes = whole_elements(problem_class, source.whole) *
-                           problem_class.element_bytes * problem_class.source_step;
+  rows.has_source_gaps = unit_bytes_with_gaps.has_value();
+  rows.source_unit_bytes =
+      unit_bytes_with_gaps.value_or(whole_elements(problem_class, source.whole) *
+                                    problem_class.element_bytes * problem_class.source_step);
   rows.destination_unit_bytes =
       whole_elements(problem_class, destination.whole) * problem_class.destination_element_bytes;
   rows.source_row_bytes = rows.source_unit_bytes * along_source.size;
@@ -55,11 +58,11 @@ TileRows rows_of(const ProblemClass& problem_class, const Choice& choice) {
       problem_class, destination.whole, destination.window, rows.destination_unit_bytes,
       problem_class.destination_alignment, &AxisClass::destination_stride_multiple);
 
-  // A stepped or padded row may end outside the tensor, and a cropped one inside a chunk. Only the
-  // kernel's realigning paths check for those cases.
+  // A stepped, gapped or padded row may end outside the tensor, and a cropped one inside a chunk.
+  // Only the kernel's realigning paths check for those cases.
   const Stages& stages = problem_class.stages;
   rows.realigns_source = rows.source_alignment < kChunkBytes || problem_class.source_step > 1 ||
-                         (stages.guards > 0 && !stages.crops);
+                         rows.has_source_gaps || (stages.guards > 0 && !stages.crops);
   if (choice.store_bytes > 0) rows.vector_bytes = choice.store_bytes;
   rows.realigns_destination =
       rows.destination_alignment < rows.vector_bytes || choice.boundary_bytes > 1 || stages.crops;

@@ -22,6 +22,7 @@ struct TileRows {
   Int destination_alignment = 0;
 
   Int vector_bytes = kChunkBytes;  // What a thread stores at once.
+  bool has_source_gaps = false;    // Source rows run on past the contiguous axes.
   bool realigns_source = false;
   bool realigns_destination = false;
   Int fetch_chunks = 0;  // Aligned chunks that cover any source row.
@@ -51,7 +52,8 @@ Int row_alignment(const ProblemClass& problem_class, const PerAxis<int>& whole,
                   Int AxisClass::*stride_multiple);
 
 // For a tile of whole axes and windows.
-TileRows rows_of(const ProblemClass& problem_class, const Choice& choice);
+TileRows rows_of(const ProblemClass& problem_class, const Choice& choice,
+                 std::optional<Int> unit_bytes_with_gaps = {});
 
 // The whole axes of one side that the other lacks. They number the other side's rows.
 PerAxis<int> only_in(const TileSide& side, const TileSide& other);

@@ -17,6 +17,10 @@ TEST_F(Gpu, RandomLayoutsMatchPlainEvaluation) {
   expect_random_plans_exact(150, test::random_layout_case);
 }
 
+TEST_F(Gpu, RowsThatSpanGapsMatchThePlainLoop) {
+  expect_random_plans_exact(100, test::random_gapped_case);
+}
+
 // Few enough to run under compute-sanitizer.
 TEST_F(Gpu, ASampleOfPlansMatchesThePlainLoop) {
   expect_random_plans_exact(80, test::random_planned_case);

@@ -35,6 +35,13 @@ TEST_P(RandomLayouts, MatchPlainEvaluation) {
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomLayouts, testing::Range(0, 3));
 
+TEST(Emulator, RowsThatSpanGapsMatchThePlainLoop) {
+  Random random(1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(60);
+  std::ranges::generate(cases, [&] { return test::random_gapped_case(random, hopper()); });
+  expect_exact(cases);
+}
+
 TEST(Emulator, EachStrategyPacksIntoSwizzledTiles) {
   const std::string tiles = "SW_3_3_3 o 0 o ((8,9),(64,3)):((64,512),(1,4608))";
   const Permutation pack{
@@ -205,6 +212,22 @@ TEST(Emulator, TheStoreBufferTakesThePlaceOfHeldFetchesAfterABarrier) {
   EXPECT_LT(plan.tile.shared_bytes, plan.tile.rows.tile_bytes * 5 / 4);
   expect_caught({"strategies/tiled.cuh", "barrier();\n      for_each_column", "for_each_column"},
                 cases.back());
+}
+
+// Both have the same span and the same outer stride.
+TEST(Emulator, AKernelThatSpansGapsRefusesOtherGaps) {
+  const auto pixels = [](Int outer, Int inner) {
+    return Permutation{.dtype = "uint8",
+                       .shape = {900, 3, 3, 3},
+                       .axes = {0, 1, 2, 3},
+                       .source_strides = {53, outer, inner, 1}};
+  };
+  const std::vector<Case> cases = held_tiles(pixels(19, 5), [](const Choice& choice) {
+    return choice.source.whole.size() == 3 && choice.shares_window;
+  });
+  ASSERT_FALSE(cases.empty());
+  expect_exact(cases);
+  EXPECT_THROW(bind_problem(cases[0].plan.recipe, canonicalize(lower(pixels(17, 7)))), Error);
 }
 
 TEST(Emulator, TilesOverlapAlongAWindowThatMisalignedRowsShare) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "jit/planner/windowed.hpp"
+#include "jit/strategies/tiled/source_rows.hpp"
 
 namespace permuted::strategies::tiled {
 namespace {
@@ -28,6 +29,7 @@ class TiledLister {
   TiledLister(const Strategy& strategy, const ProblemClass& problem_class, const ChoiceSink& sink)
       : problem_class_(problem_class),
         sink_(sink),
+        source_chain_(row_chain(problem_class)),
         destination_chain_(first_axes(problem_class.destination_chain)),
         max_bytes_(
             std::max(problem_class.stages.has_few_blocks ? kMaxLoneTileBytes : kMaxTileBytes,
@@ -36,7 +38,7 @@ class TiledLister {
 
   // Every pair of prefixes of the two chains may be the whole axes of a tile.
   void list() {
-    for (std::size_t source = 0; source <= problem_class_.source_chain.size(); ++source) {
+    for (std::size_t source = 0; source <= source_chain_.size(); ++source) {
       for (std::size_t destination = 0; destination <= destination_chain_.size(); ++destination) {
         if (!take_whole_axes(source, destination)) {
           if (destination == 0) return;
@@ -50,8 +52,9 @@ class TiledLister {
  private:
   // Takes this many axes of each chain as the whole axes. Returns false if no tile can hold them.
   bool take_whole_axes(std::size_t source, std::size_t destination) {
-    base_.source.whole.assign(problem_class_.source_chain.begin(),
-                              problem_class_.source_chain.begin() + static_cast<Int>(source));
+    base_.source.whole.assign(source_chain_.begin(),
+                              source_chain_.begin() + static_cast<Int>(source));
+    window_chain_ = until_next_gap(problem_class_, source_chain_, source);
     base_.destination.whole = first_axes(destination);
     whole_ = base_.destination.whole;
     for (const int axis : base_.source.whole) {
@@ -74,14 +77,14 @@ class TiledLister {
   }
 
   void list_windows() {
-    const int across = next_axis(problem_class_.source_chain, base_.source);
+    const int across = next_axis(source_chain_, base_.source);
     const int along = next_axis(destination_chain_, base_.destination);
     const auto is_whole = [this](int axis) { return has_axis(whole_, axis); };
     if (!std::ranges::all_of(first_axes(problem_class_.stages.group_axes), is_whole)) return;
     // A longer pair of prefixes describes the same tile better.
     if (has_axis(whole_, across) || has_axis(whole_, along)) return;
     const Sizes source_sizes =
-        window_sizes(problem_class_.source_chain, base_.source, problem_class_.element_bytes);
+        window_sizes(window_chain_, base_.source, problem_class_.element_bytes);
     const Sizes destination_sizes = window_sizes(destination_chain_, base_.destination,
                                                  problem_class_.destination_element_bytes);
     // The more axes a block must decode, the more it should move.
@@ -182,10 +185,10 @@ class TiledLister {
     if (!choice.shares_window) {
       grow_windows(
           problem_class_, whole_,
-          {choice.source.window, problem_class_.source_chain, choice.source.whole.size() + 1},
+          {choice.source.window, window_chain_, choice.source.whole.size() + 1},
           {choice.destination.window, destination_chain_, choice.destination.whole.size() + 1});
     }
-    const TileRows rows = rows_of(problem_class_, choice);
+    const TileRows rows = tile_rows(problem_class_, choice);
     // Rows much shorter than a chunk would fill shared memory with padding.
     if (rows.fetched_bytes() + rows.store_buffer_bytes() > 5 * max_bytes_ / 2) return rows;
     const bool is_short = rows.tile_bytes < kMinTileBytes * 2 && problem_class_.is_exact();
@@ -198,7 +201,9 @@ class TiledLister {
 
   const ProblemClass& problem_class_;
   const ChoiceSink& sink_;
+  PerAxis<int> source_chain_;
   PerAxis<int> destination_chain_;
+  PerAxis<int> window_chain_;  // As much of source_chain_ as the source's window may reach.
   Int max_bytes_;
   Choice base_;
   PerAxis<int> whole_;

@@ -116,6 +116,8 @@ class GatherPlanner {
   [[nodiscard]] Gather describe_segments(Int steps) const {
     const PerAxis<int> row_axes = only_in(choice_.destination, choice_.source);
     const auto byte_stride = [&](int axis) {
+      if (rows_.has_source_gaps && has_axis(choice_.source.whole, axis))
+        return problem_class_.source_strides[axis];
       return stride_among(problem_class_, choice_.source.whole, axis) *
              problem_class_.element_bytes * problem_class_.source_step;
     };

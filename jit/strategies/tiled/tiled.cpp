@@ -7,6 +7,7 @@
 #include "jit/planner/windowed.hpp"
 #include "jit/strategies/instance.hpp"
 #include "jit/strategies/tiled/candidates.hpp"
+#include "jit/strategies/tiled/source_rows.hpp"
 #include "jit/strategies/tiled/terms.hpp"
 
 namespace permuted::strategies {
@@ -23,7 +24,7 @@ const Gather& gather_of(const Tile& tile) { return std::any_cast<const Gather&>(
 
 Tile tile_with(decltype(&plan_gather) make_gather, const ProblemClass& problem_class,
                const Choice& choice) {
-  const TileRows rows = rows_of(problem_class, choice);
+  const TileRows rows = tile_rows(problem_class, choice);
   Gather gather = make_gather(problem_class, choice, rows);
   const Int shared_bytes = gather.shared_bytes;
   return {.rows = rows, .shared_bytes = shared_bytes, .details = std::move(gather)};
@@ -129,7 +130,7 @@ class Tiled : public WindowedStrategy {
 
   [[nodiscard]] PerAxis<Int> thread_counts(const ProblemClass& problem_class,
                                            const Choice& choice) const override {
-    const Int chunks = rows_of(problem_class, choice).tile_bytes / kChunkBytes;
+    const Int chunks = tiled::tile_rows(problem_class, choice).tile_bytes / kChunkBytes;
     PerAxis<Int> counts;
     const Int least = problem_class.is_exact() ? 1 : 2;
     const Int most = problem_class.size == SizeClass::kLarge ? 8 : 4;
@@ -143,7 +144,7 @@ class Tiled : public WindowedStrategy {
 
   [[nodiscard]] bool can_hold_fetches(const ProblemClass& problem_class,
                                       const Choice& choice) const override {
-    return tiled::fetches_per_thread(choice, rows_of(problem_class, choice)) <=
+    return tiled::fetches_per_thread(choice, tiled::tile_rows(problem_class, choice)) <=
            tiled::kMaxHeldChunks;
   }
 
@@ -163,6 +164,9 @@ class Tiled : public WindowedStrategy {
     groups.insert(groups.end(), {only_in(choice.destination, choice.source),
                                  only_in(choice.source, choice.destination),
                                  tiled::unit_axes(problem_class, choice)});
+    // The kernel has these strides built in. In its geometry, they keep other problems from it.
+    if (tiled::tile_rows(problem_class, choice).has_source_gaps)
+      groups.push_back(choice.source.whole);
     return groups;
   }
 
@@ -182,7 +186,7 @@ class Tiled : public WindowedStrategy {
   [[nodiscard]] Int least_registers(const ProblemClass& problem_class,
                                     const Choice& choice) const override {
     if (!choice.holds_fetches) return 0;
-    const TileRows rows = rows_of(problem_class, choice);
+    const TileRows rows = tiled::tile_rows(problem_class, choice);
     const Int for_addresses = !problem_class.is_exact() ? 20 : rows.realigns_source ? 17 : 14;
     // Four for each chunk, and now and then one for its place.
     const Int for_chunks = ceil_div(9 * tiled::fetches_per_thread(choice, rows), 2);

@@ -16,6 +16,25 @@ std::vector<Int> pitched_strides(Random& random, const std::vector<Int>& shape, 
   return strides;
 }
 
+Permutation random_gapped_permutation(Random& random) {
+  const Int rank = random.between(2, 5);
+  Permutation permutation{.dtype = random.pick({"uint8", "uint8", "float16", "float32", "float64"}),
+                          .shape = std::vector<Int>(rank),
+                          .axes = random.permutation(rank)};
+  if (random.one_in(3)) std::ranges::sort(permutation.axes);
+  permutation.source_strides.resize(rank);
+  const Int longest = random.between(0, rank - 2);
+  Int stride = random.pick({1, 1, 1, 2});
+  for (Int i = rank; i-- > 0;) {
+    permutation.shape[i] = i == longest ? random.between(20, 900) : random.between(2, 7);
+    permutation.source_strides[i] = i == 0 && random.one_in(4) ? -stride : stride;
+    stride = stride * permutation.shape[i] + random.pick({-1, 0, 1, 1, 2, 5});
+  }
+  permutation.source_alignment = random.pick({0, 8, 16});
+  permutation.destination_alignment = random.pick({0, 8, 16});
+  return permutation;
+}
+
 Plan with_any_threads(Random& random, const Plan& plan, const Architecture& architecture) {
   Choice choice = plan.choice;
   const PerAxis<Int> counts = plan.strategy().thread_counts(plan.problem_class(), choice);
@@ -67,6 +86,13 @@ PlannedCase random_planned_case(Random& random, const Architecture& architecture
 PlannedCase random_layout_case(Random& random, const Architecture& architecture) {
   return with_any_plan(random, random_layout_permutation(random, random.pick({2'000, 20'000})),
                        architecture);
+}
+
+PlannedCase random_gapped_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    PlannedCase each = with_any_plan(random, random_gapped_permutation(random), architecture);
+    if (each.plan.tile.rows.has_source_gaps) return each;
+  }
 }
 
 PlannedCase random_tma_case(Random& random, const Architecture& architecture) {

@@ -26,6 +26,9 @@ PlannedCase random_planned_case(Random& random, const Architecture& architecture
 // The same with layouts on one or both sides.
 PlannedCase random_layout_case(Random& random, const Architecture& architecture);
 
+// Short rows between short gaps, with any exact Plan that fetches across them.
+PlannedCase random_gapped_case(Random& random, const Architecture& architecture);
+
 // A pitched problem with any TMA Plan. Its rows may end inside a chunk.
 PlannedCase random_tma_case(Random& random, const Architecture& architecture);
 
