@@ -58,12 +58,13 @@ TileRows rows_of(const ProblemClass& problem_class, const Choice& choice,
       problem_class, destination.whole, destination.window, rows.destination_unit_bytes,
       problem_class.destination_alignment, &AxisClass::destination_stride_multiple);
 
-  // A stepped, gapped or padded row may end outside the tensor, and a cropped one inside a chunk.
-  // Only the kernel's realigning paths check for those cases.
   const Stages& stages = problem_class.stages;
-  rows.realigns_source = rows.source_alignment < kChunkBytes || problem_class.source_step > 1 ||
-                         rows.has_source_gaps || (stages.guards > 0 && !stages.crops);
+  rows.realigns_source = rows.source_alignment < kChunkBytes;
+  // A stepped, gapped or padded row may end outside the tensor.
+  rows.clips_source = rows.realigns_source || problem_class.source_step > 1 ||
+                      rows.has_source_gaps || (stages.guards > 0 && !stages.crops);
   if (choice.store_bytes > 0) rows.vector_bytes = choice.store_bytes;
+  // A cropped row may end inside a chunk, which only the realigning store checks for.
   rows.realigns_destination =
       rows.destination_alignment < rows.vector_bytes || choice.boundary_bytes > 1 || stages.crops;
   const Int largest_shift = kChunkBytes - std::min(rows.source_alignment, kChunkBytes);

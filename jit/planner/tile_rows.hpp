@@ -24,6 +24,7 @@ struct TileRows {
   Int vector_bytes = kChunkBytes;  // What a thread stores at once.
   bool has_source_gaps = false;    // Source rows run on past the contiguous axes.
   bool realigns_source = false;
+  bool clips_source = false;  // A chunk may reach past an end of the source.
   bool realigns_destination = false;
   Int fetch_chunks = 0;  // Aligned chunks that cover any source row.
   Int store_chunks = 0;  // The same for a block's share of a destination row, in whole sectors.

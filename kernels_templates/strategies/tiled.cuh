@@ -9,7 +9,8 @@
 //       |  |  |  |  |##|  |  |  |  |  |  |   |
 //       +--+--+--+--+--+--+--+--+--+--+--+   v
 //
-// Each row is contiguous on its own side. A row's whole axes are its "unit".
+// Each row is contiguous on its own side, but for short gaps in the source. A row's whole axes are
+// its "unit".
 //
 //   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
 //               lands a few bytes late; that shift is noted in a table.
@@ -47,6 +48,7 @@ struct TiledConstants : WindowConstants {
   // that does not land in one row of the banks.
   static const bool kHoldsFetches;
   static const bool kRealignsSource;  // Source rows may start or end inside a chunk.
+  static const bool kClipsSource;     // A chunk may reach past an end of the source.
   static const U32 kFetchChunks;      // Enough to cover a source row at any shift.
   static const U32 kFetchPitch;       // From one row to the next in shared memory, in bytes.
   static const U32 kRowsPerPad;       // A chunk of padding follows this many rows,
@@ -256,7 +258,7 @@ class Tiled {
     bool clipped = false;
     for_each_cell<kSourceRows, Plan::kFetchChunks, kThreads>([&](Cell cell, U32 round) {
       const Fetch chunk = plan_fetch(cell);
-      const bool readable = !Plan::kRealignsSource || tensors_.can_read(chunk.from, kChunkBytes);
+      const bool readable = !Plan::kClipsSource || tensors_.can_read(chunk.from, kChunkBytes);
       const Byte* from = tensors_.source_at(chunk.from);
       if constexpr (Plan::kHoldsFetches) {
         held[round] = load_chunk_if<Plan::kPrefetches>(chunk.is_needed && readable, from);

@@ -57,6 +57,7 @@ void add_rows(Constants& constants, const Plan& plan) {
   constants.number("kSourceUnitBytes", plan.tile.rows.source_unit_bytes);
   constants.number("kDestinationUnitBytes", plan.tile.rows.destination_unit_bytes);
   constants.flag("kRealignsSource", plan.tile.rows.realigns_source);
+  constants.flag("kClipsSource", plan.tile.rows.clips_source);
   constants.flag("kRealignsDestination", plan.tile.rows.realigns_destination);
   constants.number("kFetchChunks", plan.tile.rows.fetch_chunks);
   constants.number("kStoreChunks",
@@ -187,7 +188,7 @@ class Tiled : public WindowedStrategy {
                                     const Choice& choice) const override {
     if (!choice.holds_fetches) return 0;
     const TileRows rows = tiled::tile_rows(problem_class, choice);
-    const Int for_addresses = !problem_class.is_exact() ? 20 : rows.realigns_source ? 17 : 14;
+    const Int for_addresses = !problem_class.is_exact() ? 20 : rows.clips_source ? 17 : 14;
     // Four for each chunk, and now and then one for its place.
     const Int for_chunks = ceil_div(9 * tiled::fetches_per_thread(choice, rows), 2);
     // While it gathers, a thread may keep its vectors, beside the place of each element of one.
