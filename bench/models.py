@@ -118,6 +118,10 @@ def measure(names: list[str], parts: list[str]) -> None:
         write(name, time_accelerated(step_of(name), ROUNDS * (3 if name in LAUNCH_BOUND else 1)))
         torch.cuda.empty_cache()
     if "first" in parts:
+        # Or else whoever goes first pays for reading PyTorch's libraries from the disk.
+        for name in () if "eager" in parts else names:
+            seconds_of(step_of(name))
+            torch.cuda.empty_cache()
         for name, figures in time_first_steps(names):
             write(name, figures)
     if "compiled" in parts:
