@@ -31,7 +31,7 @@ TERM = re.compile(r'"(?P<name>\w+)",\s+Account::k(?P<account>\w+),\s+(?P<weight>
 LIMITS = {"Issue": 0.1, "Passes": 0.1, "Memory": 0.005, "Latency": 0.1}
 ACCOUNTS = LIMITS | {"ExposedIssue": 0.03, "ExposedPasses": 0.03, "Wait": 0.005}
 NORM = 4
-HONESTY = 1.5  # How much a wrong prediction counts, beside a wrong pick.
+HONESTY = 0.5  # How much a wrong prediction counts, beside a wrong pick.
 PRIOR = 0.002  # How firmly a weight that the timings say little about stays where it started.
 
 

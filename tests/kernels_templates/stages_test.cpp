@@ -42,6 +42,13 @@ TEST_P(RandomStages, MatchThePlainLoop) {
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomStages, testing::Range(0, 4));
 
+TEST(EmulatedStages, TakeRowsThatSpanGaps) {
+  test::Random random(1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(40);
+  std::ranges::generate(cases, [&] { return test::random_staged_gapped_case(random, hopper()); });
+  expect_arenas_exact(cases);
+}
+
 TEST(EmulatedStages, FewBlocksTakeAllTilesAndWaitBeforeTheyReuseSharedMemory) {
   const Permutation matrices{.dtype = "float16",
                              .shape = {5, 136, 200},

@@ -95,11 +95,14 @@ std::vector<std::string> explain(const Plan& plan) {
   const auto alignment = [](bool realigns) {
     return realigns ? "realigned in shared memory" : "aligned";
   };
+  const auto some_rows = [](Int count, Int bytes) {
+    return fmt::format("{} {} of {} bytes", count, count == 1 ? "row" : "rows", bytes);
+  };
   return {
-      fmt::format("reads {} rows of {} bytes, {}", rows.source_rows, rows.source_row_bytes,
-                  alignment(rows.realigns_source)),
+      fmt::format("reads {}{}, {}", some_rows(rows.source_rows, rows.source_row_bytes),
+                  rows.has_source_gaps ? ", gaps included" : "", alignment(rows.realigns_source)),
       fmt::format(
-          "writes {} rows of {} bytes, {}{}", rows.destination_rows, rows.destination_row_bytes,
+          "writes {}, {}{}", some_rows(rows.destination_rows, rows.destination_row_bytes),
           rows.vector_bytes < kChunkBytes ? fmt::format("in stores of {}", rows.vector_bytes)
                                           : alignment(rows.realigns_destination),
           plan.choice.boundary_bytes > 1 ? "; tiles overlap so that no sector is split" : ""),

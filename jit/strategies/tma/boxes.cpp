@@ -41,8 +41,9 @@ std::optional<std::string> why_not_side(const ProblemClass& problem_class, std::
   for (int axis = 0; axis < std::ssize(problem_class.axes); ++axis) {
     if (const Int multiple = problem_class.axes[axis].*stride_multiple;
         axis != inner && multiple < limits::kAlignmentBytes) {
-      return fmt::format("each pitch must be a multiple of 16 bytes, but the {} has one of only {}",
-                         side, multiple);
+      return fmt::format(
+          "each pitch must be a multiple of 16 bytes, but one of the {}'s is a multiple of only {}",
+          side, multiple);
     }
   }
   return std::nullopt;

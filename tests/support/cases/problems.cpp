@@ -49,6 +49,25 @@ std::vector<Int> random_strides(Random& random, const std::vector<Int>& shape, b
 
 }  // namespace
 
+Permutation random_gapped_permutation(Random& random) {
+  const Int rank = random.between(2, 5);
+  Permutation permutation{.dtype = random.pick({"uint8", "uint8", "float16", "float32", "float64"}),
+                          .shape = std::vector<Int>(rank),
+                          .axes = random.permutation(rank)};
+  if (random.one_in(3)) std::ranges::sort(permutation.axes);
+  permutation.source_strides.resize(rank);
+  const Int longest = random.between(0, rank - 2);
+  Int stride = random.pick({1, 1, 1, 2});
+  for (Int i = rank; i-- > 0;) {
+    permutation.shape[i] = i == longest ? random.between(20, 900) : random.between(2, 7);
+    permutation.source_strides[i] = i == 0 && random.one_in(4) ? -stride : stride;
+    stride = stride * permutation.shape[i] + random.pick({-1, 0, 1, 1, 2, 5});
+  }
+  permutation.source_alignment = random.pick({0, 8, 16});
+  permutation.destination_alignment = random.pick({0, 8, 16});
+  return permutation;
+}
+
 std::vector<Int> result_shape_of(const Permutation& permutation) {
   std::vector<Int> shape;
   for (const Int axis : permutation.axes) shape.push_back(permutation.shape[axis]);

@@ -32,6 +32,9 @@ class Random {
 // Any rank, type and alignment, with slices, flips and broadcasts. Given by axes.
 Permutation random_permutation(Random& random, Int max_bytes);
 
+// Short runs of the source, between short gaps or overlaps.
+Permutation random_gapped_permutation(Random& random);
+
 // For one that is given by axes.
 std::vector<Int> result_shape_of(const Permutation& permutation);
 

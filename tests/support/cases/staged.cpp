@@ -94,12 +94,7 @@ Permutation random_blocked(Random& random) {
   return permutation;
 }
 
-}  // namespace
-
-Permutation random_staged_permutation(Random& random, Int max_bytes) {
-  Permutation permutation = random.one_in(6)   ? random_blocked(random)
-                            : random.one_in(5) ? random_in_place(random, max_bytes)
-                                               : random_permutation(random, max_bytes / 2);
+Permutation with_any_stages(Random& random, Permutation permutation) {
   if (!permutation.axes.empty() && !permutation.in_place) {
     const bool converts = !random.one_in(3);
     if (converts) add_conversion(random, permutation);
@@ -117,10 +112,27 @@ Permutation random_staged_permutation(Random& random, Int max_bytes) {
   return permutation;
 }
 
+}  // namespace
+
+Permutation random_staged_permutation(Random& random, Int max_bytes) {
+  Permutation permutation = random.one_in(6)   ? random_blocked(random)
+                            : random.one_in(5) ? random_in_place(random, max_bytes)
+                                               : random_permutation(random, max_bytes / 2);
+  return with_any_stages(random, std::move(permutation));
+}
+
 PlannedCase random_staged_case(Random& random, const Architecture& architecture) {
   return with_any_plan(random,
                        random_staged_permutation(random, random.pick({2'000, 20'000, 50'000})),
                        architecture);
+}
+
+PlannedCase random_staged_gapped_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    const Permutation permutation = with_any_stages(random, random_gapped_permutation(random));
+    PlannedCase each = with_any_plan(random, permutation, architecture);
+    if (each.plan.tile.rows.has_source_gaps) return each;
+  }
 }
 
 std::vector<Permutation> every_cast() {
