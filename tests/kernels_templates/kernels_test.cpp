@@ -196,7 +196,8 @@ std::vector<Case> held_tiles(const Permutation& permutation, auto is_wanted) {
   tiled.list_choices(problem_class, [&](Choice choice) {
     choice.holds_fetches = true;
     if (!is_wanted(choice) || !tiled.can_hold_fetches(problem_class, choice)) return;
-    test::make_exact(cases.emplace_back(permutation, elaborate(problem_class, hopper(), choice)));
+    cases.push_back({permutation, elaborate(problem_class, hopper(), choice)});
+    test::make_exact(cases.back());
   });
   return cases;
 }
