@@ -1,6 +1,7 @@
 #include "jit/strategies/tiled/gather.hpp"
 
 #include <array>
+#include <boost/container/static_vector.hpp>
 #include <numeric>
 
 #include "jit/planner/appraisal.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr Int kBankRowBytes = 128;  // 32 banks of 4 bytes: what shared memory serves in one pass.
 constexpr Int kPlaceBytes = 4;
+constexpr Int kSampledReads = 4;
 
 // The planner calls this often, and 32-bit division is the quicker.
 std::uint32_t narrow_offset_at(const Modes& modes, std::uint32_t index) {
@@ -61,9 +63,27 @@ void place_store_buffer(Gather& gather, const Choice& choice, const TileRows& ro
   gather.shared_bytes = std::max(used_bytes, gather.store_offset + rows.store_buffer_bytes());
 }
 
+// From a source row's number to its address within a chunk. Where the strides are not known, an odd
+// pitch stands in for them.
+Modes shift_modes(const ProblemClass& problem_class, const Choice& choice, const TileRows& rows) {
+  if (!rows.realigns_source) return {};
+  if (problem_class.source_strides.empty()) return {{kChunkBytes, 3 * rows.source_alignment}};
+  PerAxis<int> axes = only_in(choice.destination, choice.source);
+  if (!choice.shares_window)
+    axes.insert(axes.end(), choice.destination.window.axes.begin(),
+                choice.destination.window.axes.end());
+  Modes modes;
+  for (const int axis : axes) {
+    modes.push_back({std::min(problem_class.axes[axis].min_extent, rows.source_rows),
+                     problem_class.source_strides[axis] & (kChunkBytes - 1)});
+  }
+  return modes;
+}
+
 // What one thread of a warp reads, before padding.
 struct ThreadRead {
   std::uint32_t row;
+  std::uint32_t shift;
   std::uint32_t position_byte;
   std::uint32_t segment_byte;
 };
@@ -75,6 +95,7 @@ class GatherPlanner {
       : problem_class_(problem_class),
         choice_(choice),
         rows_(rows),
+        shift_modes_(shift_modes(problem_class, choice, rows)),
         vector_elements_(rows.vector_bytes / problem_class.destination_element_bytes) {}
 
   Gather plan() {
@@ -166,12 +187,17 @@ class GatherPlanner {
   [[nodiscard]] WarpRead warp_read(const Gather& gather, Int vectors, Int warp, Int element) const {
     const Int along = gather.threads_along;
     const Int across = gather.threads_across;
+    // It differs from tile to tile, so each sampled warp gets another.
+    const Int first_shift = rows_.realigns_source ? 7 * warp * rows_.source_alignment : 0;
     WarpRead reads{};
     for (Int lane = 0; lane < kWarpThreads; ++lane) {
       const Int item = (warp * kWarpThreads + lane) % (vectors * across);
       const Int vector = item % along + item / (along * across) * along;
       const auto position = static_cast<std::uint32_t>(vector * vector_elements_ + element);
-      reads.at(lane) = {narrow_offset_at(gather.source_row_of_position, position),
+      const std::uint32_t row = narrow_offset_at(gather.source_row_of_position, position);
+      reads.at(lane) = {row,
+                        static_cast<std::uint32_t>(
+                            (first_shift + narrow_offset_at(shift_modes_, row)) % kChunkBytes),
                         narrow_offset_at(gather.byte_of_position, position),
                         narrow_offset_at(gather.byte_of_segment,
                                          static_cast<std::uint32_t>(item / along % across))};
@@ -189,12 +215,9 @@ class GatherPlanner {
     std::array<int, kWarpThreads> load{};
     // Wide reads are served a part of the warp at a time. Only the first part is simulated.
     for (std::uint32_t lane = 0; lane < banks; ++lane) {
-      const auto [row, position_byte, segment_byte] = reads[lane];
+      const auto [row, shift, position_byte, segment_byte] = reads[lane];
       std::uint32_t pads = row / static_cast<std::uint32_t>(padding.rows_per_pad);
       if (period != 0) pads += position_byte / period + segment_byte / period;
-      // Real shifts depend on run-time strides. An odd pitch stands in for them.
-      const auto shift = static_cast<std::uint32_t>(
-          rows_.realigns_source ? row * 3 * rows_.source_alignment % kChunkBytes : 0);
       const auto address =
           row * padding.pitch + pads * kChunkBytes + shift + position_byte + segment_byte;
       const std::uint32_t word = words[lane] = static_cast<std::uint32_t>(address) / word_bytes;
@@ -244,15 +267,22 @@ class GatherPlanner {
     const double fixed = extra_store_passes(gather, vectors) +
                          least_passes * (1 / gather.busy_share + 1 / gather.vectors_per_item);
     if (fixed + least_passes >= best_score_) return;
-    const WarpRead first = warp_read(gather, vectors, 0, 0);
-    const WarpRead later = warp_read(gather, vectors, 1, vector_elements_ - 1);
+    boost::container::static_vector<WarpRead, kSampledReads> reads;
     for (const Padding& padding : paddings(steps)) {
-      const double ways = (conflict_ways(first, padding) + conflict_ways(later, padding)) / 2;
       const double growth =
           static_cast<double>(buffer_bytes(padding)) / static_cast<double>(rows_.fetched_bytes());
-      const double score = fixed + least_passes * ways + 16 * (growth - 1);
-      if (score >= best_score_) continue;
-      best_score_ = score;
+      const auto score_of = [&](double ways) {
+        return fixed + least_passes * ways + 16 * (growth - 1);
+      };
+      // Each read can only add to it, so most paddings fail after one.
+      double ways = 1;
+      for (Int i = 0; i < kSampledReads && score_of(ways) < best_score_; ++i) {
+        if (i == std::ssize(reads))
+          reads.push_back(warp_read(gather, vectors, i, i * 5 % vector_elements_));
+        ways += (conflict_ways(reads[i], padding) - 1) / kSampledReads;
+      }
+      if (score_of(ways) >= best_score_) continue;
+      best_score_ = score_of(ways);
       best_ = gather;
       best_.padding = padding;
       best_.conflict_ways = ways;
@@ -279,6 +309,7 @@ class GatherPlanner {
   const ProblemClass& problem_class_;
   const Choice& choice_;
   const TileRows& rows_;
+  Modes shift_modes_;
   Int vector_elements_;
   Gather best_;
   double best_score_ = std::numeric_limits<double>::max();
