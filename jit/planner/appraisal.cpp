@@ -181,7 +181,8 @@ void Appraisal::add_writes(Bill& bill) const {
   bill.add(kDestinationLate, late);
   if (run.alignment < 256) bill.add(kSharedUnitLate, late);
   if (const Int alignment = tile.rows.destination_alignment; alignment < kSectorBytes)
-    bill.add(kSplitSectors, unbuffered * (1 - real(alignment) / kSectorBytes) / unbroken_bytes());
+    bill.add(kSplitSectors,
+             unbuffered * written * (1 - real(alignment) / kSectorBytes) / unbroken_bytes());
 }
 
 void Appraisal::add_latency(const Stalls& stalls, Bill& bill) const {
