@@ -23,7 +23,7 @@ def test_the_curl_lines_of_the_readme(permuted):
     [lines] = [block for block in blocks if "curl" in block]
     (permuted.folder / "build").symlink_to(permuted.program.parent)
     reply = json.loads(call(permuted, "bash", "-e", "-c", lines).splitlines()[0])
-    assert (reply["cache"], reply["strategy"]) == ("miss", "tiled")
+    assert (reply["cache"], reply["strategy"]) == ("miss", "turn")
 
 
 def test_the_demo(permuted):
