@@ -41,7 +41,7 @@ PERMUTED_INLINE U32 take_digit_in_tile(U32& index) {
 template <class Index>
 PERMUTED_INLINE Index take_digit_of_constant(Index& index, Index divisor, Index shift) {
   const Index whole = index;
-  if (sizeof(Index) > sizeof(U32) || (divisor & (divisor - 1)) == 0) {
+  if (sizeof(Index) > sizeof(U32) || is_power_of_two(static_cast<U32>(divisor))) {
     index = whole / divisor;
     return whole % divisor;
   }

@@ -3,6 +3,7 @@
 // down the columns of its patch has thereby turned it, so only narrow codes pass through.
 #pragma once
 
+#include "common/cells.cuh"
 #include "quantize/tile.cuh"
 
 namespace permuted::device {
@@ -67,14 +68,10 @@ struct Staged {
 
   template <class BytesIn>
   PERMUTED_INLINE void write_aligned(Byte* corner, I64 line_stride, BytesIn bytes_in) {
-    static_assert(kThreads % kLineChunks == 0);
-    const U32 thread = static_cast<U32>(get_local_id(0)) % kThreads;
-    const U32 byte = thread % kLineChunks * kChunkBytes;
-    Byte* address = corner + thread / kLineChunks * line_stride + byte;
-    for_each_item<kLines * kLineChunks, kThreads>([&](U32, U32 round) {
-      const U32 line = thread / kLineChunks + round * (kThreads / kLineChunks);
-      store_global_if(byte < bytes_in(line), address, at<kChunkBytes>(line, byte));
-      address += kThreads / kLineChunks * line_stride;
+    for_each_cell<kLines, kLineChunks, kThreads>([&](Cell cell, U32) {
+      const U32 byte = cell.column * kChunkBytes;
+      store_global_if(byte < bytes_in(cell.row), corner + cell.row * line_stride + byte,
+                      at<kChunkBytes>(cell.row, byte));
     });
   }
 
