@@ -187,6 +187,17 @@ TEST_P(Mutants, AreCaught) { expect_caught(GetParam(), mutants_case()); }
 
 TEST(Emulator, TheMutantsProblemPassesUnchanged) { expect_exact({mutants_case()}); }
 
+INSTANTIATE_TEST_SUITE_P(
+    Emulator, Mutants,
+    testing::Values(
+        Mutation{"strategies/tiled.cuh", "});\n    barrier();", "});"},
+        Mutation{"strategies/tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
+        Mutation{"strategies/tiled.cuh", "shared::wait_for_fetches();", ""},
+        Mutation{"strategies/tiled.cuh", "row < source_count_", "row <= source_count_"},
+        Mutation{"strategies/tiled.cuh", "kChunkBytes <= share.end", "kChunkBytes < share.end"},
+        Mutation{"common/geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
+    [](const auto& param) { return std::to_string(param.index); });
+
 // The listed tiles that `is_wanted` accepts, with their fetches held in registers.
 std::vector<Case> held_tiles(const Permutation& permutation, auto is_wanted) {
   const Canonical problem = canonicalize(lower(permutation));
@@ -240,17 +251,6 @@ TEST(Emulator, TilesOverlapAlongAWindowThatMisalignedRowsShare) {
   ASSERT_FALSE(cases.empty());
   expect_exact(cases);
 }
-
-INSTANTIATE_TEST_SUITE_P(
-    Emulator, Mutants,
-    testing::Values(
-        Mutation{"strategies/tiled.cuh", "});\n    barrier();", "});"},
-        Mutation{"strategies/tiled.cuh", "barrier();\n      store_realigned", "store_realigned"},
-        Mutation{"strategies/tiled.cuh", "shared::wait_for_fetches();", ""},
-        Mutation{"strategies/tiled.cuh", "row < source_count_", "row <= source_count_"},
-        Mutation{"strategies/tiled.cuh", "kChunkBytes <= share.end", "kChunkBytes < share.end"},
-        Mutation{"common/geometry.cuh", "source_begin < starts", "source_begin < starts + 16"}),
-    [](const auto& param) { return std::to_string(param.index); });
 
 }  // namespace
 }  // namespace permuted::emulator
