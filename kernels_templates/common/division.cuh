@@ -28,6 +28,12 @@ PERMUTED_INLINE Division divide_in_tile(U32 index) {
   }
 }
 
+// For an index below kLimit. Often that leaves nothing to divide, which the compiler cannot tell.
+template <U32 kDivisor, U32 kLimit>
+PERMUTED_INLINE Division divide_below(U32 index) {
+  return kLimit <= kDivisor ? Division{0, index} : divide_in_tile<kDivisor>(index);
+}
+
 // Returns the remainder, and leaves the quotient.
 template <U32 kDivisor>
 PERMUTED_INLINE U32 take_digit_in_tile(U32& index) {

@@ -150,12 +150,16 @@ template <U32 kFirstSlot, U32... kExtents>
 struct WholeAxes {
   static constexpr U32 kSize = (1U * ... * kExtents);
 
+  // For an index below kSize.
   template <class Index, U32 kSlots, bool kIsExact>
   static PERMUTED_INLINE Offsets<Index> at(const Geometry<Index, kSlots, kIsExact>& geometry,
-                                           U32 index) {
+                                           [[maybe_unused]] U32 index) {
     Offsets<Index> offsets = {0, 0};
     [[maybe_unused]] const auto* slot = geometry.slots + kFirstSlot;
-    ((offsets = offsets + slot++->stride * take_digit_in_tile<kExtents>(index)), ...);
+    [[maybe_unused]] U32 left = sizeof...(kExtents);
+    ((offsets =
+          offsets + slot++->stride * (--left == 0 ? index : take_digit_in_tile<kExtents>(index))),
+     ...);
     return offsets;
   }
 };

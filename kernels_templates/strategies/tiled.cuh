@@ -182,44 +182,44 @@ class Tiled {
   }
 
   PERMUTED_INLINE Index source_row(U32 row) const {
-    const Index across =
-        corner_.destination_start + divide_in_tile<SourceRowAxes::kSize>(row).quotient;
+    const auto [step, in_unit] = divide_below<SourceRowAxes::kSize, kSourceRows>(row);
     return corner_.offsets.source + corner_.source_start * Plan::kSourceUnitBytes +
-           SourceRowAxes::at(tensors_.geometry, row).source +
-           DestinationWindow::at(tensors_.geometry, across).source;
+           SourceRowAxes::at(tensors_.geometry, in_unit).source +
+           DestinationWindow::at(tensors_.geometry, corner_.destination_start + step).source;
   }
   PERMUTED_INLINE Index destination_row(U32 row) const {
-    const Index across =
-        corner_.source_start + divide_in_tile<DestinationRowAxes::kSize>(row).quotient;
     return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
-           DestinationRowAxes::at(tensors_.geometry, row).destination +
-           SourceWindow::at(tensors_.geometry, across).destination;
+           across_destination_rows(tensors_.geometry, row).destination;
+  }
+  PERMUTED_INLINE Offsets<Index> across_destination_rows(const GeometryOf<Plan>& geometry,
+                                                         U32 row) const {
+    const auto [step, in_unit] = divide_below<DestinationRowAxes::kSize, kDestinationRows>(row);
+    return DestinationRowAxes::at(geometry, in_unit) +
+           SourceWindow::at(geometry, corner_.source_start + step);
   }
 
   // An element's tracks are the sum of a part for its destination row, and one for its position
   // there.
   PERMUTED_INLINE Tracks<Plan> tracks_of_row(U32 row) const {
-    const Index across =
-        corner_.source_start + divide_in_tile<DestinationRowAxes::kSize>(row).quotient;
     return corner_tracks_ + Tracks<Plan>::of(tensors_, [&](const auto& geometry) {
-             return DestinationRowAxes::at(geometry, row) + SourceWindow::at(geometry, across);
+             return across_destination_rows(geometry, row);
            });
   }
   PERMUTED_INLINE Tracks<Plan> tracks_along_row(U32 position,
                                                 U32 pairs = Plan::kPairsWithinStore) const {
     using UnitAxes = typename Plan::DestinationUnitAxes;
-    const Index along =
-        corner_.destination_start + divide_in_tile<UnitAxes::kSize>(position).quotient;
+    const Division parts = divide_in_tile<UnitAxes::kSize>(position);
+    const Index along = corner_.destination_start + parts.quotient;
     return Tracks<Plan>::of(
         tensors_,
         [&](const auto& geometry) {
-          return UnitAxes::at(geometry, position) + DestinationWindow::at(geometry, along);
+          return UnitAxes::at(geometry, parts.remainder) + DestinationWindow::at(geometry, along);
         },
         pairs);
   }
   // Only a window of one axis has segments, so they are evenly spaced.
   PERMUTED_INLINE Tracks<Plan> tracks_of_segment(U32 segment) const {
-    const Division parts = divide_in_tile<kDestinationRows>(segment);
+    const Division parts = divide_below<kDestinationRows, kSegments>(segment);
     const U32 steps =
         parts.quotient * (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
     return tracks_of_row(parts.remainder) +
@@ -332,8 +332,7 @@ class Tiled {
   static PERMUTED_INLINE void for_each_column(Visit visit) {
     for_each_item<kColumns, kThreads>([&](U32 item, U32 round) {
       const Division along = divide_in_tile<kAlong>(item);
-      const Division across = kAlong == kSegmentVectors ? Division{0, along.quotient}
-                                                        : divide_in_tile<kAcross>(along.quotient);
+      const Division across = divide_below<kAcross, kColumns / kAlong>(along.quotient);
       visit(Column{along.remainder + across.quotient * kAlong,
                    hardware::known_below(across.remainder, kAcross), round});
     });
@@ -346,10 +345,8 @@ class Tiled {
     for (U32 i = 0; i < kColumnVectors; ++i) {
       const U32 segment = i * kAcross + column.first_segment;
       if ((i + 1) * kAcross > kSegments && segment >= kSegments) break;
-      const U32 earlier =
-          kSegmentsPerRow == 1 ? 0 : divide_in_tile<kDestinationRows>(segment).quotient;
-      visit(Spot{segment, segment - earlier * kDestinationRows,
-                 earlier * kSegmentBytes + column.vector * kVectorBytes,
+      const auto [earlier, row] = divide_below<kDestinationRows, kSegments>(segment);
+      visit(Spot{segment, row, earlier * kSegmentBytes + column.vector * kVectorBytes,
                  column.round * kColumnVectors + i},
             i * kAcross);
     }
