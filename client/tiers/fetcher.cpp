@@ -8,8 +8,11 @@
 namespace permuted {
 namespace {
 
+using namespace std::chrono_literals;
+
 constexpr std::size_t kMaxFetchThreads = 4;
 constexpr std::size_t kMaxWaitingFetches = 256;
+constexpr std::chrono::seconds kLongestWaitToLoad{1};
 constexpr std::chrono::seconds kFirstRest{1};
 constexpr std::chrono::seconds kLongestRest{64};
 
@@ -57,14 +60,21 @@ void Fetcher::work(const KernelSource& source) {
     if (kernel) last_rest_ = {};
     fetch->kernel = std::move(kernel);
     arrived_.splice(arrived_.end(), running_, fetch);
-    has_arrivals_ = true;
+    note_arrivals();
   }
   --threads_;
 }
 
+void Fetcher::note_arrivals() {
+  if (arrived_.empty()) return;
+  const bool is_idle = waiting_.empty() && running_.empty();
+  arrivals_due_ =
+      std::min(arrivals_due_.load(), Clock::now() + (is_idle ? 0s : kLongestWaitToLoad));
+}
+
 std::list<Fetcher::Fetch> Fetcher::take_arrivals() {
   const std::lock_guard lock(table_lock());
-  has_arrivals_ = false;
+  arrivals_due_ = kNever;
   return std::exchange(arrived_, {});
 }
 
@@ -83,7 +93,7 @@ void Fetcher::note_failure(std::string_view cause) {
 
 void Fetcher::give_up(std::list<Fetch>& fetches) {
   arrived_.splice(arrived_.end(), fetches);
-  has_arrivals_ = !arrived_.empty();
+  note_arrivals();
 }
 
 void Fetcher::forget_parents_threads() {

@@ -24,7 +24,12 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   // It arrives whatever happens.
   void start(Fetch fetch, const KernelSource& source);
 
-  [[nodiscard]] bool has_arrivals() const { return has_arrivals_; }
+  // Each round of loads waits for the GPU's queued work. So arrivals are due together: once nothing
+  // else is on its way, or the first has waited for a second.
+  [[nodiscard]] bool has_arrivals_due() const {
+    const Clock::time_point due = arrivals_due_;
+    return due != kNever && due <= Clock::now();
+  }
   std::list<Fetch> take_arrivals();
 
   // Warns of the first, and takes no work for a time that grows with each.
@@ -32,12 +37,14 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr Clock::time_point kNever = Clock::time_point::max();
 
   void work(const KernelSource& source);
+  void note_arrivals();
   void give_up(std::list<Fetch>& fetches);
   void forget_parents_threads();
 
-  std::atomic<bool> has_arrivals_ = false;
+  std::atomic<Clock::time_point> arrivals_due_ = kNever;
   // The rest is guarded by table_lock().
   std::list<Fetch> waiting_;
   std::list<Fetch> running_;

@@ -96,11 +96,11 @@ const LoadedKernel* KernelStore::rise(const std::shared_ptr<Shape>& shape, const
     kernel = shape->kernel;
   }
   if (kernel != nullptr && (shape->is_prepared || shape->is_packed || is_exact(kernel) ||
-                            (due <= shape->step && !fetcher_->has_arrivals())))
+                            (due <= shape->step && !fetcher_->has_arrivals_due())))
     return kernel;
 
   if (is_capturing(queue)) return kernel;
-  if (fetcher_->has_arrivals()) load_arrivals();
+  if (fetcher_->has_arrivals_due()) load_arrivals();
   kernel = refresh(*shape);
   if (kernel == nullptr && !asks_for_class) return nullptr;
   if (kernel == nullptr) ask_for_class(shape);
