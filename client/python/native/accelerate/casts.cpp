@@ -76,7 +76,8 @@ bool casts_as_we_do(const torch::Kernels& kernels, const torch::Tensor& source,
                      .axes = {0, 1},
                      .destination_strides = {strides.begin(), strides.end()}};
     describe_cast(from, to, torch::device_of(source).value(), cast);
-    permute_on_host(cast, ours.data(), sample.data());
+    // To start further threads would take longer than the cast.
+    for_python::permute_on_host(cast, {ours.data(), sample.data()}, 1);
     return ours == theirs;
   });
 }
