@@ -5,6 +5,8 @@ python3 models.py report results.jsonl                 # rewrites the table and 
 """
 
 import argparse
+import collections
+import gc
 import json
 import os
 import re
@@ -19,7 +21,9 @@ from typing import Any
 from turns import Timer, in_turns
 
 ROUNDS = 9
+LAUNCH_BOUND_ROUNDS = 101  # The host's speed wanders more than the GPU's.
 ROUND_SECONDS = 0.06
+FIRST_STEP_TRIES = 3
 Result = dict[str, Any]
 
 
@@ -85,6 +89,8 @@ def prepare_first_step(name: str, cache: str | None) -> Timer:
     from model_zoo import step_of
 
     step = step_of(name)
+    # A full collection takes about 0.1 s, and would fall into one of the two steps by chance.
+    gc.collect()
 
     def first_step() -> None:
         if cache:
@@ -94,14 +100,19 @@ def prepare_first_step(name: str, cache: str | None) -> Timer:
             permuted.accelerate()
         step()
 
-    return lambda: (name, {"our_first_step" if cache else "first_step": seconds_of(first_step)})
+    return lambda: (name, "our_first_step" if cache else "first_step", seconds_of(first_step))
 
 
 def time_first_steps(names: list[str]) -> Iterator[tuple[str, Result]]:
-    """Each is in a new process, with no daemon and an empty cache."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        jobs = [(name, cache) for name in names for cache in (None, f"{folder}/{name}")]
-        yield from in_turns(prepare_first_step, jobs, len(jobs))
+    """Medians. Each try is in a new process, with no daemon and an empty cache."""
+    tries: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
+    for _ in range(FIRST_STEP_TRIES):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            jobs = [(name, cache) for name in names for cache in (None, f"{folder}/{name}")]
+            for name, key, seconds in in_turns(prepare_first_step, jobs, len(jobs)):
+                tries[name, key].append(seconds)
+    for (name, key), times in tries.items():
+        yield name, {key: statistics.median(times)}
 
 
 def measure(names: list[str], parts: list[str]) -> None:
@@ -114,8 +125,8 @@ def measure(names: list[str], parts: list[str]) -> None:
 
     names = names or list(MODELS)
     for name in names if "eager" in parts else ():
-        # The host's speed wanders more than the GPU's.
-        write(name, time_accelerated(step_of(name), ROUNDS * (3 if name in LAUNCH_BOUND else 1)))
+        rounds = LAUNCH_BOUND_ROUNDS if name in LAUNCH_BOUND else ROUNDS
+        write(name, time_accelerated(step_of(name), rounds))
         torch.cuda.empty_cache()
     if "first" in parts:
         # Or else whoever goes first pays for reading PyTorch's libraries from the disk.
