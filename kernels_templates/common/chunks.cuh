@@ -42,6 +42,28 @@ PERMUTED_INLINE Bits<kElementBytes> element_of(Bits<kBytes> packed, U32 index) {
   return element;
 }
 
+// Joins element `index` of each row, which holds 2 or 4 elements in a word. The index must be a
+// constant. This takes a third of the instructions that the compiler would find.
+template <U32 kElementBytes, U32 kRowBytes, U32 kRows>
+PERMUTED_INLINE Bits<kElementBytes * kRows> column_of(const Bits<kRowBytes> (&rows)[kRows],
+                                                      U32 index) {
+  static_assert(kElementBytes < kRowBytes && kRowBytes <= 4 && kElementBytes * kRows % 4 == 0);
+  const auto from_two_rows = [&](U32 first, U32 selector) {
+    return hardware::pick_bytes(rows[first].word[0], rows[first + 1].word[0], selector);
+  };
+  const U32 halves = index % 2 == 0 ? 0x5410 : 0x7632;
+  return pack<4, kElementBytes * kRows / 4>([&](U32 word) -> Bits<4> {
+    if constexpr (kElementBytes == 2) {
+      return {{from_two_rows(2 * word, halves)}};
+    } else {
+      // Two neighbouring columns share this first step.
+      const U32 interleaved = index < 2 ? 0x5140 : 0x7362;
+      return {{hardware::pick_bytes(from_two_rows(4 * word, interleaved),
+                                    from_two_rows(4 * word + 2, interleaved), halves)}};
+    }
+  });
+}
+
 // These two convert between up to 8 bytes and one integer.
 template <U32 kBytes>
 PERMUTED_INLINE U64 word_of(Bits<kBytes> bits) {

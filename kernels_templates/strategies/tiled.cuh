@@ -15,6 +15,7 @@
 //   1. fetch    Aligned chunks of each source row go to shared memory as they are. A misaligned row
 //               lands a few bytes late; that shift is noted in a table.
 //   2. gather   Threads pick single elements and pack them into chunks of destination rows.
+//               One read may bring the elements of 2 or 4 neighbouring rows.
 //               On the way they pass the stages, if there are any: scale, cast and padding.
 //   3. store    Aligned rows go straight out. Others are realigned through the store buffer.
 //               Tiles then overlap a little, so that each sector is written by one block.
@@ -59,9 +60,12 @@ struct TiledConstants : WindowConstants {
   static const U32 kVectorBytes;  // What a thread packs and stores at once: mostly a chunk.
   struct SourceRowOfPosition;     // From a position in a segment to the source row that holds it,
   struct ByteOfPosition;          // and to its byte in that row, for the first segment.
-  struct ByteOfSegment;           // What another segment adds to that byte.
-  static const U32 kThreadsAlongSegment;    // Neighbouring threads that take neighbouring vectors.
-  static const U32 kThreadsAcrossSegments;  // Threads that take the same vector of other segments.
+  // A bundle is this many neighbouring segments, whose elements lie side by side in one aligned
+  // word.
+  static const U32 kBundleSegments;
+  struct ByteOfBundle;                     // What a later bundle adds to that byte.
+  static const U32 kThreadsAlongSegment;   // Neighbouring threads that take neighbouring vectors.
+  static const U32 kThreadsAcrossBundles;  // Threads that take the same vector of other bundles.
   // The table may hold each position's offset in shared memory (its place), or each source row's
   // shift. With neither, threads work the shifts out.
   static const bool kTabulatesPlaces;
@@ -102,14 +106,20 @@ class Tiled {
   static constexpr U32 kSegmentBytes = Plan::kSegmentElements * kElementBytes;
   static constexpr U32 kSegmentsPerRow = kDestinationRowBytes / kSegmentBytes;
   static constexpr U32 kSegments = kDestinationRows * kSegmentsPerRow;
+  static constexpr U32 kBundleSegments = Plan::kBundleSegments;
+  static constexpr U32 kBundles = kSegments / kBundleSegments;
   static constexpr U32 kAlong = Plan::kThreadsAlongSegment;
-  static constexpr U32 kAcross = Plan::kThreadsAcrossSegments;
+  static constexpr U32 kAcross = Plan::kThreadsAcrossBundles;
   static constexpr U32 kColumns = kSegmentVectors * kAcross;
-  static constexpr U32 kColumnVectors = ceil_div(kSegments, kAcross);
+  static constexpr U32 kColumnBundles = ceil_div(kBundles, kAcross);
+  static constexpr U32 kColumnVectors = kColumnBundles * kBundleSegments;
   static constexpr bool kReusesFetchBuffer = Plan::kStoreOffset == 0;
 
   static_assert(kHasSoundConstants<Plan>);
   static_assert(kSegmentVectors % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
+  static_assert(kDestinationRows % kBundleSegments == 0);
+  static_assert(kBundleSegments == 1 || (Plan::Cast::kFrom == numbers::kNone && Plan::kGuards == 0),
+                "bundles pass no stages");
   static_assert(Plan::kFetchChunks * kChunkBytes >= kSourceRowBytes, "a fetch covers its row");
   static_assert(Plan::kFetchPitch >= Plan::kFetchChunks * kChunkBytes &&
                     Plan::kTableOffset >= kSourceRows * Plan::kFetchPitch &&
@@ -128,6 +138,7 @@ class Tiled {
                 "the store buffer takes whole chunks");
 
   using Vector = Bits<kVectorBytes>;
+  using Read = Bits<kSourceBytes * kBundleSegments>;
 
  public:
   PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
@@ -313,10 +324,10 @@ class Tiled {
     });
   }
 
-  // A column is the same vector of every kAcross-th segment. One thread gathers all of it.
+  // A column is the same vector of every kAcross-th bundle. One thread gathers all of it.
   struct Column {
     U32 vector;
-    U32 first_segment;
+    U32 first_bundle;
     U32 round;
   };
 
@@ -338,34 +349,45 @@ class Tiled {
     });
   }
 
-  // Calls visit(spot, segments from the column's first one to this).
+  // Calls visit(bundle, the spot in its first segment, bundles from the column's first one to it).
   template <class Visit>
-  static PERMUTED_INLINE void for_each_spot(Column column, Visit visit) {
+  static PERMUTED_INLINE void for_each_bundle(Column column, Visit visit) {
     PERMUTED_UNROLL
-    for (U32 i = 0; i < kColumnVectors; ++i) {
-      const U32 segment = i * kAcross + column.first_segment;
-      if ((i + 1) * kAcross > kSegments && segment >= kSegments) break;
-      const auto [earlier, row] = divide_below<kDestinationRows, kSegments>(segment);
-      visit(Spot{segment, row, earlier * kSegmentBytes + column.vector * kVectorBytes,
-                 column.round * kColumnVectors + i},
+    for (U32 i = 0; i < kColumnBundles; ++i) {
+      const U32 bundle = i * kAcross + column.first_bundle;
+      if ((i + 1) * kAcross > kBundles && bundle >= kBundles) break;
+      const auto [earlier, place] =
+          divide_below<kDestinationRows / kBundleSegments, kBundles>(bundle);
+      visit(bundle,
+            Spot{bundle * kBundleSegments, place * kBundleSegments,
+                 earlier * kSegmentBytes + column.vector * kVectorBytes,
+                 column.round * kColumnVectors + i * kBundleSegments},
             i * kAcross);
     }
   }
 
+  // Calls visit(spot, its segment's number within the bundle).
+  template <class Visit>
+  static PERMUTED_INLINE void for_each_spot(Spot first, Visit visit) {
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kBundleSegments; ++i)
+      visit(Spot{first.segment + i, first.row + i, first.byte, first.number + i}, i);
+  }
+
   // Destination rows are cut into equal segments. An element's place in shared memory is the sum
-  // of a part for its position in the segment and a part for the segment. So a thread works out
+  // of a part for its position in the segment and a part for the bundle. So a thread works out
   // the position's part once for a whole column. Calls emit(spot, vector).
   template <class Emit>
   PERMUTED_INLINE void gather(Emit emit) const {
-    // Then a column's segments lie at constant distances, which cost no instruction.
-    using Segments = typename Plan::ByteOfSegment;
-    constexpr bool kAddsUp = Plan::kBytesPerPad == 0 && Segments::adds_up_at(kAcross);
+    // Then a column's bundles lie at constant distances, which cost no instruction.
+    using Bundles = typename Plan::ByteOfBundle;
+    constexpr bool kAddsUp = Plan::kBytesPerPad == 0 && Bundles::adds_up_at(kAcross);
 
     for_each_column([&](Column column) {
       U32 places[kVectorElements];
       find_places(column.vector, places);
       if constexpr (kAddsUp) {
-        const U32 own = hardware::opaque(Segments::within(column.first_segment));
+        const U32 own = hardware::opaque(Bundles::within(column.first_bundle));
         PERMUTED_UNROLL
         for (U32& place : places) place += own;
       }
@@ -373,13 +395,22 @@ class Tiled {
       PERMUTED_UNROLL
       for (U32 i = 0; i < kVectorElements; ++i)
         along[i] = tracks_along_row(column.vector * kVectorElements + i);
-      for_each_spot(column, [&](Spot spot, U32 distance) {
-        const U32 base = padded(Segments::within(kAddsUp ? distance : spot.segment));
-        const Tracks<Plan> tracks = tracks_of_segment(spot.segment);
-        emit(spot,
-             convert_and_pack<kVectorElements>(
-                 tensors_, [&](U32 i) { return shared::load<kSourceBytes>(places[i], base); },
-                 [&](U32 i) { return tracks + along[i]; }, previous_vector(spot.row, spot.byte)));
+      for_each_bundle(column, [&](U32 bundle, Spot first, U32 distance) {
+        const U32 base = padded(Bundles::within(kAddsUp ? distance : bundle));
+        const auto read = [&](U32 i) { return shared::load<sizeof(Read)>(places[i], base); };
+        if constexpr (kBundleSegments == 1) {
+          const Tracks<Plan> tracks = tracks_of_segment(first.segment);
+          emit(first, convert_and_pack<kVectorElements>(
+                          tensors_, read, [&](U32 i) { return tracks + along[i]; },
+                          previous_vector(first.row, first.byte)));
+        } else {
+          Read reads[kVectorElements];
+          PERMUTED_UNROLL
+          for (U32 i = 0; i < kVectorElements; ++i) reads[i] = read(i);
+          for_each_spot(first, [&](Spot spot, U32 member) {
+            emit(spot, column_of<kElementBytes>(reads, member));
+          });
+        }
       });
     });
   }
@@ -393,7 +424,9 @@ class Tiled {
       gather([&](Spot spot, Vector vector) { kept[spot.number] = vector; });
       barrier();
       for_each_column([&](Column column) {
-        for_each_spot(column, [&](Spot spot, U32) { store(spot, kept[spot.number]); });
+        for_each_bundle(column, [&](U32, Spot first, U32) {
+          for_each_spot(first, [&](Spot spot, U32) { store(spot, kept[spot.number]); });
+        });
       });
     } else {
       gather(store);

@@ -21,6 +21,10 @@ TEST_F(Gpu, RowsThatSpanGapsMatchThePlainLoop) {
   expect_random_plans_exact(100, test::random_gapped_case);
 }
 
+TEST_F(Gpu, BundledReadsMatchThePlainLoop) {
+  expect_random_plans_exact(100, test::random_bundled_case);
+}
+
 // Few enough to run under compute-sanitizer.
 TEST_F(Gpu, ASampleOfPlansMatchesThePlainLoop) {
   expect_random_plans_exact(80, test::random_planned_case);

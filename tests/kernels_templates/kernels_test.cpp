@@ -42,6 +42,13 @@ TEST(Emulator, RowsThatSpanGapsMatchThePlainLoop) {
   expect_exact(cases);
 }
 
+TEST(Emulator, BundledReadsMatchThePlainLoop) {
+  Random random(1000 * GTEST_FLAG_GET(random_seed));
+  std::vector<Case> cases(60);
+  std::ranges::generate(cases, [&] { return test::random_bundled_case(random, hopper()); });
+  expect_exact(cases);
+}
+
 TEST(Emulator, EachStrategyPacksIntoSwizzledTiles) {
   const std::string tiles = "SW_3_3_3 o 0 o ((8,9),(64,3)):((64,512),(1,4608))";
   const Permutation pack{

@@ -1,15 +1,18 @@
 #include "jit/strategies/tiled/gather.hpp"
 
 #include <array>
+#include <bit>
 #include <boost/container/static_vector.hpp>
 #include <numeric>
+#include <span>
 
 #include "jit/planner/appraisal.hpp"
 
 namespace permuted::strategies::tiled {
 namespace {
 
-constexpr Int kBankRowBytes = 128;  // 32 banks of 4 bytes: what shared memory serves in one pass.
+constexpr Int kBankBytes = 4;
+constexpr Int kBankRowBytes = 32 * kBankBytes;  // What shared memory serves in one pass.
 constexpr Int kPlaceBytes = 4;
 constexpr Int kSampledReads = 4;
 
@@ -85,7 +88,7 @@ struct ThreadRead {
   std::uint32_t row;
   std::uint32_t shift;
   std::uint32_t position_byte;
-  std::uint32_t segment_byte;
+  std::uint32_t bundle_byte;
 };
 using WarpRead = std::array<ThreadRead, kWarpThreads>;
 
@@ -100,17 +103,9 @@ class GatherPlanner {
 
   Gather plan() {
     for (const Int steps : segment_lengths()) {
-      Gather gather = describe_segments(steps);
-      const Int vectors = ceil_div(gather.segment_elements, vector_elements_);
-      const Int segments = rows_.destination_rows * choice_.destination.window.size / steps;
-      spread_threads(gather, vectors, segments);
-      for (Int along = vectors; along >= 1; --along) {
-        if (along != vectors &&
-            (along * rows_.vector_bytes > 2 * kBankRowBytes || vectors % along != 0))
-          continue;
-        gather.threads_along = along;
-        try_paddings(gather, vectors, steps);
-      }
+      const Gather single = describe_segments(steps);
+      if (const std::optional<Gather> gather = bundled(single)) try_arrangements(*gather, steps);
+      try_arrangements(single, steps);
     }
     place_buffers(best_);
     return best_;
@@ -156,23 +151,58 @@ class GatherPlanner {
       append(gather.source_row_of_position, {steps, whole_elements(problem_class_, row_axes)});
     }
     for (const int axis : only_in(choice_.source, choice_.destination)) {
-      append(gather.byte_of_segment, {problem_class_.axes[axis].min_extent, byte_stride(axis)});
+      append(gather.byte_of_bundle, {problem_class_.axes[axis].min_extent, byte_stride(axis)});
     }
-    append(gather.byte_of_segment, {choice_.source.window.size, rows_.source_unit_bytes});
-    append(gather.byte_of_segment,
+    append(gather.byte_of_bundle, {choice_.source.window.size, rows_.source_unit_bytes});
+    append(gather.byte_of_bundle,
            {choice_.destination.window.size / steps, steps * rows_.source_unit_bytes});
     return gather;
   }
 
+  // With the largest bundles that shared memory gives in one read, and that leave no thread idle.
+  [[nodiscard]] std::optional<Gather> bundled(Gather gather) const {
+    Modes& modes = gather.byte_of_bundle;
+    const Int element_bytes = problem_class_.element_bytes;
+    if (modes.empty() || modes[0].stride != element_bytes || rows_.vector_bytes < kBankBytes ||
+        problem_class_.stages.changes_elements())
+      return std::nullopt;
+    Int offsets = rows_.source_alignment | modes[0].extent * element_bytes;
+    for (const Mode& mode : std::span(modes).subspan(1)) offsets |= mode.stride;
+    for (const Mode& mode : gather.byte_of_position) offsets |= mode.stride;
+    const auto vectors_per_thread = static_cast<std::uint64_t>(
+        ceil_div(rows_.tile_bytes, rows_.vector_bytes * choice_.threads));
+    const Int count = std::min(power_of_two_in(offsets, kBankBytes) / element_bytes,
+                               static_cast<Int>(std::bit_floor(vectors_per_thread)));
+    if (count <= 1) return std::nullopt;
+    gather.bundle_segments = count;
+    modes[0] = {modes[0].extent / count, modes[0].stride * count};
+    return gather;
+  }
+
+  void try_arrangements(Gather gather, Int steps) {
+    const Int vectors = ceil_div(gather.segment_elements, vector_elements_);
+    const Int segments = rows_.destination_rows * choice_.destination.window.size / steps;
+    spread_threads(gather, vectors, segments / gather.bundle_segments);
+    for (Int along = vectors; along >= 1; --along) {
+      if (along != vectors &&
+          (along * rows_.vector_bytes > 2 * kBankRowBytes || vectors % along != 0))
+        continue;
+      gather.threads_along = along;
+      try_paddings(gather, vectors, steps);
+    }
+  }
+
   // An item with more vectors spreads the cost of finding its places over them. Items with fewer
   // vectors keep more threads busy.
-  void spread_threads(Gather& gather, Int vectors, Int segments) const {
+  void spread_threads(Gather& gather, Int vectors, Int bundles) const {
+    const Int segments = bundles * gather.bundle_segments;
+    const Int most = std::min(bundles, most_vectors_per_item(rows_) / gather.bundle_segments);
     double least = std::numeric_limits<double>::max();
-    for (Int each = 1; each <= std::min(segments, most_vectors_per_item(rows_)); ++each) {
-      const Int across = ceil_div(segments, each);
+    for (Int each = 1; each <= most; ++each) {
+      const Int across = ceil_div(bundles, each);
       const Int turns = round_up(vectors * across, kWarpThreads);
       const Int rounds = ceil_div(vectors * across, choice_.threads);
-      const Int per_item = ceil_div(segments, across);
+      const Int per_item = ceil_div(bundles, across) * gather.bundle_segments;
       const auto work = static_cast<double>((turns + rounds * choice_.threads) * (per_item + 1));
       if (work >= least) continue;
       least = work;
@@ -199,7 +229,7 @@ class GatherPlanner {
                         static_cast<std::uint32_t>(
                             (first_shift + narrow_offset_at(shift_modes_, row)) % kChunkBytes),
                         narrow_offset_at(gather.byte_of_position, position),
-                        narrow_offset_at(gather.byte_of_segment,
+                        narrow_offset_at(gather.byte_of_bundle,
                                          static_cast<std::uint32_t>(item / along % across))};
     }
     return reads;
@@ -208,18 +238,18 @@ class GatherPlanner {
   // A warp's read takes as many passes as the busiest bank has different words.
   [[nodiscard]] double conflict_ways(const WarpRead& reads, const Padding& padding) const {
     const auto word_bytes =
-        static_cast<std::uint32_t>(std::max<Int>(problem_class_.element_bytes, 4));
+        static_cast<std::uint32_t>(std::max<Int>(problem_class_.element_bytes, kBankBytes));
     const std::uint32_t banks = kBankRowBytes / word_bytes;
     const auto period = static_cast<std::uint32_t>(padding.bytes_per_pad);
     std::array<std::uint32_t, kWarpThreads> words{};
     std::array<int, kWarpThreads> load{};
     // Wide reads are served a part of the warp at a time. Only the first part is simulated.
     for (std::uint32_t lane = 0; lane < banks; ++lane) {
-      const auto [row, shift, position_byte, segment_byte] = reads[lane];
+      const auto [row, shift, position_byte, bundle_byte] = reads[lane];
       std::uint32_t pads = row / static_cast<std::uint32_t>(padding.rows_per_pad);
-      if (period != 0) pads += position_byte / period + segment_byte / period;
+      if (period != 0) pads += position_byte / period + bundle_byte / period;
       const auto address =
-          row * padding.pitch + pads * kChunkBytes + shift + position_byte + segment_byte;
+          row * padding.pitch + pads * kChunkBytes + shift + position_byte + bundle_byte;
       const std::uint32_t word = words[lane] = static_cast<std::uint32_t>(address) / word_bytes;
       if (std::find(words.begin(), words.begin() + lane, word) == words.begin() + lane)
         ++load[word & (banks - 1)];
@@ -255,7 +285,12 @@ class GatherPlanner {
   [[nodiscard]] double extra_store_passes(const Gather& gather, Int vectors) const {
     const Int along = gather.threads_along;
     const Int bytes = along * rows_.vector_bytes;
-    if (rows_.realigns_destination) return along == 1 || bytes % kBankRowBytes == 0 ? 0 : 2;
+    if (rows_.realigns_destination) {
+      // Threads across lie a bundle of rows apart in the store buffer, whose pitch is odd.
+      const Int apart = gather.bundle_segments;
+      if (along == apart || bytes % kBankRowBytes == 0) return 0;
+      return along < apart ? 4 * real(ceil_div(apart, along) - 1) : 2;
+    }
     if (along == vectors || bytes % kBankRowBytes == 0 || along % kWarpThreads == 0) return 0;
     // Short stretches make more requests of L2, and some split sectors.
     return (bytes % kSectorBytes != 0 ? 200.0 : 48.0) / static_cast<double>(along);
@@ -263,9 +298,10 @@ class GatherPlanner {
 
   void try_paddings(Gather& gather, Int vectors, Int steps) {
     const auto elements = static_cast<double>(vector_elements_);
-    const double least_passes = std::max(elements, real(rows_.vector_bytes) / 4);
+    const double work = std::max(elements, real(rows_.vector_bytes) / kBankBytes);
+    const double least_passes = work / real(gather.bundle_segments);
     const double fixed = extra_store_passes(gather, vectors) +
-                         least_passes * (1 / gather.busy_share + 1 / gather.vectors_per_item);
+                         work * (1 / gather.busy_share + 1 / gather.vectors_per_item);
     if (fixed + least_passes >= best_score_) return;
     boost::container::static_vector<WarpRead, kSampledReads> reads;
     for (const Padding& padding : paddings(steps)) {

@@ -26,7 +26,8 @@ struct Gather {
   Int segment_elements = 0;
   Modes source_row_of_position;
   Modes byte_of_position;
-  Modes byte_of_segment;
+  Int bundle_segments = 1;
+  Modes byte_of_bundle;
   Int threads_along = 0;
   Int threads_across = 0;
   Padding padding;

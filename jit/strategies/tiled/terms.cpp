@@ -97,9 +97,11 @@ void add_terms(const Appraisal& appraisal, const Gather& gather, Bill& bill) {
   bill.add(kIssueGathers, element_work);
   bill.add(kIssuePlaces, places);
   bill.add(kWaitPlaces, places * appraisal.chunks_per_thread);
+  // A bundle's elements must still be taken apart, so it counts as no better than no conflict.
+  const double ways = std::max(gather.conflict_ways / real(gather.bundle_segments), 1.0);
   const double passes = appraisal.chunk_elements *
-                        std::max(real(appraisal.problem_class.element_bytes) / 4, 1.0) *
-                        gather.conflict_ways * appraisal.written / appraisal.fill;
+                        std::max(real(appraisal.problem_class.element_bytes) / 4, 1.0) * ways *
+                        appraisal.written / appraisal.fill;
   bill.add(kPassesGather, passes);
   const double buffered = add_store(appraisal, gather, gathers, bill);
   appraisal.add_common(appraisal.source_run(),

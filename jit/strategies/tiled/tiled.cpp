@@ -77,9 +77,10 @@ void add_gather(Constants& constants, const Gather& gather) {
   constants.number("kSegmentElements", gather.segment_elements);
   constants.layout("SourceRowOfPosition", over_segment(gather.source_row_of_position, gather));
   constants.layout("ByteOfPosition", over_segment(gather.byte_of_position, gather));
-  constants.layout("ByteOfSegment", gather.byte_of_segment);
+  constants.number("kBundleSegments", gather.bundle_segments);
+  constants.layout("ByteOfBundle", gather.byte_of_bundle);
   constants.number("kThreadsAlongSegment", gather.threads_along);
-  constants.number("kThreadsAcrossSegments", gather.threads_across);
+  constants.number("kThreadsAcrossBundles", gather.threads_across);
   constants.number("kFetchPitch", gather.padding.pitch);
   constants.number("kRowsPerPad", gather.padding.rows_per_pad);
   constants.number("kBytesPerPad", gather.padding.bytes_per_pad);

@@ -1,6 +1,7 @@
 #include "tests/support/cases/plans.hpp"
 
 #include "core/base/error.hpp"
+#include "jit/strategies/tiled/gather.hpp"
 #include "tests/support/cases/layouts.hpp"
 
 namespace permuted::test {
@@ -73,6 +74,18 @@ PlannedCase random_gapped_case(Random& random, const Architecture& architecture)
   while (true) {
     PlannedCase each = with_any_plan(random, random_gapped_permutation(random), architecture);
     if (each.plan.tile.rows.has_source_gaps) return each;
+  }
+}
+
+PlannedCase random_bundled_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    const Permutation permutation =
+        random.one_in(5) ? random_gapped_permutation(random)
+                         : random_permutation(random, random.pick({20'000, 200'000}));
+    if (parse_dtype(permutation.dtype).bytes > 2) continue;
+    PlannedCase each = with_any_plan(random, permutation, architecture);
+    const auto* gather = std::any_cast<strategies::tiled::Gather>(&each.plan.tile.details);
+    if (gather != nullptr && gather->bundle_segments > 1) return each;
   }
 }
 

@@ -29,6 +29,9 @@ PlannedCase random_layout_case(Random& random, const Architecture& architecture)
 // Short rows between short gaps, with any exact Plan that fetches across them.
 PlannedCase random_gapped_case(Random& random, const Architecture& architecture);
 
+// Narrow elements, with any tiled Plan that reads several of them from shared memory at once.
+PlannedCase random_bundled_case(Random& random, const Architecture& architecture);
+
 // A pitched problem with any TMA Plan. Its rows may end inside a chunk.
 PlannedCase random_tma_case(Random& random, const Architecture& architecture);
 
