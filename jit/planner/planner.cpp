@@ -7,11 +7,11 @@ namespace permuted {
 namespace {
 
 // Choices are ranked by a quick estimate. Planning their shared memory in full seldom moves one by
-// more than a few places, so only the best few get a full Plan. If all of those cost much more than
-// their estimates, further Choices are tried.
+// more than a few places, so only the best few get a full Plan. Further ones are tried while all of
+// those are dearer than the next estimate.
 constexpr std::size_t kRunnersUp = 4;
-constexpr std::size_t kReserves = 10;
-constexpr double kMuchDearer = 1.06;
+constexpr std::size_t kReserves = 30;
+constexpr double kNoticeablyDearer = 1.02;
 
 // How many Plans of a forced strategy Tune tries.
 constexpr std::size_t kTunedIfForced = 18;
@@ -86,7 +86,7 @@ std::vector<Plan> best_plans(const ProblemClass& problem_class, const Architectu
   double least = std::numeric_limits<double>::max();
   for (const Estimate& estimate :
        shortlist(problem_class, model, strategy, count + kRunnersUp + kReserves)) {
-    if (plans.size() >= count + kRunnersUp && least < estimate.cost * kMuchDearer) break;
+    if (plans.size() >= count + kRunnersUp && least < estimate.cost * kNoticeablyDearer) break;
     if (std::optional<Plan> plan = refine(problem_class, architecture, model, estimate.choice)) {
       least = std::min(least, plan->cost);
       plans.push_back(std::move(*plan));

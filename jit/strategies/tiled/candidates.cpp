@@ -181,6 +181,16 @@ class TiledLister {
            rows.destination_alignment >= problem_class_.destination_element_bytes;
   }
 
+  // The quick estimate sees only this block size, so a poor guess would hide a good tile.
+  [[nodiscard]] Int likely_chunks_per_thread(const TileRows& rows) const {
+    const bool is_short = rows.tile_bytes < kMinTileBytes * 2 && problem_class_.is_exact();
+    const Int bytes = problem_class_.destination_element_bytes;
+    const Int usual = bytes <= 2 && !is_short ? 4 : 2;
+    // A cast that widens needs more, to have as many reads in flight.
+    const Int widening = std::max<Int>(bytes / problem_class_.element_bytes, 1);
+    return std::min<Int>(usual * widening, problem_class_.size == SizeClass::kLarge ? 8 : 4);
+  }
+
   TileRows finish(Choice choice) {
     if (!choice.shares_window) {
       grow_windows(
@@ -191,10 +201,7 @@ class TiledLister {
     const TileRows rows = tile_rows(problem_class_, choice);
     // Rows much shorter than a chunk would fill shared memory with padding.
     if (rows.fetched_bytes() + rows.store_buffer_bytes() > 5 * max_bytes_ / 2) return rows;
-    const bool is_short = rows.tile_bytes < kMinTileBytes * 2 && problem_class_.is_exact();
-    choice.threads =
-        threads_for(rows.tile_bytes / kChunkBytes,
-                    problem_class_.destination_element_bytes <= 2 && !is_short ? 4 : 2);
+    choice.threads = threads_for(rows.tile_bytes / kChunkBytes, likely_chunks_per_thread(rows));
     sink_(choice);
     return rows;
   }

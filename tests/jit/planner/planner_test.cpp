@@ -74,6 +74,22 @@ TEST(Planner, PadsAMatrixTransposeToFewBankConflicts) {
   }
 }
 
+// The quick estimate is poor for casts that widen, and for tiles with many bank conflicts.
+TEST(Planner, TheShortlistFindsAboutWhatAWideSearchFinds) {
+  const Architecture architecture = parse_architecture("sm_90");
+  for (const Permutation& permutation : std::vector<Permutation>{
+           {.dtype = "uint8",
+            .shape = {165, 88, 43, 124},
+            .axes = {1, 3, 0, 2},
+            .destination_dtype = "float32"},
+           {.dtype = "uint8", .shape = {148, 23, 3, 18874}, .axes = {1, 0, 3, 2}}}) {
+    const Canonical problem = canonicalize(lower(permutation));
+    const ProblemClass problem_class = exact_class(problem, classify(problem));
+    const Plan best = best_plans(problem_class, architecture, *find_strategy("tiled"), 60).at(0);
+    EXPECT_LT(choose_plan(problem_class, architecture).cost, 1.02 * best.cost);
+  }
+}
+
 TEST(Planner, IndexWidthFollowsTheBytesSpanned) {
   EXPECT_EQ(class_of({.dtype = "float32", .shape = {16384, 16384}}).index_bytes, 4);
   EXPECT_EQ(class_of({.dtype = "float32", .shape = {32767, 32767}}).index_bytes, 8);
