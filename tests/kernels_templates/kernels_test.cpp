@@ -249,6 +249,19 @@ TEST(Emulator, AKernelThatSpansGapsRefusesOtherGaps) {
   EXPECT_THROW(bind_problem(cases[0].plan.recipe, canonicalize(lower(pixels(17, 7)))), Error);
 }
 
+// Here a row's segments are one step long, so they follow each other in shared memory as rows do.
+TEST(Emulator, ABundleHoldsOnlyWholeRowsOfASharedWindow) {
+  for (const Int channels : {1, 3, 4, 6}) {
+    const std::vector<Case> cases =
+        held_tiles({.dtype = "uint8", .shape = {256, 196, channels}, .axes = {2, 1, 0}},
+                   [](const Choice& choice) {
+                     return choice.shares_window && choice.destination.window.size == 16;
+                   });
+    ASSERT_FALSE(cases.empty());
+    expect_exact(cases);
+  }
+}
+
 TEST(Emulator, TilesOverlapAlongAWindowThatMisalignedRowsShare) {
   const std::vector<Case> cases = held_tiles(
       {.dtype = "uint8", .shape = {3, 47, 51, 53}, .axes = {3, 0, 2, 1}}, [](const Choice& choice) {

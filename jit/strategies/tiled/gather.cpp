@@ -166,7 +166,9 @@ class GatherPlanner {
     if (modes.empty() || modes[0].stride != element_bytes || rows_.vector_bytes < kBankBytes ||
         problem_class_.stages.changes_elements())
       return std::nullopt;
-    Int offsets = rows_.source_alignment | modes[0].extent * element_bytes;
+    // The first mode may run on into a row's next segment, but a bundle may not.
+    Int offsets = rows_.source_alignment | modes[0].extent * element_bytes |
+                  rows_.destination_rows * element_bytes;
     for (const Mode& mode : std::span(modes).subspan(1)) offsets |= mode.stride;
     for (const Mode& mode : gather.byte_of_position) offsets |= mode.stride;
     const auto vectors_per_thread = static_cast<std::uint64_t>(
