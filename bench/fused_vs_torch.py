@@ -1,6 +1,7 @@
 """The fused suite from Python, beside PyTorch eager and torch.compile. Prints a Markdown table.
 
 A share is the time of a copy that moves as many bytes, read plus written, over the time taken.
+Nothing calls settle(), so ours are class kernels.
 """
 
 import statistics
