@@ -28,7 +28,7 @@ TEST(StoredReplies, TheirRecipesStillBindToTheSameLaunch) {
     std::ifstream calls(release.path() / "calls.jsonl");
     for (std::string line; std::getline(calls, line);) {
       const nlohmann::json call = nlohmann::json::parse(line);
-      if (!call["reply"].contains("kernel")) continue;
+      if (call["method"] != "GetKernel" || !call["reply"].contains("kernel")) continue;
       const auto request = message_of<v1::GetKernelRequest>(call["request"]);
       const auto reply = message_of<v1::GetKernelResponse>(call["reply"]);
       const Binding binding = bind_problem(from_wire(reply.kernel().recipe()),
