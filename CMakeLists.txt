@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(permuted VERSION 0.2.0 LANGUAGES C CXX)
+project(permuted VERSION 0.3.0 LANGUAGES C CXX)
 
 option(PERMUTED_DAEMON "Build the daemon and the program. If not, the library compiles in its own process" ON)
 option(PERMUTED_TESTS "Build the tests and benchmarks" OFF)

@@ -36,8 +36,10 @@ target_compile_features(libpermuted INTERFACE cxx_std_17)
 target_include_directories(libpermuted INTERFACE
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/core/include>"
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# Any release may change the binary interface, so a program that was built for another must not load.
 set_target_properties(libpermuted PROPERTIES OUTPUT_NAME permuted EXPORT_NAME permuted
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+                      VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/permuted)

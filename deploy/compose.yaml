@@ -10,7 +10,7 @@ x-confined: &confined
 services:
   permuted:
     <<: *confined
-    image: permuted:0.2.0
+    image: permuted:0.3.0
     build: {context: .., dockerfile: deploy/Containerfile}
     environment:
       PERMUTED_LISTEN: unix:/run/permuted/daemon.sock,0.0.0.0:7433

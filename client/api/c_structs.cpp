@@ -1,7 +1,6 @@
 #include "client/api/c_structs.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/base/integers.hpp"
 #include "core/quantize/parts.hpp"
@@ -9,20 +8,17 @@
 namespace permuted {
 namespace {
 
-// No release will have a struct this large, so such a struct_size was never set.
-constexpr std::size_t kMaxStructBytes = 64 * kKiB;
-
 std::vector<Int> list_of(const Int* items, std::size_t count) {
   return items == nullptr ? std::vector<Int>() : std::vector<Int>(items, items + count);
 }
 
-// When a struct gains fields, pass the sizes that it had in earlier releases as `earlier_sizes`.
 template <class Struct>
-Struct checked(const Struct* pointer, std::string_view name,
-               std::initializer_list<std::size_t> earlier_sizes = {}) {
-  if (pointer == nullptr) reject("{}: the pointer is null, but is required", name);
-  Struct given{};
-  read_sized_struct(name, pointer, std::as_writable_bytes(std::span(&given, 1)), earlier_sizes);
+Struct checked(const Struct* pointer, std::string_view name) {
+  if (required(pointer, name).struct_size != sizeof(Struct)) {
+    reject("struct_size: it is {}, but the {} struct has {} bytes in version {}",
+           pointer->struct_size, name, sizeof(Struct), PERMUTED_VERSION);
+  }
+  const Struct& given = *pointer;
   if constexpr (requires { given.rank; }) {
     if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
   }
@@ -61,27 +57,6 @@ std::map<std::string, std::string> texts_of(const permuted_named_text* items) {
 
 }  // namespace
 
-void read_sized_struct(std::string_view name, const void* given, std::span<std::byte> ours,
-                       std::span<const std::size_t> earlier_sizes) {
-  std::size_t size = 0;
-  std::memcpy(&size, given, sizeof size);
-  if (size > kMaxStructBytes ||
-      (size < ours.size() && std::ranges::count(earlier_sizes, size) == 0)) {
-    reject("struct_size: {} is not a size that the {} struct has had; it is {} now", size, name,
-           ours.size());
-  }
-  const std::span theirs(static_cast<const std::byte*>(given), size);
-  const std::size_t shared = std::min(size, ours.size());
-  if (std::ranges::any_of(theirs.subspan(shared),
-                          [](std::byte each) { return each != std::byte{0}; })) {
-    reject(
-        "struct_size: the {} struct has {} bytes, and uses a field beyond the {} that version {} "
-        "of the library knows",
-        name, size, ours.size(), PERMUTED_VERSION);
-  }
-  std::ranges::copy(theirs.first(shared), ours.begin());
-}
-
 Pointers from_c(const permuted_pointers* pointer) {
   const permuted_pointers given = checked(pointer, "pointers");
   Pointers pointers{given.destination, given.source,       given.scale,
@@ -95,7 +70,7 @@ Pointers from_c(const permuted_pointers* pointer) {
 
 Permutation from_c(const permuted_permutation* pointer) {
   const permuted_permutation given =
-      checked(pointer, "permutation", {offsetof(permuted_permutation, bits)});
+      checked(pointer, "permutation");
   if (given.rank > 0) required(given.shape, "shape");
   Permutation permutation{.dtype = text_of(given.dtype),
                           .shape = list_of(given.shape, given.rank),

@@ -3,9 +3,7 @@
 
 #include <permuted/permuted.h>
 
-#include <cstddef>
 #include <permuted/permuted.hpp>
-#include <span>
 
 #include "core/base/error.hpp"
 
@@ -18,12 +16,6 @@ T& required(T* pointer, std::string_view name) {
 }
 
 inline std::string text_of(const char* text) { return text == nullptr ? "" : text; }
-
-// Copies a struct that starts with its struct_size into `ours`, which must be zeroed. The caller
-// may have been built against any release, even a later one. Fields that the caller's struct lacks
-// stay zero, and fields that our struct lacks must be zero in the caller's.
-void read_sized_struct(std::string_view name, const void* given, std::span<std::byte> ours,
-                       std::span<const std::size_t> earlier_sizes);
 
 Permutation from_c(const permuted_permutation* pointer);
 Pointers from_c(const permuted_pointers* pointer);

@@ -5,4 +5,4 @@ namespace: permuted
 resources: [namespace.yaml, daemon.yaml, valkey.yaml]
 images:
   # Add newName, with the place where you pushed it.
-  - {name: permuted, newTag: 0.2.0}
+  - {name: permuted, newTag: 0.3.0}

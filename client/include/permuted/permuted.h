@@ -3,9 +3,7 @@
  * Functions that can fail return 0, or a code from <permuted/error.hpp> (3 is bad input), and then
  * permuted_last_error() has the message. All are safe from any thread.
  *
- * A struct that starts with struct_size may gain fields at its end. Zero it, and set struct_size to
- * its sizeof. A program then runs on any later library. It also runs on an earlier library, as long
- * as it leaves at zero the fields which that library does not know. */
+ * Zero a struct that starts with struct_size, and set that to its sizeof. */
 #ifndef PERMUTED_PERMUTED_H_
 #define PERMUTED_PERMUTED_H_
 

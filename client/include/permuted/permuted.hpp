@@ -10,9 +10,6 @@
 #include <permuted/quantization.hpp>
 #include <permuted/tma.hpp>
 
-// Programs that were built for a shorter Permutation reach these functions under other symbols.
-#define PERMUTED_TAKES_PERMUTATION [[gnu::abi_tag("v2")]]
-
 namespace permuted {
 
 /// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
@@ -81,12 +78,12 @@ class PERMUTED_EXPORT Client {
   explicit Client(const ClientOptions& options = {});
 
   /// Waits for the class kernel, and perhaps its compile, unless that is kept already.
-  PERMUTED_TAKES_PERMUTATION [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
+  [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
 
   /// Launches the best kernel that is at hand, and fetches a better one in the background. It waits
   /// for the daemon only if no built-in kernel serves the problem, a strategy is forced, or the
   /// stream is being captured. If the daemon fails, it warns once on standard error and goes on.
-  PERMUTED_TAKES_PERMUTATION void launch(const Permutation& permutation, const Pointers& pointers,
+  void launch(const Permutation& permutation, const Pointers& pointers,
                                          Stream stream = nullptr) const;
   void launch(const Permutation& permutation, void* destination, const void* source,
               Stream stream = nullptr) const {
@@ -96,7 +93,7 @@ class PERMUTED_EXPORT Client {
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait. The count of pages, the padding,
   /// the factors and strides without gaps follow those axes. The ranges may make up to 2^24 shapes.
-  PERMUTED_TAKES_PERMUTATION void prepare(const Permutation& permutation,
+  void prepare(const Permutation& permutation,
                                           const std::vector<ExtentRange>& ranges = {}) const;
 
   /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
@@ -114,7 +111,7 @@ class PERMUTED_EXPORT Client {
 
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
   /// if that is not set.
-  PERMUTED_TAKES_PERMUTATION [[nodiscard]] Explanation explain(const Permutation& permutation,
+  [[nodiscard]] Explanation explain(const Permutation& permutation,
                                                                const std::string& arch = "") const;
 
   /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
@@ -127,16 +124,16 @@ class PERMUTED_EXPORT Client {
 };
 
 /// Checks a Permutation, and returns the shape of its result.
-PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT std::vector<std::int64_t> result_shape(
+PERMUTED_EXPORT std::vector<std::int64_t> result_shape(
     const Permutation& permutation);
 
 /// Whether a destination shares a byte with another tensor, or that cannot be ruled out. Such a
 /// launch is refused.
-PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT bool may_overlap(const Permutation& permutation,
+PERMUTED_EXPORT bool may_overlap(const Permutation& permutation,
                                                             const Pointers& pointers);
 
 /// Permutes host memory, on up to host_threads() threads. Needs neither CUDA nor the daemon.
-PERMUTED_TAKES_PERMUTATION PERMUTED_EXPORT void permute_on_host(const Permutation& permutation,
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation,
                                                                 const Pointers& pointers);
 inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
   permute_on_host(permutation, Pointers{destination, source});

@@ -1,4 +1,4 @@
-// A user's C++ program, written against 0.1.0. It fills structs by position too, as users may.
+// A user's C++ program. It fills structs by position too, as users may.
 namespace permuted {
 struct Permutation;  // As a header of the user's own may declare it.
 }

@@ -1,4 +1,4 @@
-/* A user's C program, written against 0.1.0. It passes each struct that has a struct_size. */
+/* A user's C program, as the manual shows it. It passes each struct that has a struct_size. */
 #include <permuted/permuted.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,6 +25,9 @@ int main(void) {
   if (permuted_permute_on_host_with(&permutation, &pointers) != 0)
     return puts(permuted_last_error());
   for (int row = 0; row < 3; ++row) printf("%g %g\n", result[row][0], result[row][1]);
+
+  permutation.struct_size = 0;
+  puts(verdict(permuted_permute_on_host_with(&permutation, &pointers)));
 
   const permuted_tensor_descriptor descriptor = {.struct_size = sizeof descriptor};
   const permuted_tensor_map_arguments arguments = {.struct_size = sizeof arguments};
