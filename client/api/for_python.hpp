@@ -33,6 +33,11 @@ PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& patt
 PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers,
                                      int threads);
 
+// These add a call to the cases that `permuted profile --save-cases` saves, and otherwise do nothing.
+// Pointers lower the alignments that the Permutation states.
+PERMUTED_EXPORT void note_call(const Permutation& given, const Pointers* on_gpu = nullptr);
+PERMUTED_EXPORT void note_call(const Quantization& given, bool dequantizes);
+
 // For a caller with a way of its own, which it takes until a compiled kernel has arrived.
 class PERMUTED_EXPORT OptionalKernel {
  public:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <filesystem>
 
@@ -21,9 +22,20 @@ bool names_a_daemon(const ClientOptions& options) {
   return !server.empty() && server != kLocalServer;
 }
 
+std::string path_setting(std::string_view field, const std::string& text) {
+  const auto starts_it = [&](const char* mark) { return text.starts_with(mark); };
+  const auto bounds_it = [&](const char* mark) { return starts_it(mark) || text.ends_with(mark); };
+  constexpr std::array kQuotes{"\"", "'", "\u2018", "\u2019", "\u201C", "\u201D", "\u201E"};
+  constexpr std::array kSpaces{" ", "\t", "\r", "\u00A0"};
+  if (std::ranges::any_of(kQuotes, starts_it) || std::ranges::any_of(kSpaces, bounds_it))
+    reject("{}: the path {} has a stray quote or space around it", field, in_quotes(text));
+  if (text.starts_with("~/")) return environment("HOME") + text.substr(1);
+  return text.empty() ? "" : std::filesystem::absolute(text);
+}
+
 std::string default_cache_directory() {
   if (const std::string named = environment("PERMUTED_CACHE_DIR"); !named.empty())
-    return std::filesystem::absolute(named);
+    return path_setting("PERMUTED_CACHE_DIR", named);
   if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/'))
     return base + "/permuted";
   const std::string home = environment("HOME");

@@ -14,6 +14,10 @@ std::string server_setting(const ClientOptions& options);
 
 bool names_a_daemon(const ClientOptions& options);
 
+// A path as a user gave it, made absolute. No shell may have seen it, so "~/" is the home folder
+// here too. Quotes and spaces around it are slips, and are refused. Empty stays empty.
+std::string path_setting(std::string_view field, const std::string& text);
+
 // $PERMUTED_CACHE_DIR, or the user's cache folder. Empty if the user has none.
 std::string default_cache_directory();
 

@@ -11,7 +11,6 @@
 namespace permuted {
 namespace {
 
-constexpr std::string_view kPackMagic = "PERMPACK";
 constexpr std::string_view kPackVersion{"\x01\0\0\0", 4};
 constexpr std::size_t kPackHeaderBytes = kPackMagic.size() + kPackVersion.size() + sizeof(Digest);
 constexpr Int kMaxPackBytes = kGiB;

@@ -11,6 +11,8 @@
 
 namespace permuted {
 
+constexpr std::string_view kPackMagic = "PERMPACK";
+
 std::string encode_pack(const internal::Pack& pack);
 
 // Throws kFailedPrecondition, with the path and the cause, for any file that is not a whole pack.

@@ -122,6 +122,7 @@ class Gatherer {
     std::string& text = headers_[name];
     text = is_new ? read_source_file(file) : fmt::format("#include <{}>\n", first->second);
     if (is_new) files_.push_back({&text, folder});
+    if (is_new && search_.on_read) search_.on_read(file);
   }
 
   const SearchPath& search_;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -23,6 +24,7 @@ struct SearchPath {
   Headers built_in;  // These go before the folders.
   std::map<std::string, std::string> defines;
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  std::function<void(const std::string& path)> on_read{};  // May be empty.
 };
 
 // Adds what `source` and `headers` include, and what that includes in turn. It follows each

@@ -99,6 +99,13 @@ struct WarmOptions {
 };
 void warm_command(const CommonOptions& common, const WarmOptions& options);
 
+struct SaveCasesOptions {
+  std::string output;
+  std::string journal;            // With none, it only checks that the output may be written.
+  std::vector<std::string> kept;  // Files that the program may read.
+};
+void save_cases_command(const SaveCasesOptions& options);
+
 struct CacheOptions {
   std::string directory;  // Empty means the default.
   std::string pack;       // In place of a directory.

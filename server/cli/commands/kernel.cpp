@@ -8,8 +8,8 @@
 #include "proto/wire/problem.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/commands/progress.hpp"
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
+#include "server/cli/formats/outputs.hpp"
 #include "server/cli/formats/text.hpp"
 
 namespace permuted {
@@ -17,11 +17,10 @@ namespace {
 
 // Checking here first spares a bad request the start of a daemon.
 template <class Request>
-Request request_for(const KernelOptions& options) {
+Request request_for(const KernelOptions& options, Inputs* inputs = nullptr) {
   Permutation permutation = options.permutation;
   const GivenOperands operands(options.operands, permutation);
-  for (const std::string& output : {options.cubin_path, options.source_path})
-    operands.refuse_to_replace(output);
+  if (inputs != nullptr) *inputs = operands.inputs();
   lower(permutation);
   Request request;
   *request.mutable_problem() = to_wire(permutation);
@@ -30,7 +29,10 @@ Request request_for(const KernelOptions& options) {
 }
 
 void get_kernel(const CommonOptions& common, const KernelOptions& options,
-                const v1::GetKernelRequest& request) {
+                const v1::GetKernelRequest& request, const Inputs& inputs) {
+  Outputs outputs(inputs);
+  Output& cubin = outputs.add_if_named(options.cubin_path, FileKind::kCubin);
+  Output& source = outputs.add_if_named(options.source_path, FileKind::kSource);
   const auto start = std::chrono::steady_clock::now();
   const v1::GetKernelResponse response = open_source(common.client)->get_kernel(request);
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
@@ -39,9 +41,10 @@ void get_kernel(const CommonOptions& common, const KernelOptions& options,
   if (!response.has_kernel() && !(options.cubin_path + options.source_path).empty()) {
     reject("shape: an empty tensor needs no kernel, so there is none to save");
   }
-  if (!options.cubin_path.empty()) write_output(options.cubin_path, kernel.cubin());
-  if (!options.source_path.empty()) write_output(options.source_path, response.source());
-  if (is_standard_output(options.cubin_path) || is_standard_output(options.source_path)) return;
+  cubin.write(kernel.cubin());
+  source.write(response.source());
+  outputs.commit();
+  if (outputs.use_standard_output()) return;
   if (common.json) {
     return fmt::print("{}\n", to_line({{"key", kernel.key()},
                                        {"cache", response.cache()},
@@ -65,12 +68,13 @@ void get_kernel(const CommonOptions& common, const KernelOptions& options,
 
 void compile_command(const CommonOptions& common, const KernelOptions& options,
                      const std::vector<std::string>& architectures) {
-  auto request = request_for<v1::GetKernelRequest>(options);
+  Inputs inputs;
+  auto request = request_for<v1::GetKernelRequest>(options, &inputs);
   request.set_tier(options.is_exact ? "exact" : "class");
   request.set_include_source(!options.source_path.empty());
   for (const std::string& arch : architectures) {
     request.set_arch(arch);
-    get_kernel(common, options, request);
+    get_kernel(common, options, request, inputs);
   }
 }
 

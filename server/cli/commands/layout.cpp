@@ -4,8 +4,8 @@
 #include "core/base/error.hpp"
 #include "core/layout/banks.hpp"
 #include "server/cli/commands/commands.hpp"
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
+#include "server/cli/formats/outputs.hpp"
 
 namespace permuted {
 namespace {
@@ -52,8 +52,11 @@ void layout_command(const CommonOptions& common, const LayoutOptions& options) {
   const bool is_listed = layout.size() <= kMaxListedOffsets;
   const std::vector<Int> ways =
       is_listed ? conflict_ways(layout, element_bits) : std::vector<Int>();
-  if (!options.svg_path.empty()) write_output(options.svg_path, to_svg(layout, element_bits));
-  if (is_standard_output(options.svg_path)) return;
+  Outputs outputs;
+  if (!options.svg_path.empty())
+    outputs.add(options.svg_path, FileKind::kPicture).write(to_svg(layout, element_bits));
+  outputs.commit();
+  if (outputs.use_standard_output()) return;
   if (common.json) {
     Json object{{"layout", to_string(layout)},
                 {"size", layout.size()},

@@ -112,30 +112,40 @@ void ask_for_c_order(Quantization& quantization) {
   }
 }
 
-void open_output(const std::string& path, PartId id, QuantizeJob& job,
-                 std::list<OutputFile>& files) {
+void open_output(const std::string& path, PartId id, QuantizeJob& job, Outputs& outputs) {
   const Part& part = job.problem.parts[id];
   const std::string prefix =
       format_npy_header(npy_descr(type_in_file(part.view.dtype)), as_span(part.shape));
-  OutputFile& file = files.emplace_back(path, std::ssize(prefix) + part.view.span.bytes());
-  std::ranges::copy(prefix, file.contents().begin());
-  job.pointers[id] = file.contents().data() + prefix.size();
+  const std::span<char> contents =
+      outputs.add(path, FileKind::kArray).allocate(std::ssize(prefix) + part.view.span.bytes());
+  std::ranges::copy(prefix, contents.begin());
+  job.pointers[id] = contents.data() + prefix.size();
 }
 
-// Parts of an earlier run must not be mixed with the new ones, nor be lost unasked.
-void prepare_folder(const std::string& folder, const QuantizeProblem& problem,
-                    const NpyArray& input) {
-  if (folder == "-" || folder.ends_with(".npy"))
+// Nothing if the folder holds no result of an earlier run.
+std::optional<QuantizeProblem> result_in(const std::string& folder) {
+  const std::string description = path_in(folder, kDescriptionName);
+  if (!std::filesystem::is_regular_file(description) ||
+      !holds(description, FileKind::kQuantization))
+    return std::nullopt;
+  return lower(read_quantization(description), Direction::kQuantize);
+}
+
+// The user names only the folder. So a file in it is replaced only if an earlier run wrote it, and
+// no part of that run may be left among the new ones.
+void check_folder(const std::string& folder, const QuantizeProblem& problem) {
+  if (folder.empty() || folder == "-" || folder.ends_with(".npy"))
     reject("{}: the output is a folder, which gets a .npy file for each part", folder);
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) reject("{}: the folder cannot be made: {}", folder, error.message());
+  const std::optional<QuantizeProblem> earlier = result_in(folder);
   for (const PartId id : kPartIds) {
     const std::string path = path_of_part(folder, id);
-    if (!problem.is_written(id)) continue;
-    if (input.is_at(path)) reject("{}: it is the input, and would be replaced by a part", path);
-    if (!problem.parts[id].exists() && std::filesystem::exists(path, error))
+    if (!problem.is_written(id) || !std::filesystem::exists(path)) continue;
+    if (!problem.parts[id].exists())
       reject("{}: this quantization has no such part; remove it, or name another folder", path);
+    if (!earlier || !earlier->parts[id].exists()) {
+      reject("{}: no {} beside it names it as a part, so it is not replaced; name another folder",
+             path, kDescriptionName);
+    }
   }
 }
 
@@ -160,7 +170,7 @@ void read_part(const std::string& path, PartId id, QuantizeJob& job, std::list<N
   const Part& part = job.problem.parts[id];
   const DType dtype = type_in_file(part.view.dtype);
   const NpyHeader& header = file.header();
-  const bool has_type = header.dtype == dtype || (header.dtype.name == "bits8" && dtype.bytes == 1);
+  const bool has_type = header.dtype == dtype || header.dtype == part.view.dtype || (header.dtype.name == "bits8" && dtype.bytes == 1);
   if (!has_type || !std::ranges::equal(header.shape, part.shape)) {
     reject("{}: it holds ({}) of {}, but must hold ({}) of {}", path, fmt::join(header.shape, ", "),
            header.dtype.name, fmt::join(part.shape, ", "), dtype.name);
@@ -194,18 +204,17 @@ void quantize_command(const CommonOptions& common, const QuantizeOptions& option
   ask_for_c_order(job.quantization);
   job.problem = lower(job.quantization, Direction::kQuantize);
   job.pointers[PartId::kValues] = const_cast<char*>(input.data().data());
-  prepare_folder(options.parts, job.problem, input);
-  std::list<OutputFile> files;
+  Outputs outputs({{options.values, "it is the input, and would be replaced by a part"}});
+  outputs.add_folder(options.parts);
+  check_folder(options.parts, job.problem);
   for (const PartId id : kPartIds) {
     if (job.problem.parts[id].exists() && job.problem.is_written(id))
-      open_output(path_of_part(options.parts, id), id, job, files);
+      open_output(path_of_part(options.parts, id), id, job, outputs);
   }
+  outputs.add(path_in(options.parts, kDescriptionName), FileKind::kQuantization)
+      .write(format_quantization(described));
   const std::string device = run_job(common, options.device, job);
-  // Without its description, a folder that is only half replaced cannot be misread.
-  const std::string description = path_in(options.parts, kDescriptionName);
-  std::filesystem::remove(description);
-  for (OutputFile& file : files) file.commit();
-  write_output(description, format_quantization(described));
+  outputs.commit();
   report_parts(common, options.parts, job, device);
 }
 
@@ -216,17 +225,18 @@ void dequantize_command(const CommonOptions& common, const QuantizeOptions& opti
   job.quantization.strides.clear();
   ask_for_c_order(job.quantization);
   job.problem = lower(job.quantization, Direction::kDequantize);
-  std::list<NpyArray> inputs;
+  std::list<NpyArray> arrays;
+  Inputs inputs{{path_in(options.parts, kDescriptionName)}};
   for (const PartId id : kPartIds) {
-    if (!job.problem.parts[id].exists() || job.problem.is_written(id)) continue;
-    read_part(path_of_part(options.parts, id), id, job, inputs);
-    if (inputs.back().is_at(options.values))
-      reject("{}: it is an input too; name another output", options.values);
+    if (job.problem.is_written(id)) continue;
+    // The parts that are not read belong to the folder all the same.
+    inputs.push_back({path_of_part(options.parts, id)});
+    if (job.problem.parts[id].exists()) read_part(inputs.back().path, id, job, arrays);
   }
-  std::list<OutputFile> output;
-  open_output(options.values, PartId::kValues, job, output);
+  Outputs outputs(std::move(inputs));
+  open_output(options.values, PartId::kValues, job, outputs);
   const std::string device = run_job(common, options.device, job);
-  output.front().commit();
+  outputs.commit();
   report_parts(common, options.values, job, device);
 }
 

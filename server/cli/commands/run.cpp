@@ -57,7 +57,8 @@ Permutation permutation_for(const RunOptions& options, const NpyHeader& header) 
   return permutation;
 }
 
-void find_source(const RunOptions& options, const NpyArray& input, Job& job) {
+// Returns how many bytes of the array are read.
+Int find_source(const RunOptions& options, const NpyArray& input, Job& job) {
   const NpyHeader& header = input.header();
   const Span& span = job.problem.source().span;
   const Int needed = span.bytes() / header.dtype.bytes;
@@ -74,9 +75,20 @@ void find_source(const RunOptions& options, const NpyArray& input, Job& job) {
   const bool has_layout =
       !job.permutation.source_layout.empty() && job.permutation.source_layout != kBlockedScales;
   const Int read_bytes = has_layout ? job.problem.elements() * header.dtype.bytes : span.bytes();
-  input.check_replacement(options.output, std::min(read_bytes, span.bytes()));
   job.source = input.data().substr(0, span.bytes());
   job.pointers.source = job.source.data() - span.begin;
+  return std::min(read_bytes, span.bytes());
+}
+
+// The source may be replaced only by a result that holds all of it.
+Input source_as_input(const RunOptions& options, const NpyArray& input, Int read_bytes,
+                      const Job& job) {
+  const bool keeps_other_pages =
+      job.problem.stages.in_place || is_same_file(options.onto, options.input);
+  if (!job.permutation.pages || keeps_other_pages) return input.as_input(read_bytes);
+  return {options.input,
+          "it is the input, whose pages that are not moved would be lost (--in-place or --onto "
+          "keeps them)"};
 }
 
 void find_destination(std::span<char> bytes, Job& job) {
@@ -101,12 +113,12 @@ std::string output_descr(const NpyHeader& header, const Job& job) {
 }
 
 // It may be the output's own file, which is replaced only at the end.
-void start_from(const std::string& onto, const std::string& output, Job& job) {
-  if (onto.empty() && job.problem.stages.conversion.accumulates)
+void start_from(std::optional<NpyArray>& onto, Job& job) {
+  if (!onto && job.problem.stages.conversion.accumulates)
     reject("--beta: it needs --onto, the array to add to");
-  if (onto.empty()) return;
+  if (!onto) return;
   if (job.problem.stages.in_place) reject("--onto: in place, the output starts as the input");
-  NpyArray array(onto);
+  NpyArray& array = *onto;
   array.unswap();
   array.put_in_c_order();
   const NpyHeader& header = array.header();
@@ -115,11 +127,10 @@ void start_from(const std::string& onto, const std::string& output, Job& job) {
                                                             : job.permutation.destination_dtype);
   if (npy_descr(header.dtype) != npy_descr(dtype) ||
       !std::ranges::equal(header.shape, output_shape(job))) {
-    reject("--onto: {} holds ({}) of {}, but the output is ({}) of {}", onto,
+    reject("--onto: {} holds ({}) of {}, but the output is ({}) of {}", array.path(),
            fmt::join(header.shape, ", "), header.dtype.name, fmt::join(output_shape(job), ", "),
            dtype.name);
   }
-  array.check_replacement(output, std::ssize(array.data()));
   std::ranges::copy(array.data(), job.destination.begin());
   job.has_old_contents = true;
 }
@@ -213,15 +224,19 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
   const GivenOperands operands(options.operands, job.permutation);
   job.problem = lower(job.permutation);
   job.pointers = operands.pointers();
-  operands.check_replacement(options.output);
-  find_source(options, input, job);
+  Inputs inputs = operands.inputs();
+  inputs.push_back(source_as_input(options, input, find_source(options, input, job), job));
+  std::optional<NpyArray> onto;
+  if (!options.onto.empty()) inputs.push_back(onto.emplace(options.onto).as_input());
+  Outputs outputs(std::move(inputs));
   const Int bytes = job.problem.destination().span.bytes();
   const std::string prefix =
       format_npy_header(output_descr(header, job), as_span(output_shape(job)), header.is_utf8);
-  OutputFile output(options.output, std::ssize(prefix) + bytes);
-  std::ranges::copy(prefix, output.contents().begin());
-  find_destination(output.contents().subspan(prefix.size()), job);
-  start_from(options.onto, options.output, job);
+  const std::span<char> contents =
+      outputs.add(options.output, FileKind::kArray).allocate(std::ssize(prefix) + bytes);
+  std::ranges::copy(prefix, contents.begin());
+  find_destination(contents.subspan(prefix.size()), job);
+  start_from(onto, job);
 
   // A named daemon may have the GPU that this machine lacks. Otherwise the data need not travel.
   const bool travels =
@@ -230,7 +245,7 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
                                   : run_here(common.client, options.device, job);
   {
     const Progress progress("writing " + options.output, 0);
-    output.commit();
+    outputs.commit();
   }
   report(common, options, header.shape, job, outcome);
 }

@@ -6,8 +6,8 @@
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "server/cli/commands/commands.hpp"
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
+#include "server/cli/formats/outputs.hpp"
 #include "server/cli/formats/text.hpp"
 
 namespace permuted {
@@ -28,11 +28,14 @@ ProgramSource read(const SourceOptions& options) {
 }
 
 void compile_for_one(const CommonOptions& common, const KernelOptions& options,
-                     const v1::CompileRequest& request) {
+                     const v1::CompileRequest& request, const Inputs& inputs) {
+  Outputs outputs(inputs);
+  Output& cubin = outputs.add_if_named(options.cubin_path, FileKind::kCubin);
   const v1::CompileResponse response = open_source(common.client)->compile(request);
   fmt::print(stderr, "{}", response.log());
-  if (!options.cubin_path.empty()) write_output(options.cubin_path, response.cubin());
-  if (is_standard_output(options.cubin_path)) return;
+  cubin.write(response.cubin());
+  outputs.commit();
+  if (outputs.use_standard_output()) return;
   const std::map<std::string, std::string> names(response.lowered_names().begin(),
                                                  response.lowered_names().end());
   if (common.json) {
@@ -52,13 +55,13 @@ void compile_for_one(const CommonOptions& common, const KernelOptions& options,
 
 void compile_source_command(const CommonOptions& common, const KernelOptions& options,
                             const std::vector<std::string>& architectures) {
-  if (std::error_code ignored;
-      std::filesystem::equivalent(options.source.path, options.cubin_path, ignored))
-    reject("--save-cubin: {} is the source", options.cubin_path);
-  v1::CompileRequest request = compile_request(read(options.source));
+  Inputs inputs{{options.source.path, "it is the source"}};
+  v1::CompileRequest request = compile_request(read(options.source), [&](const std::string& path) {
+    inputs.push_back({path, "it is a header of the source"});
+  });
   for (const std::string& arch : architectures) {
     request.set_arch(arch);
-    compile_for_one(common, options, request);
+    compile_for_one(common, options, request, inputs);
   }
 }
 

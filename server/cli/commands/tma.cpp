@@ -5,8 +5,8 @@
 #include "core/tma/findings.hpp"
 #include "core/tma/limits.hpp"
 #include "server/cli/commands/commands.hpp"
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
+#include "server/cli/formats/outputs.hpp"
 
 namespace permuted {
 namespace {
@@ -79,8 +79,10 @@ void answer(const CommonOptions& common, const TmaOptions& options, const Form& 
     fmt::print("{}\n", to_line({{"broken_rules", rules}}));
   }
   const TensorMapPlan plan = plan_tensor_map(form, options.arch, options.name);
-  if (!options.source_path.empty()) write_output(options.source_path, plan.source);
-  if (is_standard_output(options.source_path)) return;
+  Outputs outputs;
+  outputs.add_if_named(options.source_path, FileKind::kSource).write(plan.source);
+  outputs.commit();
+  if (outputs.use_standard_output()) return;
   common.json ? fmt::print("{}\n", to_line(to_json(plan))) : print_plan(plan);
 }
 

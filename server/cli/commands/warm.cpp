@@ -14,8 +14,8 @@
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/commands/progress.hpp"
 #include "server/cli/formats/cases.hpp"
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/output.hpp"
+#include "server/cli/formats/outputs.hpp"
 #include "server/cli/formats/text.hpp"
 
 namespace permuted {
@@ -170,12 +170,12 @@ Fetched fetch_all(const KernelSource& source, Work& work) {
   return kernels;
 }
 
-void write_pack(const std::string& path, const Fetched& kernels, const std::string& nvrtc) {
+std::string pack_of(const Fetched& kernels, const std::string& nvrtc) {
   internal::Pack pack;
   pack.set_written_by(PERMUTED_VERSION);
   pack.set_nvrtc_version(nvrtc.substr(0, nvrtc.find(' ')));
   for (const auto& [identity, entry] : kernels) *pack.add_entries() = entry;
-  write_output(path, encode_pack(pack));
+  return encode_pack(pack);
 }
 
 void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
@@ -199,10 +199,10 @@ void report(const CommonOptions& common, const std::vector<Tally>& tallies) {
 
 void warm_command(const CommonOptions& common, const WarmOptions& options) {
   const std::vector<Case> cases = read_cases(options.paths, true);
-  for (const std::string& path : options.paths) {
-    if (std::error_code ignored; std::filesystem::equivalent(path, options.pack_path, ignored))
-      reject("--pack: {} is a case file", options.pack_path);
-  }
+  Inputs inputs;
+  for (const std::string& path : options.paths) inputs.push_back({path, "it is a case file"});
+  Outputs outputs(std::move(inputs));
+  Output& pack = outputs.add_if_named(options.pack_path, FileKind::kPack);
   const SharedSource source = open_source(common.client);
   const v1::GetStatusResponse status = source->get_status();
   const std::vector<v1::GetKernelRequest> targets = targets_of(options, status);
@@ -215,8 +215,9 @@ void warm_command(const CommonOptions& common, const WarmOptions& options) {
   if (options.pack_path.empty()) {
     require_room(kernels, static_cast<Int>(status.cache().disk_limit_bytes()));
   } else {
-    write_pack(options.pack_path, kernels, status.nvrtc());
-    if (is_standard_output(options.pack_path)) return;
+    pack.write(pack_of(kernels, status.nvrtc()));
+    outputs.commit();
+    if (outputs.use_standard_output()) return;
   }
   report(common, work.tallies);
   // A pack is often made where no driver guides the choice of NVRTC.

@@ -71,6 +71,7 @@ class CommandLine {
     add_tma();
     add_bench();
     add_warm();
+    add_save_cases();
     client_command("doctor", "Check this machine, and say what to do about each fault",
                    [this] { doctor_command(common_); });
     client_command("status", "Show the daemon, its GPUs and its cache",
@@ -271,6 +272,14 @@ class CommandLine {
                  });
   }
 
+  void add_save_cases() {
+    CLI::App& command = *app_.add_subcommand("save-cases")->group("");
+    command.callback([this] { save_cases_command(save_cases_); });
+    command.add_option("--journal", save_cases_.journal);
+    command.add_option("output", save_cases_.output)->required();
+    command.add_option("kept", save_cases_.kept);
+  }
+
   void add_cache() {
     CLI::App& cache = *app_.add_subcommand("cache", "List, verify or clear a cache directory");
     cache.require_subcommand(1);
@@ -310,6 +319,7 @@ class CommandLine {
   TmaOptions tma_;
   BenchOptions bench_;
   WarmOptions warm_;
+  SaveCasesOptions save_cases_;
   CacheOptions cache_;
 };
 

@@ -20,13 +20,17 @@ constexpr std::chrono::seconds kPrivateIdleExit{600};
 
 Given given_in_file(const std::string& path, const std::vector<Setting>& settings) {
   Given given;
-  for (const auto& [key, values, is_section] : read_settings_file(path)) {
+  for (const auto& [key, values, is_section, is_text] : read_settings_file(path)) {
     std::string name = key;
     std::ranges::replace(name, '_', '-');
-    if (is_section || std::ranges::count(settings, name, &Setting::name) == 0) {
+    const auto setting = std::ranges::find(settings, name, &Setting::name);
+    if (is_section || setting == settings.end()) {
       reject("{}: {} is not a setting; the keys are the flags of 'permuted serve', in no section",
              path, in_quotes(key));
     }
+    // As a number, the folder 1.10 would become 1.1.
+    if (!is_text && (setting->form == "DIR" || setting->form == "FILE"))
+      reject("{}: {}: a path must be in quotes", path, key);
     std::ranges::copy(values, std::back_inserter(given[name]));
   }
   return given;
@@ -76,7 +80,8 @@ void apply_all(const std::vector<Setting>& settings, ServeFlags flags, std::stri
 // Unlike a key of the file, such a variable may be another program's, so it is no error.
 Strings unknown_variables(const std::vector<Setting>& settings) {
   std::set<std::string> known;
-  for (const char* name : {"config", "server", "connect-timeout", "program", "exact-kernels"})
+  for (const char* name : {"config", "server", "connect-timeout", "program", "exact-kernels",
+                           "accelerate", "pack"})
     known.insert(variable_for(name));
   for (const Setting& setting : settings) {
     const std::string variable = variable_for(setting.name);

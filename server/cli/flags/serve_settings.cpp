@@ -35,7 +35,7 @@ std::size_t index_of_word(Text origin, Text text, const std::vector<std::string>
 
 std::string read_secret(Text origin, Text path) {
   try {
-    std::string secret = boost::trim_copy(std::string(InputFile(path).contents()));
+    std::string secret = boost::trim_copy(std::string(InputFile(path == "-" ? path : path_setting(origin, path)).contents()));
     if (secret.empty()) reject("{} is empty", in_quotes(path));
     return secret;
   } catch (const Error& error) {
@@ -117,8 +117,8 @@ void add_access(Table& table, DaemonSettings& daemon) {
 void add_caches(Table& table, ServeOptions& options) {
   DaemonSettings& daemon = options.daemon;
   table.start_group("Caches");
-  table.add("cache-dir", "DIR", "(default ~/.cache/permuted)", [&daemon](Text, Text path) {
-    daemon.cache_directory = path.empty() ? "" : std::filesystem::absolute(path);
+  table.add("cache-dir", "DIR", "(default ~/.cache/permuted)", [&daemon](Text origin, Text path) {
+    daemon.cache_directory = path_setting(origin, path);
   });
   table.add("cache-size", "Of the kernels on disk", daemon.disk_cache_bytes);
   table.add("memory-cache-size", "Of the kernels in memory", daemon.memory_cache_bytes);
@@ -141,7 +141,7 @@ void add_workers(Table& table, ServeOptions& options) {
   CompileLimits& compile = options.daemon.compile_limits;
   PoolLimits& device = options.daemon.device_limits;
   table.start_group("Workers");
-  table.add("nvrtc", "FILE", "The library (default a search)",
+  table.add("nvrtc", "FILE", "The library, or folders to search first (default a search)",
             [&options](Text, Text path) { options.nvrtc = path; });
   table.add("compile-workers", "Compiles at once", compile.pool.workers, 1);
   table.add("compile-timeout", "For one compile", compile.pool.time);

@@ -114,11 +114,23 @@ json without_nulls(const json& object) {
   return result;
 }
 
-json parse_object(const std::string& text, std::string_view rule) {
+// The parser's own message starts with its number, and then has the place and the cause.
+std::string place_and_cause(const json::exception& error, bool is_one_line) {
+  const std::string_view text = error.what();
+  const std::size_t place = text.find(is_one_line ? "column " : "line ");
+  return as_utf8(text.substr(place == std::string_view::npos ? text.find(' ') + 1 : place));
+}
+
+json parse_object(const std::string& text, bool is_one_line) {
+  const std::string_view rule = is_one_line ? "each line must hold one" : "the file must hold one";
   check_json_limits("a case", text);
-  const json object = json::parse(text, nullptr, false);
-  if (!object.is_object()) reject("{} is not a JSON object; {}, in UTF-8", in_quotes(text), rule);
-  return without_nulls(object);
+  try {
+    const json object = json::parse(text);
+    if (!object.is_object()) reject("{} is not a JSON object; {}", in_quotes(text), rule);
+    return without_nulls(object);
+  } catch (const json::exception& error) {
+    reject("{}. It is not a JSON object; {}, in UTF-8", place_and_cause(error, is_one_line), rule);
+  }
 }
 
 Quantization quantization_in(const json& object) {
@@ -129,7 +141,7 @@ Quantization quantization_in(const json& object) {
 }
 
 Case parse_case(const std::string& line, int number, bool takes_recipes) {
-  json object = parse_object(line, "each line must hold one");
+  json object = parse_object(line, true);
   if (!object.contains("shape") && !object.contains("source_layout") &&
       !object.contains("destination_layout"))
     reject("shape: it is missing");
@@ -164,6 +176,29 @@ std::vector<Case> read_file(const std::string& path, bool takes_recipes) {
   return cases;
 }
 
+// The fields that differ from their defaults, as read_object takes them.
+template <class Struct>
+nlohmann::ordered_json fields_set_in(const Struct& given) {
+  nlohmann::ordered_json object = nlohmann::ordered_json::object();
+  const Struct defaults;
+  const auto write = [&]<class Value>(std::string_view name, const Value& value, const Value& none) {
+    const std::string key(name);
+    if constexpr (std::is_same_v<Value, Operand>) {
+      if (value.value) object[key] = *value.value;
+      if (!value.dtype.empty()) object[key] = fields_set_in(value);
+    } else if constexpr (std::is_same_v<Value, std::optional<Pages>>) {
+      if (value) object[key] = fields_set_in(*value);
+    } else if constexpr (requires { value.has_value(); }) {
+      if (value) object[key] = *value;
+    } else if (value != none || name == "shape") {
+      object[key] = value;
+    }
+  };
+  for (const auto& field : fields_of(given))
+    std::visit([&](auto member) { write(field.name, given.*member, defaults.*member); }, field.member);
+  return object;
+}
+
 }  // namespace
 
 std::vector<Case> read_cases(const std::vector<std::string>& paths, bool takes_recipes) {
@@ -176,21 +211,21 @@ std::vector<Case> read_cases(const std::vector<std::string>& paths, bool takes_r
 Quantization read_quantization(const std::string& path) {
   const std::string text = with_plain_line_ends(path, InputFile(path).contents());
   try {
-    return quantization_in(parse_object(text, "the file must hold one"));
+    return quantization_in(parse_object(text, false));
   } catch (const Error& error) {
     reject("{}: {}", path, error.what());
   }
 }
 
 std::string format_quantization(const Quantization& quantization) {
-  nlohmann::ordered_json object;
-  for_each_field(quantization, [&]<class Value>(const auto& field, const Value& value) {
-    if constexpr (std::is_same_v<Value, Operand>) {
-      if (value.value) object[std::string(field.name)] = *value.value;
-    } else if (std::is_same_v<Value, bool> || value != Value()) {
-      object[std::string(field.name)] = value;
-    }
-  });
+  return fields_set_in(quantization).dump() + "\n";
+}
+
+std::string format_case(const Case& entry) {
+  nlohmann::ordered_json object{{"name", entry.name}};
+  object.update(entry.quantization ? fields_set_in(*entry.quantization)
+                                   : fields_set_in(entry.permutation));
+  if (entry.dequantizes) object["dequantizes"] = true;
   return object.dump() + "\n";
 }
 

@@ -13,7 +13,6 @@
 namespace permuted {
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr Int kHeaderAlignment = 64;
 constexpr Int kMaxElementBytes = 16;
 constexpr int kMaxRecordDepth = 32;
@@ -36,12 +35,53 @@ struct TypeCode {
   char kind;
   Int bytes;
   bool is_big_endian;
+  std::optional<DType> named{};  // For one that the file calls by its name in ml_dtypes.
 };
+
+// NumPy writes codes, but other writers use these, and NumPy reads them too. The widths are those of
+// 64-bit Linux.
+constexpr auto kOtherSpellings = std::to_array<std::array<std::string_view, 2>>({
+    {"b1", " ? bool bool_ "},
+    {"i1", " b byte int8 "},
+    {"i2", " h short int16 "},
+    {"i4", " i intc int32 "},
+    {"i8", " l q p n int int_ intp long longlong int64 "},
+    {"u1", " B ubyte uint8 "},
+    {"u2", " H ushort uint16 "},
+    {"u4", " I uintc uint32 "},
+    {"u8", " L Q P N uint uintp ulong ulonglong uint64 "},
+    {"f2", " e half float16 "},
+    {"f4", " f single float32 "},
+    {"f8", " d float double float64 "},
+    {"f16", " g longdouble float128 "},
+    {"c8", " F csingle complex64 "},
+    {"c16", " D complex cdouble complex128 "},
+    {"M8", " M datetime64 "},
+    {"m8", " m timedelta64 "},
+    {"S1", " c "},
+    {"V1",
+     " int2 uint2 int4 uint4 float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e3m4 float8_e4m3 "
+     "float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz "},
+});
+constexpr std::array<std::string_view, 4> kNamedNumbers{"bfloat16", "float8_e4m3fn", "float8_e5m2",
+                                                        "float8_e8m0fnu"};
+
+std::string_view as_code(std::string_view spelling) {
+  for (const auto& [code, others] : kOtherSpellings) {
+    if (others.find(fmt::format(" {} ", spelling)) != std::string_view::npos) return code;
+  }
+  return spelling;
+}
 
 TypeCode parse_type_code(std::string_view name, std::string_view text) {
   constexpr Int kBytesPerCharacter = 4;
   std::string_view code = text.substr(0, text.find('['));
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  if (std::ranges::count(kNamedNumbers, code) > 0) {
+    const DType dtype = parse_dtype(code);
+    return {'V', dtype.bytes, text.starts_with('>') && dtype.bytes > 1, dtype};
+  }
+  code = as_code(code);
   const bool is_plain =
       code.size() >= 2 && code.size() <= 6 && code.find_first_of("biufcVSUmM") == 0 &&
       code.find_first_not_of("0123456789", 1) == std::string_view::npos &&
@@ -106,7 +146,7 @@ class DictionaryReader {
           "{}: the dtype {} is not supported: it has {} bytes, but elements have 1, 2, 4, 8 or 16",
           name_, in_quotes(header.descr), type.bytes);
     }
-    const DType number = number_type(type.kind, type.bytes);
+    const DType number = type.named.value_or(number_type(type.kind, type.bytes));
     header.dtype = type.is_big_endian ? number_type('V', type.bytes) : number;
     if (header.dtype.name != number.name) header.unswapped = number;
   }
@@ -161,6 +201,7 @@ class DictionaryReader {
   }
 
   std::string_view read_string() {
+    accept("u");  // Python 2 wrote it before some.
     if (accept("\"")) return read_until('"');
     expect("'");
     return read_until('\'');
@@ -177,14 +218,14 @@ class DictionaryReader {
 
 // Returns the dictionary's text.
 std::string_view split_header(std::string_view name, std::string_view file) {
-  if (!file.starts_with(kMagic)) {
+  if (!file.starts_with(kNpyMagic)) {
     reject("{}: it is not a .npy file: {}", name,
            file.starts_with("PK") ? "it is a zip archive, perhaps .npz; unpack it first"
                                   : "it does not start with NumPy's magic string");
   }
-  const std::size_t length_at = kMagic.size() + 2;
+  const std::size_t length_at = kNpyMagic.size() + 2;
   const int version =
-      file.size() > kMagic.size() ? static_cast<unsigned char>(file[kMagic.size()]) : 1;
+      file.size() > kNpyMagic.size() ? static_cast<unsigned char>(file[kNpyMagic.size()]) : 1;
   if (version < 1 || version > 3)
     reject("{}: .npy version {} is not one of 1, 2 and 3", name, version);
   const std::size_t text_at = length_at + (version == 1 ? 2 : 4);
@@ -212,7 +253,7 @@ Permutation NpyHeader::as_source() const {
 NpyHeader parse_npy(std::string_view name, std::string_view file) {
   const std::string_view text = split_header(name, file);
   NpyHeader header = DictionaryReader(name, text).read();
-  header.is_utf8 = file[kMagic.size()] == 3;
+  header.is_utf8 = file[kNpyMagic.size()] == 3;
   header.data_offset = text.end() - file.begin();
   if (std::ranges::any_of(header.shape, [](Int extent) { return extent < 0; })) {
     reject("{}: the shape ({}) has a negative extent", name, fmt::join(header.shape, ", "));
@@ -222,10 +263,6 @@ NpyHeader parse_npy(std::string_view name, std::string_view file) {
   if (present < needed) {
     reject("{}: it is cut off: the shape ({}) needs {} bytes of data, but it has {}", name,
            fmt::join(header.shape, ", "), needed, present);
-  }
-  if (header.data_offset % header.dtype.alignment != 0) {
-    reject("{}: its data starts at byte {}, but must be aligned as NumPy writes it", name,
-           header.data_offset);
   }
   return header;
 }
@@ -255,7 +292,7 @@ std::string format_npy_header(std::string_view descr, std::span<const Int> shape
                                  descr, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   const char version = is_utf8 ? '\3' : std::ssize(text) > kMostInVersion1 ? '\2' : '\1';
   const int length_bytes = version == 1 ? 2 : 4;
-  std::string prefix = std::string(kMagic) + version + '\0';
+  std::string prefix = std::string(kNpyMagic) + version + '\0';
   const Int start = std::ssize(prefix) + length_bytes;
   text.resize(round_up(start + std::ssize(text) + 1, kHeaderAlignment) - start, ' ');
   text.back() = '\n';

@@ -11,6 +11,8 @@
 
 namespace permuted {
 
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
 struct NpyHeader {
   // A Python literal as in the file, such as '>f4' with its quotes, or a list of fields. Elements
   // are moved whole, so the output keeps it.

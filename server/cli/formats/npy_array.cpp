@@ -12,7 +12,10 @@ NpyArray::NpyArray(const std::string& path)
       file_(path),
       header_(parse_npy(path, file_.contents())),
       data_(file_.contents().substr(header_.data_offset,
-                                    saturating_product(header_.shape) * header_.dtype.bytes)) {}
+                                    saturating_product(header_.shape) * header_.dtype.bytes)) {
+  // Some writers do not pad the header.
+  if (header_.data_offset % header_.dtype.bytes != 0) data_ = changed_ = data_;
+}
 
 void NpyArray::unswap() {
   if (!header_.unswapped) return;
@@ -39,14 +42,13 @@ void NpyArray::put_in_c_order() {
   header_.is_fortran_order = false;
 }
 
-void NpyArray::check_replacement(const std::string& output, Int used_bytes) const {
-  const Int unread =
-      file_.skipped_bytes() + std::ssize(file_.contents()) - header_.data_offset - used_bytes;
-  if (unread == 0 || !is_at(output)) return;
-  reject(
-      "{}: it would replace {}, which has {} extra bytes that are not read, such as further "
-      "arrays; name another output",
-      output, path_, unread);
+Input NpyArray::as_input(std::optional<Int> used_bytes) const {
+  const Int unread = file_.skipped_bytes() + std::ssize(file_.contents()) - header_.data_offset -
+                     used_bytes.value_or(std::ssize(data_));
+  if (unread == 0) return {path_, ""};
+  return {path_, fmt::format("it would replace {}, which has {} extra bytes that are not read, such "
+                             "as further arrays",
+                             path_, unread)};
 }
 
 }  // namespace permuted

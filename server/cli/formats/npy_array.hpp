@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/cli/formats/files.hpp"
 #include "server/cli/formats/npy.hpp"
+#include "server/cli/formats/outputs.hpp"
 
 namespace permuted {
 
@@ -12,14 +12,15 @@ class NpyArray {
 
   [[nodiscard]] const NpyHeader& header() const { return header_; }
   [[nodiscard]] std::string_view data() const { return data_; }
-  [[nodiscard]] bool is_at(const std::string& path) const { return file_.is_at(path); }
+  [[nodiscard]] const std::string& path() const { return path_; }
 
   // Makes big-endian numbers this machine's.
   void unswap();
   void put_in_c_order();
 
-  // Refuses an output that would replace the file, if the file holds more than these bytes of data.
-  void check_replacement(const std::string& output, Int used_bytes) const;
+  // An output may replace it only if the file holds no more than these bytes of data. By default
+  // they are the whole array.
+  [[nodiscard]] Input as_input(std::optional<Int> used_bytes = std::nullopt) const;
 
  private:
   std::string path_;

@@ -14,14 +14,10 @@ GivenOperands::GivenOperands(const OperandFlags& flags, Permutation& permutation
   permutation.pages = read_pages(flags);
 }
 
-void GivenOperands::check_replacement(const std::string& output) const {
-  for (const NpyArray& file : files_) file.check_replacement(output, std::ssize(file.data()));
-}
-
-void GivenOperands::refuse_to_replace(const std::string& output) const {
-  for (const NpyArray& file : files_) {
-    if (file.is_at(output)) reject("{}: it is an input too; name another output", output);
-  }
+Inputs GivenOperands::inputs() const {
+  Inputs all;
+  for (const NpyArray& file : files_) all.push_back({file.path()});
+  return all;
 }
 
 Operand GivenOperands::read(const OperandRow& row, const std::string& text) {

@@ -23,10 +23,8 @@ class GivenOperands {
   // Into the files, which last as long as this. Null for one that is not a file.
   [[nodiscard]] const Pointers& pointers() const { return pointers_; }
 
-  // For a command that reads their data: see NpyArray.
-  void check_replacement(const std::string& output) const;
-  // For one that reads only their headers.
-  void refuse_to_replace(const std::string& output) const;
+  // No result holds what these files do.
+  [[nodiscard]] Inputs inputs() const;
 
  private:
   Operand read(const OperandRow& row, const std::string& text);

@@ -1,4 +1,4 @@
-// The daemon's settings file. It is TOML, in which a value may also be left bare: `detach = yes`.
+// The daemon's settings file, which is TOML.
 #pragma once
 
 #include <string>
@@ -10,9 +10,9 @@ struct FileSetting {
   std::string key;                  // Or the name of a section.
   std::vector<std::string> values;  // Each as a flag would spell it.
   bool is_section = false;
+  bool is_text = false;  // Its value is in quotes.
 };
 
-// In the order of the file.
 std::vector<FileSetting> read_settings_file(const std::string& path);
 
 }  // namespace permuted
