@@ -8,7 +8,7 @@
 
 #include "bench/timing.hpp"
 #include "jit/nvrtc/compilation.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "jit/planner/planner.hpp"
 #include "server/base/host.hpp"
 #include "server/cli/formats/cases.hpp"
@@ -106,7 +106,8 @@ void time_hits_beside_stalls() {
 }
 
 void time_misses(const test::Daemon& daemon, const std::vector<Case>& cases) {
-  const Nvrtc nvrtc;
+  InstalledNvrtc installed;
+  const Nvrtc& nvrtc = installed.for_architecture();
   std::vector<double> misses;
   std::vector<double> compiles;
   for (std::size_t i = 0; i < cases.size(); i += cases.size() / 20 + 1) {

@@ -6,7 +6,7 @@
 #include "bench/timing.hpp"
 #include "client/api/program.hpp"
 #include "jit/nvrtc/compilation.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "server/gpu/gpu.hpp"
 #include "tests/support/daemon.hpp"
 
@@ -30,7 +30,8 @@ void compare(const std::vector<std::string>& command, const ProgramSource& sourc
   std::vector<double> fetches;
   std::vector<double> totals;
   std::vector<double> compiles;
-  const Nvrtc nvrtc;
+  InstalledNvrtc installed;
+  const Nvrtc& nvrtc = installed.for_architecture();
   const auto compilation =
       users_compilation(compile_request(source), architecture_of(0), nvrtc.library());
   // The first run fills the cache, and warms NVRTC up.

@@ -24,14 +24,10 @@ Jit::Jit(Settings settings)
       directory_fault_(prepare_cache_directory(settings_.cache_directory)),
       kernels_(directory_fault_.empty() ? settings_.cache_directory : "", EntryKind::kKernel,
                settings_.max_cache_bytes, settings_.warn),
-      tuning_(directory_fault_.empty() ? settings_.cache_directory : "", EntryKind::kTuning, 0) {
+      tuning_(directory_fault_.empty() ? settings_.cache_directory : "", EntryKind::kTuning, 0),
+      nvrtc_(settings_.nvrtc, true) {
   if (!directory_fault_.empty() && settings_.warn)
     settings_.warn("going on without a disk cache: " + directory_fault_);
-}
-
-const Nvrtc& Jit::nvrtc() {
-  const std::lock_guard lock(opening_);
-  return nvrtc_ ? *nvrtc_ : nvrtc_.emplace(settings_.nvrtc, true);
 }
 
 std::string Jit::disk_fault() const {
@@ -39,7 +35,8 @@ std::string Jit::disk_fault() const {
 }
 
 Jit::Kernel Jit::get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile) {
-  Kernel kernel{.design = design_kernel(chosen, architecture, nvrtc().library().identity())};
+  Kernel kernel{.design =
+                    design_kernel(chosen, architecture, library_for(architecture).identity())};
   kernel.was_cached =
       read_or_compile(kernel.design.key, kernel.design.compilation, may_compile, kernel.compiled);
   return kernel;
@@ -50,7 +47,7 @@ bool Jit::read_or_compile(const Key& key, const internal::Compilation& compilati
   const std::optional<std::string> stored = kernels_.read(key);
   if (stored && compiled.ParseFromString(*stored)) return true;
   if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
-  compiled = nvrtc().compile(compilation);
+  compiled = nvrtc_.for_architecture(compilation.arch()).compile(compilation);
   kernels_.write(key, compiled.SerializeAsString());
   kernels_.trim();
   return false;
@@ -68,8 +65,8 @@ v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
   v1::GetKernelResponse response = start_kernel_response(analysis.problem);
   if (analysis.problem.elements() == 0) return response;
   analysis.demand.takes_tuning = !request.untuned();
-  target.architecture.name =
-      name_to_compile_for(target.architecture, nvrtc().library(), !target.gpu_model.empty());
+  target.architecture.name = name_to_compile_for(
+      target.architecture, library_for(target.architecture), !target.gpu_model.empty());
   const Kernel kernel =
       get(choose_or_reuse(analysis.demand, target), target.architecture, !request.only_if_cached());
   if (request.store()) keep_on_disk(kernel.design.key, kernel.compiled);
@@ -84,7 +81,7 @@ v1::GetQuantizeKernelResponse Jit::get_quantize_kernel(
   const QuantizeAnalysis analysis = analyse(request);
   v1::GetQuantizeKernelResponse response = start_quantize_response(analysis);
   if (response.passes().empty()) return response;
-  const internal::CompilerLibrary& library = nvrtc().library();
+  const internal::CompilerLibrary& library = library_for(architecture);
   const internal::Compilation compilation =
       compilation_of(analysis.variant, name_to_compile_for(architecture, library, true));
   const Key key = kernel_key(compilation, library.identity());
@@ -106,9 +103,10 @@ v1::ExplainResponse Jit::explain(const v1::ExplainRequest& request) {
 }
 
 v1::CompileResponse Jit::compile(const v1::CompileRequest& request) {
-  const internal::CompilerLibrary& library = nvrtc().library();
+  const Nvrtc& nvrtc = nvrtc_.for_architecture(request.arch());
+  const internal::CompilerLibrary& library = nvrtc.library();
   const std::string arch = name_to_compile_for(parse_architecture(request.arch()), library, false);
-  const internal::Compiled compiled = nvrtc().compile(users_compilation(request, arch, library));
+  const internal::Compiled compiled = nvrtc.compile(users_compilation(request, arch, library));
   v1::CompileResponse response = compile_response(request, compiled, arch);
   // A process loads each key only once.
   response.set_key(Key(hash_fields(std::array<std::string_view, 1>{compiled.cubin()})).text());
@@ -123,7 +121,9 @@ ChosenPlan Jit::choose_or_reuse(const Demand& demand, const Target& target) {
     return general;
   const auto is_cached = [&](const ChosenPlan& chosen) {
     return kernels_
-        .read(design_kernel(chosen, target.architecture, nvrtc().library().identity()).key)
+        .read(
+            design_kernel(chosen, target.architecture, library_for(target.architecture).identity())
+                .key)
         .has_value();
   };
   ChosenPlan own = choose(demand, target);

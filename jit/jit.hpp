@@ -1,9 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "jit/cache/disk_store.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "jit/requests.hpp"
 
 namespace permuted {
@@ -17,7 +15,7 @@ class Jit {
   struct Settings {
     std::filesystem::path cache_directory;  // If it is empty or unusable, nothing is cached.
     Int max_cache_bytes = kDefaultCacheBytes;
-    std::vector<std::string> nvrtc = nvrtc_candidates();
+    NvrtcSearch nvrtc = nvrtc_search();
     DiskStore::Warn warn{};
   };
 
@@ -39,8 +37,7 @@ class Jit {
   // It is never cached. NVRTC may read any file here, so no key could cover all that it depends on.
   v1::CompileResponse compile(const v1::CompileRequest& request);
 
-  // It is opened at its first use. Throws if there is none.
-  const Nvrtc& nvrtc();
+  InstalledNvrtc& nvrtc() { return nvrtc_; }
   // Why nothing reaches the disk. Empty if all is well.
   [[nodiscard]] std::string disk_fault() const;
 
@@ -48,6 +45,9 @@ class Jit {
   // Returns whether it was on the disk.
   bool read_or_compile(const Key& key, const internal::Compilation& compilation, bool may_compile,
                        internal::Compiled& compiled);
+  const internal::CompilerLibrary& library_for(const Architecture& architecture) {
+    return nvrtc_.for_architecture(architecture.name).library();
+  }
   void keep_on_disk(const Key& key, const internal::Compiled& compiled);
   ChosenPlan choose(const Demand& demand, const Target& target);
   ChosenPlan choose_or_reuse(const Demand& demand, const Target& target);
@@ -56,8 +56,7 @@ class Jit {
   std::string directory_fault_;
   DiskStore kernels_;
   DiskStore tuning_;
-  std::mutex opening_;
-  std::optional<Nvrtc> nvrtc_;  // Guarded by opening_.
+  InstalledNvrtc nvrtc_;
 };
 
 }  // namespace permuted

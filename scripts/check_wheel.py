@@ -68,9 +68,8 @@ def main() -> None:
     require(wheel.stat().st_size < MAX_BYTES, f"it has {wheel.stat().st_size} bytes")
     with tempfile.TemporaryDirectory() as folder:
         site = Path(folder)
-        output_of(
-            sys.executable, "-m", "pip", "install", "--quiet", "--target", site, wheel, "numpy"
-        )
+        install = sys.executable, "-m", "pip", "install", "--quiet", "--target", site
+        output_of(*install, f"{wheel}[cu12]", "numpy")
         for library in [*site.glob("permuted/_native*.so"), site / "permuted/lib/libpermuted.so"]:
             check_isolation(library)
         require(any(site.glob("permuted/notices/protobuf/*")), "it has no notices")

@@ -64,7 +64,7 @@ function(add_mock name source)
 endfunction()
 add_mock(mock_cuda libcuda.cpp)
 set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
-foreach(build old new)
+foreach(build old new 12)
   add_mock(nvrtc_${build} libnvrtc.cpp)
   target_compile_definitions(nvrtc_${build} PRIVATE MOCK_BUILD="${build}")
 endforeach()
@@ -79,7 +79,7 @@ foreach(name transpose reduce row_sums)
 endforeach()
 
 add_test_program(daemon_tests FOLDERS proto client server surfaces LIBRARIES daemon_support)
-add_dependencies(daemon_tests mock_cuda nvrtc_old nvrtc_new)
+add_dependencies(daemon_tests mock_cuda nvrtc_old nvrtc_new nvrtc_12)
 add_test_program(gpu_tests FOLDERS gpu LIBRARIES daemon_support)
 
 # The command line is tested against NumPy and einops, and the daemon by a client that shares no code

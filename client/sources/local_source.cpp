@@ -16,7 +16,7 @@ class LazyJit {
  public:
   explicit LazyJit(const ClientOptions& options)
       : settings_{.cache_directory = default_cache_directory(),
-                  .nvrtc = nvrtc_candidates(nvrtc_setting(options.nvrtc)),
+                  .nvrtc = nvrtc_search(nvrtc_setting(options.nvrtc)),
                   .warn = print_warning},
         cache_size_(environment("PERMUTED_CACHE_SIZE")),
         has_remote_cache_(!environment("PERMUTED_REMOTE_CACHE").empty()) {}
@@ -111,7 +111,8 @@ class LocalSource : public KernelSource {
     status.set_version(PERMUTED_VERSION);
     write_devices(status);
     try {
-      status.set_nvrtc(jit.nvrtc().library().description());
+      const std::string arch = status.devices().empty() ? "" : status.devices(0).arch();
+      status.set_nvrtc(jit.nvrtc().for_architecture(arch).library().description());
     } catch (const Error& error) {
       status.set_nvrtc_fault(as_utf8(error.what()));
     }

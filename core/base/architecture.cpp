@@ -77,6 +77,14 @@ Architecture parse_architecture(std::string_view text) {
   reject("arch: {} is not sm_70 or a later one, such as sm_80, sm_90a or sm_120", in_quotes(text));
 }
 
+// It runs on later GPUs of its major version, but a Tegra shares cubins with no other GPU.
+bool runs_on(int cubin, int gpu) {
+  constexpr std::array kTegras{72, 87, 88, 101, 110};
+  const auto is_tegra = [&](int number) { return std::ranges::count(kTegras, number) > 0; };
+  return cubin == gpu ||
+         (cubin / 10 == gpu / 10 && cubin < gpu && !is_tegra(cubin) && !is_tegra(gpu));
+}
+
 Architecture with_card(Architecture architecture, const Card& card) {
   Card& own = architecture.card;
   take_figure("sm_count", card.sm_count, 1, 10'000, own.sm_count);

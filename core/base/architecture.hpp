@@ -26,6 +26,9 @@ Architecture parse_architecture(std::string_view text);
 // The same, but gives nothing in place of an error.
 std::optional<Architecture> find_architecture(std::string_view text);
 
+// Whether a cubin for one architecture, such as 80, runs on a GPU of another.
+bool runs_on(int cubin, int gpu);
+
 // Takes each figure that the card has. Throws if one is beyond what any GPU could have.
 Architecture with_card(Architecture architecture, const Card& card);
 

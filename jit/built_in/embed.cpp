@@ -7,7 +7,7 @@
 #include "core/base/parallel.hpp"
 #include "jit/codegen/render.hpp"
 #include "jit/nvrtc/compilation.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "posix/atomic_file.hpp"
 
 namespace permuted {
@@ -40,7 +40,8 @@ std::string as_literal(std::string_view bytes) {
 }
 
 void write_images(const std::string& path) {
-  const Nvrtc nvrtc;
+  InstalledNvrtc installed;
+  const Nvrtc& nvrtc = installed.for_architecture();
   std::vector<int> numbers = first_of_each_major(nvrtc.library());
   std::vector<std::string> images(numbers.size() + 1);
   parallel_for(std::ssize(images), usable_cores(), [&](Int i) {

@@ -142,6 +142,7 @@ std::vector<std::string> options_of(const internal::Compilation& compilation) {
   std::vector<std::string> options{"--gpu-architecture=" + compilation.arch(), kDefaultToDevice};
   const auto is_dialect = [](const std::string& option) { return option.starts_with("--std="); };
   if (std::ranges::none_of(compilation.options(), is_dialect)) options.emplace_back("--std=c++17");
+  if (!compilation.is_users()) options.emplace_back("--device-int128");
   options.insert(options.end(), compilation.options().begin(), compilation.options().end());
   return options;
 }

@@ -36,18 +36,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kMaxLogBytes = 256 * kKiB;
 
-void* open_library(const std::vector<std::string>& candidates) {
-  std::string first_error;
-  for (const std::string& candidate : candidates) {
-    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    if (first_error.empty()) first_error = dlerror();
-  }
-  fail(Code::kFailedPrecondition,
-       "NVRTC was not found ({}). Install the CUDA toolkit, or run 'pip install nvidia-cuda-nvrtc' "
-       "and set PERMUTED_NVRTC to its libnvrtc.so.13",
-       first_error);
-}
-
 // The build id in these ELF notes, or empty if they hold none.
 std::string build_id_in(std::span<const unsigned char> notes) {
   ElfW(Nhdr) note;
@@ -108,10 +96,9 @@ std::vector<std::string> header_folders_of(const fs::path& library) {
 std::string advice_for_missing_file(int major_version) {
   return fmt::format(
       "The compiler reads no file. Name a header by a relative path in an include directory, or "
-      "pass "
-      "its text. If it is one of CUDA's, run: pip install {}",
-      major_version == 12 ? "nvidia-cuda-runtime-cu12 nvidia-cuda-cccl-cu12 nvidia-cuda-nvcc-cu12"
-                          : "nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt");
+      "pass its text. If it is one of CUDA's, install the toolkit, or run: pip install "
+      "'permuted[cu{}]'",
+      major_version);
 }
 
 // It is no error if the library cannot give the list: a compile then says what it lacks.
@@ -128,22 +115,6 @@ std::vector<int> architectures_of(void* library) {
 }
 
 }  // namespace
-
-std::vector<std::string> nvrtc_candidates(const std::string& named) {
-  if (!named.empty()) return {named};
-  if (std::string set = environment("PERMUTED_NVRTC"); !set.empty()) return {set};
-  std::vector<std::string> candidates;
-  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-    candidates.emplace_back(name);
-    for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
-                                    std::string("/usr/local/cuda")}) {
-      if (root.empty()) continue;
-      for (const char* folder : {"lib64", "lib"})
-        candidates.push_back(fs::path(root) / folder / name);
-    }
-  }
-  return candidates;
-}
 
 // One nvrtcProgram.
 class Nvrtc::Run {
@@ -218,9 +189,7 @@ class Nvrtc::Run {
   nvrtcProgram program_ = nullptr;
 };
 
-Nvrtc::Nvrtc(const std::vector<std::string>& candidates, bool is_guest)
-    : functions_(std::make_unique<Functions>()) {
-  void* library = open_library(candidates);
+Nvrtc::Nvrtc(void* library, bool is_guest) : functions_(std::make_unique<Functions>()) {
 #define PERMUTED_LOAD(name) \
   load_symbol(functions_->name, library, #name, "the library is not NVRTC 12 or later");
   PERMUTED_NVRTC_FUNCTIONS(PERMUTED_LOAD)
@@ -282,6 +251,7 @@ internal::Compiled Nvrtc::compile(const internal::Compilation& compilation) cons
   compiled.set_cubin(compilation.arch().starts_with("compute_") ? run.ptx() : run.cubin());
   for (const std::string& name : compilation.name_expressions())
     compiled.add_lowered_names(run.lowered(name));
+  compiled.set_is_users(compilation.is_users());
   compiled.set_log(log);
   compiled.set_label(compilation.label());
   compiled.set_arch(compilation.arch());

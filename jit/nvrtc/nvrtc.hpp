@@ -10,16 +10,10 @@
 
 namespace permuted {
 
-// The libraries to try, in order: `named`, or else the one that $PERMUTED_NVRTC names, or else
-// those in the usual places.
-std::vector<std::string> nvrtc_candidates(const std::string& named = "");
-
 class Nvrtc {
  public:
-  // Takes the first that opens. Throws kFailedPrecondition, saying what to install, if none does.
-  // As a guest in a user's process, it leaves that process's limits alone.
-  explicit Nvrtc(const std::vector<std::string>& candidates = nvrtc_candidates(),
-                 bool is_guest = false);
+  // `library` is from dlopen. jit/nvrtc/search.hpp finds one.
+  Nvrtc(void* library, bool is_guest);
   ~Nvrtc();
   Nvrtc(const Nvrtc&) = delete;
   Nvrtc& operator=(const Nvrtc&) = delete;

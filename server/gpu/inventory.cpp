@@ -3,7 +3,7 @@
 #include "core/base/architecture.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
-#include "jit/nvrtc/architectures.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "proto/wire/card.hpp"
 #include "server/gpu/device_name.hpp"
 
@@ -11,16 +11,21 @@ namespace permuted {
 namespace {
 
 // Empty if there is none.
-std::string mismatch_of(const v1::GetStatusResponse::Device& device,
-                        const internal::CompilerLibrary* nvrtc) {
+std::string mismatch_of(const v1::GetStatusResponse::Device& device, Compilers compilers) {
   try {
     parse_architecture(device.arch());
   } catch (const Error& error) {
     return fmt::format("{} cannot be used: {}", device.name(), error.what());
   }
-  if (nvrtc == nullptr || can_compile_for_gpu(device.arch(), *nvrtc)) return "";
-  return fmt::format("NVRTC {} cannot compile for {}, which is {}. Name another in PERMUTED_NVRTC",
-                     nvrtc->description(), device.name(), device.arch());
+  try {
+    if (!compilers.empty())
+      name_to_compile_for(parse_architecture(device.arch()), compiler_for(device.arch(), compilers),
+                          true);
+    return "";
+  } catch (const Error& error) {
+    return fmt::format("NVRTC cannot compile for {}, which is {} ({})", device.name(),
+                       device.arch(), error.what());
+  }
 }
 
 }  // namespace
@@ -46,22 +51,24 @@ internal::Inventory take_inventory() {
   return inventory;
 }
 
-void write_health(const internal::Inventory& inventory, const internal::CompilerLibrary* nvrtc,
+void write_health(const internal::Inventory& inventory, Compilers compilers,
                   v1::GetStatusResponse& status) {
   *status.mutable_devices() = inventory.devices();
   status.set_device_fault(inventory.why_none());
+  const std::string first_arch = inventory.devices().empty() ? "" : inventory.devices(0).arch();
+  const internal::CompilerLibrary* nvrtc =
+      compilers.empty() ? nullptr : &compiler_for(first_arch, compilers);
   if (nvrtc != nullptr) status.set_nvrtc(nvrtc->description());
   if (inventory.driver_version() == 0) return;
   status.set_driver(cuda_version_text(inventory.driver_version()));
   const int driver_major = inventory.driver_version() / 1000;
   if (nvrtc != nullptr && nvrtc->major_version() > driver_major) {
-    status.add_mismatches(fmt::format(
-        "the driver supports CUDA {}, so it cannot load what NVRTC {} compiles. Upgrade the "
-        "driver, or name a libnvrtc.so.{} in PERMUTED_NVRTC",
-        status.driver(), nvrtc->major_version(), driver_major));
+    status.add_mismatches(
+        fmt::format("the driver supports CUDA {}, so it cannot load what NVRTC {} compiles. {}",
+                    status.driver(), nvrtc->major_version(), how_to_get_nvrtc(driver_major)));
   }
   for (const v1::GetStatusResponse::Device& device : inventory.devices()) {
-    if (std::string mismatch = mismatch_of(device, nvrtc); !mismatch.empty())
+    if (std::string mismatch = mismatch_of(device, compilers); !mismatch.empty())
       status.add_mismatches(std::move(mismatch));
   }
 }

@@ -1,15 +1,15 @@
 // The GPUs of this machine, and whether they, their driver and NVRTC fit together.
 #pragma once
 
-#include <permuted/internal/messages.pb.h>
+#include "jit/nvrtc/architectures.hpp"
 
 namespace permuted {
 
 // Loads the driver, so it is not for the main process. With no driver or GPU, it says why.
 internal::Inventory take_inventory();
 
-// Fills in the devices, the driver, NVRTC and their mismatches. `nvrtc` is null if there is none.
-void write_health(const internal::Inventory& inventory, const internal::CompilerLibrary* nvrtc,
+// Fills in the devices, the driver, NVRTC and their mismatches.
+void write_health(const internal::Inventory& inventory, Compilers compilers,
                   v1::GetStatusResponse& status);
 
 }  // namespace permuted

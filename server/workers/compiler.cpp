@@ -30,16 +30,16 @@ std::vector<WorkerPool::Figures> Compiler::figures() {
   return {pool_.figures(), users_pool_.figures()};
 }
 
-Task<const Compiler::Library*> Compiler::library() {
+Task<Compilers> Compiler::libraries() {
   while (is_asking_) co_await answered_.wait();
-  if (!library_) {
+  if (libraries_.empty()) {
     internal::Job job;
     job.mutable_identify_compiler();
     is_asking_ = true;
     std::exception_ptr failure;
     try {
       const internal::Result result = co_await pool_.run(std::move(job));
-      note_library(result.compiler());
+      note_libraries(result);
     } catch (const std::exception& exception) {
       if (!std::exchange(has_warned_, true))
         spdlog::warn("no kernel can be served: {}", exception.what());
@@ -49,7 +49,12 @@ Task<const Compiler::Library*> Compiler::library() {
     answered_.notify_all();
     if (failure) std::rethrow_exception(failure);
   }
-  co_return &*library_;
+  co_return libraries_;
+}
+
+Task<const Compiler::Library*> Compiler::library_for(std::string arch) {
+  const Compilers all = co_await libraries();
+  co_return &compiler_for(arch, all);
 }
 
 WorkerPool& Compiler::pool_for(const internal::Compilation& compilation) {
@@ -65,18 +70,21 @@ Task<Compiler::Output> Compiler::compile(WorkerPool::Turn turn,
   internal::Job job;
   *job.mutable_compile() = compilation;
   internal::Result result = co_await pool_for(compilation).run(std::move(turn), std::move(job));
-  note_library(result.compiler());
-  Output output{std::move(*result.mutable_compiled()), result.compiler().identity()};
+  note_libraries(result);
+  Output output{std::move(*result.mutable_compiled()),
+                compiler_for(compilation.arch(), libraries_).identity()};
   co_return output;
 }
 
-void Compiler::note_library(const Library& library) {
-  if (library_ && library_->identity() != library.identity()) {
-    spdlog::info("NVRTC was replaced by {}", library.description());
+void Compiler::note_libraries(const internal::Result& result) {
+  const auto& loaded = result.compilers();
+  if (std::ranges::equal(libraries_, loaded, {}, &Library::identity, &Library::identity)) return;
+  if (!libraries_.empty()) {
+    spdlog::info("NVRTC was replaced by {}", loaded[0].description());
     pool_.dismiss_idle();
     users_pool_.dismiss_idle();
   }
-  library_ = library;
+  libraries_.assign(loaded.begin(), loaded.end());
 }
 
 }  // namespace permuted

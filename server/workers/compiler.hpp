@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/nvrtc/architectures.hpp"
 #include "server/workers/limits.hpp"
 #include "server/workers/worker_pool.hpp"
 
@@ -16,8 +17,10 @@ class Compiler {
 
   Compiler(asio::io_context& io, asio::thread_pool& background, const CompileLimits& limits);
 
-  // The library that workers have loaded. The first call starts one to ask it.
-  Task<const Library*> library();
+  // The libraries that workers have loaded. The first call starts one to ask it. Both results last
+  // until the caller next waits.
+  Task<Compilers> libraries();
+  Task<const Library*> library_for(std::string arch);
 
   // Waits until a worker is free for it.
   Task<WorkerPool::Turn> wait_for_turn(const internal::Compilation& compilation);
@@ -28,12 +31,12 @@ class Compiler {
 
  private:
   WorkerPool& pool_for(const internal::Compilation& compilation);
-  void note_library(const Library& library);
+  void note_libraries(const internal::Result& result);
 
   std::chrono::milliseconds time_limit_;
   WorkerPool pool_;
   WorkerPool users_pool_;  // A user's source may take its whole time limit.
-  std::optional<Library> library_;
+  std::vector<Library> libraries_;
   bool is_asking_ = false;
   bool has_warned_ = false;
   Condition answered_;

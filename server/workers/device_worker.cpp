@@ -89,6 +89,7 @@ void execute(const internal::Job::Execute& job, int device, internal::Result& re
   const Problem problem = lower(from_wire(request.problem()));
   const LoadedKernel kernel(job.kernel(), device);
   const Launcher launch = [&](const Pointers& pointers, CUstream stream) {
+    if (shares_pool(problem, pointers)) return copy_within_pool(problem, pointers, device, stream);
     // The kernel was chosen before the real addresses were known.
     Problem placed = problem;
     take_alignment(placed, pointers);

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "core/base/error.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "posix/posix.hpp"
 #include "proto/wire/fault.hpp"
 #include "server/workers/jail.hpp"
@@ -52,18 +52,19 @@ void run_compile_worker([[maybe_unused]] std::uint64_t memory_bytes) {
   const rlimit memory{memory_bytes, memory_bytes};
   setrlimit(RLIMIT_DATA, &memory);
 #endif
-  std::optional<Nvrtc> nvrtc;
+  InstalledNvrtc nvrtc;
   bool is_jailed = false;
   serve_jobs([&](const internal::Job& job, internal::Result& result) {
-    if (!nvrtc) nvrtc.emplace();
-    *result.mutable_compiler() = nvrtc->library();
+    for (internal::CompilerLibrary& library : nvrtc.open_all())
+      *result.add_compilers() = std::move(library);
     if (!job.has_compile()) return;
     if (job.compile().is_users() && !is_jailed) {
       hide_all_files();
       is_jailed = true;
     }
     try {
-      *result.mutable_compiled() = nvrtc->compile(job.compile());
+      *result.mutable_compiled() =
+          nvrtc.for_architecture(job.compile().arch()).compile(job.compile());
     } catch (const std::bad_alloc&) {
       result.set_worker_is_spoiled(true);
       fail(Code::kResourceExhausted,

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "jit/nvrtc/architectures.hpp"
 #include "proto/wire/problem.hpp"
 #include "tests/support/system.hpp"
 
@@ -23,6 +24,16 @@ TEST(Jit, CompilesOnceAndThenFindsTheCubinOnDisk) {
   EXPECT_EQ(second.kernel().cubin(), first.kernel().cubin());
 }
 
-}  // namespace
+TEST(Architectures, TakeTheNearestCubinThatRunsButNeverAcrossTegra) {
+  internal::CompilerLibrary nvrtc;
+  for (const int number : {80, 86, 100, 101}) nvrtc.add_architectures(number);
+  const auto name_for = [&](const char* gpu) {
+    return name_to_compile_for(parse_architecture(gpu), nvrtc, true);
+  };
+  EXPECT_EQ(name_for("sm_103"), "sm_100");
+  EXPECT_EQ(name_for("sm_89"), "sm_86");
+  EXPECT_FALSE(can_compile_for_gpu("sm_87", nvrtc));
+}
 
+}  // namespace
 }  // namespace permuted

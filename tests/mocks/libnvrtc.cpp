@@ -1,25 +1,29 @@
-// A stand-in for NVRTC whose every cubin is the text MOCK_BUILD. It is built twice, with one
-// version number, to play a library that is replaced.
+// A stand-in for NVRTC whose every cubin is the text MOCK_BUILD. It is built twice with one
+// version number, to play a library that is replaced, and once as an older one that knows Volta.
+#include <algorithm>
 #include <cstring>
+#include <string_view>
+#include <vector>
 
 #pragma GCC visibility push(default)
 #include <nvrtc.h>
 #pragma GCC visibility pop
 
+constexpr bool kIsOlder = std::string_view(MOCK_BUILD) == "12";
+
 // NOLINTBEGIN(readability-*): the names are nvrtc.h's
 nvrtcResult nvrtcVersion(int* major, int* minor) {
-  *major = 13;
+  *major = kIsOlder ? 12 : 13;
   *minor = 0;
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
-  *count = 3;
+  *count = kIsOlder ? 5 : 3;
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetSupportedArchs(int* numbers) {
-  numbers[0] = 80;
-  numbers[1] = 86;
-  numbers[2] = 90;
+  std::ranges::copy(kIsOlder ? std::vector{70, 80, 90, 100, 101} : std::vector{80, 86, 90},
+                    numbers);
   return NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t*) { return NVRTC_ERROR_INVALID_PROGRAM; }

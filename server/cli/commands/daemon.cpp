@@ -4,7 +4,7 @@
 #include "client/transport/channel.hpp"
 #include "client/transport/private_daemon.hpp"
 #include "core/base/error.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "server/cli/commands/commands.hpp"
 #include "server/cli/commands/progress.hpp"
 #include "server/cli/flags/configuration.hpp"
@@ -152,13 +152,13 @@ Status status_without_daemon(const Channel& channel) {
   } catch (const Error& error) {
     status.add_mismatches(fmt::format("no daemon can start: {}", error.what()));
   }
-  std::optional<Nvrtc> nvrtc;
+  std::vector<internal::CompilerLibrary> nvrtc;
   try {
-    nvrtc.emplace();
+    nvrtc = InstalledNvrtc().open_all();
   } catch (const Error& error) {
     status.set_nvrtc_fault(error.what());
   }
-  write_health(take_inventory(), nvrtc ? &nvrtc->library() : nullptr, status);
+  write_health(take_inventory(), nvrtc, status);
   return status;
 }
 

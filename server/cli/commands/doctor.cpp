@@ -99,7 +99,9 @@ class Examination {
     internal::CompilerLibrary nvrtc;
     nvrtc.set_major_version(std::stoi(status.nvrtc()));
     v1::GetStatusResponse health;
-    write_health(inventory_, &nvrtc, health);
+    write_health(inventory_, {&nvrtc, 1}, health);
+    if (!names_a_daemon(options_) && health.mismatches().empty())
+      *health.mutable_mismatches() = status.mismatches();
     problems.insert(problems.end(), health.mismatches().begin(), health.mismatches().end());
     can_compile_ = health.mismatches().empty();
   }
