@@ -69,8 +69,7 @@ Pointers from_c(const permuted_pointers* pointer) {
 }
 
 Permutation from_c(const permuted_permutation* pointer) {
-  const permuted_permutation given =
-      checked(pointer, "permutation");
+  const permuted_permutation given = checked(pointer, "permutation");
   if (given.rank > 0) required(given.shape, "shape");
   Permutation permutation{.dtype = text_of(given.dtype),
                           .shape = list_of(given.shape, given.rank),
@@ -96,7 +95,8 @@ Permutation from_c(const permuted_permutation* pointer) {
                           .beta_imaginary = given.beta_imaginary,
                           .scale_imaginary = given.scale_imaginary,
                           .slots_per_page = given.slots_per_page,
-                          .max_blocks = given.max_blocks};
+                          .max_blocks = given.max_blocks,
+                          .truncates = given.truncates != 0};
   for (std::size_t i = 0; i < given.size_count; ++i) {
     const permuted_size& size = (&required(given.sizes, "sizes"))[i];
     permutation.sizes[text_of(size.name)] = size.extent;

@@ -9,6 +9,9 @@ namespace permuted {
 // The first image that the driver can load on this device.
 const BuiltInImage& built_in_image_for(int device);
 
+// For pointers that share a pool. It needs no compiled kernel.
+void copy_within_pool(Problem problem, const Pointers& pointers, int device, CUstream stream);
+
 // One of kBuiltInKinds in the driver. It launches in any context of its device.
 class BuiltInKernel {
  public:

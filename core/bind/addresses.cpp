@@ -34,6 +34,11 @@ void check_lists(const Problem& problem, const Pointers& pointers) {
   }
 }
 
+bool has_one_memory(const Pointers& pointers) {
+  return std::ranges::equal(kOperands[kSource].addresses_in(pointers),
+                            kOperands[kDestination].addresses_in(pointers));
+}
+
 [[noreturn]] void reject_clash(const Clash& clash) {
   const std::string_view article = clash.other == clash.written       ? "another "
                                    : clash.other->role == Role::kSide ? "the "
@@ -52,11 +57,13 @@ void check_addresses(const Problem& problem, const Pointers& pointers) {
     if (!view.has_memory()) continue;
     for (const void* pointer : row.addresses_in(pointers)) check_address(row, pointer, view.dtype);
   }
-  if (problem.stages.in_place &&
-      !std::ranges::equal(kOperands[kSource].addresses_in(pointers),
-                          kOperands[kDestination].addresses_in(pointers)))
+  if (problem.stages.in_place && !has_one_memory(pointers))
     reject("destination: in place, its pointer must be the source's");
   if (const std::optional<Clash> clash = find_clash(problem, pointers)) reject_clash(*clash);
+}
+
+bool shares_pool(const Problem& problem, const Pointers& pointers) {
+  return problem.can_share_pool() && has_one_memory(pointers);
 }
 
 bool has_overlap(const Problem& problem, const Pointers& pointers) {

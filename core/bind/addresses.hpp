@@ -8,6 +8,9 @@ namespace permuted {
 // Refuses null, misaligned and overlapping pointers. It is cheap when the tensors lie far apart.
 void check_addresses(const Problem& problem, const Pointers& pointers);
 
+// Whether the launch copies pages within the tensors that it reads.
+bool shares_pool(const Problem& problem, const Pointers& pointers);
+
 // Whether check_addresses would find overlap.
 bool has_overlap(const Problem& problem, const Pointers& pointers);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/bind/addresses.hpp"
+
 namespace permuted {
 namespace {
 
@@ -12,6 +14,7 @@ struct Stretch {
   Int begin;
   Int end;
   int tensor;  // One tensor has two stretches if it wraps round a period.
+  bool may_be_its_source;
 };
 
 using Stretches = std::span<const Stretch>;
@@ -19,8 +22,8 @@ using Stretches = std::span<const Stretch>;
 std::optional<Clash> clash_between(const Problem& problem, const Stretch& written,
                                    const Stretch& other) {
   if (!written.row->is_written() || written.tensor == other.tensor) return std::nullopt;
-  const bool is_own_source = other.row->id == kSource && other.address == written.address;
-  if (is_own_source && (problem.stages.in_place || problem.can_share_pool())) return std::nullopt;
+  if (other.row->id == kSource && other.address == written.address && written.may_be_its_source)
+    return std::nullopt;
   const Int distance = written.address - other.address;
   const Overlap overlap = overlap_between(problem, written.row->id, other.row->id, distance);
   if (overlap == Overlap::kNo) return std::nullopt;
@@ -90,6 +93,7 @@ std::optional<Clash> find_in_cluster(const Problem& problem, Stretches cluster) 
 std::optional<Clash> find_clash(const Problem& problem, const Pointers& pointers) {
   // No real address has these bits, and without them no sum here overflows.
   constexpr std::uintptr_t kAddressMask = ~std::uintptr_t{0} >> 2;
+  const bool may_be_source = problem.stages.in_place || shares_pool(problem, pointers);
   boost::container::small_vector<Stretch, kOperandCount> all;
   for (const OperandRow& row : kOperands) {
     const Span& span = problem.operands[row.id].span;
@@ -97,8 +101,8 @@ std::optional<Clash> find_clash(const Problem& problem, const Pointers& pointers
     for (const void* pointer : row.addresses_in(pointers)) {
       const auto address =
           static_cast<Int>(reinterpret_cast<std::uintptr_t>(pointer) & kAddressMask);
-      all.push_back(
-          {&row, address, address + span.begin, address + span.end, static_cast<int>(all.size())});
+      all.push_back({&row, address, address + span.begin, address + span.end,
+                     static_cast<int>(all.size()), may_be_source});
     }
   }
   std::ranges::sort(all, {}, &Stretch::begin);

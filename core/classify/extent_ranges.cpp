@@ -13,7 +13,10 @@ namespace {
 
 // Each shape takes about a microsecond to classify.
 constexpr Int kMaxShapes = Int{1} << 24;
-constexpr Int kShapesPerPoll = 8192;
+constexpr Int kShapesPerPoll = 1024;
+// No Class tells larger sizes or higher alignments apart.
+constexpr Int kLargestBytes = 64 * kMiB;
+constexpr Int kMostAlignedCount = 32;
 
 Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
   Int count = 1;
@@ -55,7 +58,11 @@ class Collector {
     } else {
       follow_shape(example_, growth, member);
     }
-    const Problem problem = lower(member);
+    add_class_of(lower(member), member);
+    if (member.pages && !member.pages->source_index_dtype.empty()) add_counts_of_pages(member);
+  }
+
+  void add_class_of(const Problem& problem, const Permutation& member) {
     if (problem.elements() == 0) return;
     const Canonical canonical = canonicalize(problem);
     if (seen_
@@ -63,6 +70,25 @@ class Collector {
                 coarse_class(canonical, classify(canonical, forces_strategy_), forces_strategy_))
             .second)
       found_.push_back(member);
+  }
+
+  // Indices may choose any number of pages. The Class changes only with the size that they make,
+  // and with the powers of two that divide their count.
+  void add_counts_of_pages(Permutation member) {
+    for (Int power = 1, bytes = 0;
+         power <= kMostAlignedCount || (bytes > 0 && bytes < kLargestBytes); power *= 2) {
+      try {
+        for (const Int count : {power + 1, power}) {
+          member.pages->count = count;
+          const Problem problem = lower(member);
+          add_class_of(problem, member);
+          bytes = problem.bytes();
+        }
+      } catch (const Error&) {
+        // The destination's strides, or the limits, leave no room for so many.
+        return;
+      }
+    }
   }
 
   bool try_to_add(Permutation& member, Growth growth) {

@@ -1,6 +1,9 @@
 #include "core/cpu/host_arithmetic.hpp"
 
+#include <cstring>
+
 #include "core/cpu/vectors/vectors.hpp"
+#include "stages/whole_numbers.cuh"
 
 namespace permuted {
 namespace {
@@ -81,6 +84,9 @@ class ArithmeticIn : public HostArithmetic {
     rows_.decode(conversion_.from, from, count, values_.data());
     for (Int i = 1; conversion_.conjugates && i < count; i += 2) values_[i] = -values_[i];
     if (conversion_.accumulates) rows_.decode(conversion_.to, previous, count, old_.data());
+    const bool has_whole_sums =
+        has_factors_ && needs_whole_numbers(conversion_.from, conversion_.to);
+    if (has_whole_sums) find_whole_sums(position, count, from, previous);
     if (conversion_.has_complex_factors) {
       multiply_complex(scales_.from(position), count);
     } else if (has_factors_) {
@@ -90,11 +96,37 @@ class ArithmeticIn : public HostArithmetic {
       if (conversion_.accumulates)
         rows_.multiply_add(old_.data(), beta, {values_.data()}, count, values_.data());
     }
+    if (conversion_.truncates) rows_.truncate(values_.data(), count);
     rows_.encode(conversion_.to, conversion_.saturates, values_.data(), count, to);
+    const Int bytes = bytes_of(conversion_.to);
+    for (Int i = 0; has_whole_sums && i < count; ++i) {
+      if (whole_sums_[i]) std::memcpy(to + i * bytes, &*whole_sums_[i], bytes);
+    }
   }
 
  private:
   using Row = std::array<Real, 2 * kMaxCount>;
+
+  void find_whole_sums(Int position, Int count, const std::byte* from, const std::byte* previous) {
+    using numbers::MaybeWhole;
+    whole_sums_.assign(count, std::nullopt);
+    for (Int i = 0; i < count; ++i) {
+      const auto element = [&](numbers::Format format, const std::byte* row) {
+        numbers::Word bits = 0;
+        std::memcpy(&bits, row + i * bytes_of(format), bytes_of(format));
+        return MaybeWhole::of(format, bits, values_[i]);
+      };
+      const auto factor = [&](const FactorRun<Real>& run) {
+        const auto [row, number] = run.from(position + i);
+        return MaybeWhole::of(row != nullptr ? *row : number);
+      };
+      MaybeWhole sum = element(conversion_.from, from).times_plus(factor(scales_), factor(biases_));
+      if (conversion_.accumulates)
+        sum = element(conversion_.to, previous)
+                  .times_plus(MaybeWhole::of(problem_.further.beta), sum);
+      if (sum.is_whole) whole_sums_[i] = sum.narrowed(conversion_.to, conversion_.saturates);
+    }
+  }
 
   // values_ = factor * row + addends, with the roundings of numbers::multiply_add.
   void add_products(vectors::Factors<Real> real, double imaginary, const Row& row,
@@ -122,6 +154,7 @@ class ArithmeticIn : public HostArithmetic {
   bool has_factors_;
   FactorRun<Real> scales_;
   FactorRun<Real> biases_;
+  std::vector<std::optional<numbers::Word>> whole_sums_;
   alignas(64) Row values_;
   alignas(64) Row old_;
   alignas(64) Row turned_;

@@ -1,6 +1,7 @@
 #include "core/cpu/host_copy.hpp"
 
 #include <optional>
+#include <unordered_set>
 
 #include "core/bind/addresses.hpp"
 #include "core/cpu/host_mover.hpp"
@@ -59,6 +60,63 @@ void copy_nibbles(const Canonical& problem, const Pointers& pointers, const Prog
   }
 }
 
+// Within one pool, the pages that are both read and written. They are copied aside first, and go to
+// their places last.
+class PagesAside {
+ public:
+  PagesAside(const Canonical& problem, const Pointers& pointers, int threads)
+      : problem_(problem), threads_(threads), is_aside_(problem.pages()) {
+    std::unordered_set<const std::byte*> written;
+    for_each_move(pointers,
+                  [&](Int, const HostBases& bases) { written.insert(bases[kDestination]); });
+    for_each_move(pointers, [&](Int turn, const HostBases& bases) {
+      is_aside_[turn] = written.contains(bases[kSource]);
+      if (is_aside_[turn]) moves_.push_back(bases);
+    });
+    saved_.resize(moves_.size() * page_bytes());
+    copy_each(kSource);
+  }
+
+  [[nodiscard]] bool holds(Int turn) const { return is_aside_[turn]; }
+  void put_in_place() { copy_each(kDestination); }
+
+ private:
+  template <class Visit>
+  void for_each_move(const Pointers& pointers, const Visit& visit) const {
+    for (Int turn = 0; turn < problem_.pages(); ++turn) {
+      const std::optional<HostBases> bases = bases_of(problem_, pointers, turn);
+      if (bases && (*bases)[kSource] != (*bases)[kDestination]) visit(turn, *bases);
+    }
+  }
+
+  [[nodiscard]] Int page_bytes() const {
+    return problem_.elements() * problem_.source().element_bytes;
+  }
+
+  // Between one side of each move and the dense copy of its page.
+  void copy_each(OperandId side) {
+    const Int bytes = problem_.source().element_bytes;
+    Box box = problem_.axes;
+    for (Int stride = bytes; Axis & axis : box)
+      axis.strides[side == kSource ? kDestination : kSource] =
+          std::exchange(stride, stride * axis.extent);
+    const auto copy_some = [&](Int begin, Int end) {
+      for (Int i = begin; i < end; ++i) {
+        std::byte* page = moves_[i][side] + problem_.origins[side];
+        std::byte* saved = saved_.data() + i * page_bytes();
+        side == kSource ? copy_box(saved, page, box, bytes) : copy_box(page, saved, box, bytes);
+      }
+    };
+    in_parts(std::ssize(moves_), ceil_div(kTaskBytes, page_bytes()), copy_some, threads_);
+  }
+
+  const Canonical& problem_;
+  int threads_;
+  std::vector<bool> is_aside_;  // For each turn.
+  std::vector<HostBases> moves_;
+  std::vector<std::byte> saved_;
+};
+
 }  // namespace
 
 void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress,
@@ -71,13 +129,16 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   if (canonical.stages.has_nibbles) return copy_nibbles(canonical, pointers, progress, threads);
   const HostTiles tiling(canonical);
   const Int tiles = tiling.count();
-  const bool shares_pool = problem.can_share_pool();
+  std::optional<PagesAside> aside;
+  if (shares_pool(problem, pointers)) aside.emplace(canonical, pointers, threads);
   const auto move_tiles = [&](Int begin, Int end) {
     HostMover mover(canonical, tiling.most_elements());
     Int elements = 0;
     for (Int i = begin; i < end; ++i) {
       const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles);
-      if (!bases || (shares_pool && (*bases)[kSource] == (*bases)[kDestination])) continue;
+      if (!bases) continue;
+      if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
+        continue;
       const HostTile tile = tiling.at(i % tiles);
       mover.move(tile, *bases);
       elements += tile.elements();
@@ -86,6 +147,7 @@ void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& pr
   };
   const Int tile_bytes = tiling.most_elements() * canonical.source().element_bytes;
   in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tile_bytes), move_tiles, threads);
+  if (aside) aside->put_in_place();
 }
 
 }  // namespace permuted

@@ -168,6 +168,8 @@ class HostQuantizer {
     const Int length = is_across ? arguments_.columns : arguments_.rows;
     const Int stripes = ceil_div(lines, kStripe);
     const quantizing::Output& out = output(is_across);
+    // Lines with no elements may be very many. Only some have scales to write.
+    if (length == 0 && (scheme_.reach == Reach::kTensor || out.scales.padded_blocks == 0)) return;
     const auto visit_numbered = [&](Int number) {
       const auto lines_of = [&](const quantizing::Matrix& matrix) {
         unsigned char* start = start_of(matrix.start, number / stripes);
@@ -292,7 +294,7 @@ class HostQuantizer {
       std::memcpy(&code, stripe.scales_start + offset, bytes_of_scale(scheme_.rule));
       const float scale = quantizing::value_of_scale<HostMath>(scheme_.rule, code, tensor_scale_);
       for (float& value : std::span(values).subspan(i, scheme_.block))
-        value = HostMath::multiply(value, scale);
+        value = quantizing::dequantized<HostMath>(scheme_.format, value, scale);
     }
     wide_.store(values.data(), count, stripe.values.at(line, start), stripe.values.step);
   }

@@ -86,6 +86,8 @@ Conversion conversion_of(const Permutation& permutation, const DType& from, cons
   if (permutation.scale_imaginary != 0 && !permutation.scale.value)
     reject("scale_imaginary: it goes with a scale that is a number, which is its real part");
   conversion.saturates = permutation.saturates && can_saturate(conversion.to);
+  conversion.truncates = permutation.truncates && is_integer(conversion.to) &&
+                         conversion.to != kBool && (has_factors || !is_integer(conversion.from));
   return conversion;
 }
 

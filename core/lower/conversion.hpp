@@ -23,6 +23,7 @@ struct Conversion {
   bool saturates = false;
   bool accumulates = false;  // Beta is not zero.
   bool has_complex_factors = false;
+  bool truncates = false;
 
   [[nodiscard]] bool exists() const { return from != numbers::kNone; }
   [[nodiscard]] int parts() const { return is_complex ? 2 : 1; }
@@ -41,6 +42,7 @@ inline constexpr auto kConversionSwitches = std::to_array<ConversionSwitch>({
     {&Conversion::saturates, "saturates", "saturate"},
     {&Conversion::accumulates, "accumulates", "accumulate"},
     {&Conversion::has_complex_factors, "has_complex_factors", "complex_factors"},
+    {&Conversion::truncates, "truncates", "truncate"},
 });
 
 // The dtype of one real number of this format.

@@ -74,6 +74,17 @@ bool is_left_out(const Variant& variant, const Matrices& matrices, Pass pass, In
   return is_few ? pass == Pass::kTiles || pass == Pass::kDequantize : pass == Pass::kFew;
 }
 
+// An empty tensor may have very many lines. One block writes what belongs to the whole of it.
+bool has_nothing_in_tiles(const Variant& variant, const Matrices& matrices) {
+  const quantizing::Arguments& arguments = matrices.arguments;
+  const auto has_scales = [&](const quantizing::Output& output) {
+    return variant.scheme.reach != quantizing::Reach::kTensor && output.scales.padded_lines > 0 &&
+           output.scales.padded_blocks > 0;
+  };
+  return (arguments.rows == 0 || arguments.columns == 0) && !has_scales(arguments.across) &&
+         !has_scales(arguments.down);
+}
+
 // One block takes a whole row, with as few idle threads as powers of two allow.
 void fit_to_row(Variant& variant, Int length) {
   const auto runs = static_cast<Int>(std::bit_ceil<std::uint64_t>(ceil_div(length, kRun)));
@@ -165,6 +176,7 @@ PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass, I
   if (pass == Pass::kClear && variant.scheme.reach != quantizing::Reach::kLine) return {{}, 1};
   // A tensor with no elements may still have scales to write.
   auto [across, down] = blocks_in_matrix(variant, matrices, pass);
+  if (has_nothing_in_tiles(variant, matrices)) return {{grid_extent(1), grid_extent(1)}, 1};
   across = std::max<Int>(across, 1);
   down = std::max<Int>(down, 1);
   const Int blocks = saturating_product(across * down, saturating_product(matrices.batch));

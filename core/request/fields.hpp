@@ -150,6 +150,10 @@ inline constexpr auto kRequestFields = std::to_array<RequestField>({
      .member = &Permutation::max_blocks,
      .flag = {FlagGroup::kStage, "--max-blocks", "Launch at most this many blocks"},
      .option = "max_blocks"},
+    {.name = "truncates",
+     .member = &Permutation::truncates,
+     .flag = {FlagGroup::kStage, "--truncate", "Drop the fraction in a cast to an integer"},
+     .option = "truncate"},
 });
 
 constexpr const auto& fields_of(const Operand&) { return kOperandFields; }

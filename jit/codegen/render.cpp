@@ -4,6 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "core/bind/built_in.hpp"
+#include "core/bind/pool_copy.hpp"
 #include "jit/codegen/constants.hpp"
 #include "jit/planner/strategy.hpp"
 
@@ -178,15 +179,26 @@ void {}(const Byte* __restrict__ source, Byte* __restrict__ destination,
 }}
 )";
 
+constexpr std::string_view kPoolCopyText = R"(
+extern "C" __global__ __launch_bounds__(permuted::pool_copy::kThreads, 2)
+void {}(const __grid_constant__ permuted::pool_copy::Arguments arguments) {{
+  PoolCopy<{}>(arguments).run();
+}}
+)";
+
 }  // namespace
 
 std::string render_built_in_source() {
-  std::string source = "#include \"built_in/kernel.cuh\"\n\nusing namespace permuted::device;\n";
+  std::string source =
+      "#include \"built_in/kernel.cuh\"\n#include \"built_in/pool_kernel.cuh\"\n\nusing namespace "
+      "permuted::device;\n";
   for (const BuiltInKind& kind : kBuiltInKinds) {
     source +=
         fmt::format(kBuiltInText, kind.entry, kind.element_bytes, kind.destination_element_bytes,
                     constant_of(kind.from), constant_of(kind.to));
   }
+  for (Int bytes = 1; bytes <= kChunkBytes; bytes *= 2)
+    source += fmt::format(kPoolCopyText, pool_copy_entry(bytes), bytes);
   return source;
 }
 

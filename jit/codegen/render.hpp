@@ -10,7 +10,7 @@ namespace permuted {
 // It holds nothing else of the Class, so Classes with the same constants share a cubin.
 std::string render_source(const Plan& plan);
 
-// Every kernel of kBuiltInKinds.
+// Every kernel of kBuiltInKinds, and those that copy within a pool.
 std::string render_built_in_source();
 
 }  // namespace permuted

@@ -40,9 +40,10 @@ class Dequantizer {
         [&](U32 row, U32 column) {
           const numbers::Pair pair = quantizing::decode_elements<hardware::Math, Plan::kElement>(
               element_of<kBits / 4>(runs[row], column / 2).word[0]);
-          return hardware::Math::multiply(column % 2 == 0 ? pair.low : pair.high,
-                                          quantizing::value_of_scale<hardware::Math>(
-                                              Plan::kRule, scale_codes[row], tensor_scale));
+          return quantizing::dequantized<hardware::Math>(
+              Plan::kFormat, column % 2 == 0 ? pair.low : pair.high,
+              quantizing::value_of_scale<hardware::Math>(Plan::kRule, scale_codes[row],
+                                                         tensor_scale));
         });
   }
 

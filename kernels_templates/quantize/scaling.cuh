@@ -91,9 +91,7 @@ PERMUTED_INLINE Scaling scaling_for(Rule rule, Element element, unsigned magnitu
     return two_level_scaling<Machine>(same_bits<float>(magnitude), tensor_scale);
   if (rule == Rule::kExponentUp || rule == Rule::kExponentOcp) {
     const unsigned code = exponent_for(magnitude, element, rule == Rule::kExponentUp);
-    // torchao has these two factors in place of 2^127, and we give its bits.
-    const float least_scales_factor = rule == Rule::kExponentUp ? 1 : 0x1p126F;
-    return {code, code == 0 ? least_scales_factor : reciprocal_of_e8m0(code)};
+    return {code, reciprocal_of_e8m0(code)};
   }
   const auto least = same_bits<unsigned>(1e-12F);
   const unsigned size = magnitude < least ? least : magnitude;
@@ -105,12 +103,14 @@ PERMUTED_INLINE Scaling scaling_for(Rule rule, Element element, unsigned magnitu
   return {rule == Rule::kPowerOfTwo ? code << kFloatMantissa : code, reciprocal_of_e8m0(code)};
 }
 
-// For a scale that the caller chose. One that is not a positive, normal number is broken.
+// For a scale that the caller chose. One that is negative or not finite is broken. A step of zeros
+// gives the next step a scale of zero, which says nothing of its values, and so stands for 1.
 PERMUTED_INLINE Scaling given_scaling(float scale) {
-  const auto bits = same_bits<unsigned>(scale);
-  if (bits < 1U << kFloatMantissa || bits >= kFloatInfinity)
-    return broken_scaling(Rule::kReciprocal);
-  return {bits, 1 / scale};
+  constexpr unsigned kLeastNormal = 1U << kFloatMantissa;
+  auto bits = same_bits<unsigned>(scale == 0 ? 1 : scale);
+  if (bits >= kFloatInfinity) return broken_scaling(Rule::kReciprocal);
+  if (bits < kLeastNormal) bits = kLeastNormal;
+  return {bits, 1 / same_bits<float>(bits)};
 }
 
 // What a block's elements are multiplied by when they are dequantised.
@@ -119,6 +119,22 @@ PERMUTED_INLINE float value_of_scale(Rule rule, unsigned code, float tensor_scal
   if (bytes_of_scale(rule) == 4) return same_bits<float>(code);
   if (rule != Rule::kTwoLevel) return numbers::decode<Machine, numbers::kE8M0, float>(code);
   return Machine::multiply(tensor_scale, numbers::decode<Machine, numbers::kE4M3, float>(code));
+}
+
+// A code times its scale, for a result of this format. Quantising may round a value up past the
+// format's largest, by at most an eighth more than the next power of two. Such a product saturates.
+// A larger one is a true overflow.
+template <class Machine>
+PERMUTED_INLINE float dequantized(numbers::Format format, float code, float scale) {
+  const bool is_half = format == numbers::kFloat16;
+  const float largest = is_half                        ? 65504
+                        : format == numbers::kBfloat16 ? 0x1.fep127F
+                                                       : 0x1.fffffep127F;
+  // Halves, since the product itself may overflow a float.
+  const float half = Machine::size_of(code * (scale * 0.5F));
+  const bool saturates = half > largest * 0.5F && half <= (is_half ? 0x1.2p15F : 0x1.2p127F);
+  const float product = Machine::multiply(code, scale);
+  return saturates ? (product < 0 ? -largest : largest) : product;
 }
 
 // The code of a size is the least of three lines, rounded to nearest even:

@@ -6,6 +6,7 @@
 #include "stages/numbers.cuh"
 #include "stages/pages.cuh"
 #include "stages/tracks.cuh"
+#include "stages/whole_numbers.cuh"
 
 namespace permuted::device {
 
@@ -48,6 +49,7 @@ struct StageConstants {
   static constexpr bool kSaturates = false;
   static constexpr bool kAccumulates = false;  // The destination is read too.
   static constexpr bool kHasComplexFactors = false;
+  static constexpr bool kTruncates = false;
   using Scale = Factor<kScale, numbers::kNone, false>;
   using Bias = Factor<kBias, numbers::kNone, false>;
 
@@ -102,8 +104,24 @@ PERMUTED_INLINE Real compute(const Tensors<Plan>& tensors, Bits<Plan::kElementBy
     if constexpr (kHasFactors<Plan>) value = Math::fused_multiply_add(value, scale, bias);
     if constexpr (Plan::kAccumulates)
       value = Math::fused_multiply_add(old(part), static_cast<Real>(tensors.further->beta), value);
-    return value;
+    return Plan::kTruncates ? Math::toward_zero(value) : value;
   }
+}
+
+template <class Plan>
+PERMUTED_INLINE numbers::MaybeWhole compute_whole(const Tensors<Plan>& tensors,
+                                                  Bits<Plan::kElementBytes> element,
+                                                  Bits<Plan::kDestinationElementBytes> previous,
+                                                  double scale, double bias) {
+  using numbers::MaybeWhole;
+  constexpr Format kFrom = Plan::Cast::kFrom;
+  MaybeWhole sum = MaybeWhole::of(kFrom, word_of(element), number_in<kFrom, double>(element, 0))
+                       .times_plus(MaybeWhole::of(scale), MaybeWhole::of(bias));
+  if constexpr (Plan::kAccumulates) {
+    sum = MaybeWhole::of(Plan::Cast::kTo, word_of(previous), 0)
+              .times_plus(MaybeWhole::of(tensors.further->beta), sum);
+  }
+  return sum;
 }
 
 template <class Plan>
@@ -124,9 +142,14 @@ PERMUTED_INLINE Bits<Plan::kDestinationElementBytes> convert(
     [[maybe_unused]] Bits<Plan::kDestinationElementBytes> previous, [[maybe_unused]] Real scale,
     [[maybe_unused]] Real bias) {
   [[maybe_unused]] constexpr Format kTo = Plan::Cast::kTo;
-  if constexpr (Plan::Cast::kFrom == numbers::kNone || (!kHasFactors<Plan> && !Plan::kIsComplex)) {
+  if constexpr (Plan::Cast::kFrom == numbers::kNone ||
+                (!kHasFactors<Plan> && !Plan::kIsComplex && !Plan::kTruncates)) {
     return cast_only<Plan>(element);
   } else {
+    if constexpr (kHasFactors<Plan> && numbers::needs_whole_numbers(Plan::Cast::kFrom, kTo)) {
+      const numbers::MaybeWhole sum = compute_whole(tensors, element, previous, scale, bias);
+      if (sum.is_whole) return bits_of<bytes_of(kTo)>(sum.narrowed(kTo, Plan::kSaturates));
+    }
     return pack<bytes_of(kTo), (Plan::kIsComplex ? 2 : 1)>([&](U32 part) {
       return bits_of<bytes_of(kTo)>(numbers::encode<hardware::Math, kTo, Plan::kSaturates>(
           compute(tensors, element, previous, part, scale, bias)));

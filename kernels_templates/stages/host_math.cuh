@@ -12,6 +12,8 @@ struct HostMath {
   static double fused_multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
   static float nearest_integer(float value) { return __builtin_rintf(value); }
   static double nearest_integer(double value) { return __builtin_rint(value); }
+  static float toward_zero(float value) { return __builtin_truncf(value); }
+  static double toward_zero(double value) { return __builtin_trunc(value); }
   static float smaller(float a, float b) { return a < b || __builtin_isnan(b) ? a : b; }
   static float size_of(float value) { return __builtin_fabsf(value); }
 

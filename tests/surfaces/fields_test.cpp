@@ -128,7 +128,8 @@ const std::vector<Spellings> kSpellings{
       .bias = {.dtype = "f32", .shape = {6}},
       .saturates = false,
       .padded_shape = {5, 6},
-      .fill = 7},
+      .fill = 7,
+      .truncates = true},
      {.dtype = "f32",
       .rank = 2,
       .shape = kShape.data(),
@@ -140,12 +141,13 @@ const std::vector<Spellings> kSpellings{
       .bias = &kVector,
       .overflows = 1,
       .padded_shape = kPadded.data(),
-      .fill = 7},
+      .fill = 7,
+      .truncates = 1},
      R"({"dtype": "f32", "shape": [4, 6], "pattern": "a (b c) -> c b a", "sizes": {"c": 3}, )"
      R"("destination_dtype": "i8", "scale": 0.5, "bias": {"dtype": "f32", "shape": [6]}, )"
-     R"("saturates": false, "padded_shape": [5, 6], "fill": 7})",
+     R"("saturates": false, "padded_shape": [5, 6], "fill": 7, "truncates": true})",
      "--dtype f32 --shape 4,6 --pattern 'a (b c) -> c b a' --size c=3 --to i8 --scale 0.5 --bias "
-     "f32:6 --no-saturate --pad-to 5,6 --fill 7"},
+     "f32:6 --no-saturate --pad-to 5,6 --fill 7 --truncate"},
     {{.dtype = "c64",
       .shape = {4, 6},
       .axes = {0, 1},

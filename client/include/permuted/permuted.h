@@ -78,6 +78,7 @@ typedef struct permuted_permutation {
   double scale_imaginary;
   int64_t slots_per_page;
   int64_t max_blocks;
+  int truncates;
 } permuted_permutation;
 
 /* For the functions that end in _with. Leave null what the permutation does not have. */

@@ -50,8 +50,8 @@ struct ClientOptions {
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
   /// current device. A thread with none uses the device of a launch's memory, or else device 0.
   std::optional<int> device{};
-  /// The NVRTC library for a private daemon or this process. Empty means $PERMUTED_NVRTC, or else a
-  /// search.
+  /// The NVRTC library for a private daemon or this process, or folders to search first, with
+  /// colons between them. Empty means $PERMUTED_NVRTC, or else a search.
   std::string nvrtc{};
   /// Called on the waiting thread, about ten times a second and after each signal, while the daemon
   /// is awaited or `prepare` goes through its ranges. It may throw, which ends the call.
@@ -84,7 +84,7 @@ class PERMUTED_EXPORT Client {
   /// for the daemon only if no built-in kernel serves the problem, a strategy is forced, or the
   /// stream is being captured. If the daemon fails, it warns once on standard error and goes on.
   void launch(const Permutation& permutation, const Pointers& pointers,
-                                         Stream stream = nullptr) const;
+              Stream stream = nullptr) const;
   void launch(const Permutation& permutation, void* destination, const void* source,
               Stream stream = nullptr) const {
     launch(permutation, Pointers{destination, source}, stream);
@@ -92,12 +92,13 @@ class PERMUTED_EXPORT Client {
 
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait. The count of pages, the padding,
-  /// the factors and strides without gaps follow those axes. The ranges may make up to 2^24 shapes.
-  void prepare(const Permutation& permutation,
-                                          const std::vector<ExtentRange>& ranges = {}) const;
+  /// the factors and strides without gaps follow those axes, and source indices may have any count.
+  /// The ranges may make up to 2^24 shapes.
+  void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
 
   /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
-  /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails.
+  /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails,
+  /// but only warns if there is a pack and no compiler.
   void settle() const;
 
   /// These queue their work as `launch` does. The first call with a recipe, its options and a kind
@@ -112,7 +113,7 @@ class PERMUTED_EXPORT Client {
   /// With no `arch`, it explains the plan for ClientOptions::device, or for the daemon's first GPU
   /// if that is not set.
   [[nodiscard]] Explanation explain(const Permutation& permutation,
-                                                               const std::string& arch = "") const;
+                                    const std::string& arch = "") const;
 
   /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
   /// must be yours and on a Unix socket. A compile error is an Error that holds NVRTC's log.
@@ -124,17 +125,14 @@ class PERMUTED_EXPORT Client {
 };
 
 /// Checks a Permutation, and returns the shape of its result.
-PERMUTED_EXPORT std::vector<std::int64_t> result_shape(
-    const Permutation& permutation);
+PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
 /// Whether a destination shares a byte with another tensor, or that cannot be ruled out. Such a
 /// launch is refused.
-PERMUTED_EXPORT bool may_overlap(const Permutation& permutation,
-                                                            const Pointers& pointers);
+PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
 
 /// Permutes host memory, on up to host_threads() threads. Needs neither CUDA nor the daemon.
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation,
-                                                                const Pointers& pointers);
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers);
 inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
   permute_on_host(permutation, Pointers{destination, source});
 }

@@ -134,11 +134,15 @@ struct Rows {
                           : (addends.row != nullptr ? fuse<false, true> : fuse<false, false>);
     loop(values, scales, addends, count, sums);
   }
+
+  static void truncate(Real* values, Int count) {
+    for (Int i = 0; i < count; ++i) values[i] = HostMath::toward_zero(values[i]);
+  }
 };
 
 template <class Real>
 constexpr RowFunctions<Real> kRowFunctions{Rows<Real>::decode, Rows<Real>::encode,
-                                           Rows<Real>::multiply_add};
+                                           Rows<Real>::multiply_add, Rows<Real>::truncate};
 
 const RowFunctions<float>* for_floats() { return &kRowFunctions<float>; }
 const RowFunctions<double>* for_doubles() { return &kRowFunctions<double>; }

@@ -50,6 +50,7 @@ struct RowFunctions {
   // sums = values * scales + addends, fused. `sums` may be one of the others.
   void (*multiply_add)(const Real* values, Factors<Real> scales, Factors<Real> addends, Int count,
                        Real* sums);
+  void (*truncate)(Real* values, Int count);
 };
 
 template <class Real>

@@ -27,8 +27,8 @@ struct Operand {
 /// of memory (device or host) as the data. A page with an index that is negative or too large is
 /// skipped. If a destination page is named twice, its contents are undefined.
 ///
-/// With indices on both sides and no other change, both sides may be the same tensor. A copy of a
-/// page that the same launch also overwrites is then undefined.
+/// With indices on both sides and no other change, both sides may be the same tensor, or the same
+/// list. All pages are then read before any is written.
 struct Pages {
   std::int64_t axis = 0;
   std::int64_t count = 0;
@@ -115,6 +115,9 @@ struct Permutation {
   /// Above zero, a launch has at most this many blocks, which take the tiles in turn. That leaves
   /// the rest of the GPU to other streams while a copy to or from pinned host memory goes on.
   std::int64_t max_blocks = 0;
+
+  /// Whether a cast to an integer drops the fraction, as in C and NumPy. If not, it rounds.
+  bool truncates = false;
 };
 
 /// The memory of one launch. Leave null what the Permutation does not have.

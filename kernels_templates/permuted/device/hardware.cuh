@@ -309,6 +309,8 @@ struct Math {
   static PERMUTED_INLINE float size_of(float value) { return fabsf(value); }
   static PERMUTED_INLINE float nearest_integer(float value) { return rintf(value); }
   static PERMUTED_INLINE double nearest_integer(double value) { return rint(value); }
+  static PERMUTED_INLINE float toward_zero(float value) { return truncf(value); }
+  static PERMUTED_INLINE double toward_zero(double value) { return trunc(value); }
 
   static PERMUTED_INLINE float from_float16(unsigned short code) {
     float value;

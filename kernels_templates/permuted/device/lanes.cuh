@@ -12,10 +12,18 @@ namespace detail {
 
 template <class T>
 PERMUTED_INLINE T pull(T value, U32 lane) {
-  lane %= kWaveSize;
-  const bool is_present = (hardware::ballot(true) >> lane & 1) != 0;
-  const T pulled = hardware::shuffle(value, lane);
-  return is_present ? pulled : T{};
+  if constexpr (kIsNarrowReal<T> && sizeof(T) == 1) {
+    value.__x = pull(value.__x, lane);
+    return value;
+  } else if constexpr (kIsNarrowReal<T>) {
+    reinterpret_cast<U16&>(value) = pull(reinterpret_cast<const U16&>(value), lane);
+    return value;
+  } else {
+    lane %= kWaveSize;
+    const bool is_present = (hardware::ballot(true) >> lane & 1) != 0;
+    const T pulled = hardware::shuffle(value, lane);
+    return is_present ? pulled : T{};
+  }
 }
 
 template <class Lane, class Value>

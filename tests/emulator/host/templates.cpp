@@ -2,6 +2,7 @@
 // clang-tidy, which otherwise would not see code that is built only at run time.
 #include <permuted/intrinsics.cuh>
 
+#include "built_in/pool_kernel.cuh"
 #include "quantize/dequantize.cuh"
 #include "quantize/measure.cuh"
 #include "strategies/direct.cuh"

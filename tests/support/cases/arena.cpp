@@ -158,6 +158,25 @@ Parts Arena::compute(const std::vector<Int>& index, Parts value, const std::byte
   return step({given_.beta, given_.beta_imaginary}, read_parts(to_, old), value, is_complex);
 }
 
+// Beside an integer of 64 bits, whole numbers give an exact integer.
+bool Arena::write_if_whole(const std::vector<Int>& index, Number value, std::byte* to) const {
+  if (to_.find("int") == std::string::npos ||
+      !(to_.ends_with("int64") || given_.dtype.ends_with("int64")))
+    return false;
+  const Number scale = factor(given_.scale, operands_[0], index, 1);
+  const Number bias = factor(given_.bias, operands_[1], index, 0);
+  const auto is_whole = [](Number x) { return std::abs(x) < 0x1p62 && x == std::trunc(x); };
+  if (!is_whole(scale) || !is_whole(bias) || !is_whole(given_.beta) ||
+      !(given_.dtype.ends_with("int64") || is_whole(value)))
+    return false;
+  const auto wide = [](Number x) { return static_cast<__int128>(x); };
+  const __int128 sum =
+      wide(value) * wide(scale) + wide(bias) + wide(given_.beta) * wide(read_number(to_, to));
+  given_.saturates ? write_number(to_, static_cast<Number>(sum), true, to)
+                   : void(std::memcpy(to, &sum, bytes_of(to_)));
+  return true;
+}
+
 void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const {
   const auto exists = [](const Operand& factor) { return factor.value || !factor.dtype.empty(); };
   const bool computes =
@@ -166,7 +185,9 @@ void Arena::convert(const std::vector<Int>& index, const std::byte* from, std::b
     return void(std::memcpy(to, from, bytes_of(to_)));
   Parts value = read_parts(given_.dtype, from);
   if (given_.conjugates) value[1] = -value[1];
+  if (computes && write_if_whole(index, value[0], to)) return;
   if (computes) value = compute(index, value, to);
+  if (given_.truncates && to_.find("int") != std::string::npos) value[0] = std::trunc(value[0]);
   // Unlike a float, an integer wraps however large it is.
   if (!computes && !given_.saturates && given_.dtype.ends_with("int64") &&
       to_.find("int") != std::string::npos)

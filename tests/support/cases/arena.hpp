@@ -56,6 +56,7 @@ class Arena {
                               const std::vector<Int>& index, double otherwise) const;
   [[nodiscard]] Parts compute(const std::vector<Int>& index, Parts value,
                               const std::byte* old) const;
+  bool write_if_whole(const std::vector<Int>& index, Number value, std::byte* to) const;
   void convert(const std::vector<Int>& index, const std::byte* from, std::byte* to) const;
   [[nodiscard]] std::vector<Int> in_result(const std::vector<Int>& target) const;
   void expect_element(std::size_t tensor, std::vector<Int> index);

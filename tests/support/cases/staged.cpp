@@ -5,7 +5,10 @@
 namespace permuted::test {
 namespace {
 
-double random_number(Random& random) { return static_cast<double>(random.between(-300, 300)) / 77; }
+double random_number(Random& random) {
+  if (random.one_in(3)) return static_cast<double>(random.pick({-3, -1, 1, 2, 1000}));
+  return static_cast<double>(random.between(-300, 300)) / 77;
+}
 
 Operand random_operand(Random& random, const std::vector<Int>& shape) {
   if (random.one_in(3)) return {};
@@ -32,6 +35,7 @@ void add_conversion(Random& random, Permutation& permutation) {
   permutation.dtype = any_type();
   permutation.destination_dtype = any_type();
   permutation.saturates = !random.one_in(4);
+  permutation.truncates = random.one_in(3);
   permutation.scale = random_operand(random, permutation.shape);
   permutation.bias = random_operand(random, permutation.shape);
 }
@@ -148,6 +152,8 @@ std::vector<Permutation> every_cast() {
                        .destination_dtype = to});
       if (to.starts_with("float8") || to.find("int") != std::string::npos)
         casts.emplace_back(casts.back()).saturates = false;
+      if (from.find("float") != std::string::npos && to.find("int") != std::string::npos)
+        casts.emplace_back(casts.back()).truncates = true;
     }
   }
   return casts;
