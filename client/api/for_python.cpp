@@ -64,9 +64,7 @@ bool can_reach(const Queue& queue, const void* memory) {
   return permuted::can_reach(as_ours(queue), memory);
 }
 
-std::function<bool()> watch(const Queue& queue) {
-  return [work = std::make_shared<const QueuedWork>(as_ours(queue))] { return work->is_done(); };
-}
+std::function<bool()> watch(const Queue& queue) { return permuted::watch(as_ours(queue)); }
 
 void with_relaxed_capture(const std::function<void()>& work) {
   const RelaxedCapture relaxed;

@@ -33,8 +33,8 @@ PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& patt
 PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers,
                                      int threads);
 
-// These add a call to the cases that `permuted profile --save-cases` saves, and otherwise do nothing.
-// Pointers lower the alignments that the Permutation states.
+// These add a call to the cases that `permuted profile --save-cases` saves, and otherwise do
+// nothing. Pointers lower the alignments that the Permutation states.
 PERMUTED_EXPORT void note_call(const Permutation& given, const Pointers* on_gpu = nullptr);
 PERMUTED_EXPORT void note_call(const Quantization& given, bool dequantizes);
 
@@ -67,7 +67,6 @@ struct Queue {
 };
 PERMUTED_EXPORT bool is_capturing(const Queue& queue);
 PERMUTED_EXPORT bool can_reach(const Queue& queue, const void* memory);
-// Returns a function that says whether the work that is now queued is done.
 PERMUTED_EXPORT std::function<bool()> watch(const Queue& queue);
 PERMUTED_EXPORT void with_relaxed_capture(const std::function<void()>& work);
 PERMUTED_EXPORT void synchronize(const Queue& queue);

@@ -102,10 +102,15 @@ ProgramSource read_program_source(const std::string& path) {
 }
 
 v1::CompileRequest compile_request(const ProgramSource& source,
- std::function<void(const std::string& path)> on_read) {
+                                   std::function<void(const std::string& path)> on_read) {
   Headers headers = source.headers;
   std::string text = source.text;
-  gather_headers(text, {.own_folder = source.directory, .folders = source.include_directories, .defines = source.defines, .on_read = std::move(on_read)}, headers);
+  gather_headers(text,
+                 {.own_folder = source.directory,
+                  .folders = source.include_directories,
+                  .defines = source.defines,
+                  .on_read = std::move(on_read)},
+                 headers);
   v1::CompileRequest request;
   request.set_source(as_utf8(text));
   request.set_file_name(as_utf8(source.file_name));

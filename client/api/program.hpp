@@ -7,7 +7,8 @@
 
 namespace permuted {
 
-// Reads the files that the source includes from its include directories, and tells `on_read` of each.
+// Reads the files that the source includes from its include directories, and tells `on_read` of
+// each.
 v1::CompileRequest compile_request(const ProgramSource& source,
                                    std::function<void(const std::string& path)> on_read = {});
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
+
 namespace permuted {
 namespace {
 
@@ -49,6 +51,29 @@ CUevent record_event(const Queue& queue) {
   if (own != nullptr) cuda.cuCtxPopCurrent(&own);
   check(result, "record an event");
   return event;
+}
+
+// The graph that is being captured owns an object, which the driver destroys after the graph's last
+// launch has ended.
+std::function<bool()> watch_graph(const Queue& queue) {
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+  const ContextScope scope(queue);
+  CUstreamCaptureStatus status{};
+  CUgraph graph = nullptr;
+  check(
+      driver().cuStreamGetCaptureInfo_v2(queue.stream, &status, nullptr, &graph, nullptr, nullptr),
+      "query the capture");
+  const Flag is_gone = std::make_shared<std::atomic<bool>>(false);
+  const auto on_destruction = [](void* flag) {
+    **std::unique_ptr<Flag>(static_cast<Flag*>(flag)) = true;
+  };
+  CUuserObject object = nullptr;
+  check(driver().cuUserObjectCreate(&object, new Flag(is_gone), on_destruction, 1,
+                                    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+        "watch the graph");
+  check(driver().cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE),
+        "watch the graph");
+  return [is_gone] { return is_gone->load(); };
 }
 
 }  // namespace
@@ -119,6 +144,11 @@ bool QueuedWork::is_done() const {
 
 void QueuedWork::delay(const Queue& later) const {
   check(driver().cuStreamWaitEvent(later.stream, event_.get(), 0), "order two streams");
+}
+
+std::function<bool()> watch(const Queue& queue) {
+  if (is_capturing(queue)) return watch_graph(queue);
+  return [work = std::make_shared<const QueuedWork>(queue)] { return work->is_done(); };
 }
 
 void order_streams(const Queue& earlier, const Queue& later) {

@@ -1,6 +1,7 @@
 // A context takes hundreds of megabytes of its GPU, so we work in those that the caller has made.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -72,6 +73,10 @@ class QueuedWork {
  private:
   std::unique_ptr<CUevent_st, decltype(Driver::cuEventDestroy)> event_;
 };
+
+// Returns a function that says whether the work that is now queued will never run again: it is
+// done, or if it is being captured, the graph and all its instances are destroyed.
+std::function<bool()> watch(const Queue& queue);
 
 // Returns once the work that is now queued is done.
 void synchronize(const Queue& queue);

@@ -50,6 +50,11 @@ Driver load_driver() {
   functions.get_parameter_info = reinterpret_cast<decltype(functions.get_parameter_info)>(
       dlsym(library, "cuKernelGetParamInfo"));
   functions.cuDriverGetVersion(&functions.version);
+  if (functions.version < 12000) {
+    fail(Code::kFailedPrecondition,
+         "the driver supports CUDA {}, but permuted needs 12.0. Install NVIDIA driver 525 or later",
+         cuda_version_text(functions.version));
+  }
   return functions;
 }
 

@@ -14,6 +14,9 @@
 // cuEventElapsedTime to a newer version is undone.
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);  // NOLINT: the driver's name
+// NOLINTNEXTLINE: CUDA 13's header has only a later version of it
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*,
+                                              CUgraph*, const CUgraphNode**, std::size_t*);
 
 namespace permuted {
 
@@ -34,7 +37,8 @@ namespace permuted {
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuTensorMapEncodeTiled) \
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)      \
-  X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing) X(cuEventQuery)
+  X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing) X(cuEventQuery)      \
+  X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject)
 // clang-format on
 
 struct Driver {

@@ -1,22 +1,27 @@
 """Turns permuted.accelerate() on once the program itself has imported PyTorch.
 
-permuted.pth imports this if PERMUTED_ACCELERATE is set. It stands outside the package, so that a
-process which never imports PyTorch loads nothing else, and a program can still set PyTorch's
-variables before it does.
+permuted.pth calls `start` if PERMUTED_ACCELERATE is set. From Python 3.15 on, permuted.start takes
+its place and calls it always, so this module imports next to nothing. It stands outside the
+package, so that a process which never imports PyTorch loads nothing else, and a program can still
+set PyTorch's variables before it does.
 """
 
+from __future__ import annotations
+
 import atexit
-import importlib.util
 import os
 import sys
-import warnings
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
     from permuted import Acceleration
+
+prints_report = True  # `permuted profile` prints its own.
+_has_started = False  # A virtual environment runs each .pth file twice.
 
 
 class _TorchWatcher:
@@ -29,6 +34,8 @@ class _TorchWatcher:
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name != "torch" or self._is_searching:
             return None
+        import importlib.util
+
         self._is_searching = True
         try:
             spec = importlib.util.find_spec(name)
@@ -57,31 +64,42 @@ def after_torch(action: Callable[[], object]) -> None:
         sys.meta_path.insert(0, _TorchWatcher(action))
 
 
-def _print_report(acceleration: "Acceleration", process: int) -> None:
-    """A fork has its parent's counts, and a helper process may have none."""
-    report = acceleration.report()
-    if os.getpid() == process and not report.startswith("permuted took 0 of 0"):
-        print(f"\nIn process {process}, {report}", flush=True)
+def at_exit_of_this_process(action: Callable[[], object]) -> None:
+    """Not of a fork. It also runs after Ctrl-C, which is how a long training run is cut short."""
+    process = os.getpid()
+    atexit.register(lambda: os.getpid() == process and action())
+
+
+def _warn(message: str) -> None:
+    import warnings
+
+    warnings.warn(f"PERMUTED_ACCELERATE: {message}", RuntimeWarning, stacklevel=1)
+
+
+def _print_report(acceleration: Acceleration) -> None:
+    """A helper process may have no calls."""
+    if prints_report and not (report := acceleration.report()).startswith("permuted took 0 of 0"):
+        print(f"\nIn process {os.getpid()}, {report}", flush=True)
 
 
 def _accelerate(words: set[str]) -> None:
     try:
         import permuted
     except ImportError as error:
-        warnings.warn(f"PERMUTED_ACCELERATE: {error}", RuntimeWarning, stacklevel=1)
-        return
+        return _warn(str(error))
     acceleration = permuted.accelerate(cpu="cpu" in words)
     if "report" in words:
-        atexit.register(_print_report, acceleration, os.getpid())
+        at_exit_of_this_process(lambda: _print_report(acceleration))
 
 
 def start() -> None:
+    global _has_started
     value = os.environ.get("PERMUTED_ACCELERATE", "")
     words = set(value.lower().replace(",", " ").split())
-    if words <= {"0", "false", "no", "off"}:
+    if _has_started or words <= {"0", "false", "no", "off"}:
         return
+    _has_started = True
     if words <= {"1", "true", "yes", "on", "cpu", "report"}:
         after_torch(lambda: _accelerate(words))
     else:
-        message = f"PERMUTED_ACCELERATE: {value!r} must be 1, cpu, report or 0, so it is off"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _warn(f"{value!r} must be 1, cpu, report or 0, so it is off")

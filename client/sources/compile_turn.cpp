@@ -19,27 +19,44 @@ using namespace std::chrono_literals;
 constexpr int kMostTurns = 8;
 // Our own kernels compile in a fraction of this.
 constexpr auto kExitPatience = 10s;
+// As long as a daemon lets a compile take.
+constexpr auto kForkPatience = 60s;
 
 struct Turns {
   std::mutex mutex;
   std::condition_variable ended;
   int taken = 0;
   std::thread::id exiting;  // Once it is set, only that thread gets a turn.
+  int forks_waiting = 0;
   bool was_forked_in_one = false;
 };
 
 // Never freed, since threads may wait on it as the process exits.
 Turns* turns = new Turns;
 
-// The threads that had turns do not exist in the child, but NVRTC's locks are still theirs.
+// A thread with a turn may hold NVRTC's locks, which no child could ever release. So a fork waits
+// for the turns to end, and keeps the mutex.
+void wait_before_fork() {
+  std::unique_lock lock(turns->mutex);
+  ++turns->forks_waiting;
+  turns->ended.wait_for(lock, kForkPatience, [] { return turns->taken == 0; });
+  lock.release();
+}
+
+void resume_in_parent() {
+  --turns->forks_waiting;
+  turns->mutex.unlock();
+  turns->ended.notify_all();
+}
+
 void renew_turns_in_child() {
   const bool was_in_one = turns->taken > 0 || turns->was_forked_in_one;
   turns = new Turns;
   turns->was_forked_in_one = was_in_one;
 }
 
-[[maybe_unused]] const int kTurnsRegistered = pthread_atfork(
-    [] { turns->mutex.lock(); }, [] { turns->mutex.unlock(); }, renew_turns_in_child);
+[[maybe_unused]] const int kTurnsRegistered =
+    pthread_atfork(wait_before_fork, resume_in_parent, renew_turns_in_child);
 
 void wait_for_turns() {
   std::unique_lock lock(turns->mutex);
@@ -66,11 +83,12 @@ CompileTurn::CompileTurn(const std::function<void()>& while_waiting) {
     if (while_waiting) while_waiting();
     std::unique_lock lock(turns->mutex);
     if (turns->was_forked_in_one) {
-      fail(
-          Code::kFailedPrecondition,
-          "this process was forked during a compile, so it cannot compile; settle() before a fork");
+      fail(Code::kFailedPrecondition,
+           "this process was forked during a compile that took over {} s, so it cannot compile",
+           kForkPatience.count());
     }
-    if (!turns->ended.wait_for(lock, 100ms, [&] { return turns->taken < most; })) continue;
+    const auto is_free = [&] { return turns->taken < most && turns->forks_waiting == 0; };
+    if (!turns->ended.wait_for(lock, 100ms, is_free)) continue;
     if (turns->exiting != std::thread::id() && turns->exiting != std::this_thread::get_id())
       fail(Code::kNotFound, "no kernel is compiled while the process exits");
     ++turns->taken;

@@ -5,8 +5,7 @@
 namespace permuted {
 
 // The right to run the compiler in a user's process, for as long as this lives. Only a few threads
-// have one at a time, and the process does not exit under them: NVRTC's destructors would crash
-// them.
+// have one at a time, and the process neither forks nor exits under them.
 class CompileTurn {
  public:
   // It calls `while_waiting`, if there is one, before it starts and about ten times a second.

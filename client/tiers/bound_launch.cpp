@@ -30,6 +30,8 @@ void launch_built_in(KernelStore& store, const Canonical& problem, const Pointer
 
 void launch_once(KernelStore& store, const Permutation& permutation, Problem& problem,
                  const Pointers& pointers, const Queue& queue, Upgrades upgrades) {
+  if (shares_pool(problem, pointers))
+    return copy_within_pool(problem, pointers, queue.device, queue.stream);
   take_alignment(problem, pointers);
   const Canonical canonical = canonicalize(problem);
   const LoadedKernel* kernel = kernel_for(
@@ -62,7 +64,7 @@ void BoundLaunch::launch(const Pointers& pointers, CUstream stream) const {
   if (!shape_) return;
   check_addresses(problem_, pointers);
   const Queue queue{shape_->key.device, stream, first_destination(pointers)};
-  if (!is_as_aligned(problem_, pointers)) {
+  if (!is_as_aligned(problem_, pointers) || shares_pool(problem_, pointers)) {
     Problem problem = problem_;
     return launch_once(*store_, permutation_, problem, pointers, queue, upgrades_);
   }

@@ -5,6 +5,7 @@
 #include "core/base/error.hpp"
 #include "core/classify/coarse_class.hpp"
 #include "core/classify/extent_ranges.hpp"
+#include "jit/cache/pack.hpp"
 #include "posix/posix.hpp"
 #include "proto/wire/card.hpp"
 #include "proto/wire/problem.hpp"
@@ -55,8 +56,12 @@ KernelStore::KernelStore(ClientOptions options, SharedSource source)
       source_(std::move(source)),
       forces_strategy_(!options_.strategy.empty() && options_.strategy != "auto"),
       exact_budget_(exact_kernels_setting()) {
-  if (const std::string path = environment("PERMUTED_PACK"); !path.empty() && !forces_strategy_)
-    pack_.emplace(path);
+  const std::string path = environment("PERMUTED_PACK");
+  try {
+    if (!path.empty() && !forces_strategy_) pack_.emplace(path);
+  } catch (const UntrustedPack& error) {
+    print_warning(error.what());
+  }
 }
 
 std::shared_ptr<Shape> KernelStore::shape_of(const Permutation& permutation, const Problem& problem,
@@ -300,7 +305,13 @@ void KernelStore::settle() {
       fetches.back().request.set_untuned(true);
     }
   }
-  fetch_and_load(fetches, options_.while_waiting);
+  try {
+    fetch_and_load(fetches, options_.while_waiting);
+  } catch (const Error& error) {
+    // With a pack, to have no compiler may be the plan. Each of these shapes has some kernel.
+    if (!pack_ || error.code() != Code::kFailedPrecondition) throw;
+    fetcher_->note_failure(error.what());
+  }
 }
 
 // What did arrive is kept even if another fetch fails.

@@ -23,6 +23,11 @@ constexpr auto kDrainPatience = 30s;
 // A first status waits for the driver to start.
 constexpr auto kStatusPatience = 60s;
 
+// A daemon answers probes whatever else it is doing. One that misses a few in a row hangs.
+constexpr auto kProbeInterval = 1s;
+constexpr auto kProbePatience = 4s;
+constexpr int kMostMissedProbes = 2;
+
 // The default is long enough for a service manager to start a new daemon.
 std::chrono::milliseconds connect_patience() {
   constexpr const char* kName = "PERMUTED_CONNECT_TIMEOUT";
@@ -38,6 +43,10 @@ auto marking_failure(Step step) {
   } catch (const Error& error) {
     throw NoPrivateDaemon(error);
   }
+}
+
+std::string host_of(const Address& address) {
+  return address.is_unix() ? "localhost" : to_string(address).substr(std::size("http://") - 1);
 }
 
 bool is_answer(const HttpResponse& response) {
@@ -155,9 +164,40 @@ Connection Channel::connection_over(Descriptor socket, const Address& where) con
   if (!named_ && peer_user(socket.get()) != geteuid()) {
     fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
   }
-  return {std::move(socket),
-          where.is_unix() ? "localhost" : to_string(where).substr(std::size("http://") - 1),
-          options_.while_waiting};
+  return {std::move(socket), host_of(where), watch_for_hang(where)};
+}
+
+// Only silence counts. A daemon that refuses the connection is stopping, which the call will see.
+bool Channel::misses_probe(const Address& where) const {
+  const auto deadline = Clock::now() + kProbePatience;
+  std::string ignored;
+  try {
+    if (Descriptor socket = connect_to(where, ignored)) {
+      Connection(std::move(socket), host_of(where), options_.while_waiting)
+          .exchange({.method = "GET", .target = "/healthz"}, kProbePatience);
+      return false;
+    }
+  } catch (const Error& error) {
+    if (error.code() != Code::kDeadlineExceeded && error.code() != Code::kUnavailable) throw;
+  }
+  return Clock::now() >= deadline;
+}
+
+// A call may rightly take minutes, so its own silence says nothing.
+std::function<void()> Channel::watch_for_hang(const Address& where) const {
+  return [channel = *this, where, missed = 0, due = std::optional<Clock::time_point>()]() mutable {
+    if (channel.options_.while_waiting) channel.options_.while_waiting();
+    if (!due) due = Clock::now() + kProbeInterval;
+    if (Clock::now() < *due) return;
+    due.reset();
+    missed = channel.misses_probe(where) ? missed + 1 : 0;
+    if (missed < kMostMissedProbes) return;
+    const Error error(Code::kDeadlineExceeded,
+                      fmt::format("the daemon at {} hangs: it answers no probe. Kill its process",
+                                  to_string(where)));
+    if (channel.is_private()) throw NoPrivateDaemon(error);
+    throw Error(error);
+  };
 }
 
 HttpRequest Channel::request_for(std::string_view method, std::string_view body) const {

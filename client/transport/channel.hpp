@@ -59,6 +59,8 @@ class Channel {
   void wait_until_gone() const;
 
   [[nodiscard]] Connection connection_over(Descriptor socket, const Address& where) const;
+  [[nodiscard]] bool misses_probe(const Address& where) const;
+  [[nodiscard]] std::function<void()> watch_for_hang(const Address& where) const;
   [[nodiscard]] Descriptor connect_or_start(const Address& address) const;
   [[nodiscard]] Descriptor connect_or_wait(const Address& address) const;
   void pause(std::chrono::milliseconds time) const;

@@ -9,7 +9,7 @@ namespace permuted {
 // Part of what a daemon prints when another holds its socket's lock.
 constexpr std::string_view kAlreadyServed = "is already served by another daemon";
 
-// There can be none here, as in a sandbox that forbids processes or sockets.
+// There can be none here, as in a sandbox that forbids processes or sockets. Or it hangs.
 class NoPrivateDaemon : public Error {
  public:
   explicit NoPrivateDaemon(const Error& cause) : Error(cause) {}

@@ -19,12 +19,6 @@ constexpr Int kBlockBytes = 4 * kKiB;
 constexpr std::string_view kLockName = "lock";
 constexpr mode_t kFolderMode = 0755;
 
-// Root's files count too, so that an image can come with a filled cache.
-bool is_trusted(const struct stat& status, uid_t user) {
-  return (status.st_uid == user || status.st_uid == 0) &&
-         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-}
-
 // The user may have named a directory that holds other things too. Those are not ours to remove.
 bool is_ours(const fs::path& path) {
   const std::string name = path.filename();
@@ -33,6 +27,11 @@ bool is_ours(const fs::path& path) {
 }
 
 }  // namespace
+
+bool is_trusted(const struct stat& status, uid_t user) {
+  return (status.st_uid == user || status.st_uid == 0) &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
 
 std::string prepare_cache_directory(const fs::path& directory) {
   if (directory.empty()) return "there is no home directory; set PERMUTED_CACHE_DIR";
@@ -112,7 +111,7 @@ std::vector<DiskStore::File> DiskStore::files() const {
   return files;
 }
 
-bool DiskStore::write(const Key& key, std::string_view payload) {
+bool DiskStore::write(const Key& key, std::string_view payload, bool is_private) {
   if (directory_.empty() || std::ssize(payload) >= kMaxPayloadBytes) return false;
   const fs::path path = path_of(key);
   const std::string entry = encode_entry(key, payload);
@@ -120,7 +119,7 @@ bool DiskStore::write(const Key& key, std::string_view payload) {
     if (!make_folder(path.parent_path()))
       throw std::system_error(errno, std::generic_category(), path.parent_path());
     // There is no fsync: an entry that a power cut tears fails its checksum.
-    AtomicFile file(path, 0644);
+    AtomicFile file(path, is_private ? 0600 : 0644);
     file.write(entry);
     file.commit();
   } catch (const std::system_error& error) {
@@ -132,8 +131,8 @@ bool DiskStore::write(const Key& key, std::string_view payload) {
   return true;
 }
 
-bool DiskStore::keep(const Key& key, std::string_view payload) {
-  if (!inspect(key).payload) return write(key, payload);
+bool DiskStore::keep(const Key& key, std::string_view payload, bool is_private) {
+  if (!inspect(key).payload) return write(key, payload, is_private);
   note_use(key);
   return true;
 }

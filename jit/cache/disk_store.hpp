@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,6 +15,10 @@
 namespace permuted {
 
 constexpr Int kDefaultCacheBytes = 2 * kGiB;
+
+// Whether a file of code may be used by `user`. Root's files count too, so that an image can come
+// with a filled cache.
+[[nodiscard]] bool is_trusted(const struct stat& status, uid_t user);
 
 // Makes the directory if needed. Returns why it cannot be used, or an empty text if it can. Entries
 // are code that will run on the GPU, so nobody else may be able to write there.
@@ -46,9 +51,10 @@ class DiskStore {
             Warn warn = {});
 
   [[nodiscard]] std::optional<std::string> read(const Key& key);
-  bool write(const Key& key, std::string_view payload);
+  // Others may read an entry, so that an image can come with a filled cache, unless it is private.
+  bool write(const Key& key, std::string_view payload, bool is_private = false);
   // Writes the entry, unless a valid one is already there. Either way it counts as recently used.
-  bool keep(const Key& key, std::string_view payload);
+  bool keep(const Key& key, std::string_view payload, bool is_private = false);
 
   // Reads an entry as a daemon that runs as `user` would. Unlike a read, it does not count as
   // a use.

@@ -5,6 +5,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/integers.hpp"
+#include "jit/cache/disk_store.hpp"
 #include "jit/cache/key.hpp"
 #include "posix/posix.hpp"
 
@@ -33,6 +34,13 @@ std::string contents_of_pack(const std::string& path) {
   std::array<char, kPackMagic.size()> magic{};
   if (!read_exactly(file.get(), magic) || !std::ranges::equal(magic, kPackMagic))
     refuse_pack(path, "it was not written by 'permuted warm --pack'");
+  if (!is_trusted(status, geteuid())) {
+    throw UntrustedPack(
+        Code::kFailedPrecondition,
+        fmt::format("the pack {} is not used, since it holds code: it must be yours or root's, and "
+                    "nobody else may be able to write it (chmod go-w)",
+                    in_quotes(path)));
+  }
   std::optional<std::string> contents = read_whole(file.get(), kMaxPackBytes);
   if (!contents) refuse_pack(path, "it is over 1 GiB, or cannot be read");
   return *std::move(contents);

@@ -9,11 +9,19 @@
 
 #include <permuted/internal/messages.pb.h>
 
+#include <permuted/error.hpp>
+
 namespace permuted {
 
 constexpr std::string_view kPackMagic = "PERMPACK";
 
 std::string encode_pack(const internal::Pack& pack);
+
+// Someone else could have put code into it.
+class UntrustedPack : public Error {
+ public:
+  using Error::Error;
+};
 
 // Throws kFailedPrecondition, with the path and the cause, for any file that is not a whole pack.
 internal::Pack read_pack(const std::string& path);

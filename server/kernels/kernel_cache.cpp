@@ -42,7 +42,7 @@ Task<KernelCache::Found> KernelCache::lookup(const Key& key) {
   }
   const RemoteStore::Read shared = co_await remote_.read(EntryKind::kKernel, key);
   if (!shared.payload || !compiled.ParseFromString(*shared.payload)) co_return found;
-  co_await keep_on_disk(key, *shared.payload);
+  co_await keep_on_disk(key, *shared.payload, compiled.is_users());
   ++counts_.remote_hits;
   co_return remember(key, std::move(compiled), "remote");
 }
@@ -123,13 +123,13 @@ Task<KernelCache::Found> KernelCache::compile(WorkerPool::Turn turn, const Key& 
 Task<KernelCache::Stored> KernelCache::store(const Key& key, const internal::Compiled& compiled) {
   const auto encode = [&] { return compiled.SerializeAsString(); };
   const std::string payload = co_await offload(disk_threads_, encode);
-  const bool is_on_disk = co_await keep_on_disk(key, payload);
+  const bool is_on_disk = co_await keep_on_disk(key, payload, compiled.is_users());
   const bool is_shared = co_await remote_.write(EntryKind::kKernel, key, payload);
   co_return Stored{is_on_disk, is_shared};
 }
 
-Task<bool> KernelCache::keep_on_disk(const Key& key, const std::string& payload) {
-  const auto keep = [&] { return disk_.keep(key, payload); };
+Task<bool> KernelCache::keep_on_disk(const Key& key, const std::string& payload, bool is_private) {
+  const auto keep = [&] { return disk_.keep(key, payload, is_private); };
   const bool is_kept = co_await offload(disk_threads_, keep);
   asio::post(disk_threads_, [this] { disk_.trim(); });
   co_return is_kept;

@@ -69,7 +69,7 @@ class KernelCache {
   Task<std::optional<Claim>> try_claim(const Key& key);
   Task<Found> compile(WorkerPool::Turn turn, const Key& key,
                       const internal::Compilation& compilation);
-  Task<bool> keep_on_disk(const Key& key, const std::string& payload);
+  Task<bool> keep_on_disk(const Key& key, const std::string& payload, bool is_private);
   Found remember(const Key& key, internal::Compiled compiled, std::string_view tier);
 
   asio::io_context& io_;

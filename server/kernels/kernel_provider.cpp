@@ -37,7 +37,7 @@ Task<KernelProvider::Provided> KernelProvider::provide(const Demand& demand, con
   Provided provided;
   if (is_for_one_card(demand, target)) provided = co_await find_cached(demand, target);
   while (!provided.found.compiled) {
-    const Compiler::Library* library = co_await compiler_.library();
+    const Compiler::Library* library = co_await compiler_.library_for(target.architecture.name);
     const std::string identity = library->identity();
     provided.design = co_await recall_or_design(demand, demand.exact ? target : general, identity);
     provided.found = co_await cache_.get(provided.design->key, provided.design->compilation);
@@ -54,7 +54,7 @@ Task<KernelProvider::Provided> KernelProvider::look_up(const Demand& demand, con
 // The card's own kernel, or else one that was warmed for its architecture.
 Task<KernelProvider::Provided> KernelProvider::find_cached(const Demand& demand,
                                                            const Target& target) {
-  const Compiler::Library* library = co_await compiler_.library();
+  const Compiler::Library* library = co_await compiler_.library_for(target.architecture.name);
   const std::string identity = library->identity();
   std::vector<Target> targets{target.for_any_card()};
   if (is_for_one_card(demand, target)) targets.insert(targets.begin(), target);
@@ -70,7 +70,7 @@ Task<KernelProvider::Provided> KernelProvider::find_cached(const Demand& demand,
 Task<KernelProvider::Provided> KernelProvider::provide(const Plan& plan, const Target& target) {
   Provided provided;
   while (!provided.found.compiled) {
-    const Compiler::Library* library = co_await compiler_.library();
+    const Compiler::Library* library = co_await compiler_.library_for(target.architecture.name);
     const auto design = [&, identity = library->identity()] {
       return std::make_shared<const KernelDesign>(
           design_kernel({plan}, target.architecture, identity));

@@ -23,7 +23,7 @@ Task<std::optional<DeviceInfo>> Service::device_for(const std::string& name) {
   const DeviceName parsed(name);
   std::optional<DeviceInfo> device = co_await devices_.pick(parsed);
   if (!device || !parsed.is_auto()) co_return device;
-  const Compiler::Library* nvrtc = co_await compiler_.library();
+  const Compiler::Library* nvrtc = co_await compiler_.library_for(device->arch);
   if (!can_compile_for_gpu(device->arch, *nvrtc)) device.reset();
   co_return device;
 }

@@ -17,7 +17,7 @@ Task<v1::CompileResponse> compile_program(const v1::CompileRequest& request,
   std::optional<Key> key;
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!found.compiled) {
-    const Compiler::Library library = *co_await compiler.library();
+    const Compiler::Library library = *co_await compiler.library_for(arch);
     const auto prepare = [&] {
       compilation = users_compilation(request, arch, library, compiler.time_limit());
       return std::optional(kernel_key(compilation, library.identity()));

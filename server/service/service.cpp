@@ -109,7 +109,7 @@ Task<Target> Service::target_of(const std::string& arch, const std::string& gpu_
 }
 
 Task<Target> Service::compilable(Target target) {
-  const Compiler::Library* nvrtc = co_await compiler_.library();
+  const Compiler::Library* nvrtc = co_await compiler_.library_for(target.architecture.name);
   target.architecture.name =
       name_to_compile_for(target.architecture, *nvrtc, !target.gpu_model.empty());
   co_return target;
@@ -164,7 +164,7 @@ Task<void> Service::provide_quantizing(const v1::GetQuantizeKernelRequest& reque
                                        v1::GetQuantizeKernelResponse& response) {
   // It goes round again only if NVRTC was replaced meanwhile.
   while (!response.has_kernel()) {
-    const Compiler::Library library = *co_await compiler_.library();
+    const Compiler::Library library = *co_await compiler_.library_for(architecture.name);
     const internal::Compilation compilation =
         compilation_of(variant, name_to_compile_for(architecture, library, true));
     const auto hash = [&] { return std::optional(kernel_key(compilation, library.identity())); };
@@ -189,7 +189,7 @@ Task<void> Service::store_everywhere(const Key& key, const internal::Compiled& c
 
 Task<bool> Service::can_serve_kernels() {
   try {
-    co_await compiler_.library();
+    co_await compiler_.libraries();
   } catch (const Error&) {
     co_return false;
   }
@@ -197,10 +197,11 @@ Task<bool> Service::can_serve_kernels() {
 }
 
 Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& request,
-                                                      const Caller& /*caller*/) {
+                                                      const Caller& caller) {
   const Key key = Key::parse(request.key());
   const KernelCache::Found found = co_await cache_.lookup(key);
   if (!found.compiled) fail(Code::kNotFound, "key: {} is not in the cache", key.text());
+  if (found.compiled->is_users()) caller.require_owner("The cubin of a user's source");
   v1::LookupKernelResponse response;
   response.set_cubin(found.compiled->cubin());
   response.set_cache(std::string(found.tier));
@@ -251,9 +252,10 @@ Task<v1::GetStatusResponse> Service::get_status(v1::GetStatusRequest& /*request*
   response.set_requests(requests_);
   for (const Address& address : settings_.addresses)
     response.add_addresses(as_utf8(to_string(address)));
-  const Compiler::Library* nvrtc = nullptr;
+  std::vector<Compiler::Library> nvrtc;
   try {
-    nvrtc = co_await compiler_.library();
+    const Compilers loaded = co_await compiler_.libraries();
+    nvrtc.assign(loaded.begin(), loaded.end());
   } catch (const Error& error) {
     response.set_nvrtc_fault(error.what());
   }

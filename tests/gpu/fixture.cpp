@@ -4,7 +4,7 @@
 #include "core/tma/limits.hpp"
 #include "jit/codegen/render.hpp"
 #include "jit/nvrtc/compilation.hpp"
-#include "jit/nvrtc/nvrtc.hpp"
+#include "jit/nvrtc/search.hpp"
 #include "proto/wire/problem.hpp"
 #include "proto/wire/recipe.hpp"
 #include "server/gpu/testbed.hpp"
@@ -86,7 +86,8 @@ void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder
                         const std::string& prelude) {
   const Architecture architecture = parse_architecture(architecture_of(0));
   const Int count = std::ssize(cases);
-  const Nvrtc nvrtc;
+  InstalledNvrtc installed;
+  const Nvrtc& nvrtc = installed.for_architecture();
   std::vector<v1::Kernel> kernels(count);
   parallel_for(count, usable_cores(), [&](Int i) {
     kernels[i].set_key(prelude + render_source(cases[i].plan));

@@ -21,6 +21,8 @@
 #include <fstream>
 #include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #pragma GCC visibility push(default)
 #include "client/cuda/driver.hpp"
@@ -34,6 +36,8 @@ extern "C" int mock_last_blocks();
 extern "C" void mock_pin(CUdeviceptr address, std::size_t bytes);
 // While it is busy, no event is done.
 extern "C" void mock_set_busy(int is_busy);
+// Destroys the graph that the stream 0xCA is captured into.
+extern "C" void mock_destroy_graph();
 #pragma GCC visibility pop
 
 namespace {
@@ -45,6 +49,7 @@ std::atomic<int> primary_context_uses = 0;
 std::atomic<unsigned> last_blocks = 0;
 std::atomic<bool> is_gpu_busy = false;
 std::pair<CUdeviceptr, std::size_t> pinned;
+std::vector<std::pair<CUhostFn, void*>> objects_of_graph;
 thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
@@ -94,6 +99,9 @@ int mock_primary_context_uses() { return primary_context_uses; }
 int mock_last_blocks() { return static_cast<int>(last_blocks); }
 void mock_pin(CUdeviceptr address, std::size_t bytes) { pinned = {address, bytes}; }
 void mock_set_busy(int is_busy) { is_gpu_busy = is_busy != 0; }
+void mock_destroy_graph() {
+  for (const auto& [destroy, object] : std::exchange(objects_of_graph, {})) destroy(object);
+}
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int* version) {
@@ -128,6 +136,10 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* is_active) {
 // The stream 0xCA is always being captured.
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return give(status, reinterpret_cast<std::uintptr_t>(stream) == 0xCA);
+}
+CUresult cuUserObjectCreate(CUuserObject*, void* object, CUhostFn destroy, unsigned, unsigned) {
+  objects_of_graph.emplace_back(destroy, object);
+  return sticky;
 }
 CUresult cuStreamGetCtx(CUstream, CUcontext* context) { return give_handle(context); }
 CUresult cuCtxPushCurrent(CUcontext) {
@@ -226,6 +238,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_
 
 // The rest have no effect.
 
+CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                   const CUgraphNode**, size_t*) {
+  return sticky;
+}
+CUresult cuGraphRetainUserObject(CUgraph, CUuserObject, unsigned, unsigned) { return sticky; }
 CUresult cuCtxSetCurrent(CUcontext) { return sticky; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return sticky; }
 CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return sticky; }

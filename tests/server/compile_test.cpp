@@ -178,6 +178,23 @@ TEST(Compile, BuildsEveryIntrinsicForEachGeneration) {
     EXPECT_EQ(compile(daemon, {.text = text, .arch = arch}).log(), "");
 }
 
+TEST(Compile, ALaneCallTakesNarrowReals) {
+  const Daemon daemon;
+  const std::string text = R"(
+      #include <cuda_bf16.h>
+      #include <cuda_fp8.h>
+      #include <permuted/intrinsics.cuh>
+      template <class T> __global__ void k(T* x) {
+        *x = permuted::device::activelanepermute_wavewidth(*x, 1, x[1], false);
+      })";
+  EXPECT_EQ(
+      compile(daemon, {.text = text,
+                       .name_expressions = {"k<__half>", "k<__nv_bfloat16>", "k<__nv_fp8_e4m3>"},
+                       .arch = "sm_90"})
+          .log(),
+      "");
+}
+
 struct Misuse {
   const char* statement;
   const char* message;

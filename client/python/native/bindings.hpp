@@ -13,6 +13,8 @@
 
 #include <permuted/permuted.hpp>
 
+#include "gil.hpp"
+
 namespace permuted::python {
 
 namespace nb = nanobind;
@@ -25,9 +27,11 @@ T* pointer_at(Address address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr): see above
 }
 
-using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
+using ReleasesGil = nb::call_guard<WithoutGil>;
 
-// With no client, it runs on the host.
+// With no client, these run on the host.
+void permute_somewhere(const Permutation& permutation, const Client* client,
+                       const Pointers& pointers, Stream stream);
 void quantize_somewhere(const Quantization& quantization, bool dequantizes, const Client* client,
                         void* values, const QuantizedPointers& parts, Stream stream);
 

@@ -11,6 +11,11 @@ namespace {
 // Past this many signatures, a table starts afresh.
 constexpr std::size_t kMaxSignatures = 4096;
 
+template <class... Arguments>
+nb::object call_python(nb::handle function, const Arguments&... arguments) {
+  return parking_at_exit([&] { return function(arguments...); });
+}
+
 // A call with all but its pointers worked out.
 struct BoundCall {
   std::optional<Kernel> kernel;  // On the host there is none,
@@ -37,16 +42,17 @@ class CallTable {
 
   nb::object call(nb::handle x, nb::handle order, nb::handle out, const nb::dict& keywords) {
     Signature signature(kinds_);
-    if (!read(signature, x, order, out, keywords)) return general_(x, order, out, keywords);
+    if (!parking_at_exit([&] { return read(signature, x, order, out, keywords); }))
+      return call_python(general_, x, order, out, keywords);
     const nb::object entry = entry_for(signature.numbers, x, order, out, keywords);
-    if (!nb::isinstance<BoundCall>(entry)) return entry(x, order, out, keywords);
+    if (!nb::isinstance<BoundCall>(entry)) return call_python(entry, x, order, out, keywords);
     try {
       return launch(*nb::inst_ptr<BoundCall>(entry), signature);
     } catch (const Error& error) {
       // Such as arrays that overlap, which need a temporary, or a result with a null pointer.
       if (error.code() != Code::kInvalidArgument) throw;
     }
-    return general_(x, order, out, keywords);
+    return call_python(general_, x, order, out, keywords);
   }
 
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
@@ -74,7 +80,7 @@ class CallTable {
   nb::object entry_for(const std::string& numbers, nb::handle x, nb::handle order, nb::handle out,
                        const nb::dict& keywords) {
     if (const auto found = entries_.find(numbers); found != entries_.end()) return found->second;
-    nb::object entry = bind_(x, order, out, keywords);
+    nb::object entry = call_python(bind_, x, order, out, keywords);
     if (entries_.size() >= kMaxSignatures) std::exchange(entries_, {});
     entries_.emplace(numbers, entry);
     return entry;
@@ -88,15 +94,15 @@ class CallTable {
       if (call.operands[i] == kDestination) result = nb::borrow(signature.arrays[i].object);
     }
     if (!call.allocate.is_none()) {
-      result = call.allocate(signature.arrays.front().object);
+      result = call_python(call.allocate, signature.arrays.front().object);
       pointers.destination = signature.pointer_of(result, call.result_bytes);
     }
     {
-      const nb::gil_scoped_release released;
+      const WithoutGil released;
       call.kernel ? call.kernel->launch(pointers, signature.stream)
                   : permute_on_host(call.permutation, pointers);
     }
-    if (!call.after_write.is_none()) call.after_write(nb::make_tuple(result));
+    if (!call.after_write.is_none()) call_python(call.after_write, nb::make_tuple(result));
     return result;
   }
 
@@ -116,6 +122,7 @@ void bind_calls(nb::module_& module) {
              std::vector<int> operands, nb::object allocate, std::int64_t result_bytes,
              nb::object after_write) {
             if (client == nullptr) result_shape(permutation);
+            for_python::note_call(permutation);
             new (self) BoundCall{
                 client != nullptr ? std::optional(ClientAccess::rising_kernel(*client, permutation))
                                   : std::nullopt,

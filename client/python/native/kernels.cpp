@@ -77,7 +77,7 @@ void launch(const Function& function, Triple grid, Triple block, std::uint32_t s
     values.push_back(argument.data());
     sizes.push_back(argument.size());
   }
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   function.launch_with({{grid[0], grid[1], grid[2]},
                         {block[0], block[1], block[2]},
                         shared_bytes,

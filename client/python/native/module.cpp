@@ -62,6 +62,10 @@ void bind_streams(nb::module_& module) {
            })
       .def("is_capturing",
            [](const QueueNumbers& queue) { return for_python::is_capturing(queue_of(queue)); })
+      .def("with_relaxed_capture",
+           [](const nb::callable& work) {
+             for_python::with_relaxed_capture([&] { parking_at_exit(work); });
+           })
       .def("watch",
            [](const QueueNumbers& queue) {
              return nb::cpp_function(

@@ -12,8 +12,11 @@ using Ints = std::vector<std::int64_t>;
 
 // Runs Python's signal handlers, so that Ctrl-C ends a wait.
 void check_signals() {
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  const PyGILState_STATE state = parking_at_exit(PyGILState_Ensure);
+  std::optional<nb::python_error> error;
+  if (parking_at_exit(PyErr_CheckSignals) != 0) error.emplace();
+  PyGILState_Release(state);
+  if (error) throw *std::move(error);
 }
 
 // The pool is the one axis of the result that follows destination_extent.
@@ -76,12 +79,22 @@ void bind_permutation(nb::module_& module) {
       .def("check", [](const Permutation& self) { result_shape(self); })
       .def("take_pool_from", take_pool_from)
       .def("may_overlap", may_overlap)
-      .def("run_on_host",
-           nb::overload_cast<const Permutation&, const Pointers&>(permuted::permute_on_host),
-           ReleasesGil());
+      .def(
+          "run_on_host",
+          [](const Permutation& self, const Pointers& pointers) {
+            permute_somewhere(self, nullptr, pointers, nullptr);
+          },
+          ReleasesGil());
 }
 
 }  // namespace
+
+void permute_somewhere(const Permutation& permutation, const Client* client,
+                       const Pointers& pointers, Stream stream) {
+  client != nullptr ? client->launch(permutation, pointers, stream)
+                    : permute_on_host(permutation, pointers);
+  for_python::note_call(permutation, client != nullptr ? &pointers : nullptr);
+}
 
 void bind_permutes(nb::module_& module) {
   bind_parts(module);
@@ -108,7 +121,7 @@ void bind_permutes(nb::module_& module) {
           "launch",
           [](const Client& self, const Permutation& permutation, const Pointers& pointers,
              Address stream) {
-            self.launch(permutation, pointers, pointer_at<CUstream_st>(stream));
+            permute_somewhere(permutation, &self, pointers, pointer_at<CUstream_st>(stream));
           },
           ReleasesGil())
       .def(

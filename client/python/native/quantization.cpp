@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "client/api/for_python.hpp"
 #include "core/request/quantization_fields.hpp"
 
 namespace permuted::python {
@@ -17,11 +18,13 @@ void run_quantization(const Quantization& quantization, bool dequantizes, const 
 void quantize_somewhere(const Quantization& quantization, bool dequantizes, const Client* client,
                         void* values, const QuantizedPointers& parts, Stream stream) {
   if (client == nullptr) {
-    return dequantizes ? dequantize_on_host(quantization, values, parts)
-                       : quantize_on_host(quantization, parts, values);
+    dequantizes ? dequantize_on_host(quantization, values, parts)
+                : quantize_on_host(quantization, parts, values);
+  } else {
+    dequantizes ? client->dequantize(quantization, values, parts, stream)
+                : client->quantize(quantization, parts, values, stream);
   }
-  dequantizes ? client->dequantize(quantization, values, parts, stream)
-              : client->quantize(quantization, parts, values, stream);
+  for_python::note_call(quantization, dequantizes);
 }
 
 void bind_quantization(nb::module_& module) {

@@ -39,6 +39,23 @@ bool is_true(PyObject* result) {
   return nb::steal(result).is(Py_True);
 }
 
+// FSDP and offloading free a tensor's memory, and leave its shape as it was.
+bool has_its_memory(nb::handle array, const nb::dlpack::dltensor& tensor) {
+  static PyObject* const kStorage = interned("untyped_storage");
+  static PyObject* const kBytes = interned("nbytes");
+  static PyObject* const kOffset = interned("storage_offset");
+  const auto ask = [](nb::handle object, PyObject* method) {
+    PyObject* answer = PyObject_CallMethodObjArgs(object.ptr(), method, nullptr);
+    if (answer == nullptr) throw nb::python_error();
+    return nb::steal(answer);
+  };
+  auto last = nb::cast<std::int64_t>(ask(array, kOffset));
+  for (int axis = 0; axis < tensor.ndim; ++axis)
+    last += (tensor.shape[axis] - 1) * tensor.strides[axis];
+  return (last + 1) * tensor.dtype.bits * tensor.dtype.lanes <=
+         8 * nb::cast<std::int64_t>(ask(ask(array, kStorage), kBytes));
+}
+
 // Types of elements, which live as long as the process.
 bool stands_by_identity(nb::handle value) {
   if (PyType_Check(value.ptr()) != 0)
@@ -161,7 +178,8 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
   const auto [device_type, device] = tensor.device;
   const bool is_cuda = device_type == nb::device::cuda::value;
   if ((!is_cuda && device_type != nb::device::cpu::value) ||
-      (tensor.ndim > 0 && tensor.strides == nullptr) || tensor.data == nullptr)
+      (tensor.ndim > 0 && tensor.strides == nullptr) || tensor.data == nullptr ||
+      !has_its_memory(array, tensor))
     return false;
   // DLPack has one name for several of PyTorch's types. Each of those lives as long as the process.
   static PyObject* const kDtype = interned("dtype");

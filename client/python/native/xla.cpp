@@ -58,8 +58,7 @@ Permutation permutation_in(const xla::CallFrame& frame) {
 // In these two, a null client means the host.
 void permute_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
   const Pointers pointers{frame.results.items[0]->data, frame.arguments.items[0]->data};
-  client != nullptr ? client->launch(permutation_in(frame), pointers, stream)
-                    : permute_on_host(permutation_in(frame), pointers);
+  permute_somewhere(permutation_in(frame), client, pointers, stream);
 }
 
 // The attribute "parts" numbers the arguments and then the results, as PartId does.

@@ -1,20 +1,16 @@
 """Pinned host memory beside a GPU's, which kernels read and write across the link."""
 
 import dataclasses
-import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-from permuted import _native
+from permuted import _lifetimes, _native
 from permuted._arrays import HOST, Array, place_of, width_of
+from permuted._frameworks import is_instance
 
 # Enough to keep the link busy, and few enough to leave the GPU to other streams. Writes wait for no
 # answer, so they need fewer.
 BLOCKS_TO_READ = 4
 BLOCKS_TO_WRITE = 2
-
-_lock = threading.RLock()
-_in_use: list[tuple[Callable[[], bool], Any]] = []  # Whether some work is done, and its arrays.
 
 
 def first_on_gpu(arrays: Iterable[Array]) -> Array | None:
@@ -45,21 +41,17 @@ def seen_from(gpu: Array | None, name: str, array: Array) -> Array:
     return dataclasses.replace(array, device=gpu.device, stream=gpu.stream, is_pinned=True)
 
 
-def release_finished() -> None:
-    with _lock:
-        _in_use[:] = [(is_done, owners) for is_done, owners in _in_use if not is_done()]
+def hold(arrays: list[Array], stream: int) -> None:
+    """Keeps the pinned arrays' memory from being given away under the work that is now queued.
 
-
-def hold(arrays: list[Array], owners: Any, stream: int) -> None:
-    """Keeps `owners` alive until the queued work is done, if any array is pinned.
-
-    No allocator knows of our kernel, so it would give the memory away as soon as it is freed.
+    Memory on a GPU needs none of this, since its allocator knows the stream.
     """
-    if not any(array.is_pinned for array in arrays):
-        return
+    owners = [array.owner for array in arrays if array.is_pinned]
     queue = arrays[0].device, stream, arrays[0].pointer
-    release_finished()
-    # A graph's memory is its owner's to keep, as with any captured work.
-    if not _native.is_capturing(queue):
-        with _lock:
-            _in_use.append((_native.watch(queue), (arrays, owners)))
+    if tensors := [owner for owner in owners if is_instance(owner, "torch", "Tensor")]:
+        import permuted._frameworks.torch as for_torch
+
+        others = [owner for owner in owners if not is_instance(owner, "torch", "Tensor")]
+        owners = others + for_torch.record_pinned_use(tensors, queue)
+    if owners:
+        _lifetimes.keep(owners, queue)

@@ -1,11 +1,12 @@
 """The calls that only ask for kernels."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from permuted._arguments import reversed_axes, split_keywords, stacked_if_needed
-from permuted._arrays import HOST
+from permuted._arrays import HOST, Array, dense_strides
 from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._orders import Order
@@ -25,12 +26,17 @@ def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     job = Job(x, spelled, keywords, out)
     job.place_destination()
     job.take_alignments()
-    # Dense strides must follow the extents, where those are to vary.
-    if job.source.is_dense():
-        job.permutation.source_strides = ()
-    if job.destinations and job.destinations[0].is_dense():
-        job.permutation.destination_strides = ()
     return job
+
+
+def _strides_to_try(array: Array | None, given: Sequence[int]) -> list[Sequence[int]]:
+    """Dense strides must follow the extents, where those vary, so they are left out.
+
+    An axis of one element is dense with any stride. That may be a pitch that it keeps as it grows.
+    """
+    if array is None or not array.is_dense():
+        return [given]
+    return [()] if list(array.strides) == dense_strides(array.shape) else [(), given]
 
 
 def prepare(
@@ -45,14 +51,19 @@ def prepare(
 
     `order` is axes or a pattern. `ranges` gives the first and last extent that some axes of `x`
     may take: `{1: (1, 4096)}`. The extents of `out`, `out_pages` and factors follow such an
-    axis. A host array needs no kernel.
+    axis, and `pages` may have any length. A host array needs no kernel.
     """
     job = _job(x, order, sizes_and_options)
     spans = [(axis, first, last) for axis, (first, last) in (ranges or {}).items()]
+    permutation = job.permutation
     if job.source.device == HOST:
-        job.permutation.check()
-    else:
-        client_for(job.source.device).prepare(job.permutation, spans)
+        return permutation.check()
+    for strides in itertools.product(
+        _strides_to_try(job.source, permutation.source_strides),
+        _strides_to_try(next(iter(job.destinations), None), permutation.destination_strides),
+    ):
+        permutation.source_strides, permutation.destination_strides = strides
+        client_for(job.source.device).prepare(permutation, spans)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,15 +1,16 @@
 """`permuted profile`: runs a Python program under accelerate(), and prints the report."""
 
 import argparse
-import atexit
 import os
 import runpy
+import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from _permuted_autostart import after_torch
+import _permuted_autostart as autostart
 from permuted._acceleration import Acceleration, accelerate
 
 
@@ -30,10 +31,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error("name a Python program")
     if not options.is_module and not Path(options.command[0]).is_file():
         parser.error(f"there is no file {options.command[0]!r}")
-    if options.save_cases:
-        options.save_cases = options.save_cases.absolute()
-        if options.save_cases.is_dir() or not os.access(options.save_cases.parent, os.W_OK):
-            parser.error(f"--save-cases: {options.save_cases} cannot be written")
     return options
 
 
@@ -51,20 +48,33 @@ def _run(command: list[str], is_module: bool) -> None:
         exec(compile(path.read_bytes(), path, "exec"), vars(program))
 
 
-def _finish(started: list[Acceleration], cases: Path | None, process: int) -> None:
-    if os.getpid() != process:
-        return
+def _print_report(started: list[Acceleration]) -> None:
     print("\n" + (started[0].report() if started else "This process did not import PyTorch."))
-    if started and cases:
-        started[0].save_cases(cases)
 
 
-def main(arguments: Sequence[str]) -> None:
+def _save_cases_at_exit(path: Path, command: list[str], program: str) -> None:
+    """Every process of the program notes its calls in one journal, which has no name on disk."""
+    files = ["--", str(path.absolute()), *map(os.path.abspath, filter(os.path.isfile, command))]
+    if refusal := subprocess.call([program, "save-cases", *files]):
+        sys.exit(refusal)
+    journal = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
+    name = os.environ["_PERMUTED_JOURNAL"] = f"/proc/{os.getpid()}/fd/{journal.fileno()}"
+
+    def save() -> None:
+        with journal:
+            subprocess.call([program, "save-cases", "--journal", name, *files])
+
+    autostart.at_exit_of_this_process(save)
+
+
+def main(arguments: Sequence[str], program: str) -> None:
     options = _parse(arguments)
+    if options.save_cases:
+        _save_cases_at_exit(options.save_cases, options.command, program)
     started: list[Acceleration] = []
-    after_torch(lambda: started.append(accelerate(cpu=options.cpu)))
-    # This also runs after Ctrl-C, which is how a long training run is cut short.
-    atexit.register(_finish, started, options.save_cases, os.getpid())
+    autostart.prints_report = False
+    autostart.after_torch(lambda: started.append(accelerate(cpu=options.cpu)))
+    autostart.at_exit_of_this_process(lambda: _print_report(started))
     # Each Python process that it starts, such as a rank, prints a report of its own.
     os.environ["PERMUTED_ACCELERATE"] = "report,cpu" if options.cpu else "report"
     _run(options.command, options.is_module)

@@ -170,7 +170,8 @@ void read_part(const std::string& path, PartId id, QuantizeJob& job, std::list<N
   const Part& part = job.problem.parts[id];
   const DType dtype = type_in_file(part.view.dtype);
   const NpyHeader& header = file.header();
-  const bool has_type = header.dtype == dtype || header.dtype == part.view.dtype || (header.dtype.name == "bits8" && dtype.bytes == 1);
+  const bool has_type = header.dtype == dtype || header.dtype == part.view.dtype ||
+                        (header.dtype.name == "bits8" && dtype.bytes == 1);
   if (!has_type || !std::ranges::equal(header.shape, part.shape)) {
     reject("{}: it holds ({}) of {}, but must hold ({}) of {}", path, fmt::join(header.shape, ", "),
            header.dtype.name, fmt::join(part.shape, ", "), dtype.name);

@@ -80,8 +80,8 @@ void apply_all(const std::vector<Setting>& settings, ServeFlags flags, std::stri
 // Unlike a key of the file, such a variable may be another program's, so it is no error.
 Strings unknown_variables(const std::vector<Setting>& settings) {
   std::set<std::string> known;
-  for (const char* name : {"config", "server", "connect-timeout", "program", "exact-kernels",
-                           "accelerate", "pack"})
+  for (const char* name :
+       {"config", "server", "connect-timeout", "program", "exact-kernels", "accelerate", "pack"})
     known.insert(variable_for(name));
   for (const Setting& setting : settings) {
     const std::string variable = variable_for(setting.name);

@@ -35,7 +35,8 @@ std::size_t index_of_word(Text origin, Text text, const std::vector<std::string>
 
 std::string read_secret(Text origin, Text path) {
   try {
-    std::string secret = boost::trim_copy(std::string(InputFile(path == "-" ? path : path_setting(origin, path)).contents()));
+    std::string secret = boost::trim_copy(
+        std::string(InputFile(path == "-" ? path : path_setting(origin, path)).contents()));
     if (secret.empty()) reject("{} is empty", in_quotes(path));
     return secret;
   } catch (const Error& error) {

@@ -181,7 +181,8 @@ template <class Struct>
 nlohmann::ordered_json fields_set_in(const Struct& given) {
   nlohmann::ordered_json object = nlohmann::ordered_json::object();
   const Struct defaults;
-  const auto write = [&]<class Value>(std::string_view name, const Value& value, const Value& none) {
+  const auto write = [&]<class Value>(std::string_view name, const Value& value,
+                                      const Value& none) {
     const std::string key(name);
     if constexpr (std::is_same_v<Value, Operand>) {
       if (value.value) object[key] = *value.value;
@@ -195,7 +196,8 @@ nlohmann::ordered_json fields_set_in(const Struct& given) {
     }
   };
   for (const auto& field : fields_of(given))
-    std::visit([&](auto member) { write(field.name, given.*member, defaults.*member); }, field.member);
+    std::visit([&](auto member) { write(field.name, given.*member, defaults.*member); },
+               field.member);
   return object;
 }
 

@@ -27,8 +27,8 @@ bool is_generated_source(std::string_view contents) {
 }
 
 bool is_drawn_layout(std::string_view contents) {
-  return contents.starts_with("<svg ") &&
-         contents.substr(0, contents.find('\n')).ends_with(R"(font-size="11" text-anchor="middle">)");
+  return contents.starts_with("<svg ") && contents.substr(0, contents.find('\n'))
+                                              .ends_with(R"(font-size="11" text-anchor="middle">)");
 }
 
 }  // namespace

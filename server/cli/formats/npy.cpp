@@ -38,8 +38,8 @@ struct TypeCode {
   std::optional<DType> named{};  // For one that the file calls by its name in ml_dtypes.
 };
 
-// NumPy writes codes, but other writers use these, and NumPy reads them too. The widths are those of
-// 64-bit Linux.
+// NumPy writes codes, but other writers use these, and NumPy reads them too. The widths are those
+// of 64-bit Linux.
 constexpr auto kOtherSpellings = std::to_array<std::array<std::string_view, 2>>({
     {"b1", " ? bool bool_ "},
     {"i1", " b byte int8 "},

@@ -46,9 +46,10 @@ Input NpyArray::as_input(std::optional<Int> used_bytes) const {
   const Int unread = file_.skipped_bytes() + std::ssize(file_.contents()) - header_.data_offset -
                      used_bytes.value_or(std::ssize(data_));
   if (unread == 0) return {path_, ""};
-  return {path_, fmt::format("it would replace {}, which has {} extra bytes that are not read, such "
-                             "as further arrays",
-                             path_, unread)};
+  return {path_,
+          fmt::format("it would replace {}, which has {} extra bytes that are not read, such "
+                      "as further arrays",
+                      path_, unread)};
 }
 
 }  // namespace permuted

@@ -44,6 +44,21 @@ def test_the_variable_needs_no_edit():
     )
 
 
+def test_a_pth_file_that_runs_twice_gives_one_report():
+    twice = installed(f"site.addsitedir({SITE!r})" + TRAIN)
+    assert python(*twice, PERMUTED_ACCELERATE="cpu,report")[0].count("took 3 of 6 calls") == 1
+
+
+def test_pytorchs_one_warning_of_an_override_is_kept_for_others():
+    code = """
+import permuted, torch
+permuted.accelerate(cpu=True)
+library = torch.library.Library("aten", "IMPL")
+library.impl("sin", torch.cos, "CPU")
+"""
+    assert "Overriding a previously registered kernel" in python("-c", code)[1]
+
+
 def test_the_variable_beside_a_call_that_comes_before_pytorch():
     code = installed("import permuted; permuted.accelerate()" + TRAIN)
     output, _ = python(*code, PERMUTED_ACCELERATE="cpu,report")
@@ -91,6 +106,36 @@ def test_profile_prints_the_table_and_saves_cases_that_warm_takes(tmp_path):
     warmed = subprocess.check_output([PROGRAM, "warm", cases, "--arch", "sm_90"], text=True)
     assert "Kernels ready: 1" in warmed
     assert "no file" in python("-m", "permuted", "profile", tmp_path / "lost.py", code=2)[1]
+
+
+def test_saved_cases_come_from_every_rank_and_from_direct_calls(tmp_path):
+    launcher, cases = tmp_path / "launch.py", tmp_path / "cases.jsonl"
+    launcher.write_text(
+        "import subprocess, sys\nfor rank in '12':\n"
+        "    subprocess.check_call([sys.executable, '-c', sys.argv[1], rank])"
+    )
+    rank = """
+import numpy, permuted, sys
+x = numpy.ones((int(sys.argv[1]) * 32, 64), "f4")
+permuted.permute(x, dtype="float16"), permuted.permute(x, dtype="float16")
+permuted.dequantize(permuted.quantize(x, "mxfp8"))
+"""
+    python("-m", "permuted", "profile", "--cpu", "--save-cases", cases, launcher, rank)
+    saved = [json.loads(line) for line in cases.read_text().splitlines()]
+    assert sorted(case["shape"][0] for case in saved) == [32, 32, 32, 64, 64, 64]
+
+
+def test_saved_cases_replace_only_cases(tmp_path):
+    program, notes, cases = tmp_path / "train.py", tmp_path / "notes", tmp_path / "cases.jsonl"
+    texts = {program: "print('ran')", notes: "Mine.", cases: '{"dtype": "int8", "shape": [2]}'}
+    for path, text in texts.items():
+        path.write_text(text)
+    for path in texts:
+        profile = "-m", "permuted", "profile", "--save-cases", path, program, cases
+        output, errors = python(*profile, code=2)
+        assert not output and "name another output" in errors
+    assert "is not written" in python(*profile[:-1])[1]
+    assert {path: path.read_text() for path in texts} == texts
 
 
 @pytest.mark.parametrize(

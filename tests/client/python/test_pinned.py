@@ -1,7 +1,7 @@
 """Pinned host memory beside a GPU's, with the mock driver. test_torch_serving.py has a real one."""
 
 SETUP = """
-import gc, weakref
+import gc, time, weakref
 import numpy as np, pytest
 
 mock = ctypes.CDLL("libcuda.so.1")
@@ -11,6 +11,11 @@ def pinned(missing_bytes=0):
     array = np.zeros((512, 512), np.float16)
     mock.mock_pin(ctypes.c_size_t(array.ctypes.data), ctypes.c_size_t(array.nbytes - missing_bytes))
     return array
+
+def wait_until_freed(watched):
+    # With no further call of ours.
+    while watched() is not None:
+        time.sleep(0.01)
 """
 
 
@@ -57,7 +62,31 @@ permuted.permute(gpu, out=pinned())
 gc.collect()
 assert watched() is not None
 mock.mock_set_busy(0)
+wait_until_freed(watched)
+"""
+    script(SETUP + code)
+
+
+def test_a_graph_keeps_its_pinned_arrays_until_it_is_destroyed(script):
+    code = """
+host = pinned()
+watched = weakref.ref(host)
+permuted.permute(host, out=OnGpu(1 << 20, (512, 512), stream=0xCA))
+del host
+permuted.settle()
+assert watched() is not None
+mock.mock_destroy_graph()
+wait_until_freed(watched)
+"""
+    script(SETUP + code)
+
+
+def test_no_gpu_array_is_held(script):
+    code = """
+mock.mock_set_busy(1)
+watched = weakref.ref(gpu)
 permuted.permute(gpu, out=pinned())
+del gpu
 assert watched() is None
 """
     script(SETUP + code)

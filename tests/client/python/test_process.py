@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from conftest import MOCKS, PROGRAM, private_settings
 
 ROOT = Path(__file__).parents[3]
@@ -66,6 +67,33 @@ def test_what_follows_a_ranged_axis_is_prepared_with_it(script):
         for rows in range(1, 513):
             pad(permuted.permute, rows)
         assert launches() == 2 * len(range(1, 8193, 37)) + 512
+    """,
+        PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"),
+    )
+
+
+def test_prepare_covers_a_row_pitch_and_any_count_of_pages(script):
+    script(
+        """
+        import os, subprocess, sys
+
+        def pitched(function, rows, **more):
+            x = OnGpu(1 << 40, (rows, 100), strides=(256, 2))
+            function(x, (1, 0), out=OnGpu(2 << 40, (100, rows), "<f4"), **more)
+
+        def gather(function, count):
+            cache, pages = OnGpu(1 << 40, (8192, 16, 128)), OnGpu(3 << 40, (count,), "<i4")
+            function(cache, (0, 2, 1), out=OnGpu(2 << 40, (count, 128, 16)), pages=pages)
+
+        pitched(permuted.prepare, 1, ranges={0: (1, 600)})
+        gather(permuted.prepare, 4)
+        subprocess.check_output([sys.executable, "-m", "permuted", "stop"])
+        os.environ["PERMUTED_PROGRAM"] = os.environ["PERMUTED_NVRTC"] = "/nonexistent"
+        os.dup2(os.open("warnings", os.O_CREAT | os.O_WRONLY), 2)
+        for count in range(1, 601):
+            pitched(permuted.permute, count)
+            gather(permuted.permute, count * 13)
+        assert (launches(), open("warnings").read()) == (1200, "")
     """,
         PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"),
     )
@@ -160,23 +188,93 @@ TRANSPOSE = """
 """
 
 
-def test_an_old_driver_gets_an_older_nvrtc_or_is_told_what_to_install(script, tmp_path):
-    warnings_shown = "    import sys; sys.stderr = sys.stdout\n"
-    assert "driver 525" in script(warnings_shown + TRANSPOSE, MOCK_CUDA_VERSION="11080")
-    older = tmp_path / "site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
-    older.parent.mkdir(parents=True)
-    shutil.copy(MOCKS / "libnvrtc_old.so", older)
+def site_with(folder, **mocks):
+    """As pip lays out NVIDIA's wheels."""
+    places = {"cu12": "cuda_nvrtc/lib/libnvrtc.so.12", "cu13": "cu13/lib/libnvrtc.so.13"}
+    for extra, mock in mocks.items():
+        library = folder / "site/nvidia" / places[extra]
+        library.parent.mkdir(parents=True)
+        shutil.copy(MOCKS / f"libnvrtc_{mock}.so", library)
+    return f"{folder}/site:{os.environ['PYTHONPATH']}"
+
+
+@pytest.mark.parametrize("server", ["", "local"])
+@pytest.mark.parametrize(
+    ("driver", "gpu", "cubin"),
+    [(13000, 90, "new"), (12040, 90, "12"), (13000, 70, "12"), (13000, 103, "12")],
+)
+def test_the_nvrtc_is_one_that_suits_the_driver_and_the_gpu(
+    script, tmp_path, server, driver, gpu, cubin
+):
+    code = """
+    import subprocess, sys
+    command = "-m permuted compile --shape 8,8 --dtype int8 --save-cubin k.cubin"
+    subprocess.check_call([sys.executable, *command.split()], stdout=subprocess.DEVNULL)
+    """
     settings = {
-        "MOCK_CUDA_VERSION": "12040",
-        "PYTHONPATH": f"{tmp_path}/site:{os.environ['PYTHONPATH']}",
+        "PYTHONPATH": site_with(tmp_path, cu12="12", cu13="new"),
+        "PERMUTED_SERVER": server,
+        "MOCK_CUDA_VERSION": str(driver),
+        "MOCK_CUDA_MAJOR": str(gpu // 10),
+        "MOCK_CUDA_MINOR": str(gpu % 10),
     }
-    status = "import subprocess, sys; subprocess.run([sys.executable, '-m', 'permuted', 'status'])"
-    assert script(TRANSPOSE, **settings) == "1\n"
-    assert str(older) in script(status, **settings)
-    without_any = "    permuted._clients._installed = lambda major: ()"
-    advice = script(warnings_shown + without_any + TRANSPOSE, MOCK_CUDA_VERSION="12040")
-    assert "CUDA 12.4" in advice
-    assert "pip install nvidia-cuda-nvrtc-cu12" in advice
+    assert script(TRANSPOSE + code, **settings) == "1\n"
+    assert (tmp_path / "k.cubin").read_text() == cubin
+
+
+def test_errors_say_what_to_install(script):
+    code = "    import os; os.dup2(1, 2)" + TRANSPOSE
+    assert "driver 525" in script(code, MOCK_CUDA_VERSION="11080")
+    lost = {"PERMUTED_NVRTC": "/nonexistent", "PERMUTED_SERVER": "local"}
+    assert "pip install 'permuted[cu12]'" in script(code, MOCK_CUDA_VERSION="12040", **lost)
+    assert "pip install 'permuted[cu13]'" in script(code, **lost)
+    volta = {"PERMUTED_NVRTC": str(MOCKS / "libnvrtc_new.so"), "MOCK_CUDA_MAJOR": "7"}
+    assert "permuted[cu12]" in script(code, PERMUTED_SERVER="local", **volta)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "permuted.transpose(x)",
+        "permuted.permute(x, dtype='float16', scale=2)",
+        "permuted.quantize(x, 'mxfp8')",
+        "permuted.prepare(OnGpu(1 << 40, (8, 8)), ranges={0: (1, 999)})",
+    ],
+)
+def test_python_may_exit_while_a_daemon_thread_is_in_a_call(script, call):
+    code = f"""
+        import threading, time, numpy
+        x = numpy.ones((512, 512), "f4")
+
+        def work():
+            while True:
+                {call}
+
+        for _ in range(2):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+    """
+    for _ in range(3):
+        assert script(code, PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so")) == ""
+
+
+def test_a_hung_daemon_blocks_no_call(script):
+    code = """
+        import json, os, signal, subprocess, sys, pytest
+        os.dup2(1, 2)
+        permuted.prepare(OnGpu(1 << 40, (8, 8)))
+        command = [sys.executable, "-m", "permuted", "status"]
+        status = json.loads(subprocess.check_output([*command, "--json"]))
+        os.kill(status["pid"], signal.SIGSTOP)
+        try:
+            named = subprocess.Popen([*command, "--server", status["addresses"][0]])
+            permuted.prepare(OnGpu(1 << 40, (4096, 4096)))
+            assert named.wait() == 1
+        finally:
+            os.kill(status["pid"], signal.SIGCONT)
+    """
+    output = script(code, PERMUTED_NVRTC=str(MOCKS / "libnvrtc_old.so"))
+    assert output.count("hangs") == 2 and "compiling in this process" in output
 
 
 def test_a_process_may_end_in_mid_fetch_and_needs_no_daemon_for_plain_calls(script):
@@ -239,7 +337,11 @@ def test_a_wheel_from_a_git_url_works_in_a_clean_environment(script, tmp_path):
     url = f"git+file://{tmp_path}/repository"
     call(tools / "pip", "install", "--upgrade", "pip", env=env)
     call(tools / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, *cached, url, env=env)
-    call(tools / "pip", "install", *tmp_path.glob("permuted-*.whl"), "numpy", env=env)
+    [wheel] = tmp_path.glob("permuted-*.whl")
+    call(tools / "pip", "install", wheel, "numpy", env=env)
+    # PyTorch preloads whatever NVIDIA libraries it finds, so a second set would break it.
+    assert "nvidia" not in call(tools / "pip", "list", env=env)
+    call(tools / "pip", "install", f"{wheel}[cu12]", env=env)
     shutil.rmtree(tmp_path / "repository")
 
     on_host = "    import numpy; print(permuted.transpose(numpy.eye(1, 2)).tolist())"

@@ -84,6 +84,21 @@ def test_a_process_may_exit_in_the_middle_of_a_compile(script, delay):
     assert script(CALLS + code, PERMUTED_SERVER="local") == ""
 
 
+@pytest.mark.parametrize("delay", [0.01, 0.05, 0.2])
+def test_a_child_forked_during_a_compile_can_compile(script, delay):
+    code = f"""
+import threading, time
+kernel = 'extern "C" __global__ void k() {{}}'
+threading.Thread(target=lambda: [permuted.compile(kernel) for _ in range(20)]).start()
+time.sleep({delay})
+if os.fork() == 0:
+    permuted.compile(kernel)
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+    script(CALLS + code, PERMUTED_SERVER="local")
+
+
 def test_a_users_source_is_never_cached_and_never_stale(script, tmp_path):
     code = """
 for value in (1, 2):
@@ -126,6 +141,19 @@ assert transposed(4096, 4100) == exact == 0
 """
     path = stored or request.getfixturevalue("pack")
     assert script(CALLS + code, PERMUTED_PACK=str(path), **NOTHING_AT_HAND) == ""
+
+
+def test_with_only_a_pack_settle_warns_of_what_it_lacks(script):
+    code = "transposed(3, 1 << 22)\npermuted.settle()"
+    pack = str(STORED / "format-1.pack")
+    assert "NVRTC was not found" in script(CALLS + code, PERMUTED_PACK=pack, **NOTHING_AT_HAND)
+
+
+@pytest.mark.parametrize("mode", [0o666, 0o664])
+def test_a_pack_that_others_can_write_is_not_used(script, tmp_path, mode):
+    Path(shutil.copy(STORED / "format-1.pack", tmp_path)).chmod(mode)
+    code = "assert transposed(4096, 4100) == transposed(4096, 4102)"
+    assert "chmod go-w" in script(CALLS + code, PERMUTED_PACK="format-1.pack", **NOTHING_AT_HAND)
 
 
 def test_a_problem_outside_the_pack_goes_to_the_next_source(script, pack):

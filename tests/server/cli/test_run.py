@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import einops
+import ml_dtypes  # noqa: F401 (it teaches NumPy the names of its types)
 import numpy as np
 import pytest
 
@@ -168,6 +169,19 @@ def test_messages_never_land_in_the_output_when_stderr_is_closed(permuted):
     np.save(permuted.folder / "same.npy", array)
     permuted.start("run", "same.npy", "same.npy", preexec_fn=lambda: os.close(2)).communicate()
     assert_same_bytes(np.load(permuted.folder / "same.npy"), array.T)
+
+
+@pytest.mark.parametrize(
+    "name", ["bfloat16", "float8_e4m3fn", "float32", "double", "intc", "?", "f", "=i2", "c8"]
+)
+def test_a_header_may_spell_its_type_as_np_load_reads_it(permuted, name):
+    array = random_array((3, 5), np.dtype(name))
+    with (permuted.folder / "in.npy").open("wb") as file:
+        header = {"descr": name, "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(array.tobytes())
+    permuted("run", "in.npy", "out.npy")
+    assert_same_bytes(np.load(permuted.folder / "out.npy"), array.T)
 
 
 def test_a_link_to_a_new_file_is_followed(permuted):

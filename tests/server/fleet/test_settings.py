@@ -28,7 +28,7 @@ def test_a_file_as_an_editor_saves_it(private, folder):
         "",
         f'cache_dir = "{folder}/with space"  # Either spelling will do.',
         "share-with-group = true",
-        "detach = yes",
+        "detach = true",
     ]
     (folder / "permuted.toml").write_text("\r\n".join(lines))
     del private["PERMUTED_CACHE_DIR"]
@@ -47,14 +47,11 @@ def test_a_file_as_an_editor_saves_it(private, folder):
         ("'{}/a\\b'", "a\\b"),
         ('"""\n{}/a\\\n  b"""', "ab"),
         ('"{}/a,b = [c]"', "a,b = [c]"),
-        ("{}/bare", "bare"),
     ],
 )
 def test_a_file_means_what_toml_says(private, folder, line_end, value, name):
     text = f"""# A comment first.
-        ; One of another kind.
-        [DEFAULT]
-        cache-size = 1GiB
+        cache-size = "1GiB"
         listen = [
             "unix:{folder}/a.sock",  # [sic]
         ]
@@ -100,10 +97,13 @@ def test_secrets_come_from_files_without_the_line_end(start, valkey, folder):
         ([], {"PERMUTED_REMOTE_LEASE": "0"}, "", "PERMUTED_REMOTE_LEASE: '0'"),
         ([], {"PERMUTED_COMPILE_WORKERS": "0"}, "", "must be from 1"),
         ([], {"PERMUTED_DETACH": "maybe"}, "", "PERMUTED_DETACH: 'maybe'"),
-        ([], {}, "log-level = loud", "settings: log-level: 'loud' is not one of debug"),
+        ([], {}, 'log-level = "loud"', "settings: log-level: 'loud' is not one of debug"),
         ([], {}, "cache-sise = 1", "settings: 'cache-sise' is not a setting"),
         ([], {}, "[serve]\ncache-size = 1", "in no section"),
-        ([], {}, "cache-size = 1\nlog-level = info\ncache-size = 2", "takes one value"),
+        ([], {}, "cache-size = 1\ncache-size = 2", "line 2"),
+        ([], {}, "cache-size = 1GiB", "straight quotes"),
+        ([], {}, "cache-dir = \u201c/tmp/cache\u201d", "straight quotes"),
+        ([], {}, 'cache-dir =\xa0"/tmp/cache"', "plain spaces"),
         ([], {}, '\ncache-dir = "open', "settings, line 2"),
         ([], {}, 'cache-dir = "C:\\queue"', "escape"),
         ([], {}, "cache-size = [[1]]", "must be a string"),

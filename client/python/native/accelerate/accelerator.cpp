@@ -149,7 +149,7 @@ Outcome Accelerator::try_copy(Call& call, Tensor& destination, const Tensor& sou
       if (!verdict) return Outcome::kFirstCall;
       decision->outcome = *verdict;
     }
-    decision = ledger_.add(call.signature, decision);
+    decision = remember(call, decision);
   }
   if (decision->outcome == Outcome::kTaken && spans_meet(from, to)) return Outcome::kOverlap;
   outcome = readiness_of(*decision, to.data);
@@ -210,6 +210,14 @@ std::shared_ptr<Decision> Accelerator::decide(const Call& call, const View& resu
   return decision;
 }
 
+std::shared_ptr<Decision> Accelerator::remember(const Call& call,
+                                                const std::shared_ptr<Decision>& decision) {
+  if (decision->outcome == Outcome::kTaken && !is_for_self_test_) {
+    for (const Piece& piece : decision->pieces) for_python::note_call(piece.permutation);
+  }
+  return ledger_.add(call.signature, decision);
+}
+
 // For an operator that makes its result. The first call with a signature is PyTorch's: that checks
 // the arguments, and shows which strides this version gives the result.
 template <class Theirs, class Cut>
@@ -235,8 +243,7 @@ Tensor Accelerator::make(Operator op, std::span<const Tensor> inputs,
   if (!decision) {
     OwnedTensor result(new Tensor(leave(Outcome::kFirstCall)));
     if (const std::optional<View> made = torch::view_of(*result, false))
-      readiness_of(*ledger_.add(call.signature, decide(call, *made, cut(call.views, *made))),
-                   made->data);
+      readiness_of(*remember(call, decide(call, *made, cut(call.views, *made))), made->data);
     return torch::hand_over(std::move(result));
   }
   Outcome outcome = readiness_of(*decision, call.views.front().data);

@@ -15,8 +15,8 @@ class Accelerator {
   static constexpr std::int64_t kOff = std::numeric_limits<std::int64_t>::max();
 
   // The host needs no client.
-  Accelerator(const torch::Kernels& kernels, std::optional<Client> client)
-      : theirs_(kernels), client_(std::move(client)) {}
+  Accelerator(const torch::Kernels& kernels, std::optional<Client> client, bool is_for_self_test)
+      : theirs_(kernels), client_(std::move(client)), is_for_self_test_(is_for_self_test) {}
 
   // Smaller results are left to PyTorch. With 0, so is nothing that we can do exactly.
   void set_min_bytes(std::int64_t bytes) { min_bytes_ = bytes; }
@@ -40,9 +40,11 @@ class Accelerator {
   torch::Tensor make(Operator op, std::span<const torch::Tensor> inputs,
                      std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut);
   std::shared_ptr<Decision> decide(const Call& call, const torch::View& result, Pieces pieces);
+  std::shared_ptr<Decision> remember(const Call& call, const std::shared_ptr<Decision>& decision);
 
   torch::Kernels theirs_;
   std::optional<Client> client_;
+  bool is_for_self_test_;
   std::atomic<std::int64_t> min_bytes_ = kOff;
   Ledger ledger_;
 };

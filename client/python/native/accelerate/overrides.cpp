@@ -81,7 +81,7 @@ class Override {
   Override(Place place, const torch::Kernels& kernels, std::optional<Client> client)
       : place_(place) {
     if (accelerators.at(place) == nullptr)
-      accelerators.at(place) = new Accelerator(kernels, std::move(client));
+      accelerators.at(place) = new Accelerator(kernels, std::move(client), place == kForSelfTest);
   }
 
   void install(const std::string& name_space, const std::vector<std::string>& operators) {

@@ -58,8 +58,11 @@ struct Functions {
   bool (*is_zero_tensor)(const Tensor&);
   bool (*has_names)(const void* impl);  // Null in a release without named tensors.
   bool (*in_parallel_region)();
-  Tensor (*new_empty_strided)(const Tensor&, IntArray, IntArray, Absent dtype, Absent layout,
-                              Absent device, Absent is_pinned);
+  // Unlike the operators, these two do not fill a tensor in deterministic mode.
+  Tensor (*empty_on_host)(IntArray shape, IntArray strides, std::int8_t dtype, bool is_pinned);
+  Tensor (*empty_on_gpu)(IntArray shape, IntArray strides, std::int8_t dtype, Absent device);
+  Status (*enter_device)(std::int32_t device, void** guard);
+  Status (*leave_device)(void* guard);
   void* (*get_warning_handler)();
   void (*set_warning_handler)(void*);
   decltype(Kernels::copy) copy;
@@ -95,9 +98,8 @@ void find_cpp_functions(const Symbols& symbols, bool has_named_tensors) {
   symbols.find(api.is_zero_tensor, "_ZN2at6native14_is_zerotensorERKNS_6TensorE");
   if (has_named_tensors) symbols.find(api.has_names, "_ZN2at4impl9has_namesEPKN3c1010TensorImplE");
   symbols.find(api.in_parallel_region, "_ZN2at18in_parallel_regionEv");
-  symbols.find(api.new_empty_strided,
-               "_ZN2at4_ops17new_empty_strided4callERKNS_6TensorEN3c108ArrayRefINS5_6SymIntEEES8_"
-               "St8optionalINS5_10ScalarTypeEES9_INS5_6LayoutEES9_INS5_6DeviceEES9_IbE");
+  symbols.find(api.empty_on_host,
+               "_ZN2at6detail17empty_strided_cpuEN3c108ArrayRefIlEES3_NS1_10ScalarTypeEb");
   symbols.find(api.get_warning_handler, "_ZN3c1012WarningUtils19get_warning_handlerEv");
   symbols.find(api.set_warning_handler,
                "_ZN3c1012WarningUtils19set_warning_handlerEPNS_14WarningHandlerE");
@@ -142,6 +144,11 @@ Kernels open_for_host(const Symbols& symbols, bool has_named_tensors) {
 
 Kernels open_for_gpu(const Symbols& symbols) {
   symbols.find(api.get_current_stream, "aoti_torch_get_current_cuda_stream");
+  symbols.find(api.enter_device, "aoti_torch_create_cuda_guard");
+  symbols.find(api.leave_device, "aoti_torch_delete_cuda_guard");
+  symbols.find(api.empty_on_gpu,
+               "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_"
+               "10ScalarTypeESt8optionalINS1_6DeviceEE");
   return find_kernels(symbols, "_ZN2at4cuda");
 }
 
@@ -211,8 +218,17 @@ std::optional<View> view_of(const Tensor& tensor, bool is_written) {
 
 OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,
                        std::span<const std::int64_t> strides) {
-  return OwnedTensor(
-      new Tensor(api.new_empty_strided(model, IntArray(shape), IntArray(strides), 0, 0, 0, 0)));
+  std::int32_t code = 0;
+  expect(api.get_dtype(&model, &code), "give a tensor's type");
+  const auto dtype = static_cast<std::int8_t>(code);
+  const int device = device_of(model).value();
+  if (device == kHost)
+    return OwnedTensor(
+        new Tensor(api.empty_on_host(IntArray(shape), IntArray(strides), dtype, false)));
+  void* guard = nullptr;
+  expect(api.enter_device(device, &guard), "choose a device");
+  const std::unique_ptr<void, Status (*)(void*)> on_device(guard, api.leave_device);
+  return OwnedTensor(new Tensor(api.empty_on_gpu(IntArray(shape), IntArray(strides), dtype, 0)));
 }
 
 OwnedTensor over_host_memory(void* data, const ElementType& type,

@@ -111,7 +111,7 @@ bool has_flags(const Tensor& tensor);
 // memory first.
 std::optional<View> view_of(const Tensor& tensor, bool is_written);
 
-// Of the same type, on the same device.
+// Of the same type, on the same device, and never filled.
 OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,
                        std::span<const std::int64_t> strides);
 // It does not own the memory.

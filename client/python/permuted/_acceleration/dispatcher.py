@@ -1,9 +1,11 @@
 """Our kernels in PyTorch's dispatcher, if this PyTorch is one that we understand."""
 
+import contextlib
 import functools
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,7 +27,8 @@ class Overrides:
             min_bytes = host_min_bytes if key == "CPU" else gpu_min_bytes
             override.set_min_bytes(min_bytes)
             if min_bytes is not None and not override.is_installed:
-                override.install("aten", self._free_operators(key))
+                with _keeping_first_warning():
+                    override.install("aten", self._free_operators(key))
             # PyTorch rewrites its table with no lock. So beside other threads our kernels stay, and
             # pass every call on.
             elif min_bytes is None and len(sys._current_frames()) == 1:
@@ -39,6 +42,17 @@ class Overrides:
             if name not in free and note not in self.notes:
                 self.notes.append(note)
         return free
+
+
+@contextlib.contextmanager
+def _keeping_first_warning() -> Iterator[None]:
+    """PyTorch warns of only the first override. Ours is silent, and must not use that up."""
+    before = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        yield
+    finally:
+        torch.set_warn_always(before)
 
 
 def _has_own_kernel(name: str, key: str) -> bool:

@@ -9,6 +9,7 @@ import torch
 from torch import _C
 from torch.autograd import forward_ad
 
+from permuted import _native
 from permuted._arrays import HOST, Array, dtype_name
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -71,11 +72,21 @@ def _staged_without_sign(x: Any, writes: bool) -> Array:
     return array
 
 
+def _has_its_memory(x: Any) -> bool:
+    """FSDP and offloading free a tensor's memory, and leave its shape as it was."""
+    last = sum((extent - 1) * stride for extent, stride in zip(x.shape, x.stride(), strict=True))
+    end = (x.storage_offset() + last + 1) * x.element_size()
+    return bool(0 in x.shape or end <= x.untyped_storage().nbytes())
+
+
 def describe(x: Any, writes: bool) -> Array:
     if x.layout is not torch.strided or x.is_nested:
         raise TypeError(f"the tensor must be strided and not nested, but is {x.layout}")
     if type(x) not in PLAIN_TYPES and not _holds_its_elements(x):
         raise TypeError(f"a {type(x).__name__} does not hold its elements in plain memory")
+    if not _has_its_memory(x):
+        held = x.untyped_storage().nbytes()
+        raise ValueError(f"its storage was freed or shrunk to {held} bytes, too few for its shape")
     if x.is_neg():
         return _staged_without_sign(x, writes)
     if x.is_cuda:
@@ -92,11 +103,32 @@ def describe(x: Any, writes: bool) -> Array:
         name_of(x.dtype),
         device,
         stream,
+        x,
         is_conjugated=x.is_conj(),
         after_write=functools.partial(torch.autograd.graph.increment_version, x)
         if writes
         else None,
     )
+
+
+def record_pinned_use(tensors: Sequence[Any], queue: tuple[int, int, int]) -> list[Any]:
+    """Tells PyTorch's host allocator of the queued work. Returns the storages that it cannot guard.
+
+    To hold a tensor would not be enough, since `resize_(0)` frees its memory all the same. The one
+    public way to tell the allocator is a copy that does not block, so this copies a byte of each.
+    """
+    storages = list({x.untyped_storage().data_ptr(): x.untyped_storage() for x in tensors}.values())
+    if _native.is_capturing(queue):
+        return storages
+    device, stream, pointer = queue
+    if current_stream(device) != stream:
+        _native.order_streams(queue, (device, current_stream(device), pointer))
+    on_gpu = torch.empty(1, dtype=torch.uint8, device=f"cuda:{device}")
+    on_host = torch.empty(0, dtype=torch.uint8, device="cpu")
+    for storage in storages:
+        on_gpu.copy_(on_host.set_(storage, 0, (1,)), non_blocking=True)
+    # Memory that PyTorch only borrows, as from NumPy, cannot be resized.
+    return [storage for storage in storages if not storage.resizable()]
 
 
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
@@ -147,7 +179,7 @@ after_write = (
 def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
     """Only for a PyTorch that lacks DLPack's C functions."""
     is_plain = x.layout is torch.strided and not (x.is_nested or x.is_conj() or x.is_neg())
-    if not is_plain or not (x.is_cuda or x.is_cpu):
+    if not is_plain or not (x.is_cuda or x.is_cpu) or not _has_its_memory(x):
         return None
     device = x.get_device()
     stream = current_stream(device) if x.is_cuda else 0
