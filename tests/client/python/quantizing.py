@@ -1,5 +1,9 @@
 """A plain reference for each recipe and layout, in NumPy. It shares no code with the product."""
 
+import itertools
+import os
+import random
+
 import ml_dtypes
 import numpy as np
 
@@ -11,9 +15,9 @@ F32 = np.float32
 
 def values(shape, dtype=np.float32, seed=0):
     """Their sizes change along both axes."""
-    random = np.random.default_rng(seed)
-    rows, columns = (2.0 ** random.integers(-6, 6, extent) for extent in shape[-2:])
-    return (random.standard_normal(shape) * rows[:, None] * columns).astype(dtype)
+    rng = np.random.default_rng(seed)
+    rows, columns = (2.0 ** rng.integers(-6, 6, extent) for extent in shape[-2:])
+    return (rng.standard_normal(shape) * rows[:, None] * columns).astype(dtype)
 
 
 def padded(x, *multiples):
@@ -98,3 +102,37 @@ def assert_same(actual, expected):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     np.testing.assert_array_equal(*(x.view(f"u{x.itemsize}") for x in (actual, expected)))
+
+
+def sample(columns, rows, count):
+    """The same `count` cells of each column of a table, or all with PERMUTED_TEST_ALL=1.
+
+    The columns take turns through the shuffled rows, so that all rows are reached soon.
+    """
+    if os.environ.get("PERMUTED_TEST_ALL"):
+        return list(itertools.product(columns, rows))
+    order = itertools.cycle(random.Random(0).sample(list(rows), len(rows)))
+    return [(column, next(order)) for column in columns for _ in range(min(count, len(rows)))]
+
+
+# Each recipe, and each option with some recipe. Tests give the arrays that some options take.
+REQUESTS = {
+    **{recipe: (recipe, {"columns": True}) for recipe in RECIPES},
+    "only columns": ("mxfp4", {"rows": False, "columns": True}),
+    "e5m2": ("fp8_row", {"element_dtype": "float8_e5m2"}),
+    "power_of_two": ("fp8_128x128", {"power_of_two": True}),
+    "ocp": ("mxfp8", {"rounding": "ocp"}),
+    "scale": ("fp8_tensor", {"scale": 0.25}),
+    "maximum": ("nvfp4", {"maximum": 96.0}),
+    "blocked e8m0": ("mxfp8", {"scale_layout": "blocked_scales"}),
+    "blocked e4m3": ("nvfp4", {"scale_layout": "blocked_scales"}),
+    "column_major": ("fp8_1x128", {"scale_layout": "column_major"}),
+    "column_major_padded": ("fp8_1x128", {"scale_layout": "column_major_padded"}),
+    "transposed_padded": ("fp8_128x128", {"scale_layout": "transposed_padded"}),
+    "packed_int32": ("mxfp4", {"scale_layout": "packed_int32"}),
+}
+PARTS = ("data", "scales", "data_t", "scales_t", "tensor_scale", "maximum")
+
+
+def parts_of(q):
+    return {name: getattr(q, name) for name in PARTS if getattr(q, name) is not None}

@@ -112,7 +112,8 @@ def test_quantize_takes_a_traced_scale_and_has_no_gradient():
     quantizing.assert_same(
         np.asarray(q.data).view(np.uint8), quantizing.reference(x, "fp8_tensor", scale=0.25)[0]
     )
-    assert not jax.grad(lambda x: permuted.dequantize(permuted.quantize(x, "mxfp8")).sum())(x).any()
+    with pytest.raises(RuntimeError, match="have no gradient"):
+        jax.grad(lambda x: permuted.dequantize(permuted.quantize(x, "mxfp8")).sum())(x)
     with pytest.raises(TypeError, match="scale_layout: column_major has strides"):
         permuted.quantize(jax.numpy.asarray(x), "mxfp8", scale_layout="column_major")
 

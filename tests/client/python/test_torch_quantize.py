@@ -129,7 +129,7 @@ def test_one_traced_graph_serves_changing_token_counts(device, recipe, layout):
         expected, expected_back = round_trip(x)
         assert_same_parts(q, expected)
         assert_same(back, expected_back)
-        assert not back.requires_grad
+        assert back.requires_grad and expected_back.requires_grad
     fake = permuted.quantize(x.to("meta"), recipe, columns=True, scale_layout=layout)
     for name in PARTS[:4]:
         ours, real = getattr(fake, name), getattr(expected, name)
@@ -241,7 +241,7 @@ def test_a_call_that_recurs_gives_fresh_and_right_parts(device, recipe, monkeypa
     quantize = functools.partial(permuted.quantize, recipe=recipe, columns=True)
     expected = [quantize(x, out=permuted.Quantized(recipe)) for x in (first, second)]
     results = [quantize(first)]
-    monkeypatch.delattr("permuted._quantize.eager.plan_for")
+    monkeypatch.delattr("permuted._quantize.eager.parts_for")
     results.append(quantize(second))
     for result, wanted in zip(results, expected, strict=True):
         assert facts_of(list(vars(result).values())) == facts_of(list(vars(wanted).values()))

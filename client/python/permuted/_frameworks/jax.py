@@ -1,6 +1,8 @@
 """Outside jit, JAX shows no stream to others. So a call waits for its input and its own work."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -33,22 +35,43 @@ def describe(x: Any, writes: bool) -> Array:
             "rearrange, repeat, contiguous or quantize"
         )
     dtype = name_of(x.dtype)
-    if len(x.devices()) != 1:
-        raise ValueError(f"the JAX array must be on one device, but is on {len(x.devices())}")
+    if not x.is_fully_addressable:
+        raise ValueError("other processes hold parts of this JAX array; call it under jax.jit")
+    if len(x.devices()) > 1:
+        x = _untraced(functools.partial(jax.device_put, x, _first_device(x)))
     return protocols.borrow(x.block_until_ready(), False, dtype)
+
+
+def _first_device(x: Any) -> Any:
+    return min(x.devices(), key=lambda device: device.id)
+
+
+def _untraced(make: Callable[[], Any]) -> Any:
+    """Makes an array at once, and does not spread it over the current mesh."""
+    if jax.sharding.get_abstract_mesh().empty:
+        with jax.ensure_compile_time_eval():
+            return make()
+    # A mesh cannot be unset while a function is traced, but it holds only for its own thread.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
+
+
+def _allocate(like: Any, shape: Sequence[int], kind: Any) -> Any:
+    device = _first_device(like)
+    with jax.default_device(device):
+        result = jax.numpy.empty(shape, kind)
+        # As with JAX's own operations, the result is tied to its place only if the input is. That
+        # of a sharded array stays free, so that JAX moves it to wherever it is used.
+        if not like.committed or len(like.devices()) > 1:
+            return result
+        place = jax.sharding.SingleDeviceSharding(device, memory_kind=like.sharding.memory_kind)
+        return jax.device_put(result, place)
 
 
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     """No one else has seen it yet, so it may still be written."""
-    [device] = like.devices()
     kind = checked_type(dtype or like.dtype)
-    with jax.ensure_compile_time_eval(), jax.default_device(device):
-        result = jax.numpy.empty(shape, kind)
-        # As with JAX's own operations, the result is tied to its place only if the input is.
-        if not like.committed:
-            return result
-        place = jax.sharding.SingleDeviceSharding(device, memory_kind=like.sharding.memory_kind)
-        return jax.device_put(result, place)
+    return _untraced(lambda: _allocate(like, shape, kind))
 
 
 def stack(arrays: Sequence[Any]) -> Any:

@@ -1,95 +1,97 @@
-"""Calls under jax.jit, vmap and grad. XLA runs our handler on its own stream, and nothing waits."""
+"""Permutes that XLA runs: of arrays that are traced, or that lie on several devices."""
 
-import contextlib
-import functools
+import itertools
 import numbers
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import numpy as np
 
-from permuted import _native, _options
-from permuted._arrays import HOST, Array, native_dtype
-from permuted._clients import client_for
+from permuted import _options, _patterns
+from permuted._arrays import HOST, Array
 from permuted._frameworks.jax import checked_type, name_of
-from permuted._orders import Order, permutation_of, steps_for
+from permuted._frameworks.jax_primitives import Call, bytes_of, permute
+from permuted._orders import Order, Pattern, permutation_of, steps_for
 
-_TARGET = "permuted"
 _TRACED_OPTIONS = ("dtype", "scale", "bias", "saturate")
 
 
-class _Call(NamedTuple):
-    axes: tuple[int, ...]
-    source_dtype: Any
-    dtype: Any
-    scale: float | None
-    bias: float | None = None
-    saturate: bool = True
+def _refusal(out: Any, options: _options.Options) -> str:
+    """Why XLA cannot run such a call, or nothing if it can."""
+    if out is not None:
+        return "out: a JAX array is immutable, so it cannot be a destination"
+    for name, value in options.items():
+        if name not in _TRACED_OPTIONS and not _options.is_unset(value):
+            return f"{name}: it is not an option under jit, vmap or grad"
+        if name in _options.FACTORS and value is not None and not isinstance(value, numbers.Real):
+            return f"{name}: under jit, vmap or grad it must be a real Python number"
+    return ""
 
 
-@functools.cache
-def _register() -> None:
-    jax.ffi.register_ffi_target(_TARGET, _native.xla_handler_for_host(), "cpu")
-    gpus = []
-    with contextlib.suppress(RuntimeError):
-        gpus = jax.devices("cuda")
-    if gpus:
-        jax.ffi.register_ffi_target(_TARGET, _native.xla_handler_for_gpu(client_for(None)), "CUDA")
+def needs_xla(x: Any, out: Any, options: _options.Options) -> bool:
+    """For a JAX array. One that is sharded stays on its devices, if XLA takes the options."""
+    if isinstance(x, jax.core.Tracer):
+        return True
+    return len(x.sharding.device_set) > 1 and not _refusal(out, options)
 
 
-def handler(results: Any, vmap_method: str) -> Any:
-    """The attribute `task` says what it does. client/python/native/xla.cpp reads the others."""
-    _register()
-    return jax.ffi.ffi_call(_TARGET, results, vmap_method=vmap_method)
+def _has_symbols(extents: Any) -> bool:
+    return any(jax.export.is_symbolic_dim(each) for each in extents)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _permute(x: Any, call: _Call) -> Any:
-    # JAX's own rules say how the result is spread over a mesh.
-    result = jax.eval_shape(lambda x: jax.numpy.zeros_like(x.transpose(call.axes), call.dtype), x)
-    return handler(result, "expand_dims")(
-        x,
-        task="permute",
-        axes=np.array(call.axes, np.int64),
-        dtype=native_dtype(name_of(x.dtype)),
-        destination_dtype=native_dtype(name_of(call.dtype)),
-        scale=np.array([] if call.scale is None else [call.scale], np.float64),
-        bias=np.array([] if call.bias is None else [call.bias], np.float64),
-        overflow="saturate" if call.saturate else "wrap",
-    )
+def gathered(x: Any) -> Any:
+    """Takes an explicit sharding out of its type. XLA gathers the inputs of our calls anyway."""
+    sharding = jax.typeof(x).sharding
+    if not any(sharding.spec):
+        return x
+    mesh = sharding.mesh if isinstance(x, jax.core.Tracer) else x.sharding.mesh
+    return jax.sharding.reshard(x, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec()))
 
 
-def _backward(call: _Call, _: None, gradient: Any) -> tuple[Any]:
-    """As for a cast in JAX, rounding and saturation count as the identity."""
-    if not all(jax.dtypes.issubdtype(each, np.inexact) for each in (call.source_dtype, call.dtype)):
-        return (None,)
-    inverse = tuple(sorted(range(len(call.axes)), key=call.axes.__getitem__))
-    return (_permute(gradient, _Call(inverse, call.dtype, call.source_dtype, call.scale)),)
+def _steps(x: Any, order: Order) -> _patterns.Steps:
+    sizes = dict(order.sizes) if isinstance(order, Pattern) else {}
+    if not _has_symbols([*x.shape, *sizes.values()]):
+        return steps_for(x.shape, order)
+    if not isinstance(order, Pattern):
+        return _patterns.steps_by_axes(order, x.shape)
+    order.check()
+    return _patterns.steps_of(order.text, x.shape, sizes)
 
 
-_permute.defvjp(lambda x, call: (_permute(x, call), None), _backward)
+def _call(x: Any, axes: list[int], options: _options.Options) -> Call:
+    """Bad options are refused here, and not when XLA runs the call."""
+    permutation = permutation_of(Array(0, (1,), (), name_of(x.dtype), HOST), (0,))
+    _options.apply(options, permutation, HOST)
+    permutation.check()
+    dtype = checked_type(permutation.destination_dtype or x.dtype)
+    scale, bias = (bytes_of(each) for each in _options.factors_in(options))
+    return Call(tuple(axes), dtype, scale, bias, _options.saturates(options))
 
 
-def _number(name: str, value: Any) -> float | None:
-    if value is not None and not isinstance(value, numbers.Real):
-        raise TypeError(f"{name}: under jit, vmap or grad it must be a real Python number")
-    return None if value is None else float(value)
+def _rearranged(x: Any, steps: _patterns.Steps, call: Call) -> Any:
+    """Axes are split and merged one by one, since JAX follows a sharding through no more."""
+    shape = x.shape
+    for axis, end in enumerate(itertools.accumulate(steps.source_groups)):
+        x = x.reshape([*steps.split[:end], *shape[axis + 1 :]])
+    x = permute(jax.numpy.broadcast_to(x.reshape(steps.split), steps.expanded), call)
+    shape = x.shape
+    for axis, end in enumerate(itertools.accumulate(steps.result_groups)):
+        x = x.reshape([*steps.result[: axis + 1], *shape[end:]])
+    return x.reshape(steps.result)
 
 
 def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     _options.check_names(options)
-    if out is not None:
-        raise TypeError("out: a JAX array is immutable, so it cannot be a destination")
-    for name, value in options.items():
-        if name not in _TRACED_OPTIONS and not _options.is_unset(value):
-            raise TypeError(f"{name}: it is not an option under jit, vmap or grad")
-    scale, bias = (_number(name, options.get(name)) for name in ("scale", "bias"))
-    # Bad input is refused here, and not when XLA runs the call.
-    permutation = permutation_of(Array(0, x.shape, (), name_of(x.dtype), HOST), order)
-    _options.apply(options, permutation, HOST)
-    permutation.check()
-    dtype = checked_type(permutation.destination_dtype or x.dtype)
-    steps = steps_for(x.shape, order)
-    call = _Call(tuple(steps.axes), x.dtype, dtype, scale, bias, _options.saturates(options))
-    source = jax.numpy.broadcast_to(x.reshape(steps.split), steps.expanded)
-    return _permute(source, call).reshape(steps.result)
+    if refusal := _refusal(out, options):
+        raise TypeError(refusal)
+    steps = _steps(x, order)
+    call = _call(x, steps.axes, options)
+    if not isinstance(order, Pattern):
+        return permute(x, call)
+
+    try:
+        return _rearranged(x, steps, call)
+    except Exception:
+        # JAX cannot follow an explicit sharding through some reshapes. Its error has no public name.
+        if (whole := gathered(x)) is x:
+            raise
+    return _rearranged(whole, steps, call)

@@ -2,24 +2,21 @@
 
 from typing import Any
 
-from permuted._frameworks import is_instance
+from permuted._frameworks import is_instance, needs_operator
 from permuted._options import name_of_dtype
 from permuted._quantize import recurring
-from permuted._quantize.quantized import Quantized, Recipe, Stored
+from permuted._quantize.quantized import Quantized, Recipe, Stored, parts_of
 
 __all__ = ["Quantized", "dequantize", "quantize"]
 
 
-def _runner_for(x: Any) -> Any:
-    """The module that works on such an array."""
-    if is_instance(x, "torch", "Tensor"):
-        import permuted._frameworks.torch as for_torch
+def _runner_for(x: Any, *others: Any) -> Any:
+    """The module that works on such arrays."""
+    if needs_operator(x, *others):
+        import permuted._torch.quantize_calls as for_torch
 
-        if for_torch.is_traced(x):
-            import permuted._torch.quantize_operators as as_operators
-
-            return as_operators
-    elif is_instance(x, "jax", "Array"):
+        return for_torch
+    if is_instance(x, "jax", "Array"):
         import permuted._quantize.for_jax as for_jax
 
         return for_jax
@@ -42,19 +39,22 @@ def quantize(
 ) -> Quantized:
     """Turns each block of a matrix into narrow codes and a scale, from one read.
 
-    `x` is (batch.., M, K), of float32, bfloat16 or float16. `rows` gives `data` and `scales`, in
-    blocks along K. `columns` gives `data_t` and `scales_t`, in blocks along M. `scale`, for
-    fp8_tensor, and `maximum`, for nvfp4, save a pass; each is a number or a float32 array of one
-    element. The parts that `out` has are written, and the others are allocated; `element_dtype` and
-    `scale_layout` are then by default its own. The result has no gradient.
+    `x` is (batch.., M, K), of float32 or a type that converts to it exactly. `rows` gives `data`
+    and `scales`, in blocks along K. `columns` gives `data_t` and `scales_t`, in blocks along M.
+    `scale`, for fp8_tensor, and `maximum`, for nvfp4, save a pass; each is a number or an array of
+    one element. The parts that `out` has are written, and the others are allocated;
+    `element_dtype` and `scale_layout` are then by default its own. A gradient that reaches the
+    result is an error.
     """
     element = "" if element_dtype is None else name_of_dtype(element_dtype, "element_dtype")
     switches = bool(rows), bool(columns), bool(power_of_two)
     asked = Recipe(recipe, *switches, element, scale_layout or "", rounding or "")
     asked.check_types()
+    others = [] if scale is None and maximum is None else [scale, maximum]
     if out is not None:
         asked = asked.agreed_with(out)
-    result: Quantized = _runner_for(x).quantize(x, asked, scale, maximum, out)
+        others += parts_of(out).values()
+    result: Quantized = _runner_for(x, *others).quantize(x, asked, scale, maximum, out)
     return result
 
 
@@ -62,7 +62,7 @@ def dequantize(quantized: Quantized, dtype: Any = None, *, out: Any = None) -> A
     """Multiplies the codes by their scales, and returns (batch.., M, K).
 
     It reads `data`, or `data_t` if that is all there is. `dtype` is by default that of `out`, or
-    else the one that was quantised. The result has no gradient.
+    else the one that was quantised. A gradient that reaches the result is an error.
     """
     if not isinstance(quantized, Quantized):
         raise TypeError(f"it takes a permuted.Quantized, not a {type(quantized).__name__}")
@@ -70,4 +70,5 @@ def dequantize(quantized: Quantized, dtype: Any = None, *, out: Any = None) -> A
     name = None if dtype is None else name_of_dtype(dtype)
     if name is None and out is None:
         name = name_of_dtype(quantized.dtype)
-    return _runner_for(stored.codes).dequantize(stored, name, out)
+    runner = _runner_for(stored.codes, stored.scales, stored.tensor_scale, out)
+    return runner.dequantize(stored, name, out)

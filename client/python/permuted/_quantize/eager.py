@@ -1,6 +1,5 @@
 """Quantises and dequantises arrays whose memory is at hand."""
 
-import numbers
 from typing import Any
 
 from permuted import _pinned
@@ -9,8 +8,9 @@ from permuted._clients import client_for
 from permuted._execute import common_device
 from permuted._frameworks import describe, framework_of
 from permuted._native import PART_NAMES, Quantization
-from permuted._quantize.plans import Given, Part, Plan, plan_for
-from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored
+from permuted._quantize.arguments import Arguments
+from permuted._quantize.plans import Part, Plan, parts_for, quantization_for
+from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, supplied_parts
 
 _STRIDES_FIELDS = {"values": "strides"} | {name: f"{name}_strides" for name in PARTS[:4]}
 
@@ -22,17 +22,6 @@ def _allocate(like: Any, name: str, part: Part) -> Any:
     if not part.is_dense():
         raise TypeError(f"{name}: a {type(like).__name__} cannot be made in this layout; pass out=")
     return framework.empty(like, part.shape, "uint8" if part.is_narrow() else part.dtype)
-
-
-def _read_given(name: str, value: Any, source: Array, arrays: dict[str, Array]) -> Given:
-    if isinstance(value, numbers.Real):
-        return Given(name, float(value))
-    array = describe(name, value).as_numbers()
-    # As in PyTorch, a host array with no axes goes with any device.
-    if not array.shape and array.device == HOST != source.device:
-        return Given(name, float(value))
-    arrays["given"] = array
-    return Given(name, None, array.dtype, tuple(array.shape))
 
 
 def _strides_of(arrays: dict[str, Array]) -> tuple[tuple[str, tuple[int, ...]], ...]:
@@ -72,60 +61,44 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
 
 def quantize_with_plan(
     x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None
-) -> tuple[Quantized, Plan]:
-    source = describe("x", x).as_numbers()
-    arrays = {"values": source}
+) -> tuple[Quantized, Plan | None]:
+    """There is no plan if the library did not read the caller's own arrays."""
+    arguments = Arguments()
+    source = arguments.read_source(x)
     givens = tuple(
-        _read_given(name, value, source, arrays)
+        arguments.read_given(name, value)
         for name, value in (("scale", scale), ("maximum", maximum))
         if value is not None
     )
     request = recipe, source.dtype, tuple(source.shape), givens
-    parts = plan_for(*request).parts
+    parts = parts_for(*request)
     results = supplied_parts(out, parts)
     for name, part in parts.items():
-        is_supplied = name in results
-        if not is_supplied:
+        if name in results:
+            arguments.take_supplied(name, f"out.{name}", results[name], part)
+        else:
             results[name] = _allocate(x, name, part)
-        label = f"out.{name}" if is_supplied else name
-        arrays[name] = describe(label, results[name], is_supplied).as_numbers()
-        part.check(label, arrays[name].dtype, arrays[name].shape)
-    plan = Plan(plan_for(*request, _strides_of(arrays)).quantization, parts)
-    _run(plan.quantization, False, arrays, (x, scale, maximum, results))
+            arguments.take_fresh(name, results[name], part)
+    arguments.check_apart()
+    quantization = quantization_for(*request, _strides_of(arguments.arrays))
+    _run(quantization, False, arguments.arrays, (x, scale, maximum, results))
+    plan = None if arguments.has_copied else Plan(quantization, parts)
     return recipe.result(results, source.dtype, source.shape), plan
 
 
-def supplied_parts(out: Quantized | None, names: Any) -> dict[str, Any]:
-    """Refuses a part that would not be written, since it would then look like a result."""
-    supplied = {name: getattr(out, name) for name in PARTS if getattr(out, name, None) is not None}
-    for name in supplied:
-        if name not in names:
-            raise ValueError(f"out.{name}: this recipe and these options write no such part")
-    return supplied
-
-
-def check_stored(stored: Stored, parts: dict[str, Part]) -> dict[str, Any]:
-    """Returns the arrays that are read."""
-    for name, array in stored.parts().items():
-        if (array is None) == (name in parts):
-            rule = "needs it" if array is None else "has none"
-            raise ValueError(f"{name}: {stored.recipe.recipe} {rule}")
-    return {name: array for name, array in stored.parts().items() if array is not None}
-
-
 def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
-    arrays = {} if out is None else {"values": describe("out", out, True).as_numbers()}
-    dtype = dtype or arrays["values"].dtype
+    dtype = dtype or describe("out", out, True).as_numbers().dtype
     request = stored.recipe, dtype, tuple(stored.shape), ()
-    parts = plan_for(*request).parts
-    for name, array in check_stored(stored, parts).items():
-        arrays[name] = describe(name, array).as_numbers()
-        parts[name].check(name, arrays[name].dtype, arrays[name].shape)
+    parts, values = parts_for(*request), Part(dtype, tuple(stored.shape), (), 0)
+    arguments = Arguments()
+    if out is not None:
+        arguments.take_supplied("values", "out", out, values)
+    for name, array in stored.parts_to_read(parts).items():
+        arguments.read_part(name, array, parts[name])
     if out is None:
         out = framework_of(stored.codes).empty(stored.codes, stored.shape, dtype)
-        arrays["values"] = describe("the result", out)
-    Part(dtype, tuple(stored.shape), (), 0).check(
-        "out", arrays["values"].dtype, arrays["values"].shape
-    )
-    _run(plan_for(*request, _strides_of(arrays)).quantization, True, arrays, (stored, out))
+        arguments.take_fresh("values", out, values)
+    arguments.check_apart()
+    quantization = quantization_for(*request, _strides_of(arguments.arrays))
+    _run(quantization, True, arguments.arrays, (stored, out))
     return out

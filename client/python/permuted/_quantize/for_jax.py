@@ -1,22 +1,30 @@
 """JAX arrays, inside jit or not. XLA runs our handler on its own stream, and nothing waits."""
 
 import dataclasses
-import numbers
+import functools
 from typing import Any
 
 import jax
 import numpy as np
 
-from permuted._frameworks import jax_traced
+from permuted._frameworks import jax_primitives
 from permuted._frameworks.jax import name_of
+from permuted._frameworks.jax_traced import gathered
 from permuted._native import PART_NAMES
-from permuted._quantize.eager import check_stored
-from permuted._quantize.plans import Given, plan_for
-from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored
+from permuted._quantize import forms
+from permuted._quantize.jax_gradients import refusing_gradients
+from permuted._quantize.plans import Given, types_of_parts
+from permuted._quantize.quantized import (
+    PARTS,
+    RECIPES_WITH_ONE_MAXIMUM,
+    Quantized,
+    Recipe,
+    Stored,
+)
+from permuted._quantize.shapes import shape_and_strides
 
 # An array of JAX's has no strides of its own.
 _DENSE_LAYOUTS = ("", "plain", "blocked_scales")
-_WITH_ONE_MAXIMUM = ("fp8_tensor", "nvfp4")
 
 jax.tree_util.register_dataclass(
     Quantized,
@@ -32,18 +40,55 @@ def _check_for_jax(recipe: Recipe, out: Any) -> None:
         raise TypeError("out: a JAX array is immutable, so it cannot be a destination")
 
 
+def _type_held(name: str, value: Any) -> str:
+    if not isinstance(value, jax.Array | np.ndarray | np.generic):
+        raise TypeError(
+            f"{name}: it must be an array of JAX's or NumPy's, not {type(value).__name__}"
+        )
+    # Under jit a Python number has no fixed type yet.
+    is_number = getattr(value, "weak_type", False) and value.ndim == 0
+    return "float32" if is_number else name_of(value.dtype.newbyteorder("="))
+
+
+# This also gathers the axis of vmap, which JAX can loop over only if it is not sharded.
+_gathered_batch = jax.custom_batching.custom_vmap(lambda x: x)
+_gathered_batch.def_vmap(lambda _, is_batched, x: (_gathered_batch(gathered(x)), is_batched[0]))
+
+
+def _read(value: Any, dtype: str | None = None) -> Any:
+    """The cast is ours, since XLA's flushes the smallest scales to zero."""
+    if not isinstance(value, jax.Array):
+        value = np.asarray(value, value.dtype.newbyteorder("="))
+    x = gathered(jax.lax.stop_gradient(jax.numpy.asarray(value)))
+    if dtype is None or x.dtype == dtype:
+        return x
+    return jax_primitives.permute(x, jax_primitives.Call(tuple(range(x.ndim)), np.dtype(dtype)))
+
+
+def _varying_alike(arrays: list[Any]) -> list[Any]:
+    """Under shard_map, each then differs between devices wherever any did. XLA drops these steps."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return arrays
+    never = functools.reduce(
+        jax.numpy.logical_or, (jax.numpy.zeros_like(x, bool, ()) for x in arrays)
+    )
+    return [jax.numpy.where(never, x, x) for x in arrays]
+
+
 def _call(
     task: str, recipe: Recipe, inputs: dict[str, Any], results: dict[str, Any], given: str = ""
 ) -> Any:
     # Each member of a batch must get its own maximum.
-    method = "sequential" if recipe.recipe in _WITH_ONE_MAXIMUM else "broadcast_all"
-    # Under shard_map, the results differ between devices where the first input does.
+    method = "sequential" if recipe.recipe in RECIPES_WITH_ONE_MAXIMUM else "broadcast_all"
+    arrays = _varying_alike(list(inputs.values()))
+    if method == "sequential":
+        arrays = [_gathered_batch(x) if isinstance(x, jax.core.Tracer) else x for x in arrays]
     typed = jax.eval_shape(
         lambda x: [jax.numpy.zeros_like(x, each.dtype, each.shape) for each in results.values()],
-        next(iter(inputs.values())),
+        arrays[0],
     )
-    return jax_traced.handler(typed, method)(
-        *map(jax.lax.stop_gradient, inputs.values()),
+    return jax_primitives.handler(typed, method)(
+        *arrays,
         task=task,
         parts=np.array([PART_NAMES.index(name) for name in (*inputs, *results)], np.int64),
         dtype=name_of((inputs | results)["values"].dtype),
@@ -52,40 +97,59 @@ def _call(
     )
 
 
+def _coming_from(result: Any, *sources: Any) -> Any:
+    traced = [each for each in sources if isinstance(each, jax.core.Tracer)]
+    return refusing_gradients(result, traced) if traced else result
+
+
 def _given_of(name: str, value: Any) -> Given:
-    if isinstance(value, numbers.Real):
-        return Given(name, float(value))
-    if not hasattr(value, "dtype"):
-        raise TypeError(f"{name}: it must be a number or an array, not a {type(value).__name__}")
-    return Given(name, None, name_of(value.dtype), value.shape)
+    if forms.is_number(value):
+        return Given(name, forms.given_number(name, value))
+    return Given(name, None, forms.type_of_given(_type_held(name, value)), value.shape)
 
 
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quantized:
-    givens = {k: v for k, v in (("scale", scale), ("maximum", maximum)) if v is not None}
-    dtype = name_of(x.dtype)
-    parts = plan_for(
-        recipe, dtype, x.shape, tuple(_given_of(*each) for each in givens.items())
-    ).parts
+    values = {k: v for k, v in (("scale", scale), ("maximum", maximum)) if v is not None}
+    givens = tuple(_given_of(*each) for each in values.items())
+    dtype = forms.type_of_source(name_of(x.dtype))
+    types = types_of_parts(recipe, dtype, givens)
     _check_for_jax(recipe, out)
-    inputs = {"values": x}
-    if givens:
-        inputs["given"] = jax.numpy.float32(maximum if scale is None else scale)
+    inputs = {"values": _read(x, dtype)}
+    for given in givens:
+        value = values[given.name] if given.number is None else np.float32(given.number)
+        inputs["given"] = _read(value, "float32").reshape(())
     results = {
-        name: jax.ShapeDtypeStruct(part.shape, "uint8" if "x2" in part.dtype else part.dtype)
-        for name, part in parts.items()
+        name: jax.ShapeDtypeStruct(
+            shape_and_strides(recipe, name, x.shape)[0], "uint8" if "x2" in kind else kind
+        )
+        for name, kind in types.items()
     }
-    made = _call("quantize", recipe, inputs, results, "".join(givens))
-    return recipe.result(dict(zip(parts, made, strict=True)), dtype, x.shape)
+    made = _call("quantize", recipe, inputs, results, "".join(values))
+    parts = {
+        name: _coming_from(part, x, *forms.givens_behind(name, scale, maximum))
+        for name, part in zip(types, made, strict=True)
+    }
+    return recipe.result(parts, dtype, x.shape)
+
+
+def _current_shape(stored: Stored) -> tuple[Any, ...]:
+    """vmap, scan and shard_map change the batch axes and the lines, but not the stated shape."""
+    recipe, (*batch, lines, _) = stored.recipe, stored.codes.shape
+    rows, columns = stored.shape[-2:]
+    if recipe.recipe == "fp8_128x128" or recipe.scale_layout == "blocked_scales":
+        return *batch, rows, columns  # Their lines cannot be split or joined at will.
+    return (*batch, lines, columns) if recipe.rows else (*batch, rows, lines)
 
 
 def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
-    _check_for_jax(stored.recipe, out)
-    # vmap adds and takes away batch axes, which the stated shape does not follow.
-    shape = (*stored.codes.shape[:-2], *stored.shape[-2:])
-    parts = plan_for(stored.recipe, dtype, shape).parts
-    inputs = check_stored(stored, parts)
-    for name, array in inputs.items():
-        parts[name].check(name, name_of(array.dtype), array.shape)
-    return _call(
-        "dequantize", stored.recipe, inputs, {"values": jax.ShapeDtypeStruct(shape, dtype)}
-    )[0]
+    recipe, shape = stored.recipe, _current_shape(stored)
+    _check_for_jax(recipe, out)
+    types = types_of_parts(recipe, dtype)
+    inputs = {}
+    for name, array in stored.parts_to_read(types).items():
+        needed = shape_and_strides(recipe, name, shape)[0]
+        forms.check_read_type(name, _type_held(name, array), types[name])
+        forms.check_shape(name, array.shape, needed, forms.is_blocked(recipe, name))
+        inputs[name] = _read(array, "float32" if types[name] == "float32" else None).reshape(needed)
+    [values] = _call("dequantize", recipe, inputs, {"values": jax.ShapeDtypeStruct(shape, dtype)})
+    return _coming_from(values, *stored.parts().values())

@@ -1,11 +1,11 @@
 """The library's view of a request: its Quantization, and the parts that it has."""
 
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from permuted._arrays import dense_strides, native_dtype
 from permuted._native import Operand, Quantization
+from permuted._quantize.forms import is_blocked
 from permuted._quantize.quantized import Recipe
 
 
@@ -14,18 +14,11 @@ class Part(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     bytes: int
+    is_blocked: bool = False
 
     def is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return self.bytes == 0 or all(count == 1 or own == dense for count, own, dense in axes)
-
-    def check(self, name: str, dtype: str, shape: Sequence[int]) -> None:
-        """A part of one byte may also be held as uint8."""
-        dtype = dtype.rpartition(":")[2]
-        if dtype != self.dtype and (dtype != "uint8" or not self.is_narrow()):
-            raise TypeError(f"{name}: it is {dtype}, but must be {self.dtype}")
-        if tuple(shape) != self.shape and (self.shape or set(shape) != {1}):
-            raise ValueError(f"{name}: it has the shape {tuple(shape)}, but needs {self.shape}")
 
     def is_narrow(self) -> bool:
         return self.dtype.startswith(("float8", "float4"))
@@ -46,13 +39,13 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def plan_for(
+def quantization_for(
     recipe: Recipe,
     dtype: str,
     shape: tuple[int, ...],
     givens: tuple[Given, ...] = (),
     strides: tuple[tuple[str, tuple[int, ...]], ...] = (),
-) -> Plan:
+) -> Quantization:
     """`strides` has pairs of a field and its value. Threads share the result: never change it."""
     if ":" in dtype:
         raise TypeError(f"dtype: {dtype.partition(':')[2]} must be float32, bfloat16 or float16")
@@ -62,8 +55,26 @@ def plan_for(
     for given in givens:
         operand = Operand(given.number, native_dtype(given.dtype), given.shape, ())
         setattr(quantization, given.name, operand)
-    parts = {
-        part.name: Part(part.dtype, tuple(part.shape), tuple(part.strides), part.bytes)
-        for part in quantization.parts()
+    return quantization
+
+
+@functools.lru_cache(maxsize=1024)
+def parts_for(
+    recipe: Recipe, dtype: str, shape: tuple[int, ...], givens: tuple[Given, ...] = ()
+) -> dict[str, Part]:
+    """As quantize allocates them. Threads share the result: never change it."""
+    return {
+        each.name: Part(
+            each.dtype,
+            tuple(each.shape),
+            tuple(each.strides),
+            each.bytes,
+            is_blocked(recipe, each.name),
+        )
+        for each in quantization_for(recipe, dtype, shape, givens).parts()
     }
-    return Plan(quantization, parts)
+
+
+def types_of_parts(recipe: Recipe, dtype: str, givens: tuple[Given, ...] = ()) -> dict[str, str]:
+    """They do not depend on the shape, so a tracer may ask."""
+    return {name: part.dtype for name, part in parts_for(recipe, dtype, (1, 1), givens).items()}

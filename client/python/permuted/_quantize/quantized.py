@@ -1,11 +1,16 @@
 """The result of quantize, and the forms in which its callers pass a request on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 PARTS = ("data", "scales", "data_t", "scales_t", "tensor_scale", "maximum")
-_FOUR_BIT_RECIPES = ("mxfp4", "nvfp4")
+FOUR_BIT_RECIPES = ("mxfp4", "nvfp4")
+RECIPES_WITH_ONE_MAXIMUM = ("fp8_tensor", "nvfp4")
+NO_GRADIENT = (
+    "quantize and dequantize have no gradient, but one is asked for. Give them arrays that need "
+    "none, by detach() or stop_gradient, or call them in a function that defines its own gradient"
+)
 # These differ only in their strides, which an array carries itself.
 _STRIDED_LAYOUTS = ("plain", "column_major", "column_major_padded")
 
@@ -29,6 +34,22 @@ class Quantized:
     element_dtype: Any = None  # Needed only for e5m2 codes that are held as uint8.
     dtype: Any = "float32"  # Of the array that was quantised,
     shape: Sequence[int] | None = None  # and its shape. Only an odd count of nibbles needs it.
+
+
+def parts_of(quantized: Quantized | None) -> dict[str, Any]:
+    """Those that it has."""
+    if quantized is None:
+        return {}
+    return {name: part for name in PARTS if (part := getattr(quantized, name)) is not None}
+
+
+def supplied_parts(out: Quantized | None, names: Container[str]) -> dict[str, Any]:
+    """Refuses a part that would not be written, since it would then look like a result."""
+    supplied = parts_of(out)
+    for name in supplied:
+        if name not in names:
+            raise ValueError(f"out.{name}: this recipe and these options write no such part")
+    return supplied
 
 
 class Recipe(NamedTuple):
@@ -100,7 +121,7 @@ class Stored(NamedTuple):
         if not hasattr(codes, "shape") or len(codes.shape) < 2:
             raise ValueError("data: either it or data_t must be an array with two axes or more")
         *batch, lines, length = codes.shape
-        length *= 2 if quantized.recipe in _FOUR_BIT_RECIPES else 1
+        length = 2 * length if quantized.recipe in FOUR_BIT_RECIPES else length
         shape = [*batch, lines, length] if rows else [*batch, length, lines]
         layout = quantized.scale_layout
         # The fp8 recipes have such scales only as powers of two, and else it makes no difference.
@@ -115,3 +136,11 @@ class Stored(NamedTuple):
     def parts(self) -> dict[str, Any]:
         codes, scales = PARTS[:2] if self.recipe.rows else PARTS[2:4]
         return {codes: self.codes, scales: self.scales, "tensor_scale": self.tensor_scale}
+
+    def parts_to_read(self, names: Container[str]) -> dict[str, Any]:
+        """`names` are those that the recipe has."""
+        for name, array in self.parts().items():
+            if (array is None) == (name in names):
+                rule = "needs it" if array is None else "has none"
+                raise ValueError(f"{name}: {self.recipe.recipe} {rule}")
+        return {name: array for name, array in self.parts().items() if array is not None}

@@ -54,6 +54,8 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
         return recipe.result(parts, call.dtype, x.shape)
 
     result, plan = eager.quantize_with_plan(x, recipe, scale, maximum, None)
+    if plan is None:
+        return result
     made = {name: framework.read(getattr(result, name)) for name in plan.parts}
     if None not in made.values():
         if len(_calls) >= _MAX_CALLS:

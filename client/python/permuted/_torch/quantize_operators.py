@@ -1,99 +1,130 @@
-"""The operators permuted::quantize and permuted::dequantize. Neither has a gradient."""
+"""The operators permuted::quantize and permuted::dequantize, and one that copies codes."""
 
+import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from permuted._frameworks.torch import name_of
-from permuted._quantize import eager
-from permuted._quantize.plans import Given, plan_for
-from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored
-from permuted._torch.permute_operator import factor_arguments
-from permuted._torch.subclasses import is_wrapper
+from permuted._quantize import eager, forms
+from permuted._quantize.plans import Given, types_of_parts
+from permuted._quantize.quantized import (
+    RECIPES_WITH_ONE_MAXIMUM,
+    Quantized,
+    Recipe,
+    Stored,
+    parts_of,
+)
+from permuted._quantize.shapes import shape_and_strides
+from permuted._torch import no_gradient
 
 _RECIPE = (
     "str recipe, bool rows, bool columns, bool power_of_two, str element_dtype, str scale_layout, "
     "str rounding"
 )
-_BLOCK_LENGTHS = {"fp8_1x128": 128, "fp8_128x128": 128, "mxfp8": 32, "mxfp4": 32, "nvfp4": 16}
+_UNKNOWN_TO_INDUCTOR = (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2)
 
 
-def _types_of_parts(
-    recipe: Recipe, dtype: str, has_scale: bool, has_maximum: bool
-) -> dict[str, str]:
-    """They do not depend on the shape."""
+def part_types(
+    dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any
+) -> tuple[tuple[str, str], ...]:
+    """The name and type of each result of the operator."""
     wanted = {"scale": has_scale, "maximum": has_maximum}
     givens = tuple(Given(name, 1.0) for name in wanted if wanted[name])
-    return {
-        name: part.dtype for name, part in plan_for(recipe, dtype, (1, 1), givens).parts.items()
-    }
+    return tuple(types_of_parts(Recipe(*recipe), forms.type_of_source(dtype), givens).items())
 
 
-def _names_of_parts(
-    dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any
-) -> tuple[str, ...]:
-    return tuple(_types_of_parts(Recipe(*recipe), dtype, has_scale, has_maximum))
+torch.compiler.assume_constant_result(part_types)
 
 
-torch.compiler.assume_constant_result(_names_of_parts)
+def _givens(rest: Sequence[Any]) -> list[Any]:
+    """The scale and the maximum, of the arguments after `x`."""
+    return [n if t is None else t for t, n in zip(rest[:2], rest[2:4], strict=True)]
 
 
-def _either(tensors: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
-    return [n if t is None else t for t, n in zip(tensors, numbers, strict=True)]
+def _part_types_of(x: Any, rest: Sequence[Any]) -> dict[str, Any]:
+    scale, maximum = _givens(rest)
+    types = part_types(name_of(x.dtype), scale is not None, maximum is not None, *rest[4:])
+    return {name: getattr(torch, dtype) for name, dtype in types}
 
 
 def _quantize(x: Any, *rest: Any) -> list[Any]:
-    givens, recipe = _either(rest[:2], rest[2:4]), Recipe(*rest[4:])
-    result = eager.quantize(x, recipe, givens[0], givens[1], None)
-    return [part for name in PARTS if (part := getattr(result, name)) is not None]
+    scale, maximum = _givens(rest)
+    return list(parts_of(eager.quantize(x, Recipe(*rest[4:]), scale, maximum, None)).values())
 
 
-def _up(count: Any, multiple: int) -> Any:
-    return (count + multiple - 1) // multiple
+@functools.cache
+def _let_inductor_copy_codes() -> None:
+    """Inductor's GPU code moves these types as bytes, but its C++ has no name for them.
 
-
-def _tail_of_scales(recipe: Recipe, lines: Any, length: Any) -> tuple[list[Any], list[Any], Any]:
-    """The shape and strides of one matrix's scales, and its size, as in core/quantize/parts.cpp.
-
-    The library cannot work them out here, since extents may be symbols.
+    PyTorch ends each change of a graph's input with a copy that Inductor must generate, so no
+    operator of ours could write such a tensor.
     """
-    layout = recipe.scale_layout
-    blocks = _up(length, _BLOCK_LENGTHS[recipe.recipe]) if recipe.recipe in _BLOCK_LENGTHS else 1
-    if recipe.recipe == "fp8_128x128" and layout != "packed_int32":
-        lines = _up(lines, 128)
-    if layout == "blocked_scales":
-        size = 512 * _up(lines, 128) * _up(blocks, 4)
-        return [size], [1], size
-    if layout in ("", "plain"):
-        return [lines, blocks], [blocks, 1], lines * blocks
-    if layout == "transposed_padded":
-        lines, blocks = 4 * _up(blocks, 4), lines
-    pitch = lines if layout == "column_major" else 4 * _up(lines, 4)
-    columns = _up(blocks, 4) if layout == "packed_int32" else blocks
-    return [lines, columns], [1, pitch], pitch * columns
+    with contextlib.suppress(ImportError):
+        from torch._inductor.codegen.cpp_utils import DTYPE_TO_CPP
 
-
-def _fake_part(x: Any, recipe: Recipe, name: str, dtype: Any) -> Any:
-    *batch, lines, length = x.mT.shape if name.endswith("_t") else x.shape
-    if name.startswith("data"):
-        held = 2 if dtype == torch.float4_e2m1fn_x2 else 1
-        return x.new_empty([*batch, lines, _up(length, held)], dtype=dtype)
-    if not name.startswith("scales") or recipe.recipe == "fp8_tensor":
-        return x.new_empty((), dtype=dtype)
-    shape, strides, size = _tail_of_scales(recipe, lines, length)
-    for extent in reversed(batch):
-        strides, size = [size, *strides], size * extent
-    return x.new_empty_strided([*batch, *shape], strides, dtype=dtype)
+        for dtype in _UNKNOWN_TO_INDUCTOR:
+            DTYPE_TO_CPP.setdefault(dtype, "uint8_t")
 
 
 def _fake_quantize(x: Any, *rest: Any) -> list[Any]:
-    if x.ndim < 2:
-        raise ValueError(f"shape: {tuple(x.shape)} must end with rows and columns")
-    recipe = Recipe(*rest[4:])
-    scale, maximum = _either(rest[:2], rest[2:4])
-    types = _types_of_parts(recipe, name_of(x.dtype), scale is not None, maximum is not None)
-    return [_fake_part(x, recipe, name, getattr(torch, dtype)) for name, dtype in types.items()]
+    recipe, types = Recipe(*rest[4:]), _part_types_of(x, rest)
+    if x.device.type == "cpu" and any(each in _UNKNOWN_TO_INDUCTOR for each in types.values()):
+        _let_inductor_copy_codes()
+    return [
+        x.new_empty_strided(*shape_and_strides(recipe, name, x.shape), dtype=dtype)
+        for name, dtype in types.items()
+    ]
+
+
+def _below_autograd(operator: Any, arguments: Sequence[Any]) -> Any:
+    no_gradient.check_sources(arguments[:3])
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*arguments)
+
+
+def _quantize_under_autograd(x: Any, *rest: Any) -> Any:
+    parts = _below_autograd(torch.ops.permuted.quantize.default, (x, *rest))
+    no_gradient.mark_parts(dict(zip(_part_types_of(x, rest), parts, strict=True)), x, *rest[:2])
+    return parts
+
+
+def _batch_first(info: Any, dims: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:
+    def moved(x: Any, dim: int | None) -> Any:
+        return x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+
+    return [None if x is None else moved(x, dims[i]) for i, x in enumerate(tensors)]
+
+
+def _for_each_member(info: Any, operator: Any, tensors: Sequence[Any], rest: Any) -> list[Any]:
+    """Each member of a batch has its own maximum."""
+    return [
+        operator(*(None if x is None else x[i] for x in tensors), *rest)
+        for i in range(info.batch_size)
+    ]
+
+
+def _quantize_under_vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+    tensors, rest = _batch_first(info, dims, arguments[:3]), arguments[3:]
+    recipe = Recipe(*rest[2:])
+    shape_and_strides(recipe, "data", tensors[0].shape[1:])  # Refuses vectors.
+    if recipe.recipe in RECIPES_WITH_ONE_MAXIMUM:
+        members = _for_each_member(info, torch.ops.permuted.quantize, tensors, rest)
+        parts = [_stack(each) for each in zip(*members, strict=True)]
+    else:
+        parts = torch.ops.permuted.quantize(*tensors, *rest)
+    return parts, [0] * len(parts)
+
+
+def _stack(parts: Sequence[Any]) -> Any:
+    """PyTorch stacks some types of codes only as bytes."""
+    if parts[0].itemsize > 1:
+        return torch.stack(parts)
+    stacked = torch.stack([each.view(torch.uint8) for each in parts]).view(parts[0].dtype).detach()
+    no_gradient.mark_written(stacked, parts)
+    return stacked
 
 
 def _dequantize(
@@ -107,67 +138,58 @@ def _fake_dequantize(
     codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any
 ) -> Any:
     stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
-    eager.check_stored(stored, plan_for(stored.recipe, name_of(dtype), (1, 1)).parts)
+    stored.parts_to_read(types_of_parts(stored.recipe, name_of(dtype)))
     return codes.new_empty(shape, dtype=dtype)
 
 
+def _dequantize_under_autograd(*arguments: Any) -> Any:
+    result = _below_autograd(torch.ops.permuted.dequantize.default, arguments)
+    no_gradient.mark_written(result, arguments[:3])
+    return result
+
+
+def _dequantize_under_vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
+    tensors, (shape, dtype, *recipe) = _batch_first(info, dims, arguments[:3]), arguments[3:]
+    operator = torch.ops.permuted.dequantize
+    if Recipe(*recipe).recipe in RECIPES_WITH_ONE_MAXIMUM:
+        return torch.stack(_for_each_member(info, operator, tensors, arguments[3:])), 0
+    return operator(*tensors, [info.batch_size, *shape], dtype, *recipe), 0
+
+
+def _copy_codes(out: Any, codes: Any) -> None:
+    out.view(torch.uint8).copy_(codes.view(torch.uint8))
+
+
 def _define(name: str, schema: str, real: Any, fake: Any) -> None:
-    torch.library.define(f"permuted::{name}", schema, tags=torch.Tag.pt2_compliant_tag)
-    torch.library.impl(f"permuted::{name}", ("cpu", "cuda"), real)
-    torch.library.register_fake(f"permuted::{name}", fake)
+    torch.library.define(name, schema, tags=torch.Tag.pt2_compliant_tag)
+    torch.library.impl(name, ("cpu", "cuda"), real)
+    torch.library.register_fake(name, fake)
 
 
 _define(
-    "quantize",
+    "permuted::quantize",
     "(Tensor x, Tensor? scale, Tensor? maximum, float? scale_number, float? maximum_number, "
     f"{_RECIPE}) -> Tensor[]",
     _quantize,
     _fake_quantize,
 )
+torch.library.impl("permuted::quantize", "Autograd", _quantize_under_autograd)
+torch.library.register_vmap("permuted::quantize", _quantize_under_vmap)
+
 _define(
-    "dequantize",
+    "permuted::dequantize",
     "(Tensor codes, Tensor? scales, Tensor? tensor_scale, SymInt[] shape, ScalarType dtype, "
     f"{_RECIPE}) -> Tensor",
     _dequantize,
     _fake_dequantize,
 )
+torch.library.impl("permuted::dequantize", "Autograd", _dequantize_under_autograd)
+torch.library.register_vmap("permuted::dequantize", _dequantize_under_vmap)
 
+_define(
+    "permuted::copy_codes", "(Tensor(a!) out, Tensor codes) -> ()", _copy_codes, lambda *_: None
+)
 
-def _detached(*values: Any) -> list[Any]:
-    for each in values:
-        if is_wrapper(each):
-            raise TypeError(f"a {type(each).__name__} does not hold its elements in plain memory")
-    return [each.detach() if isinstance(each, torch.Tensor) else each for each in values]
-
-
-def _copy_into(name: str, out: Any, result: Any) -> Any:
-    """As bytes, since PyTorch copies some types of codes in no other way."""
-    is_narrow = result.dtype.itemsize == 1
-    if out.dtype != result.dtype and not (is_narrow and out.dtype == torch.uint8):
-        raise TypeError(f"{name}: it is {out.dtype}, but must be {result.dtype}")
-    if out.shape != result.shape and (result.ndim > 0 or out.numel() != 1):
-        raise ValueError(
-            f"{name}: it has the shape {tuple(out.shape)}, but needs {tuple(result.shape)}"
-        )
-    (out.view(torch.uint8) if is_narrow else out).copy_(
-        result.view(torch.uint8) if is_narrow else result
-    )
-    return out
-
-
-def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
-    dtype = str(x.dtype).removeprefix("torch.")
-    names = _names_of_parts(dtype, scale is not None, maximum is not None, *recipe)
-    source, *givens = _detached(x, scale, maximum)
-    made = torch.ops.permuted.quantize(source, *factor_arguments(*givens), *recipe)
-    results = {name: made[i] for i, name in enumerate(names)}
-    for name, part in eager.supplied_parts(out, names).items():
-        results[name] = _copy_into(f"out.{name}", part, results[name])
-    return recipe.result(results, dtype, x.shape)
-
-
-def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
-    parts = _detached(stored.codes, stored.scales, stored.tensor_scale)
-    kind = out.dtype if dtype is None else getattr(torch, dtype)
-    result = torch.ops.permuted.dequantize(*parts, list(stored.shape), kind, *stored.recipe)
-    return result if out is None else _copy_into("out", out, result)
+# So that an exported model may take or return one. A program may have done this itself.
+with contextlib.suppress(ValueError):
+    torch.export.register_dataclass(Quantized, serialized_type_name="permuted.Quantized")

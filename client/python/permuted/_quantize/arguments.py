@@ -1,0 +1,128 @@
+"""A call's arrays as the library takes them. One that is only read is copied if it must be."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from permuted._arrays import HOST, Array, dense_strides
+from permuted._execute import Job
+from permuted._frameworks import describe, framework_of, is_instance
+from permuted._native import Permutation
+from permuted._quantize import forms
+from permuted._quantize.plans import Given, Part
+
+# The library takes more only if their strides let it merge them.
+_MAX_BATCH_AXES = 4
+
+
+def _has_many_batch_axes(array: Array) -> bool:
+    return sum(extent > 1 for extent in array.shape[:-2]) > _MAX_BATCH_AXES and not array.is_dense()
+
+
+def _reshaped(array: Array, shape: Sequence[int], is_split: bool) -> Array:
+    if tuple(array.shape) == shape:
+        return array
+    strides = dense_strides(shape) if is_split else [*array.strides, *[1] * len(shape)]
+    return dataclasses.replace(array, shape=shape, strides=strides[: len(shape)])
+
+
+def _check_apart_from_itself(label: str, x: Any) -> None:
+    """The library judges it as bytes, since its strides need not be whole elements."""
+    permutation = Permutation("uint8", (*x.shape, x.itemsize), ())
+    permutation.axes = range(x.ndim + 1)
+    permutation.destination_strides = (*x.strides, 1)
+    try:
+        permutation.check()
+    except ValueError:
+        raise ValueError(
+            f"{label}: with the strides {x.strides} in bytes, the shape {x.shape} overlaps itself; "
+            "each element needs its own place"
+        ) from None
+
+
+class Arguments:
+    """`arrays` has them by the library's names."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.has_copied = False
+        self._values: dict[str, Any] = {}  # As the caller gave them, by their labels in errors.
+        self._written: list[str] = []
+        self._on_gpu: Any = None
+
+    def read_source(self, x: Any) -> Array:
+        array = self._describe("x", x, False)
+        dtype = forms.type_of_source(array.dtype)
+        if dtype != array.dtype or _has_many_batch_axes(array):
+            array = self._copy(x, array, dtype)
+        self.arrays["values"] = array
+        return array
+
+    def read_given(self, name: str, value: Any) -> Given:
+        if forms.is_number(value):
+            return Given(name, forms.given_number(name, value))
+        array = self._describe(name, value, False)
+        # As in PyTorch, a host array with no axes goes with any device.
+        if not array.shape and array.device == HOST != self.arrays["values"].device:
+            return Given(name, forms.given_number(name, value))
+        if (dtype := forms.type_of_given(array.dtype)) != array.dtype:
+            array = self._copy(value, array, dtype)
+        self.arrays["given"] = array
+        return Given(name, None, array.dtype, tuple(array.shape))
+
+    def read_part(self, name: str, value: Any, part: Part) -> None:
+        array = self._describe(name, value, False)
+        forms.check_read_type(name, array.dtype, part.dtype)
+        casts = part.dtype == "float32" != array.dtype
+        forms.check_shape(name, array.shape, part.shape, part.is_blocked)
+        is_split = part.is_blocked and len(array.shape) > len(part.shape)
+        if casts or _has_many_batch_axes(array) or (is_split and not array.is_dense()):
+            array = self._copy(value, array, part.dtype if casts else array.dtype)
+        self.arrays[name] = _reshaped(array, part.shape, is_split)
+
+    def take_supplied(self, name: str, label: str, value: Any, part: Part) -> None:
+        array = self._describe(label, value, True)
+        forms.check_type(label, array.dtype, part.dtype)
+        forms.check_shape(label, array.shape, part.shape, part.is_blocked)
+        is_split = part.is_blocked and len(array.shape) > len(part.shape)
+        if is_split and not array.is_dense():
+            raise ValueError(f"{label}: blocked scales with further axes must be contiguous")
+        self.arrays[name] = _reshaped(array, part.shape, is_split)
+        self._written.append(label)
+
+    def take_fresh(self, name: str, value: Any, part: Part) -> None:
+        """We write through a pointer, so no framework is trusted to make what it is asked for."""
+        array = self.arrays[name] = describe(name, value)
+        forms.check_type(name, array.dtype, part.dtype)
+        forms.check_shape(name, array.shape, part.shape, False)
+
+    def check_apart(self) -> None:
+        """The library does this too, but of a staged array it sees only the stage."""
+        if not any(array.is_staged for array in self.arrays.values()):
+            return
+        held = {k: x for k, x in self._values.items() if is_instance(x, "numpy", "ndarray")}
+        for label in (each for each in self._written if each in held):
+            import numpy
+
+            _check_apart_from_itself(label, held[label])
+            for other in held:
+                if other != label and numpy.shares_memory(held[label], held[other]):
+                    raise ValueError(f"{label}: it overlaps {other}; they may share no byte")
+
+    def _describe(self, label: str, value: Any, writes: bool) -> Array:
+        array = describe(label, value, writes).as_numbers()
+        self._values[label] = value
+        if self._on_gpu is None and array.device != HOST and not array.is_host_visible:
+            self._on_gpu = value
+        return array
+
+    def _copy(self, value: Any, array: Array, dtype: str) -> Array:
+        """A dense one. Pinned memory is cast onto the GPU, which could not reach a host's copy."""
+        options: Any = {} if dtype == array.dtype else {"dtype": dtype}
+        out = None
+        if options and array.device == HOST and self._on_gpu is not None:
+            out = framework_of(self._on_gpu).empty(self._on_gpu, array.shape, dtype)
+        copy = Job(value, range(len(array.shape)), options, out).run()
+        self.has_copied = True
+        made = describe("a copy", copy).as_numbers()
+        return dataclasses.replace(made, owner=(made.owner, copy))
