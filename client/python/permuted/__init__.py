@@ -9,6 +9,7 @@
 PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 """
 
+from _permuted_autostart import after_torch as _after_torch
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
 from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
@@ -48,3 +49,16 @@ __all__ = [
     "transpose",
     "unpack",
 ]
+
+
+def _register_operators() -> None:
+    """A saved graph names our operators, and may be loaded before any call of ours."""
+    try:
+        import permuted._torch.operators  # noqa: F401
+    except Exception as error:  # This runs within `import torch`, which must not fail for us.
+        import warnings
+
+        warnings.warn(f"permuted has no operators in this PyTorch: {error}", stacklevel=1)
+
+
+_after_torch(_register_operators)

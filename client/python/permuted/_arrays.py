@@ -34,6 +34,7 @@ class Array:
     is_conjugated: bool = False
     # The array could not be used as it lies, so this describes a dense copy of it.
     is_staged: bool = False
+    staged_for: Sequence["Array"] = ()  # The bytes that the stage of an output is copied back to.
     after_write: Callable[[], None] | None = None  # Tells its framework, or copies the stage back.
     # Set if the bytes of its elements are swapped. It stages them in this machine's order.
     stage_unswapped: Callable[[], "Array"] | None = None
@@ -65,6 +66,11 @@ class Array:
         if self.is_conjugated:
             permutation.scale_imaginary = -permutation.scale_imaginary
             permutation.beta_imaginary = -permutation.beta_imaginary
+
+
+def bytes_at(pointer: int, shape: Sequence[int], byte_strides: Sequence[int], width: int) -> Array:
+    """The bytes of each element are along one more axis."""
+    return Array(pointer, [*shape, width], [*byte_strides, 1], "uint8", HOST)
 
 
 def dtype_name(name: str, itemsize: int) -> str:

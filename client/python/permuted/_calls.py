@@ -8,14 +8,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from permuted import _options
+from permuted import _options, _zeros
 from permuted._arguments import Request
 from permuted._arrays import HOST, width_of
 from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._frameworks import framework_of, is_instance, needs_operator
 from permuted._native import BoundCall, CallTable
-from permuted._orders import is_compiling
+from permuted._symbols import is_compiling
 from permuted._views import find_viewer, take_copy
 
 # In the library's order of operands.
@@ -32,7 +32,7 @@ class Calls:
 
     def run(self, x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
         if is_compiling():
-            import permuted._torch  # noqa: F401 (it tells torch.compile how to read patterns)
+            import permuted._torch.compiling  # noqa: F401 (it tells torch.compile how to read patterns)
 
             return self._run_in_general(x, order, out, keywords)
         return self.table.call(x, order, out, keywords)
@@ -44,7 +44,7 @@ class Calls:
             if (viewer := find_viewer(x, order, out, options, copy)) is not None:
                 return viewer(x)
         if needs_operator(x, out, *_options.factors_in(options)):
-            import permuted._torch as for_torch
+            import permuted._torch.calls as for_torch
 
             return for_torch.run(x, order, out, options)
         if is_instance(x, "jax.core", "Tracer"):
@@ -106,4 +106,6 @@ def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:
     shape, dtype = job.permutation.result_shape(), job.permutation.destination_dtype
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
     allocate = framework.allocator(shape, dtype or None)
+    if job.operand_of("pages") is not None:
+        allocate = _zeros.clearing(allocate)
     return BoundCall(client, job.permutation, operands, allocate, size, None)

@@ -1,10 +1,11 @@
 """Runs a Permutation between arrays, on the host or on their device."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
-from permuted import _options, _pinned
+from permuted import _options, _pinned, _readable, _stages, _zeros
 from permuted._arrays import HOST, NAMED_TYPES, Array, joined, native_dtype, place_of, wait_for
 from permuted._clients import client_for
 from permuted._frameworks import describe, framework_of
@@ -56,6 +57,21 @@ def common_device(named: Sequence[tuple[str, Array]]) -> int:
     return device
 
 
+def dense_copy(name: str, array: Any, dtype: str | None, sides: Sequence[Any]) -> Any:
+    """Of an array that a call reads. `sides` are that call's source and its `out`, or None.
+
+    A copy of pinned memory would be pageable, so it is made on the GPU if either side is there.
+    """
+    source = describe(name, array)
+    axes = range(len(source.shape))
+    for like in sides if source.device == HOST else ():
+        if like is not None and (gpu := _pinned.first_on_gpu([describe("out", like)])):
+            _pinned.seen_from(gpu, name, source)
+            kind = dtype or source.dtype.rpartition(":")[2]
+            return Job(array, axes, {}, framework_of(like).empty(like, source.shape, kind)).run()
+    return Job(array, axes, {"dtype": dtype}).run()
+
+
 class Job:
     """One launch: from an array, or from a list of them.
 
@@ -74,14 +90,9 @@ class Job:
         self._is_list = isinstance(x, list | tuple)
         self._inputs, self._order, self._options, self._out = _members(x), order, options, out
         self._view = view
-        self.sources = _describe_alike("x", x, bool(options.get("in_place")))
-        self.has_copied = bool(options.get("bits")) and _has_gaps_in_rows(self.sources[0])
-        if options.get("bits"):
-            _check_packed(self.sources[0])
-        if self.has_copied:
-            self._copies = Job(x, range(len(self.sources[0].shape)), {}).run()
-            self.sources = _describe_alike("x", self._copies, False)
+        self.has_copied = False
         self.destinations = [] if out is None else self._describe_out(out)
+        self.sources = self._describe_sources()
         self._is_unswapped = self._needs_numbers()
         if self._is_unswapped:
             self.sources = [each.as_numbers() for each in self.sources]
@@ -113,6 +124,10 @@ class Job:
             self._take_type(self.destinations[0])
         if self.destinations:
             self._take_shape(self.destinations[0], memory_shape)
+            _stages.check_staged_outputs(
+                (f"out[{i}]" if self._is_list else "out", each)
+                for i, each in enumerate(self.destinations)
+            )
 
     def take_alignments(self) -> None:
         """For a kernel that is fetched before its launch."""
@@ -141,7 +156,29 @@ class Job:
             self._through_temporary()
         return self._out
 
+    def _describe_sources(self) -> list[Array]:
+        if self._options.get("in_place"):
+            return _describe_alike("x", self._inputs, True)
+        sources = [describe("x", each) for each in self._inputs]
+        if len({each.kind() for each in sources}) != 1:
+            self._inputs = _readable.alike(self._inputs, sources, self._copy)
+            sources = [describe("x", each) for each in self._inputs]
+        if self._options.get("bits"):
+            _check_packed(sources[0])
+            if _has_gaps_in_rows(sources[0]):
+                self._inputs = [self._copy("x", each, None) for each in self._inputs]
+                sources = [describe("x", each) for each in self._inputs]
+        return sources
+
+    def _copy(self, name: str, array: Any, dtype: str | None) -> Any:
+        self.has_copied = True
+        return dense_copy(name, array, dtype, (self._inputs[0], _members(self._out)[0]))
+
     def _apply_options(self, gpu: Array | None) -> list[Array | None]:
+        like = _members(self._out)[0] if self.source.is_pinned else self._inputs[0]
+        if made := _readable.operands(self._options, like, self._copy):
+            self.has_copied = True
+            self._options = cast("_options.Options", {**self._options, **made})
         operands = _options.apply(self._options, self.permutation, self.source.device)
         named = zip(_options.OPERANDS, operands, strict=True)
         return [array and _pinned.seen_from(gpu, name, array) for name, array in named]
@@ -160,13 +197,14 @@ class Job:
 
     def _take_type(self, destination: Array) -> None:
         asked = self.permutation.destination_dtype
-        if asked and asked != destination.dtype:
+        holds_codes = _options.holds_codes(destination.dtype, asked)
+        if asked and asked != destination.dtype and not holds_codes:
             raise TypeError(f"dtype: it is {asked}, but the destination is {destination.dtype}")
         if destination.dtype != self.source.dtype and ":" in destination.dtype + self.source.dtype:
             raise TypeError(
                 f"dtype: {self.source.dtype} cannot be converted to {destination.dtype}"
             )
-        self.permutation.destination_dtype = native_dtype(destination.dtype)
+        self.permutation.destination_dtype = asked or native_dtype(destination.dtype)
         destination.allow_for_written_view(self.permutation)
 
     def _take_shape(self, destination: Array, memory_shape: Sequence[int] | None) -> None:
@@ -193,6 +231,10 @@ class Job:
         if self.permutation.destination_dtype not in ("", self.source.dtype):
             raise ValueError("in_place: for a cast, pass a view of the array as out=")
         shape = tuple(self.permutation.result_shape())
+        if math.prod(shape) != math.prod(self._inputs[0].shape):
+            raise ValueError(
+                f"in_place: the result's shape {shape} must hold as many elements as x"
+            )
         views = [
             each if tuple(each.shape) == shape else each.reshape(shape) for each in self._inputs
         ]
@@ -221,8 +263,15 @@ class Job:
         if not dtype and self._is_unswapped and self.source.dtype in NAMED_TYPES:
             dtype = self.source.dtype
         fresh = [self._allocate(each, self.source, shape, dtype) for each in self._inputs]
+        if self._may_skip_pages():
+            for result, _ in fresh:
+                _zeros.cleared(result)
         self._launch([made for _, made in fresh], fresh)
         return [result for result, _ in fresh] if self._is_list else fresh[0][0]
+
+    def _may_skip_pages(self) -> bool:
+        pages, axis = self.operand_of("pages"), self._options.get("page_axis") or 0
+        return pages is not None and _zeros.may_skip(pages, self.permutation.shape[axis])
 
     def _through_temporary(self) -> None:
         destination = self.destinations[0]

@@ -90,26 +90,34 @@ def is_complex_number(value: Any) -> bool:
     return isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
 
 
-def _parts_of(number: Any) -> tuple[float, float]:
-    """torch.compile cannot trace `.real` of a float that it has made a symbol."""
-    if is_complex_number(number):
-        return float(number.real), float(number.imag)
-    return float(number), 0.0
+def parts_of(value: Any) -> tuple[Any, float]:
+    """Of a complex number. Any other value stays as it is, with no imaginary part."""
+    if is_complex_number(value):
+        return float(value.real), float(value.imag)
+    return value, 0.0
+
+
+def check_beta(beta: Any) -> None:
+    if beta is not None and not isinstance(beta, numbers.Complex):
+        raise TypeError(f"beta: it must be a number, not a {type(beta).__name__}")
 
 
 def with_real_numbers(options: Options) -> tuple[Options, float, float]:
     """Takes the imaginary parts out of a scale and a beta, and returns those too."""
-    real, beta, scale_imaginary = options.copy(), options.get("beta"), 0.0
-    if is_complex_number(options.get("scale")):
-        real["scale"], scale_imaginary = _parts_of(options["scale"])
-    if beta is not None and not isinstance(beta, numbers.Complex):
-        raise TypeError(f"beta: it must be a number, not a {type(beta).__name__}")
-    real["beta"], beta_imaginary = _parts_of(0.0 if beta is None else beta)
+    real, beta = options.copy(), options.get("beta")
+    check_beta(beta)
+    real["scale"], scale_imaginary = parts_of(options.get("scale"))
+    real["beta"], beta_imaginary = parts_of(0.0 if beta is None else beta)
     return real, scale_imaginary, beta_imaginary
 
 
 def saturates(options: Options) -> bool:
     return options.get("saturate") is None or bool(options["saturate"])
+
+
+def holds_codes(out: str, asked: str) -> bool:
+    """Whether an `out` of the first type takes the bytes of the second, as vLLM's caches do."""
+    return out == "uint8" and asked.startswith("float8")
 
 
 def name_of_dtype(dtype: Any, field: str = "dtype") -> str:
@@ -140,8 +148,10 @@ def _indices(name: str, value: Any) -> Array | None:
     if value is None:
         return None
     array = describe(name, value).as_numbers()
-    if len(array.shape) != 1 or (array.shape[0] > 1 and array.strides[0] != 1):
-        raise ValueError(f"{name}: the indices must be a contiguous vector")
+    if len(array.shape) != 1:
+        raise ValueError(
+            f"{name}: the indices have the shape {tuple(array.shape)}, but need one axis"
+        )
     return array
 
 
@@ -168,7 +178,7 @@ _READERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def _read(option: str, value: Any, kind: type) -> Any:
+def read(option: str, value: Any, kind: type) -> Any:
     try:
         return _READERS[kind](value)
     except (TypeError, ValueError) as error:
@@ -181,7 +191,7 @@ def apply(options: Options, permutation: Permutation, device: int) -> list[Array
     options, permutation.scale_imaginary, permutation.beta_imaginary = with_real_numbers(options)
     for option, field in PLAIN_OPTIONS:
         if (value := options.get(option)) is not None:
-            setattr(permutation, field, _read(option, value, type(getattr(permutation, field))))
+            setattr(permutation, field, read(option, value, type(getattr(permutation, field))))
     factors: list[Array | None] = []
     for option, field in FACTOR_OPTIONS:
         operand, array = operand_of(option, options.get(option), device)

@@ -1,13 +1,13 @@
 """The new order of an array's axes, in either of its forms."""
 
 import operator
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from permuted import _patterns
 from permuted._arrays import HOST, Array, native_dtype
 from permuted._native import Permutation
+from permuted._symbols import extent_of, is_compiling, is_recorded, is_symbol
 
 
 class Pattern(NamedTuple):
@@ -47,19 +47,14 @@ def permutation_of(source: Array, order: Order | None) -> Permutation:
     return permutation
 
 
-def is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_compiling()
-
-
 def steps_for(shape: Sequence[int], order: Order) -> _patterns.Steps:
     # The library's messages are the better ones, but it takes no symbolic sizes.
     sizes = [size for _, size in order.sizes] if isinstance(order, Pattern) else []
-    if not is_compiling() and all(type(n).__name__ != "SymInt" for n in (*shape, *sizes)):
+    if not is_compiling() and not any(is_symbol(n) for n in (*shape, *sizes)):
         permutation_of(Array(0, shape, (), "uint8", HOST), order).result_shape()
-        if isinstance(order, Pattern):
-            order = order._replace(sizes=tuple((k, operator.index(n)) for k, n in order.sizes))
     if isinstance(order, Pattern):
         order.check()
-        return _patterns.steps_of(order.text, shape, dict(order.sizes))
-    return _patterns.steps_by_axes(order, shape)
+        return _patterns.steps_of(order.text, shape, {k: extent_of(n) for k, n in order.sizes})
+    if any(is_recorded(axis) for axis in order):
+        raise TypeError("axes: torch.jit.trace cannot follow one that is a tensor; pass integers")
+    return _patterns.steps_by_axes([operator.index(axis) for axis in order], shape)

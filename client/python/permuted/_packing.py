@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from permuted import _options
 from permuted._arrays import Array
-from permuted._execute import Job
+from permuted._execute import Job, dense_copy
 from permuted._frameworks import describe, needs_operator
 from permuted._native import Permutation
 from permuted.layout import ComposedLayout, Layout, flatten, parse
@@ -42,7 +42,7 @@ def packed_shape(layout: str, shape: Sequence[int]) -> list[int]:
 
 
 def unpacked_shape(layout: str, shape: Sequence[int]) -> list[int]:
-    if shape:
+    if len(shape) > 0:
         return list(shape)
     permutation = Permutation("uint8", (), ())
     permutation.source_layout = layout
@@ -58,7 +58,7 @@ def pack(
     turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
     """
     if needs_operator(x, out, *_options.factors_in(options)):
-        import permuted._torch as for_torch
+        import permuted._torch.calls as for_torch
 
         return cast("ArrayT", for_torch.pack(x, str(layout), out, options))
     return cast("ArrayT", pack_now(x, str(layout), out, options))
@@ -87,7 +87,7 @@ def unpack(
 ) -> ArrayT:
     """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
     if needs_operator(memory, out, *_options.factors_in(options)):
-        import permuted._torch as for_torch
+        import permuted._torch.calls as for_torch
 
         return cast("ArrayT", for_torch.unpack(memory, str(layout), shape, out, options))
     return cast("ArrayT", unpack_now(memory, str(layout), shape, out, options))
@@ -97,6 +97,10 @@ def unpack_now(
     memory: Any, layout: str, shape: Sequence[int], out: Any, options: _options.Options
 ) -> Any:
     source = describe("memory", memory)
+    if not source.is_dense() and not options.get("in_place"):
+        memory = dense_copy("memory", memory, None, [out])
+        source = describe("memory", memory)
+    shape = _options.read("shape", shape, list)
 
     def unpacked(array: Array) -> Array:
         return dataclasses.replace(array, shape=shape, strides=())

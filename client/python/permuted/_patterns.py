@@ -1,18 +1,20 @@
 """A pattern as the views that it is made of, for sizes that may be symbolic.
 
-The library reads and checks the text. torch.compile cannot trace that, so it is told that the
-functions in CONSTANT depend only on their arguments, and runs them while it compiles.
+The library reads and checks the text. torch.compile cannot trace that, so it runs those functions
+while it compiles.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from permuted._native import Permutation, parse_pattern
+from permuted._symbols import agree, constant, surely
 
 Side = list[list[str]]  # For each axis, the names that it is made of.
 _Terms = list[tuple[list[str], bool]]  # The same as it is written, and whether in parentheses.
 
 
+@constant
 def _terms_of(pattern: str) -> Sequence[_Terms]:
     """None for a pattern that is refused later, once the call is whole."""
     try:
@@ -21,6 +23,7 @@ def _terms_of(pattern: str) -> Sequence[_Terms]:
         return [], []
 
 
+@constant
 def _fault_in(pattern: str, rank: int, names: Sequence[str]) -> str:
     """Whatever is wrong for all extents. It is not raised, since torch.compile would wrap that."""
     permutation = Permutation("uint8", [1] * rank, ())
@@ -30,9 +33,6 @@ def _fault_in(pattern: str, rank: int, names: Sequence[str]) -> str:
     except ValueError as error:
         return str(error)
     return ""
-
-
-CONSTANT = (_terms_of, _fault_in)
 
 
 def _side(terms: _Terms, ellipsis: Sequence[str]) -> Side:
@@ -66,7 +66,7 @@ def least_rank(pattern: str) -> int:
 
 def check_broadcast(name: str, shape: Sequence[int], target: Sequence[int]) -> None:
     wanted = ([1] * len(shape) + list(target))[len(target) :]
-    if any(shape[i] != 1 and shape[i] != wanted[i] for i in range(len(shape))):
+    if not all(surely(shape[i] == 1) or agree(shape[i], wanted[i]) for i in range(len(shape))):
         raise ValueError(f"{name}: {tuple(shape)} does not broadcast to {tuple(target)}")
 
 
@@ -103,21 +103,35 @@ def steps_by_axes(axes: Sequence[int], shape: Sequence[int]) -> Steps:
     return Steps(list(shape), list(shape), order, [shape[axis] for axis in order], ones, ones)
 
 
+def _parts_of(
+    extent: int, names: Sequence[str], sizes: Mapping[str, int], pattern: str
+) -> list[int]:
+    """The extents that one axis is split into. At most one of its names has no size."""
+    known = [sizes[name] for name in names if name in sizes]
+    rest = extent
+    if known and len(known) < len(names):
+        if surely(product(known) == 0):
+            raise ValueError(
+                f"sizes: beside one of 0, each part of an axis of '{pattern}' needs one"
+            )
+        rest = extent // product(known)
+    parts = [sizes.get(name, rest) for name in names]
+    if not agree(product(parts), extent):
+        raise ValueError(f"sizes: they do not fit an axis of '{pattern}'")
+    return parts
+
+
 def steps_of(pattern: str, shape: Sequence[int], sizes: Mapping[str, int]) -> Steps:
     if fault := _fault_in(pattern, len(shape), list(sizes)):
         raise ValueError(fault)
-    if any(size < 0 for size in sizes.values()):
+    if any(surely(size < 0) for size in sizes.values()):
         raise ValueError(f"sizes: those of '{pattern}' may not be negative")
     left, right = _sides(pattern, len(shape))
     names: list[str] = []
     split: list[int] = []
     for group, extent in zip(left, shape):  # noqa: B905 (torch.compile cannot trace strict=)
-        rest = extent // product([sizes[name] for name in group if name in sizes])
         names += group
-        parts = [sizes.get(name, rest) for name in group]
-        if product(parts) != extent:
-            raise ValueError(f"sizes: they do not fit an axis of '{pattern}'")
-        split += parts
+        split += _parts_of(extent, group, sizes, pattern)
     expanded = list(split)
     axes: list[int] = []
     result: list[int] = []

@@ -108,7 +108,7 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
     `src` is broadcast, and cast if the types differ.
     """
     if needs_operator(src, dst):
-        import permuted._torch as for_torch
+        import permuted._torch.calls as for_torch
 
         for_torch.copy(dst, src)
         return dst

@@ -8,6 +8,7 @@ from permuted import _options
 from permuted._frameworks import framework_of
 from permuted._orders import Order, steps_for
 from permuted._patterns import Steps
+from permuted._symbols import is_jit_tracing, is_symbol, surely
 
 
 def take_copy(options: Any) -> tuple[bool | None, Any]:
@@ -33,15 +34,16 @@ def _split_strides(strides: Sequence[int], steps: Steps) -> list[int]:
 
 def _can_merge(strides: Sequence[int], steps: Steps) -> bool:
     """Whether each axis of the result steps evenly through memory."""
-    if any(extent == 0 for extent in steps.result):
+    if any(surely(extent == 0) for extent in steps.result):
         return True
     parts = _split_strides(strides, steps)
     first = 0
     for count in steps.result_groups:
-        group = [axis for axis in steps.axes[first : first + count] if steps.expanded[axis] != 1]
+        axes = steps.axes[first : first + count]
+        group = [axis for axis in axes if not surely(steps.expanded[axis] == 1)]
         first += count
         for i in range(1, len(group)):
-            if parts[group[i - 1]] != parts[group[i]] * steps.expanded[group[i]]:
+            if not surely(parts[group[i - 1]] == parts[group[i]] * steps.expanded[group[i]]):
                 return False
     return True
 
@@ -78,7 +80,11 @@ def _apply(calls: Sequence[tuple[Callable[[Any, Any], Any], Any]], x: Any) -> An
 
 
 def _viewer(framework: Any, shape: Sequence[int], steps: Steps) -> Callable[[Any], Any]:
-    """It skips each step that changes nothing, since autograd pays for every one."""
+    """It skips each step that changes nothing, since autograd pays for every one.
+
+    A traced graph keeps them all, since at another shape they may change something.
+    """
+    is_traced = is_jit_tracing() or any(is_symbol(extent) for extent in steps.expanded)
     moved = [steps.expanded[axis] for axis in steps.axes]
     candidates = [
         (framework.reshape, steps.split, list(shape)),
@@ -86,7 +92,7 @@ def _viewer(framework: Any, shape: Sequence[int], steps: Steps) -> Callable[[Any
         (framework.transpose, steps.axes, list(range(len(steps.axes)))),
         (framework.reshape, steps.result, moved),
     ]
-    calls = [(function, tuple(new)) for function, new, old in candidates if new != old]
+    calls = [(function, tuple(new)) for function, new, old in candidates if is_traced or new != old]
     return functools.partial(_apply, calls)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from permuted._arrays import HOST, Array, element_strides
+from permuted._arrays import HOST, Array, bytes_at, element_strides
 from permuted._frameworks import dtypes, is_instance
 
 
@@ -31,17 +31,26 @@ def _staged(x: Any, dtype: Any, writes: bool) -> Array:
     stage = x.astype(dtype, order="C")
     array = _as_it_lies(stage)
     array.is_staged = True
-    array.after_write = functools.partial(_copy_fields, x, stage) if writes else None
+    if writes:
+        array.after_write = functools.partial(_copy_fields, x, stage)
+        array.staged_for = [
+            bytes_at(each.__array_interface__["data"][0], each.shape, each.strides, each.itemsize)
+            for each in _fields_of(x)
+        ]
     return array
+
+
+def _fields_of(x: Any) -> list[Any]:
+    """Views that have no holes, and together hold all that `x` does."""
+    if not dtypes.has_holes(x.dtype):
+        return [x]
+    return [view for name in x.dtype.names for view in _fields_of(x[name])]
 
 
 def _copy_fields(destination: Any, source: Any) -> None:
     """NumPy itself may copy whole records, holes and all."""
-    if not dtypes.has_holes(destination.dtype):
-        destination[...] = source
-        return
-    for name in destination.dtype.names:
-        _copy_fields(destination[name], source[name])
+    for field, values in zip(_fields_of(destination), _fields_of(source), strict=True):
+        field[...] = values
 
 
 def _refuse_mask(x: Any) -> None:

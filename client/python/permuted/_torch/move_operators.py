@@ -1,9 +1,15 @@
-"""The operators permuted::move, move_into and move_in_place, for padding, pages, layouts and bits.
+"""The operators permuted::move and its kin, for padding, pages, layouts and bits.
 
-Unlike permuted::permute, they take a whole request, since none of these is a view.
+Unlike permuted::permute, they take a whole request, since none of these is a view. move gives a
+fresh result, move_into and move_in_place write, and move_onto gives what move_into would leave.
+
+Each has a second form, such as move_varying, which takes some numbers of the request in a tensor on
+the host, so that one graph serves all their values. A CUDA graph would keep the first values. A tag
+warns Inductor of that, and a tag holds for a whole operator.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +20,10 @@ from permuted._execute import Job
 from permuted._frameworks.torch import name_of
 from permuted._native import Permutation
 from permuted._orders import Order, Pattern, steps_for
+from permuted._symbols import is_recorded
+from permuted._torch import offloading
+from permuted._torch.numbers import held
+from permuted._torch.permute_operator import permuted_densely, refuse_forward_mode
 
 # Those that follow the source.
 _ARGUMENTS = (
@@ -34,7 +44,7 @@ class Move(NamedTuple):
     size_names: str = ""  # With spaces between them.
     sizes: Sequence[int] = ()
     pad_to: Sequence[int] = ()
-    fill: float = 0.0
+    fill: Any = 0.0
     pages: Any = None
     page_axis: int = 0
     source_layout: str = ""
@@ -48,10 +58,48 @@ class Move(NamedTuple):
     saturate: bool = True
     bits: int = 0
     scale_imaginary: float = 0.0
-    beta: float = 0.0
+    beta: Any = 0.0
     beta_imaginary: float = 0.0
     slots_per_page: int = 0
     max_blocks: int | None = None
+
+
+# A tracer may follow these numbers, or those of these lists.
+_NUMBERS = ("fill", "beta", "page_axis", "bits", "slots_per_page", "max_blocks")
+_LISTS = ("axes", "sizes", "pad_to", "unpacked_shape")
+
+
+def _held_numbers(move: Move) -> list[tuple[str, Any]]:
+    """Each number that is a tensor, or is in a list with one, after the name of its field."""
+    pairs = [(name, getattr(move, name)) for name in _NUMBERS]
+    pairs = [(name, value) for name, value in pairs if isinstance(value, torch.Tensor)]
+    for name in _LISTS:
+        if any(is_recorded(each) for each in getattr(move, name)):
+            pairs += [(name, each) for each in getattr(move, name)]
+    return pairs
+
+
+def call(name: str, move: Move, *written: Any) -> Any:
+    """Calls this operator, or its varying form if some numbers are tensors on the host."""
+    pairs = _held_numbers(move)
+    if not pairs:
+        return getattr(torch.ops.permuted, name)(*written, *move)
+    blanks = Move(None)
+    blank = move._replace(**{field: getattr(blanks, field) for field, _ in pairs})
+    fields = " ".join([field for field, _ in pairs])
+    numbers = torch.stack([held(value, torch.float64, "cpu") for _, value in pairs])
+    return getattr(torch.ops.permuted, f"{name}_varying")(*written, *blank, fields, numbers)
+
+
+def _move_of(arguments: Sequence[Any], wanted: Sequence[str] = (*_NUMBERS, *_LISTS)) -> Move:
+    """From any operator's arguments. Only the wanted fields are read from a tensor."""
+    move, rest = Move(*arguments[: len(Move._fields)]), arguments[len(Move._fields) :]
+    read: dict[str, Any] = {}
+    for i, field in enumerate(rest[0].split() if rest else ()):
+        if field in wanted:
+            number = (float if field in ("fill", "beta") else int)(rest[1][i].item())
+            read[field] = [*read.get(field, ()), number] if field in _LISTS else number
+    return move._replace(**read)
 
 
 def _order_of(move: Move) -> Order:
@@ -61,6 +109,7 @@ def _order_of(move: Move) -> Order:
 
 
 def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = False) -> Any:
+    refuse_forward_mode("permuted::move")
     options = _options.Options(
         scale=move.scale_number if move.scale is None else move.scale,
         bias=move.bias_number if move.bias is None else move.bias,
@@ -79,7 +128,7 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
         options["scale"] = complex(options["scale"], move.scale_imaginary)
     if move.max_blocks is not None:
         options["max_blocks"] = move.max_blocks
-    if move.dtype != move.x.dtype:
+    if move.dtype != move.x.dtype or (out is not None and out.dtype != move.dtype):
         options["dtype"] = move.dtype
     if move.source_layout:
         return _packing.unpack_now(move.x, move.source_layout, move.unpacked_shape, out, options)
@@ -119,7 +168,8 @@ def _shape_of_nibbles(move: Move) -> list[int]:
 
 
 def _fake(*arguments: Any) -> Any:
-    move = Move(*arguments)
+    refuse_forward_mode("permuted::move")
+    move = _move_of(arguments, _LISTS)
     shape = _moved_shape(move)
     if move.destination_layout:
         shape = _packing.packed_shape(move.destination_layout, shape)
@@ -130,8 +180,26 @@ def _fake(*arguments: Any) -> Any:
     return move.x.new_empty(shape, dtype=move.dtype)
 
 
+def needs_gradient(*arrays: Any) -> bool:
+    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arrays)
+
+
+def check_differentiable(move: Move, is_wanted: Callable[..., bool] = needs_gradient) -> None:
+    if move.scale_imaginary and is_wanted(move.x):
+        raise TypeError("scale: a complex one cannot be differentiated; detach the tensor")
+    if is_wanted(move.x) and move.bits:
+        raise TypeError("bits: nibbles cannot be differentiated; detach the tensor")
+    if is_wanted(move.scale) or is_wanted(move.bias):
+        raise TypeError(
+            "a scale or bias cannot be differentiated beside padding, pages or a layout"
+        )
+
+
 def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    move = Move(*inputs)
+    move = _move_of(inputs, (*_LISTS, "page_axis", "bits"))
+    # A graph that was traced with no gradient may be run with one.
+    check_differentiable(move, lambda x: x is not None and x.requires_grad)
+    ctx.input_count = len(inputs)
     ctx.shape, ctx.dtype = move.x.shape, move.x.dtype
     ctx.source_shape, ctx.moved_shape = _source_shape(move), _moved_shape(move)
     ctx.move = move._replace(x=None, pages=None, scale=None, bias=None)
@@ -156,6 +224,7 @@ def _scattered(gradient: Any, pages: Any, axis: int, extent: int) -> Any:
     """Skipped pages go to a spare one."""
     shape = list(gradient.shape)
     shape[axis] = extent + 1
+    pages = pages.long()
     places = torch.where((pages >= 0) & (pages < extent), pages, extent)
     return gradient.new_zeros(shape).index_add(axis, places, gradient).narrow(axis, 0, extent)
 
@@ -183,31 +252,99 @@ def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     back = back[tuple(slice(extent) for extent in ctx.source_shape)]
     if move.source_layout:
         back = _summed_into_memory(back, move, ctx.shape)
-    return back, *[None] * (len(move) - 1)
+    return back, *[None] * (ctx.input_count - 1)
+
+
+def _refuse_gradient(name: str, *arrays: Any) -> None:
+    """Our calls avoid these operators then, but a graph may have been traced with no gradient."""
+    if needs_gradient(*arrays):
+        raise TypeError(
+            f"permuted::{name} cannot be differentiated; detach its tensors, or use torch.no_grad()"
+        )
+
+
+def _move(*arguments: Any) -> Any:
+    return _run(_move_of(arguments))
 
 
 def _move_into(out: Any, out_pages: Any, *arguments: Any) -> None:
-    _run(Move(*arguments), out, out_pages)
+    move = _move_of(arguments)
+    _refuse_gradient("move_into", out, move.x, move.scale, move.bias)
+    read = (move.x, move.pages, move.scale, move.bias, out_pages)
+    with offloading.within_reach(out, *read) as (written, x, pages, scale, bias, indices):
+        _run(move._replace(x=x, pages=pages, scale=scale, bias=bias), written, indices)
+
+
+def _move_onto(out: Any, *arguments: Any) -> Any:
+    result = Job(out, range(out.ndim), {}).run()
+    with torch.no_grad():
+        _move_into(result, *arguments)
+    return result
+
+
+def _no_backward(ctx: Any, gradient: Any) -> None:
+    raise TypeError("permuted::move_onto cannot be differentiated; detach its tensors")
 
 
 def _move_in_place(*arguments: Any) -> None:
-    _run(Move(*arguments), in_place=True)
+    move = _move_of(arguments)
+    _refuse_gradient("move_in_place", move.x, move.scale, move.bias)
+    _run(move, in_place=True)
 
 
-_TAG = torch.Tag.pt2_compliant_tag
-torch.library.define("permuted::move", f"(Tensor x, {_ARGUMENTS}) -> Tensor", tags=_TAG)
-torch.library.impl("permuted::move", ("cpu", "cuda"), lambda *arguments: _run(Move(*arguments)))
-torch.library.register_fake("permuted::move", _fake)
-torch.library.register_autograd("permuted::move", _backward, setup_context=_keep_inputs)
+def _resolved(value: Any) -> Any:
+    """Not by resolve_conj(): that is a clone, which Inductor takes for needless and removes."""
+    if not (isinstance(value, torch.Tensor) and (value.is_conj() or value.is_neg())):
+        return value
+    return permuted_densely(value, list(range(value.ndim)), value.dtype)
 
-torch.library.define(
-    "permuted::move_into",
-    f"(Tensor(a!) out, Tensor? out_pages, Tensor x, {_ARGUMENTS}) -> ()",
-    tags=_TAG,
+
+def _write_through_stage(name: str, written: Any, *others: Any) -> None:
+    """For a view such as `z.conj()`. PyTorch would lose its flag, or refuse the operator."""
+    stage = _resolved(written)
+    operator = getattr(torch.ops.permuted, name.removeprefix("permuted::"))
+    operator(stage, *[_resolved(each) for each in others])
+    if stage is not written:
+        written.copy_(stage)
+
+
+def _register_move(name: str) -> None:
+    torch.library.register_fake(name, _fake)
+    torch.library.register_autograd(name, _backward, setup_context=_keep_inputs)
+
+
+def _register_onto(name: str) -> None:
+    torch.library.register_fake(name, lambda out, *_: out.new_empty(out.shape))
+    torch.library.register_autograd(name, _no_backward)
+
+
+def _register_write(name: str) -> None:
+    torch.library.register_fake(name, lambda *_: None)
+    for key in ("Conjugate", "Negative"):
+        torch.library.impl(name, key, functools.partial(_write_through_stage, name))
+
+
+def _define(name: str, first: str, result: str, real: Any, register: Callable[[str], None]) -> None:
+    """Both forms. `fields` names the field of each of the numbers, with spaces between."""
+    for full_name, last, tags in (
+        (f"permuted::{name}", "", ()),
+        (
+            f"permuted::{name}_varying",
+            ", str fields, Tensor numbers",
+            (torch.Tag.cudagraph_unsafe,),
+        ),
+    ):
+        schema = f"({first}, {_ARGUMENTS}{last}) -> {result}"
+        torch.library.define(full_name, schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+        torch.library.impl(full_name, ("cpu", "cuda"), real)
+        register(full_name)
+
+
+_define("move", "Tensor x", "Tensor", _move, _register_move)
+_define(
+    "move_into", "Tensor(a!) out, Tensor? out_pages, Tensor x", "()", _move_into, _register_write
 )
-torch.library.impl("permuted::move_into", ("cpu", "cuda"), _move_into)
-torch.library.register_fake("permuted::move_into", lambda *_: None)
-
-torch.library.define("permuted::move_in_place", f"(Tensor(a!) x, {_ARGUMENTS}) -> ()", tags=_TAG)
-torch.library.impl("permuted::move_in_place", ("cpu", "cuda"), _move_in_place)
-torch.library.register_fake("permuted::move_in_place", lambda *_: None)
+_define(
+    "move_onto", "Tensor out, Tensor? out_pages, Tensor x", "Tensor", _move_onto, _register_onto
+)
+_define("move_in_place", "Tensor(a!) x", "()", _move_in_place, _register_write)

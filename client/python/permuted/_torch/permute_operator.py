@@ -7,6 +7,7 @@ import torch
 
 from permuted import _options
 from permuted._execute import Job
+from permuted._torch.numbers import held, varies
 
 _NAME = "permuted::permute"
 # A scale or a bias is a tensor of the source's shape, or a number.
@@ -20,14 +21,14 @@ def _either(tensor: Any, number: float | None) -> Any:
     return number if tensor is None else tensor
 
 
-def _refuse_forward_mode() -> None:
+def refuse_forward_mode(name: str) -> None:
     """Our calls avoid the operator there, but an exported or traced graph holds it already."""
     if torch.autograd.forward_ad._current_level >= 0:
-        raise RuntimeError(f"{_NAME} has no forward derivative; trace the model in forward mode")
+        raise RuntimeError(f"{name} has no forward derivative; trace the model in forward mode")
 
 
 def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
-    _refuse_forward_mode()
+    refuse_forward_mode(_NAME)
     scale, bias, scale_number, bias_number, saturate = rest
     options = _options.Options(
         scale=_either(scale, scale_number), bias=_either(bias, bias_number), saturate=saturate
@@ -38,7 +39,7 @@ def _permute(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
 
 
 def _fake(x: Any, axes: Sequence[int], dtype: Any, *rest: Any) -> Any:
-    _refuse_forward_mode()
+    refuse_forward_mode(_NAME)
     return x.new_empty([x.shape[axis] for axis in axes], dtype=dtype)
 
 
@@ -85,8 +86,12 @@ def is_beyond_operators() -> bool:
     return bool(torch._C._are_functorch_transforms_active())
 
 
-def factor_arguments(*factors: Any) -> list[Any]:
-    """An operator takes each factor as a tensor or None, and then each as a number or None."""
+def factor_arguments(*given: Any, device: Any = "cpu") -> list[Any]:
+    """An operator takes each factor as a tensor or None, and then each as a number or None.
+
+    A number that changes becomes a float32 tensor on `device`, which should be the source's.
+    """
+    factors = [held(each, torch.float32, device) if varies(each) else each for each in given]
     tensors = [each if isinstance(each, torch.Tensor) else None for each in factors]
     numbers = [
         None if each is None or isinstance(each, torch.Tensor) else float(each) for each in factors

@@ -10,10 +10,19 @@ from typing import Any
 import torch
 
 from permuted._patterns import Steps, product
+from permuted._symbols import constant
 
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 # Arithmetic beside one of these is in float64.
-NEED_DOUBLE = (torch.float64, torch.int32, torch.uint32, torch.int64, torch.uint64)
+_NEED_DOUBLE = (
+    *(torch.float64, torch.complex128),
+    *(torch.int32, torch.uint32, torch.int64, torch.uint64),
+)
+
+
+def arithmetic_type(*types: Any) -> Any:
+    """The real type that a scale and a bias are applied in."""
+    return torch.float64 if any(each in _NEED_DOUBLE for each in types) else torch.float32
 
 
 def is_wrapper(x: Any) -> bool:
@@ -69,11 +78,9 @@ def _beside(x: Any, operand: Any) -> Any:
     return DTensor.from_local(operand, x.device_mesh)
 
 
+@constant
 def _as_float32(number: float) -> float:
     return ctypes.c_float(number).value
-
-
-torch.compiler.assume_constant_result(_as_float32)
 
 
 def _widened(factor: Any, real: Any) -> Any:
@@ -87,29 +94,38 @@ def converted(x: Any, dtype: Any, scale: Any, bias: Any, saturate: bool) -> Any:
     if scale is None and bias is None:
         return x if x.dtype == dtype else _narrowed(x, dtype, saturate)
     types = [x.dtype, dtype, *(each.dtype for each in (scale, bias) if torch.is_tensor(each))]
-    real = torch.float64 if any(each in NEED_DOUBLE for each in types) else torch.float32
+    real = arithmetic_type(*types)
     # float64 holds a product of two float32s exactly, so this all but equals a fused multiply-add.
-    x = x.double()
+    x = x.to(torch.complex128 if x.is_complex() else torch.float64)
     x = x if scale is None else x * _beside(x, _widened(scale, real))
     x = x if bias is None else x + _beside(x, _widened(bias, real))
-    return _narrowed(x.to(real), dtype, saturate)
+    rounded = torch.promote_types(real, torch.complex64) if x.is_complex() else real
+    return _narrowed(x.to(rounded), dtype, saturate)
 
 
-def padded(x: Any, shape: Sequence[int], fill: float) -> Any:
+def padded(x: Any, shape: Sequence[int], fill: Any) -> Any:
     if len(shape) != x.ndim or any(shape[i] < x.shape[i] for i in range(x.ndim)):
         raise ValueError(f"pad_to: {tuple(shape)} must hold the shape {tuple(x.shape)}")
     for axis in range(x.ndim):
         if shape[axis] > x.shape[axis]:
             extra = [*x.shape[:axis], shape[axis] - x.shape[axis], *x.shape[axis + 1 :]]
-            x = torch.cat(
-                [x, _narrowed(x.new_full(extra, fill, dtype=torch.float64), x.dtype, True)], axis
-            )
+            padding = x.new_ones(extra, dtype=torch.float64) * fill
+            x = torch.cat([x, _narrowed(padding, x.dtype, True)], axis)
     return x
 
 
-def gathered(x: Any, pages: Any, axis: int) -> Any:
-    """A page that is skipped may hold anything."""
-    return x.index_select(axis, _beside(x, pages.clamp(0, x.shape[axis] - 1)))
+def chosen(is_kept: Any, x: Any, other: Any) -> Any:
+    """torch.where, for a mask that may be a plain tensor."""
+    return torch.where(_beside(x, is_kept), x, other)
+
+
+def gathered(x: Any, pages: Any, axis: int) -> tuple[Any, Any]:
+    """The pages, with zeros for a skipped one, and a mask of the others that broadcasts."""
+    pages = pages.long()
+    along_axis = [-1 if i == axis % x.ndim else 1 for i in range(x.ndim)]
+    is_kept = ((pages >= 0) & (pages < x.shape[axis])).view(along_axis)
+    picked = x.index_select(axis, _beside(x, pages.clamp(0, x.shape[axis] - 1)))
+    return chosen(is_kept, picked, torch.zeros_like(picked)), is_kept
 
 
 def _stays_sharded(axis: int, ranks: int, steps: Steps) -> bool:

@@ -3,11 +3,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from permuted import _native
+from permuted._symbols import is_compiling
 from permuted.layout._tuples import (
     IntTuple,
     crd2idx,
     has_none,
     is_tuple,
+    plain,
     prefix_product,
     product,
     slice_,
@@ -44,9 +46,11 @@ class Layout(LayoutBase):
     """shape:stride. With no stride it is dense, with the first mode contiguous."""
 
     def __init__(self, _shape: IntTuple, _stride: IntTuple = None) -> None:
-        self.shape = _shape
-        self.stride = prefix_product(_shape) if _stride is None else _stride
-        self._plain()
+        self.shape = plain(_shape)
+        self.stride = prefix_product(self.shape) if _stride is None else plain(_stride)
+        # torch.compile cannot trace this check. The call that takes the layout makes it again.
+        if not is_compiling():
+            self._plain()
 
     def _plain(self) -> _native.Layout:
         return _native.Layout(self.shape, self.stride)
@@ -108,8 +112,9 @@ class Swizzle(LayoutBase):
     """
 
     def __init__(self, bits: int, base: int, shift: int) -> None:
-        self.bits, self.base, self.shift = bits, base, shift
-        self._plain()
+        self.bits, self.base, self.shift = bits, base, shift = plain((bits, base, shift))
+        if not is_compiling():
+            self._plain()
         # The field that is read, and the one that is changed.
         self.yyy_msk = ((1 << bits) - 1) << (base + max(shift, 0))
         self.zzz_msk = shiftr(self.yyy_msk, shift)
@@ -149,7 +154,7 @@ class ComposedLayout(LayoutBase):
     """The coordinate c lies at layoutB(offset + layoutA(c))."""
 
     def __init__(self, layoutB: Swizzle | Layout, offset: int, layoutA: Layout) -> None:
-        self.layoutB, self.offset, self.layoutA = layoutB, offset, layoutA
+        self.layoutB, self.offset, self.layoutA = layoutB, plain(offset), layoutA
 
     def _lowered(self) -> _native.ComposedLayout:
         if not isinstance(self.layoutB, Swizzle | Layout) or not isinstance(self.layoutA, Layout):

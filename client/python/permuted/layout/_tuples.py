@@ -1,10 +1,13 @@
 """Nested tuples of integers: shapes, strides and coordinates."""
 
 import math
+import operator
 from abc import ABC
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, TypeGuard
+
+from permuted._symbols import is_recorded
 
 # An integer, or a tuple of these. A coordinate may hold None, which stands for a whole mode.
 IntTuple = Any
@@ -38,6 +41,18 @@ def _modes(*tuples: IntTuple) -> Iterator[tuple[Any, ...]]:
 
 def flatten(t: IntTuple) -> tuple[Any, ...]:
     return tuple(leaf for mode in t for leaf in flatten(mode)) if is_tuple(t) else (t,)
+
+
+def plain(t: IntTuple) -> IntTuple:
+    """With Python's own tuples and integers. A torch.Size or a NumPy integer prints otherwise."""
+    if is_tuple(t):
+        return tuple([plain(mode) for mode in t])
+    if is_recorded(t):
+        raise TypeError(
+            "layout: torch.jit.trace would keep this extent for every later shape; if it never "
+            "changes, pass int() of it"
+        )
+    return operator.index(t)
 
 
 def signum(a: int) -> int:
