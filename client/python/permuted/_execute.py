@@ -113,6 +113,7 @@ class Job:
         self.source.allow_for_view(self.permutation)
         if self.destinations:
             self._take_type(self.destinations[0])
+        _options.check_exact(options, self.permutation.destination_dtype or self.source.dtype)
 
     def place_destination(self, memory_shape: Sequence[int] | None = None) -> None:
         """The last step of the request. `memory_shape` is for a destination that is a layout."""
@@ -149,7 +150,7 @@ class Job:
         # A temporary would bring along what it holds where nothing is written.
         writes_all = memory_shape is None and not self.permutation.pages and not self._is_list
         if not writes_all or not self.permutation.may_overlap(self._pointers(self.destinations)):
-            self._launch(self.destinations, self._out)
+            self._launch(self.destinations)
         elif self.permutation.beta or self.permutation.beta_imaginary:
             self._from_temporary()
         else:
@@ -266,7 +267,7 @@ class Job:
         if self._may_skip_pages():
             for result, _ in fresh:
                 _zeros.cleared(result)
-        self._launch([made for _, made in fresh], fresh)
+        self._launch([made for _, made in fresh])
         return [result for result, _ in fresh] if self._is_list else fresh[0][0]
 
     def _may_skip_pages(self) -> bool:
@@ -283,7 +284,7 @@ class Job:
             ) from None
         self.permutation.destination_strides = ()
         destination.allow_for_written_view(self.permutation)
-        self._launch([made], temporary)
+        self._launch([made])
         Job(temporary, range(len(destination.shape)), {}, self._out).run()
 
     def _from_temporary(self) -> None:
@@ -294,15 +295,14 @@ class Job:
         job.permutation.source_layout = self.permutation.source_layout
         job.permutation.destination_layout = self.permutation.destination_layout
         job.place_destination()
-        job._launch(job.destinations, self._out)
+        job._launch(job.destinations)
 
     def _pointers(self, destinations: Sequence[Array]) -> Pointers:
         sides = [[each.pointer for each in side] for side in (self.sources, destinations)]
         others = [[array.pointer] if array else [] for array in self._operands]
         return Pointers([*sides, *others], self._is_list)
 
-    def _launch(self, destinations: Sequence[Array], owner: Any) -> None:
-        """`owner` keeps the destinations' memory alive."""
+    def _launch(self, destinations: Sequence[Array]) -> None:
         named = [("the source", each) for each in self.sources]
         named += [("the destination", each) for each in destinations]
         operands = zip(_options.OPERANDS, self._operands, strict=True)
@@ -318,7 +318,7 @@ class Job:
             stream = self.source.stream
             with joined(arrays, stream):
                 client_for(device).launch(self.permutation, self._pointers(destinations), stream)
-            _pinned.hold(arrays, (self._inputs, _members(owner), self._options), stream)
+            _pinned.hold(arrays, stream)
         for array in destinations:
             if array.after_write:
                 array.after_write()

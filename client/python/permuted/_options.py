@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     bias: Any
     beta: complex  # Adds this many times what `out` holds.
     saturate: bool
+    truncate: bool
     conjugate: bool
     pad_to: Sequence[int]
     fill: float
@@ -102,6 +103,15 @@ def check_beta(beta: Any) -> None:
         raise TypeError(f"beta: it must be a number, not a {type(beta).__name__}")
 
 
+def check_exact(options: Options, dtype: str) -> None:
+    """Numbers travel as doubles. For a result of integers, that must not change them."""
+    for name in (*FACTORS, "beta") if "int" in dtype else ():
+        number = options.get(name)
+        whole = int(number) if isinstance(number, numbers.Integral) else 0
+        if abs(whole) >= 2**62 or float(whole) != whole:
+            raise ValueError(f"{name}: {whole} must be a float64 below 2^62 in size, to be exact")
+
+
 def with_real_numbers(options: Options) -> tuple[Options, float, float]:
     """Takes the imaginary parts out of a scale and a beta, and returns those too."""
     real, beta = options.copy(), options.get("beta")
@@ -136,7 +146,7 @@ def name_of_dtype(dtype: Any, field: str = "dtype") -> str:
 
 def operand_of(name: str, value: Any, device: int) -> tuple[Operand, Array | None]:
     if value is None or isinstance(value, numbers.Real):
-        return Operand(None if value is None else float(value), "", (), ()), None
+        return Operand(None if value is None else read(name, value, float), "", (), ()), None
     array = describe(name, value).as_numbers()
     # As in PyTorch, a host array with no axes goes with any device, and an integer is a number.
     if not array.shape and array.device == HOST and (device != HOST or "int" in array.dtype):
@@ -183,6 +193,8 @@ def read(option: str, value: Any, kind: type) -> Any:
         return _READERS[kind](value)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{option}: {str(error).removeprefix(f'{option}: ')}") from None
+    except OverflowError as error:
+        raise ValueError(f"{option}: {error}") from None
 
 
 def apply(options: Options, permutation: Permutation, device: int) -> list[Array | None]:

@@ -12,7 +12,7 @@ from permuted._arguments import rank_of
 from permuted._arrays import Array
 from permuted._calls import Calls
 from permuted._execute import Job
-from permuted._frameworks import describe, is_instance, needs_operator
+from permuted._frameworks import describe, framework_of, is_instance, needs_operator
 from permuted._views import is_viewed_densely, take_copy
 
 if TYPE_CHECKING:
@@ -39,9 +39,9 @@ def permute(
     strides, and may overlap `x`. A list of equally shaped arrays gives a list, in one launch.
 
     The options work in the same pass. They cast and scale each element, pad the source, choose
-    pages, or work in place: dtype, scale, bias, beta, saturate, conjugate, pad_to, fill, pages,
-    out_pages, page_axis, slots_per_page, in_place, bits and max_blocks. Beside an array on a GPU,
-    another may be in pinned host memory.
+    pages, or work in place: dtype, scale, bias, beta, saturate, truncate, conjugate, pad_to, fill,
+    pages, out_pages, page_axis, slots_per_page, in_place, bits and max_blocks. Beside an array on a
+    GPU, another may be in pinned host memory.
 
     With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """
@@ -105,7 +105,7 @@ def transpose(
 def copy(dst: ArrayT, src: Any) -> ArrayT:
     """`dst[...] = src` for any two views, which may overlap. Returns `dst`.
 
-    `src` is broadcast, and cast if the types differ.
+    `src` is broadcast, and cast as assignment casts it: to integers it truncates and wraps.
     """
     if needs_operator(src, dst):
         import permuted._torch.calls as for_torch
@@ -122,5 +122,6 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
         return dataclasses.replace(source, shape=shape, strides=strides)
 
     describe("src", src)  # Refuses a list, by the argument's name.
-    Job(src, range(len(shape)), {}, dst, broadcast).run()
+    saturates = getattr(framework_of(dst), "saturates_in_assignment", lambda _: False)(dst)
+    Job(src, range(len(shape)), {"truncate": True, "saturate": saturates}, dst, broadcast).run()
     return dst

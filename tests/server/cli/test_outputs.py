@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 SMALL = "--shape 8,8 --dtype int8 --arch sm_90"
-PAGED = (
-    "--axes 0,1 --pages pages.npy --destination-pages slots.npy --scale scale.npy --bias bias.npy"
-)
-# For each output: its command, the kind of file that it is, and the inputs that it must not replace.
+PAGED = "--axes 0,1 --pages pages.npy --destination-pages slots.npy"
+SCALED = "--scale scale.npy --bias bias.npy"
+# For each output: its command, its kind of file, and the inputs that it must not replace.
 OUTPUTS = {
     "run": (f"run x.npy OUT {PAGED} {SCALED} --onto onto.npy", "npy", "x pages slots scale bias"),
     "dequantize": ("dequantize q OUT", "npy", "q/data q/scales q/data_t q/quantization.json"),

@@ -131,6 +131,20 @@ def record_pinned_use(tensors: Sequence[Any], queue: tuple[int, int, int]) -> li
     return [storage for storage in storages if not storage.resizable()]
 
 
+def _clamps_e4m3() -> bool:
+    """Some releases give NaN for a value that is too large, and others the largest."""
+    with torch.utils._python_dispatch._disable_current_modes():
+        narrow = torch.tensor(1e4, device="cpu").to(torch.float8_e4m3fn)
+        return not narrow.float().isnan()
+
+
+_CLAMPS_E4M3 = _clamps_e4m3()
+
+
+def saturates_in_assignment(dst: Any) -> bool:
+    return _CLAMPS_E4M3 and dst.dtype == torch.float8_e4m3fn
+
+
 def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     return like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
 

@@ -33,9 +33,7 @@ def _strides_of(arrays: dict[str, Array]) -> tuple[tuple[str, tuple[int, ...]], 
     )
 
 
-def _run(
-    quantization: Quantization, dequantizes: bool, arrays: dict[str, Array], owners: Any
-) -> None:
+def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array]) -> None:
     gpu = _pinned.first_on_gpu(arrays.values())
     arrays = {name: _pinned.seen_from(gpu, name, array) for name, array in arrays.items()}
     device = common_device(list(arrays.items()))
@@ -49,7 +47,7 @@ def _run(
         stream = arrays["values"].stream
         with joined(list(arrays.values()), stream):
             quantization.run(dequantizes, client_for(device), pointers, stream)
-        _pinned.hold(list(arrays.values()), owners, stream)
+        _pinned.hold(list(arrays.values()), stream)
     for array in arrays.values():
         if array.after_write:
             array.after_write()
@@ -81,7 +79,7 @@ def quantize_with_plan(
             arguments.take_fresh(name, results[name], part)
     arguments.check_apart()
     quantization = quantization_for(*request, _strides_of(arguments.arrays))
-    _run(quantization, False, arguments.arrays, (x, scale, maximum, results))
+    _run(quantization, False, arguments.arrays)
     plan = None if arguments.has_copied else Plan(quantization, parts)
     return recipe.result(results, source.dtype, source.shape), plan
 
@@ -100,5 +98,5 @@ def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
         arguments.take_fresh("values", out, values)
     arguments.check_apart()
     quantization = quantization_for(*request, _strides_of(arguments.arrays))
-    _run(quantization, True, arguments.arrays, (stored, out))
+    _run(quantization, True, arguments.arrays)
     return out

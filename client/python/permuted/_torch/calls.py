@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from permuted import _options, _patterns
+from permuted._frameworks.torch import saturates_in_assignment
 from permuted._orders import Order, Pattern, steps_for
 from permuted._symbols import agree, extent_of, is_compiling
 from permuted._torch import compiling, subclasses  # noqa: F401 (compiling acts when it is imported)
@@ -14,7 +15,7 @@ from permuted._torch.options import for_operators, name_of
 from permuted._torch.permute_operator import factor_arguments, is_beyond_operators, permuted_densely
 
 # PyTorch's own operators have nothing like these.
-_OURS_ALONE = ("out_pages", "slots_per_page", "in_place", "bits", "beta")
+_OURS_ALONE = ("out_pages", "slots_per_page", "in_place", "bits", "beta", "truncate")
 _BEYOND_VIEWS = (*_OURS_ALONE, "pad_to", "pages", "page_axis", "max_blocks")
 
 
@@ -150,6 +151,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         beta_imaginary=beta_imaginary,
         slots_per_page=_or_zero(options.get("slots_per_page")),
         max_blocks=options.get("max_blocks"),
+        truncate=bool(options.get("truncate")),
     )
     check_differentiable(move)
     return move
@@ -266,4 +268,7 @@ def copy(dst: Any, src: Any) -> None:
     _require_tensors(dst, src)
     _patterns.check_broadcast("src", src.shape, dst.shape)
     source = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :]).expand(dst.shape)
-    run(source, list(range(dst.ndim)), dst, {})
+    if dst.dtype != src.dtype and (subclasses.is_wrapper(dst) or subclasses.is_wrapper(src)):
+        source = source.to(dst.dtype)
+    options = _options.Options(truncate=True, saturate=saturates_in_assignment(dst))
+    run(source, list(range(dst.ndim)), dst, options)

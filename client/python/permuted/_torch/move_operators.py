@@ -31,7 +31,7 @@ _ARGUMENTS = (
     "float fill, Tensor? pages, int page_axis, str source_layout, SymInt[] unpacked_shape, "
     "str destination_layout, ScalarType dtype, Tensor? scale, Tensor? bias, float? scale_number, "
     "float? bias_number, bool saturate, int bits, float scale_imaginary, float beta, "
-    "float beta_imaginary, int slots_per_page, int? max_blocks"
+    "float beta_imaginary, int slots_per_page, int? max_blocks, bool truncate=False"
 )
 
 
@@ -62,6 +62,7 @@ class Move(NamedTuple):
     beta_imaginary: float = 0.0
     slots_per_page: int = 0
     max_blocks: int | None = None
+    truncate: bool = False
 
 
 # A tracer may follow these numbers, or those of these lists.
@@ -114,6 +115,7 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
         scale=move.scale_number if move.scale is None else move.scale,
         bias=move.bias_number if move.bias is None else move.bias,
         saturate=move.saturate,
+        truncate=move.truncate,
         pad_to=move.pad_to,
         fill=move.fill,
         pages=move.pages,
@@ -199,7 +201,6 @@ def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     move = _move_of(inputs, (*_LISTS, "page_axis", "bits"))
     # A graph that was traced with no gradient may be run with one.
     check_differentiable(move, lambda x: x is not None and x.requires_grad)
-    ctx.input_count = len(inputs)
     ctx.shape, ctx.dtype = move.x.shape, move.x.dtype
     ctx.source_shape, ctx.moved_shape = _source_shape(move), _moved_shape(move)
     ctx.move = move._replace(x=None, pages=None, scale=None, bias=None)
@@ -252,7 +253,7 @@ def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     back = back[tuple(slice(extent) for extent in ctx.source_shape)]
     if move.source_layout:
         back = _summed_into_memory(back, move, ctx.shape)
-    return back, *[None] * (ctx.input_count - 1)
+    return back, *[None] * (len(ctx.needs_input_grad) - 1)
 
 
 def _refuse_gradient(name: str, *arrays: Any) -> None:
@@ -330,7 +331,7 @@ def _define(name: str, first: str, result: str, real: Any, register: Callable[[s
         (f"permuted::{name}", "", ()),
         (
             f"permuted::{name}_varying",
-            ", str fields, Tensor numbers",
+            ', str fields="", Tensor? numbers=None',
             (torch.Tag.cudagraph_unsafe,),
         ),
     ):

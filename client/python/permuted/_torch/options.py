@@ -106,6 +106,11 @@ def for_operators(options: _options.Options, x: Any, out: Any, dtype: Any) -> _o
     given: dict[str, Any] = {
         name: _with_python_complex(value) for name, value in options.items() if value is not None
     }
+    if not any(varies(given.get(name)) for name in (*_options.FACTORS, "beta")):
+        _options.check_exact(options, name_of(dtype))
+    has_fractions = x.is_floating_point() or any(n in given for n in (*_options.FACTORS, "beta"))
+    if not has_fractions or "int" not in name_of(dtype):
+        given.pop("truncate", None)
     given.update(_factors(given, x, like, dtype))
     for name in ("pages", "out_pages"):
         if name in given:
