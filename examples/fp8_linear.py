@@ -2,7 +2,8 @@
 
 It needs an H100, and a PyTorch for CUDA 12.9 or later.
 Each tensor is read once, and quantised both ways round: one way for this product, and the other for
-the product that the backward pass needs.
+the product that the backward pass needs. That product sums over the tokens, so here their count is
+a multiple of 128, like the other extents.
 """
 
 import time

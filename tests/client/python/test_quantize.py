@@ -6,6 +6,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from quantize_arguments import CELLS, ONLY_NUMPY, STRIDES, check, misaligned
 from quantizing import RECIPES, assert_same, in_layout, reference, values
 
 import permuted
@@ -111,7 +112,66 @@ def test_a_given_scale_may_be_an_array_and_the_maximum_comes_back():
     q = permuted.quantize(x, "fp8_tensor", scale=np.array([0.25], np.float32))
     assert_same(q.data, reference(x, "fp8_tensor", scale=0.25)[0])
     assert (q.scales, q.maximum) == (0.25, np.abs(x).max())
-    assert np.isnan(permuted.quantize(x, "fp8_tensor", scale=np.zeros(1, np.float32)).scales)
+
+
+@pytest.mark.parametrize("zero", [np.float32(0), np.zeros(1, np.float32)], ids=["scalar", "array"])
+def test_a_scale_that_comes_from_a_step_of_zeros_gives_finite_values(zero):
+    q = permuted.quantize(values((40, 50)), "fp8_tensor", scale=zero)
+    assert q.scales == 2.0**-126 and np.isfinite(permuted.dequantize(q)).all()
+
+
+@pytest.mark.parametrize("form", STRIDES | ONLY_NUMPY)
+def test_what_is_only_read_may_have_any_strides_and_any_exact_type(form):
+    for name, dtype in CELLS:
+        check(name, dtype, form, lambda call, held: call(held, np.asarray))
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"scales": np.ones((4, 1))}, TypeError, "scales: it is float64, but must be float32"),
+        ({"scales": np.ones((4, 1), np.uint8)}, TypeError, "scales: uint8 may hold numbers or"),
+        ({"data": np.ones((4, 4), np.int8)}, TypeError, "data: it is int8, but must be float8"),
+        ({"scales": np.ones((1, 4), np.float32)}, ValueError, r"scales: .* but needs \(4, 1\)"),
+    ],
+)
+def test_a_part_that_could_be_misread_is_refused(change, error, message):
+    q = permuted.quantize(values((4, 4)), "fp8_row")
+    with pytest.raises(error, match=message):
+        permuted.dequantize(dataclasses.replace(q, **change))
+
+
+@pytest.mark.parametrize("stage", [np.asarray, misaligned, lambda x: x.astype(">f4")])
+def test_a_staged_output_may_overlap_no_more_than_a_plain_one(stage):
+    x, memory = values((4, 4)), stage(np.zeros((4, 4), np.float32))
+    repeated = np.lib.stride_tricks.as_strided(memory, (4, 4), (0, 4))
+    for parts in (
+        {"scales": repeated[:, :1]},
+        {"scales": memory[:, :1], "scales_t": memory[0, :, None]},
+        {"scales": memory[:, :1], "data": memory.view(np.uint8)[:, :4]},
+    ):
+        with pytest.raises(ValueError, match="overlaps"):
+            permuted.quantize(
+                x, "fp8_row", columns=True, out=permuted.Quantized("fp8_row", **parts)
+            )
+    with pytest.raises(ValueError, match="overlaps itself"):
+        permuted.dequantize(permuted.quantize(x, "fp8_row"), out=repeated)
+    assert not memory.any()
+    apart = permuted.Quantized("fp8_row", scales=memory[:, 0], scales_t=memory[:, 1])
+    permuted.quantize(x, "fp8_row", columns=True, out=apart)
+    assert np.array_equal(memory[:, :1], reference(x, "fp8_row")[1])
+    assert np.array_equal(memory[:, 1:2], reference(x.T, "fp8_row")[1])
+
+
+def test_blocked_scales_may_be_written_to_a_contiguous_matrix():
+    x, matrix = values((130, 200)), np.empty((256, 8), np.uint8)
+    out = permuted.Quantized("mxfp8", scales=matrix, scale_layout="blocked_scales")
+    permuted.quantize(x, "mxfp8", out=out)
+    assert_same(
+        matrix.flatten(), in_layout(reference(x, "mxfp8")[1], "blocked_scales", "mxfp8", 130)
+    )
+    with pytest.raises(ValueError, match="scales: blocked scales with further axes must be contig"):
+        permuted.quantize(x, "mxfp8", out=dataclasses.replace(out, scales=matrix.T))
 
 
 def test_parts_from_elsewhere_need_only_their_recipe():

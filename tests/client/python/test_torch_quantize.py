@@ -86,7 +86,9 @@ def test_mx_equals_torchao(device, dtype, rounding, mode, element):
         theirs = mx_tensor.to_mx(source, element, 32, mx_tensor.ScaleCalculationMode[mode])
         assert (data.dtype, scales.dtype) == (element, torch.float8_e8m0fnu)
         assert_same(scales, theirs[0])
-        assert_same(data, theirs[1])
+        # torchao 0.18 loses the blocks that have the least scale.
+        is_kept = (theirs[0].view(torch.uint8) > 0).repeat_interleave(16 if is_narrow else 32, -1)
+        assert_same(data.view(torch.uint8).cpu()[is_kept], theirs[1].view(torch.uint8)[is_kept])
     blocked = permuted.quantize(x.to(device), recipe, scale_layout="blocked_scales", **options)
     assert_same(blocked.scales, mx_tensor.to_blocked(q.scales.cpu()).flatten())
 
@@ -222,6 +224,32 @@ def test_results_go_straight_into_scaled_mm(recipe):
     product = torch._scaled_mm(a.data, b.data.T, a.scales, b_scales, out_dtype=torch.bfloat16)
     expected = permuted.dequantize(a) @ permuted.dequantize(b).T
     torch.testing.assert_close(product.float(), expected, rtol=0.01, atol=0.2)
+
+
+def run_example_after(heading, **names):
+    page = (Path(__file__).parents[3] / "docs/quantize.md").read_text()
+    names |= {"torch": torch, "permuted": permuted}
+    exec(page.partition(heading)[2].partition("```python")[2].partition("```")[0], names)
+    return names
+
+
+@needs_hopper
+@pytest.mark.parametrize("tokens", [1, 7, 130])
+def test_the_manual_pads_any_count_of_tokens_for_cublas(tokens):
+    x, weights = torch.randn(tokens, 1024, device="cuda"), torch.randn(384, 1024, device="cuda")
+    names = run_example_after("### cuBLAS", x=x, weights=weights)
+    a, b = (permuted.dequantize(q) for q in (permuted.quantize(x, "fp8_1x128"), names["w"]))
+    torch.testing.assert_close(names["y"].float(), a @ b.T, rtol=0.01, atol=0.2)
+
+
+def test_the_manual_lays_columns_out_for_transformer_engine(device):
+    x = torch.randn(160, 96, device=device)
+    names = run_example_after("### TransformerEngine", x=x)
+    q = permuted.quantize(x.T, "mxfp8")
+    assert_same(names["codes"], q.data.T)
+    assert_same(
+        names["scales"], torch.nn.functional.pad(q.scales.view(torch.uint8).T, (0, 32, 0, 3))
+    )
 
 
 @needs_hopper

@@ -5,6 +5,7 @@ Every cell gives the bits of a plain eager call. Only a gradient is refused.
 
 import dataclasses
 import io
+import re
 
 import pytest
 from quantizing import REQUESTS, parts_of, sample
@@ -113,7 +114,12 @@ def saved_and_loaded(call, arguments):
     file = io.BytesIO()
     program = torch.export.export(Module(call), arguments)
     program.example_inputs = None
-    torch.export.save(program, file)
+    try:
+        torch.export.save(program, file)
+    except (KeyError, RuntimeError) as error:
+        if re.search(r"(^|KeyError: )torch\.(float8_e8m0fnu|float4_e2m1fn_x2)", str(error)):
+            pytest.skip("this PyTorch saves no graph that has a tensor of e8m0 or of nibbles")
+        raise
     return torch.export.load(file).module()
 
 
@@ -366,6 +372,17 @@ def test_under_vmap_each_member_has_its_own_maximum(device, recipe):
     batch = torch.vmap(call)(x)
     for i, member in enumerate(x):
         assert_same([each[i] for each in batch], call(member))
+
+
+@pytest.mark.parametrize(("recipe", "name"), [("fp8_tensor", "scale"), ("nvfp4", "maximum")])
+def test_one_graph_serves_a_number_that_changes(device, recipe, name):
+    def call(x, number):
+        return round_trip(recipe, {name: number})[0](x)
+
+    x, function = torch.randn(8, 64, device=device), torch.compile(call, fullgraph=True)
+    for turn, number in enumerate((0.1, 0.7, 1.3, 2.9)):
+        with torch.compiler.set_stance("default" if turn < 2 else "fail_on_recompile"):
+            assert_same(function(x, number), call(x, number))
 
 
 def test_an_exported_model_takes_and_returns_a_quantized():

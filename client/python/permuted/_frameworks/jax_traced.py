@@ -91,7 +91,7 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     try:
         return _rearranged(x, steps, call)
     except Exception:
-        # JAX cannot follow an explicit sharding through some reshapes. Its error has no public name.
+        # JAX cannot follow a sharding through some reshapes. Its error has no public name.
         if (whole := gathered(x)) is x:
             raise
     return _rearranged(whole, steps, call)

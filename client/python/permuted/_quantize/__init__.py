@@ -6,6 +6,7 @@ from permuted._frameworks import is_instance, needs_operator
 from permuted._options import name_of_dtype
 from permuted._quantize import recurring
 from permuted._quantize.quantized import Quantized, Recipe, Stored, parts_of
+from permuted._symbols import is_compiling
 
 __all__ = ["Quantized", "dequantize", "quantize"]
 
@@ -13,6 +14,8 @@ __all__ = ["Quantized", "dequantize", "quantize"]
 def _runner_for(x: Any, *others: Any) -> Any:
     """The module that works on such arrays."""
     if needs_operator(x, *others):
+        if is_compiling():
+            import permuted._torch.compiling  # noqa: F401 (it names what is not to be traced)
         import permuted._torch.quantize_calls as for_torch
 
         return for_torch

@@ -6,16 +6,18 @@ from typing import Any
 
 from permuted._arrays import HOST, Array, dense_strides
 from permuted._execute import Job
-from permuted._frameworks import describe, framework_of, is_instance
-from permuted._native import Permutation
+from permuted._frameworks import describe, framework_of
 from permuted._quantize import forms
 from permuted._quantize.plans import Given, Part
+from permuted._stages import check_staged_outputs
 
 # The library takes more only if their strides let it merge them.
 _MAX_BATCH_AXES = 4
 
 
 def _has_many_batch_axes(array: Array) -> bool:
+    if len(array.shape) <= _MAX_BATCH_AXES + 2:
+        return False
     return sum(extent > 1 for extent in array.shape[:-2]) > _MAX_BATCH_AXES and not array.is_dense()
 
 
@@ -26,28 +28,13 @@ def _reshaped(array: Array, shape: Sequence[int], is_split: bool) -> Array:
     return dataclasses.replace(array, shape=shape, strides=strides[: len(shape)])
 
 
-def _check_apart_from_itself(label: str, x: Any) -> None:
-    """The library judges it as bytes, since its strides need not be whole elements."""
-    permutation = Permutation("uint8", (*x.shape, x.itemsize), ())
-    permutation.axes = range(x.ndim + 1)
-    permutation.destination_strides = (*x.strides, 1)
-    try:
-        permutation.check()
-    except ValueError:
-        raise ValueError(
-            f"{label}: with the strides {x.strides} in bytes, the shape {x.shape} overlaps itself; "
-            "each element needs its own place"
-        ) from None
-
-
 class Arguments:
     """`arrays` has them by the library's names."""
 
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self.has_copied = False
-        self._values: dict[str, Any] = {}  # As the caller gave them, by their labels in errors.
-        self._written: list[str] = []
+        self._supplied: list[tuple[str, Array]] = []
         self._on_gpu: Any = None
 
     def read_source(self, x: Any) -> Array:
@@ -88,7 +75,7 @@ class Arguments:
         if is_split and not array.is_dense():
             raise ValueError(f"{label}: blocked scales with further axes must be contiguous")
         self.arrays[name] = _reshaped(array, part.shape, is_split)
-        self._written.append(label)
+        self._supplied.append((label, array))
 
     def take_fresh(self, name: str, value: Any, part: Part) -> None:
         """We write through a pointer, so no framework is trusted to make what it is asked for."""
@@ -97,21 +84,10 @@ class Arguments:
         forms.check_shape(name, array.shape, part.shape, False)
 
     def check_apart(self) -> None:
-        """The library does this too, but of a staged array it sees only the stage."""
-        if not any(array.is_staged for array in self.arrays.values()):
-            return
-        held = {k: x for k, x in self._values.items() if is_instance(x, "numpy", "ndarray")}
-        for label in (each for each in self._written if each in held):
-            import numpy
-
-            _check_apart_from_itself(label, held[label])
-            for other in held:
-                if other != label and numpy.shares_memory(held[label], held[other]):
-                    raise ValueError(f"{label}: it overlaps {other}; they may share no byte")
+        check_staged_outputs(self._supplied)
 
     def _describe(self, label: str, value: Any, writes: bool) -> Array:
         array = describe(label, value, writes).as_numbers()
-        self._values[label] = value
         if self._on_gpu is None and array.device != HOST and not array.is_host_visible:
             self._on_gpu = value
         return array

@@ -66,7 +66,7 @@ def _read(value: Any, dtype: str | None = None) -> Any:
 
 
 def _varying_alike(arrays: list[Any]) -> list[Any]:
-    """Under shard_map, each then differs between devices wherever any did. XLA drops these steps."""
+    """Under shard_map, each then varies between devices where any did. XLA drops these steps."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return arrays
     never = functools.reduce(

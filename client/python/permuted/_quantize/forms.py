@@ -1,7 +1,8 @@
 """The types and shapes in which a caller may hold an array. All frameworks ask here."""
 
 import numbers
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from permuted._patterns import product
@@ -43,6 +44,8 @@ def is_number(value: Any) -> bool:
 
 def check_type(name: str, held: str, needed: str) -> None:
     """Codes may be held as bytes. Not 8-bit ones as int8, which is how integer weights look."""
+    if held == needed:
+        return
     held = held.rpartition(":")[2]
     as_bytes = {"float8": ("uint8",), "float4": ("uint8", "int8")}.get(needed[:6], ())
     if held != needed and held not in as_bytes:
@@ -64,11 +67,20 @@ def is_blocked(recipe: Recipe, name: str) -> bool:
     return recipe.scale_layout == "blocked_scales" and "scales" in name
 
 
-def check_shape(name: str, held: Sequence[Any], needed: Sequence[Any], may_split: bool) -> None:
-    """Either shape may have further axes of 1 at its end. `may_split` is for the last axis."""
-    held, needed = tuple(held), tuple(needed)
-    seen = held
-    if may_split and len(held) > len(needed):
-        seen = (*held[: len(needed) - 1], product(held[len(needed) - 1 :]))
-    if seen + (1,) * (len(needed) - len(seen)) != needed + (1,) * (len(seen) - len(needed)):
-        raise ValueError(f"{name}: it has the shape {held}, but needs {needed}")
+def check_shape(
+    name: str,
+    held: Sequence[Any],
+    needed: Sequence[Any],
+    may_split: bool,
+    agree: Callable[[Any, Any], bool] = operator.eq,
+) -> None:
+    """Either shape may have further axes of 1 at its end. `may_split` is for the last axis.
+
+    `agree` compares two extents.
+    """
+    seen, rank = tuple(held), len(needed)
+    if may_split and len(seen) > rank:
+        seen = (*seen[: rank - 1], product(seen[rank - 1 :]))
+    wanted = tuple(needed) + (1,) * (len(seen) - rank)
+    if not all(map(agree, seen + (1,) * (rank - len(seen)), wanted)):
+        raise ValueError(f"{name}: it has the shape {tuple(held)}, but needs {tuple(needed)}")

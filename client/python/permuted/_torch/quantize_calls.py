@@ -7,7 +7,9 @@ import torch
 from permuted._frameworks.torch import is_traced
 from permuted._quantize import forms, recurring
 from permuted._quantize.quantized import Quantized, Recipe, Stored, parts_of, supplied_parts
+from permuted._symbols import agree, is_recorded
 from permuted._torch import no_gradient
+from permuted._torch.numbers import held, varies
 from permuted._torch.quantize_operators import part_types
 from permuted._torch.subclasses import is_wrapper
 
@@ -34,31 +36,34 @@ def _name_of(dtype: Any) -> str:
 def _copy_into(name: str, out: Any, result: Any, may_split: bool) -> Any:
     _check_tensors({name: out})
     forms.check_type(name, _name_of(out.dtype), _name_of(result.dtype))
-    forms.check_shape(name, out.shape, result.shape, may_split)
+    forms.check_shape(name, out.shape, result.shape, may_split, agree)
     result = result if out.ndim == result.ndim else result.reshape(out.shape)
-    are_nibbles = out.dtype == torch.float4_e2m1fn_x2
-    if out.dtype == result.dtype and not are_nibbles:
+    if out.dtype == result.dtype != torch.float4_e2m1fn_x2:
         out.copy_(result)
-    elif torch.jit.is_tracing() or (are_nibbles and torch.compiler.is_compiling()):
-        # The first cannot record a view as bytes, and the second cannot write a slice of nibbles.
-        torch.ops.permuted.copy_codes(out.detach(), result.detach())
+    elif result.dtype == torch.float8_e8m0fnu and torch.compiler.is_compiling():
+        # Inductor gives this type to no operator that writes an argument.
+        out.copy_(result.view(out.dtype))
     else:
-        out.view(torch.uint8).copy_(result.view(torch.uint8))
+        # Not all tracers can view codes as bytes, and not all versions can copy nibbles.
+        torch.ops.permuted.copy_codes(out.detach(), result.detach())
     return out
 
 
-def _tensor_and_number(name: str, given: Any) -> tuple[Any, float | None]:
+def _tensor_and_number(name: str, given: Any, device: Any) -> tuple[Any, float | None]:
     if given is None or isinstance(given, torch.Tensor):
         return given, None
+    if varies(given):
+        return held(given, torch.float32, device), None
     return None, forms.given_number(name, given)
 
 
 def _quantize_by_operator(
     x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None
 ) -> Quantized:
-    scale_tensor, scale_number = _tensor_and_number("scale", scale)
-    maximum_tensor, maximum_number = _tensor_and_number("maximum", maximum)
-    _check_tensors({"x": x, "scale": scale_tensor, "maximum": maximum_tensor})
+    _check_tensors({"x": x})
+    scale_tensor, scale_number = _tensor_and_number("scale", scale, x.device)
+    maximum_tensor, maximum_number = _tensor_and_number("maximum", maximum, x.device)
+    _check_tensors({"scale": scale_tensor, "maximum": maximum_tensor})
     dtype = _name_of(x.dtype)
     types = part_types(dtype, scale is not None, maximum is not None, *recipe)
     made = torch.ops.permuted.quantize(
@@ -85,9 +90,13 @@ def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | 
 def _dequantize_by_operator(stored: Stored, dtype: str | None, out: Any) -> Any:
     _check_tensors({**stored.parts(), "out": out})
     kind = out.dtype if dtype is None else getattr(torch, dtype)
-    result = torch.ops.permuted.dequantize(
-        stored.codes, stored.scales, stored.tensor_scale, list(stored.shape), kind, *stored.recipe
-    )
+    shape, traced_shape = list(stored.shape), []
+    if any(is_recorded(extent) for extent in shape):
+        # torch.jit.trace follows no extents into a list of SymInt.
+        extents = [n if is_recorded(n) else torch.tensor(n) for n in shape]
+        shape, traced_shape = [], [torch.stack(extents)]
+    parts = stored.codes, stored.scales, stored.tensor_scale
+    result = torch.ops.permuted.dequantize(*parts, shape, kind, *stored.recipe, *traced_shape)
     return result if out is None else _copy_into("out", out, result, False)
 
 

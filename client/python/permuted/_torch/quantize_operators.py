@@ -18,6 +18,7 @@ from permuted._quantize.quantized import (
     parts_of,
 )
 from permuted._quantize.shapes import shape_and_strides
+from permuted._symbols import constant
 from permuted._torch import no_gradient
 
 _RECIPE = (
@@ -27,6 +28,7 @@ _RECIPE = (
 _UNKNOWN_TO_INDUCTOR = (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2)
 
 
+@constant
 def part_types(
     dtype: str, has_scale: bool, has_maximum: bool, *recipe: Any
 ) -> tuple[tuple[str, str], ...]:
@@ -34,9 +36,6 @@ def part_types(
     wanted = {"scale": has_scale, "maximum": has_maximum}
     givens = tuple(Given(name, 1.0) for name in wanted if wanted[name])
     return tuple(types_of_parts(Recipe(*recipe), forms.type_of_source(dtype), givens).items())
-
-
-torch.compiler.assume_constant_result(part_types)
 
 
 def _givens(rest: Sequence[Any]) -> list[Any]:
@@ -119,27 +118,32 @@ def _quantize_under_vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tup
 
 
 def _stack(parts: Sequence[Any]) -> Any:
-    """PyTorch stacks some types of codes only as bytes."""
-    if parts[0].itemsize > 1:
+    """PyTorch stacks nibbles only as bytes. Their scales still refuse a gradient."""
+    if parts[0].dtype != torch.float4_e2m1fn_x2:
         return torch.stack(parts)
-    stacked = torch.stack([each.view(torch.uint8) for each in parts]).view(parts[0].dtype).detach()
-    no_gradient.mark_written(stacked, parts)
-    return stacked
+    return torch.stack([each.view(torch.uint8) for each in parts]).view(parts[0].dtype)
+
+
+def _stored(codes: Any, scales: Any, tensor_scale: Any, shape: Any, rest: Sequence[Any]) -> Stored:
+    """`rest` is the recipe, and then perhaps the shape as torch.jit.trace follows it."""
+    recipe, traced_shape = Recipe(*rest[: len(Recipe._fields)]), rest[len(Recipe._fields) :]
+    if traced_shape and traced_shape[0] is not None:
+        shape = traced_shape[0].tolist()
+    return Stored(recipe, shape, codes, scales, tensor_scale)
 
 
 def _dequantize(
-    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any
+    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *rest: Any
 ) -> Any:
-    stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
-    return eager.dequantize(stored, name_of(dtype), None)
+    return eager.dequantize(_stored(codes, scales, tensor_scale, shape, rest), name_of(dtype), None)
 
 
 def _fake_dequantize(
-    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *recipe: Any
+    codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *rest: Any
 ) -> Any:
-    stored = Stored(Recipe(*recipe), shape, codes, scales, tensor_scale)
+    stored = _stored(codes, scales, tensor_scale, shape, rest)
     stored.parts_to_read(types_of_parts(stored.recipe, name_of(dtype)))
-    return codes.new_empty(shape, dtype=dtype)
+    return codes.new_empty(stored.shape, dtype=dtype)
 
 
 def _dequantize_under_autograd(*arguments: Any) -> Any:
@@ -149,15 +153,24 @@ def _dequantize_under_autograd(*arguments: Any) -> Any:
 
 
 def _dequantize_under_vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
-    tensors, (shape, dtype, *recipe) = _batch_first(info, dims, arguments[:3]), arguments[3:]
+    tensors, (shape, dtype, *rest) = _batch_first(info, dims, arguments[:3]), arguments[3:]
+    stored = _stored(None, None, None, shape, rest)
     operator = torch.ops.permuted.dequantize
-    if Recipe(*recipe).recipe in RECIPES_WITH_ONE_MAXIMUM:
+    if stored.recipe.recipe in RECIPES_WITH_ONE_MAXIMUM:
         return torch.stack(_for_each_member(info, operator, tensors, arguments[3:])), 0
-    return operator(*tensors, [info.batch_size, *shape], dtype, *recipe), 0
+    return operator(*tensors, [info.batch_size, *stored.shape], dtype, *stored.recipe), 0
 
 
 def _copy_codes(out: Any, codes: Any) -> None:
     out.view(torch.uint8).copy_(codes.view(torch.uint8))
+    torch.autograd.graph.increment_version(out)
+
+
+def _copy_codes_under_vmap(info: Any, dims: Sequence[Any], out: Any, codes: Any) -> Any:
+    if dims[0] is None:
+        raise ValueError("out: under vmap it must be mapped, as the source is")
+    torch.ops.permuted.copy_codes(*_batch_first(info, dims, (out, codes)))
+    return None, None
 
 
 def _define(name: str, schema: str, real: Any, fake: Any) -> None:
@@ -179,7 +192,7 @@ torch.library.register_vmap("permuted::quantize", _quantize_under_vmap)
 _define(
     "permuted::dequantize",
     "(Tensor codes, Tensor? scales, Tensor? tensor_scale, SymInt[] shape, ScalarType dtype, "
-    f"{_RECIPE}) -> Tensor",
+    f"{_RECIPE}, Tensor? traced_shape=None) -> Tensor",
     _dequantize,
     _fake_dequantize,
 )
@@ -189,6 +202,7 @@ torch.library.register_vmap("permuted::dequantize", _dequantize_under_vmap)
 _define(
     "permuted::copy_codes", "(Tensor(a!) out, Tensor codes) -> ()", _copy_codes, lambda *_: None
 )
+torch.library.register_vmap("permuted::copy_codes", _copy_codes_under_vmap)
 
 # So that an exported model may take or return one. A program may have done this itself.
 with contextlib.suppress(ValueError):
