@@ -47,10 +47,11 @@ class Calls:
             import permuted._torch.calls as for_torch
 
             return for_torch.run(x, order, out, options)
-        if is_instance(x, "jax.core", "Tracer"):
+        if is_instance(x, "jax", "Array"):
             import permuted._frameworks.jax_traced as for_jax
 
-            return for_jax.run(x, order, out, options)
+            if for_jax.needs_xla(x, out, options):
+                return for_jax.run(x, order, out, options)
         return Job(x, order, options, out).run()
 
     def _run_unbound(self, x: Any, *arguments: Any) -> Any:
