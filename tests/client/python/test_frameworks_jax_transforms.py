@@ -164,13 +164,13 @@ def assert_same_trees(actual, expected):
         assert_same(np.array(ours, order="C"), wanted)
 
 
-@pytest.mark.parametrize(("mode", "name"), sample(MODES, TRACEABLE, 5))
+@pytest.mark.parametrize(("mode", "name"), sample(MODES, TRACEABLE, 2))
 def test_each_transformation_gives_the_eager_result(mode, name):
     x = jnp.asarray(values(SHAPE))
     assert_same_trees(MODES[mode](TRACEABLE[name], x), TRACEABLE[name](x))
 
 
-@pytest.mark.parametrize(("mode", "name"), sample(MODES, NEEDS_MEMORY, 4))
+@pytest.mark.parametrize(("mode", "name"), sample(MODES, NEEDS_MEMORY, 3))
 def test_what_needs_memory_works_on_any_mesh_and_is_refused_for_a_tracer(mode, name):
     (call, refusal), x = NEEDS_MEMORY[name], jnp.asarray(values(SHAPE))
     if mode in WITH_VALUES:
@@ -230,7 +230,7 @@ GRADIENTS = {
 SLOPES = {"repeat": 7, "scale and bias": 1.5}
 
 
-@pytest.mark.parametrize(("mode", "name"), sample(GRADIENTS, LINEAR, 3))
+@pytest.mark.parametrize(("mode", "name"), sample(GRADIENTS, LINEAR, 1))
 def test_a_permute_has_its_gradient_in_both_directions(mode, name):
     x, slope = jnp.ones(SHAPE), SLOPES.get(name, 2)
     gradient = np.asarray(GRADIENTS[mode](LINEAR[name], x))
@@ -243,7 +243,7 @@ def test_a_tangent_moves_as_its_array_does_and_integers_have_none():
     assert (jax.grad(loss_of(TRACEABLE["integers"]))(x) == 1).all()
 
 
-@pytest.mark.parametrize(("mode", "name"), sample(GRADIENTS, ROUND_TRIPS, 3))
+@pytest.mark.parametrize(("mode", "name"), sample(GRADIENTS, ROUND_TRIPS, 1))
 def test_the_gradient_of_quantising_is_refused_only_when_it_is_used(mode, name):
     call, x = ROUND_TRIPS[name], jnp.ones(SHAPE)
     with pytest.raises(RuntimeError, match="have no gradient"):

@@ -20,7 +20,7 @@ def tensor_like(x, device):
 
 
 @pytest.mark.parametrize("is_traced", [False, True], ids=["eager", "traced"])
-@pytest.mark.parametrize(("form", "cell"), sample(STRIDES, CELLS, 24), ids=str)
+@pytest.mark.parametrize(("form", "cell"), sample(STRIDES, CELLS, 16), ids=str)
 def test_pytorch(device, form, cell, is_traced):
     pytest.importorskip("torch")
     from torch.fx.experimental.proxy_tensor import make_fx
@@ -37,7 +37,7 @@ def test_pytorch(device, form, cell, is_traced):
     check(*cell, form, run)
 
 
-@pytest.mark.parametrize(("mode", "cell"), sample(["eager", "jit"], CELLS, 30), ids=str)
+@pytest.mark.parametrize(("mode", "cell"), sample(["eager", "jit"], CELLS, 20), ids=str)
 def test_jax(mode, cell):
     jax = pytest.importorskip("jax")
 

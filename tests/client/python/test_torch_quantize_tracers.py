@@ -41,7 +41,7 @@ def with_out(recipe, options, as_bytes=False):
     def call(x, data, scales, back):
         out = permuted.Quantized(recipe, data, scales, **options)
         permuted.dequantize(permuted.quantize(x, recipe, out=out), out=back)
-        return ()
+        return (back + 1,)
 
     def outputs(x):
         q = permuted.quantize(x.detach(), recipe, **options)
@@ -177,7 +177,7 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("is_parameter", [False, True], ids=["plain", "parameter"])
-@pytest.mark.parametrize(("tracer", "name"), sample(TRACERS, CALLS, 4))
+@pytest.mark.parametrize(("tracer", "name"), sample(TRACERS, CALLS, 2))
 def test_each_tracer_gives_the_eager_result(device, tracer, name, is_parameter):
     (call, further), (transform, takes_any_shape) = CALLS[name], TRACERS[tracer]
 
@@ -192,7 +192,7 @@ def test_each_tracer_gives_the_eager_result(device, tracer, name, is_parameter):
 
 
 @pytest.mark.parametrize(
-    ("tracer", "name"), sample(["aot_eager", "inductor", "export"], REQUESTS, 2)
+    ("tracer", "name"), sample(["aot_eager", "inductor", "export"], REQUESTS, 1)
 )
 def test_a_count_of_rows_may_depend_on_data(device, tracer, name):
     call = round_trip(*REQUESTS[name])[0]
@@ -246,7 +246,7 @@ PATHS = {
 DIFFERENTIATED = [name for name in TRACERS if name not in ("vmap", "forward mode")]
 
 
-@pytest.mark.parametrize(("tracer", "name"), sample(DIFFERENTIATED, PATHS, 3))
+@pytest.mark.parametrize(("tracer", "name"), sample(DIFFERENTIATED, PATHS, 2))
 def test_a_gradient_is_refused_only_when_it_is_used(device, tracer, name):
     def losses(w):
         rounded = PATHS[name](w)

@@ -12,8 +12,12 @@ __all__ = ["Quantized", "dequantize", "quantize"]
 
 
 def _runner_for(x: Any, *others: Any) -> Any:
-    """The module that works on such arrays."""
-    if needs_operator(x, *others):
+    """The module that works on such arrays. If any is traced, so is `x`."""
+    deciding = [x]
+    for each in others:
+        if getattr(each, "requires_grad", False):
+            deciding.append(each)
+    if needs_operator(*deciding):
         if is_compiling():
             import permuted._torch.compiling  # noqa: F401 (it names what is not to be traced)
         import permuted._torch.quantize_calls as for_torch

@@ -1,7 +1,6 @@
 """A call's arrays as the library takes them. One that is only read is copied if it must be."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from permuted._arrays import HOST, Array, dense_strides
@@ -21,11 +20,31 @@ def _has_many_batch_axes(array: Array) -> bool:
     return sum(extent > 1 for extent in array.shape[:-2]) > _MAX_BATCH_AXES and not array.is_dense()
 
 
-def _reshaped(array: Array, shape: Sequence[int], is_split: bool) -> Array:
-    if tuple(array.shape) == shape:
+def _is_exactly(array: Array, part: Part) -> bool:
+    return array.dtype == part.dtype and array.shape == part.shape
+
+
+def _is_split(array: Array, part: Part) -> bool:
+    return part.is_blocked and len(array.shape) > len(part.shape)
+
+
+def _reshaped(array: Array, part: Part) -> Array:
+    """One that is split must be dense. Any other differs only by axes of 1 at its end."""
+    if array.shape == part.shape:
         return array
-    strides = dense_strides(shape) if is_split else [*array.strides, *[1] * len(shape)]
-    return dataclasses.replace(array, shape=shape, strides=strides[: len(shape)])
+    rank = len(part.shape)
+    strides = dense_strides(part.shape) if _is_split(array, part) else [*array.strides, *[1] * rank]
+    return dataclasses.replace(array, shape=part.shape, strides=strides[:rank])
+
+
+def _as_written(label: str, array: Array, part: Part) -> Array:
+    if _is_exactly(array, part):
+        return array
+    forms.check_type(label, array.dtype, part.dtype)
+    forms.check_shape(label, array.shape, part.shape, part.is_blocked)
+    if _is_split(array, part) and not array.is_dense():
+        raise ValueError(f"{label}: blocked scales with further axes must be contiguous")
+    return _reshaped(array, part)
 
 
 class Arguments:
@@ -59,29 +78,17 @@ class Arguments:
 
     def read_part(self, name: str, value: Any, part: Part) -> None:
         array = self._describe(name, value, False)
-        forms.check_read_type(name, array.dtype, part.dtype)
-        casts = part.dtype == "float32" != array.dtype
-        forms.check_shape(name, array.shape, part.shape, part.is_blocked)
-        is_split = part.is_blocked and len(array.shape) > len(part.shape)
-        if casts or _has_many_batch_axes(array) or (is_split and not array.is_dense()):
-            array = self._copy(value, array, part.dtype if casts else array.dtype)
-        self.arrays[name] = _reshaped(array, part.shape, is_split)
+        is_usual = _is_exactly(array, part) and not _has_many_batch_axes(array)
+        self.arrays[name] = array if is_usual else self._converted(name, value, array, part)
 
     def take_supplied(self, name: str, label: str, value: Any, part: Part) -> None:
         array = self._describe(label, value, True)
-        forms.check_type(label, array.dtype, part.dtype)
-        forms.check_shape(label, array.shape, part.shape, part.is_blocked)
-        is_split = part.is_blocked and len(array.shape) > len(part.shape)
-        if is_split and not array.is_dense():
-            raise ValueError(f"{label}: blocked scales with further axes must be contiguous")
-        self.arrays[name] = _reshaped(array, part.shape, is_split)
         self._supplied.append((label, array))
+        self.arrays[name] = _as_written(label, array, part)
 
     def take_fresh(self, name: str, value: Any, part: Part) -> None:
         """We write through a pointer, so no framework is trusted to make what it is asked for."""
-        array = self.arrays[name] = describe(name, value)
-        forms.check_type(name, array.dtype, part.dtype)
-        forms.check_shape(name, array.shape, part.shape, False)
+        self.arrays[name] = _as_written(name, describe(name, value), part)
 
     def check_apart(self) -> None:
         check_staged_outputs(self._supplied)
@@ -91,6 +98,14 @@ class Arguments:
         if self._on_gpu is None and array.device != HOST and not array.is_host_visible:
             self._on_gpu = value
         return array
+
+    def _converted(self, name: str, value: Any, array: Array, part: Part) -> Array:
+        forms.check_read_type(name, array.dtype, part.dtype)
+        forms.check_shape(name, array.shape, part.shape, part.is_blocked)
+        casts, is_split = part.dtype == "float32" != array.dtype, _is_split(array, part)
+        if casts or _has_many_batch_axes(array) or (is_split and not array.is_dense()):
+            array = self._copy(value, array, part.dtype if casts else array.dtype)
+        return _reshaped(array, part)
 
     def _copy(self, value: Any, array: Array, dtype: str) -> Array:
         """A dense one. Pinned memory is cast onto the GPU, which could not reach a host's copy."""

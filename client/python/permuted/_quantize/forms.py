@@ -44,8 +44,6 @@ def is_number(value: Any) -> bool:
 
 def check_type(name: str, held: str, needed: str) -> None:
     """Codes may be held as bytes. Not 8-bit ones as int8, which is how integer weights look."""
-    if held == needed:
-        return
     held = held.rpartition(":")[2]
     as_bytes = {"float8": ("uint8",), "float4": ("uint8", "int8")}.get(needed[:6], ())
     if held != needed and held not in as_bytes:

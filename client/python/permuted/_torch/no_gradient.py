@@ -67,6 +67,10 @@ class _Written(torch.autograd.Function):  # type: ignore[misc]
         return tuple(gradients)
 
 
+# Function.apply only adds tests for torch.func, which check_sources has made already.
+_apply = super(torch.autograd.Function, _Written).apply
+
+
 def needs_gradient(x: Any) -> bool:
     return isinstance(x, torch.Tensor) and x.requires_grad and torch.is_grad_enabled()
 
@@ -90,7 +94,7 @@ def mark_written(written: Any, sources: Sequence[Any]) -> None:
     wanting = sorted(filter(needs_gradient, reversed(sources)), key=lambda x: -x.itemsize)
     is_float = isinstance(written, torch.Tensor) and written.is_floating_point()
     if is_float and (wanting or needs_gradient(written)):
-        _Written.apply(written, *wanting)
+        _apply(written, *wanting)
 
 
 def mark_parts(parts: dict[str, Any], x: Any, scale: Any, maximum: Any) -> None:
