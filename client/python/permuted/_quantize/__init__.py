@@ -15,7 +15,7 @@ def _runner_for(x: Any, *others: Any) -> Any:
     """The module that works on such arrays. If any is traced, so is `x`."""
     deciding = [x]
     for each in others:
-        if getattr(each, "requires_grad", False):
+        if is_instance(each, "torch", "Tensor") and each.requires_grad:
             deciding.append(each)
     if needs_operator(*deciding):
         if is_compiling():
