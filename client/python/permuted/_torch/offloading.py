@@ -12,9 +12,13 @@ from typing import Any
 import torch
 
 
-def _pinned(x: Any) -> Any:
-    """A host tensor with no axes is read as a number. One that is pinned already stays."""
-    return x.pin_memory() if x is not None and x.is_cpu and x.ndim > 0 else x
+def _is_pageable(x: Any) -> bool:
+    return bool(x.is_cpu and not x.is_pinned())
+
+
+def _readable(x: Any) -> Any:
+    """PyTorch cannot pin a broadcast view."""
+    return x.contiguous().pin_memory() if _is_pageable(x) else x
 
 
 @contextlib.contextmanager
@@ -23,8 +27,10 @@ def within_reach(out: Any, x: Any, *operands: Any) -> Iterator[list[Any]]:
     if not (out.is_cuda or x.is_cuda):
         yield [out, x, *operands]
         return
-    written, source = (each.pin_memory() if each.is_cpu else each for each in (out, x))
-    yield [written, source, *[_pinned(each) for each in operands]]
-    if out.is_cpu and not out.is_pinned():
+    written = out.pin_memory() if _is_pageable(out) else out
+    # A host operand with no axes is read as a number.
+    read = [each if each is None or each.ndim == 0 else _readable(each) for each in operands]
+    yield [written, _readable(x), *read]
+    if written is not out:
         torch.cuda.current_stream(x.device).synchronize()
         out.copy_(written)
