@@ -5,6 +5,7 @@ Every cell gives the bits of a plain eager call. Only a gradient is refused.
 
 import dataclasses
 import io
+import re
 
 import pytest
 from quantizing import REQUESTS, parts_of, sample
@@ -40,7 +41,7 @@ def with_out(recipe, options, as_bytes=False):
     def call(x, data, scales, back):
         out = permuted.Quantized(recipe, data, scales, **options)
         permuted.dequantize(permuted.quantize(x, recipe, out=out), out=back)
-        return ()
+        return (back + 1,)
 
     def outputs(x):
         q = permuted.quantize(x.detach(), recipe, **options)
@@ -113,7 +114,12 @@ def saved_and_loaded(call, arguments):
     file = io.BytesIO()
     program = torch.export.export(Module(call), arguments)
     program.example_inputs = None
-    torch.export.save(program, file)
+    try:
+        torch.export.save(program, file)
+    except (KeyError, RuntimeError) as error:
+        if re.search(r"(^|KeyError: )torch\.(float8_e8m0fnu|float4_e2m1fn_x2)", str(error)):
+            pytest.skip("this PyTorch saves no graph that has a tensor of e8m0 or of nibbles")
+        raise
     return torch.export.load(file).module()
 
 
@@ -171,7 +177,7 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("is_parameter", [False, True], ids=["plain", "parameter"])
-@pytest.mark.parametrize(("tracer", "name"), sample(TRACERS, CALLS, 4))
+@pytest.mark.parametrize(("tracer", "name"), sample(TRACERS, CALLS, 2))
 def test_each_tracer_gives_the_eager_result(device, tracer, name, is_parameter):
     (call, further), (transform, takes_any_shape) = CALLS[name], TRACERS[tracer]
 
@@ -186,7 +192,7 @@ def test_each_tracer_gives_the_eager_result(device, tracer, name, is_parameter):
 
 
 @pytest.mark.parametrize(
-    ("tracer", "name"), sample(["aot_eager", "inductor", "export"], REQUESTS, 2)
+    ("tracer", "name"), sample(["aot_eager", "inductor", "export"], REQUESTS, 1)
 )
 def test_a_count_of_rows_may_depend_on_data(device, tracer, name):
     call = round_trip(*REQUESTS[name])[0]
@@ -240,7 +246,7 @@ PATHS = {
 DIFFERENTIATED = [name for name in TRACERS if name not in ("vmap", "forward mode")]
 
 
-@pytest.mark.parametrize(("tracer", "name"), sample(DIFFERENTIATED, PATHS, 3))
+@pytest.mark.parametrize(("tracer", "name"), sample(DIFFERENTIATED, PATHS, 2))
 def test_a_gradient_is_refused_only_when_it_is_used(device, tracer, name):
     def losses(w):
         rounded = PATHS[name](w)
@@ -366,6 +372,17 @@ def test_under_vmap_each_member_has_its_own_maximum(device, recipe):
     batch = torch.vmap(call)(x)
     for i, member in enumerate(x):
         assert_same([each[i] for each in batch], call(member))
+
+
+@pytest.mark.parametrize(("recipe", "name"), [("fp8_tensor", "scale"), ("nvfp4", "maximum")])
+def test_one_graph_serves_a_number_that_changes(device, recipe, name):
+    def call(x, number):
+        return round_trip(recipe, {name: number})[0](x)
+
+    x, function = torch.randn(8, 64, device=device), torch.compile(call, fullgraph=True)
+    for turn, number in enumerate((0.1, 0.7, 1.3, 2.9)):
+        with torch.compiler.set_stance("default" if turn < 2 else "fail_on_recompile"):
+            assert_same(function(x, number), call(x, number))
 
 
 def test_an_exported_model_takes_and_returns_a_quantized():

@@ -1,7 +1,8 @@
 """The types and shapes in which a caller may hold an array. All frameworks ask here."""
 
 import numbers
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from permuted._patterns import product
@@ -64,11 +65,20 @@ def is_blocked(recipe: Recipe, name: str) -> bool:
     return recipe.scale_layout == "blocked_scales" and "scales" in name
 
 
-def check_shape(name: str, held: Sequence[Any], needed: Sequence[Any], may_split: bool) -> None:
-    """Either shape may have further axes of 1 at its end. `may_split` is for the last axis."""
-    held, needed = tuple(held), tuple(needed)
-    seen = held
-    if may_split and len(held) > len(needed):
-        seen = (*held[: len(needed) - 1], product(held[len(needed) - 1 :]))
-    if seen + (1,) * (len(needed) - len(seen)) != needed + (1,) * (len(seen) - len(needed)):
-        raise ValueError(f"{name}: it has the shape {held}, but needs {needed}")
+def check_shape(
+    name: str,
+    held: Sequence[Any],
+    needed: Sequence[Any],
+    may_split: bool,
+    agree: Callable[[Any, Any], bool] = operator.eq,
+) -> None:
+    """Either shape may have further axes of 1 at its end. `may_split` is for the last axis.
+
+    `agree` compares two extents.
+    """
+    seen, rank = tuple(held), len(needed)
+    if may_split and len(seen) > rank:
+        seen = (*seen[: rank - 1], product(seen[rank - 1 :]))
+    wanted = tuple(needed) + (1,) * (len(seen) - rank)
+    if not all(map(agree, seen + (1,) * (rank - len(seen)), wanted)):
+        raise ValueError(f"{name}: it has the shape {tuple(held)}, but needs {tuple(needed)}")
