@@ -87,10 +87,8 @@ bool is_given(std::string_view field, const Operand& operand, const NamedRecipe&
            std::ranges::find(kRecipes, field, &NamedRecipe::given)->name, recipe.name);
   if (operand.value) {
     const auto number = static_cast<float>(*operand.value);
-    const bool is_scale = field == "scale";
-    if (number < 0 || !(is_scale ? std::isnormal(number) : std::isfinite(number)))
-      reject("{}: {} must be a finite float32, and {}", field, *operand.value,
-             is_scale ? "at least 2^-126" : "not negative");
+    if (number < 0 || !std::isfinite(number))
+      reject("{}: {} must be a finite float32, and not negative", field, *operand.value);
   } else if (format != numbers::kFloat32) {
     reject<WrongType>("{}: its type {} must be float32", field, name_of(format));
   } else if (std::ranges::count(operand.shape, 1) != std::ssize(operand.shape)) {

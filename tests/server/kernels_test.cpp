@@ -147,7 +147,7 @@ TEST(GetKernel, EntriesOfAReplacedCompilerAreNotUsed) {
 TEST(GetKernel, WithoutNvrtcSaysWhatToInstall) {
   const Daemon daemon(test::Environment{{"PERMUTED_NVRTC", "/nowhere/libnvrtc.so"}});
   EXPECT_THAT([&] { return daemon.channel().get_kernel(kernel_request(kMatrix)); },
-              test::fails_with(Code::kFailedPrecondition, "pip install nvidia-cuda-nvrtc"));
+              test::fails_with(Code::kFailedPrecondition, "pip install 'permuted[cu13]'"));
   EXPECT_THAT(daemon.channel().get_status().nvrtc_fault(), HasSubstr("/nowhere"));
 }
 

@@ -67,7 +67,7 @@ def test_a_list_is_stacked_only_if_the_pattern_has_an_axis_for_it():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("pages", [1, 0]),
+        ("pages", [0.5, 1.0]),
         ("scale", (1.0, 2.0)),
         ("bias", "1"),
         ("out", 3),

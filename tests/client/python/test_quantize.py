@@ -117,7 +117,7 @@ def test_a_given_scale_may_be_an_array_and_the_maximum_comes_back():
 @pytest.mark.parametrize("zero", [np.float32(0), np.zeros(1, np.float32)], ids=["scalar", "array"])
 def test_a_scale_that_comes_from_a_step_of_zeros_gives_finite_values(zero):
     q = permuted.quantize(values((40, 50)), "fp8_tensor", scale=zero)
-    assert q.scales == 2.0**-126 and np.isfinite(permuted.dequantize(q)).all()
+    assert q.scales == 1 and np.isfinite(permuted.dequantize(q)).all()
 
 
 @pytest.mark.parametrize("form", STRIDES | ONLY_NUMPY)

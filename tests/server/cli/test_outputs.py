@@ -147,10 +147,13 @@ def test_an_array_may_replace_itself_only_if_all_of_it_is_read(permuted, work):
 
 def test_quantize_replaces_only_a_folder_of_its_own(permuted, work):
     np.save(work / "data.npy", np.arange(3))
+    np.save(work / "q/scales_t.npy", np.ones((2, 32), "f4"))
     before = files_in(work)
     assert "data.npy" in permuted("quantize", "x.npy", ".", "--recipe", "mxfp8", code=2)
-    assert "data.npy" in permuted("quantize", "q/data.npy", "q", "--recipe", "mxfp8", code=2)
+    part = ("quantize", "q/scales_t.npy", "q", "--recipe", "mxfp8", "--columns")
+    assert "scales_t.npy" in permuted(*part, code=2)
     assert files_in(work) == before
+    (work / "q/scales_t.npy").unlink()
     permuted("quantize", "x.npy", "q", "--recipe", "mxfp8", "--columns")
     assert "mxfp8" in (work / "q/quantization.json").read_text()
 
@@ -159,5 +162,5 @@ def test_quantize_replaces_only_a_folder_of_its_own(permuted, work):
 def test_the_cache_shows_others_nothing_of_a_users_source(permuted, work, server):
     permuted.env["PERMUTED_SERVER"] = server
     permuted("compile", "--source", "k.cu", "--arch", "sm_90")
-    entries = [path for path in (work.parent / "cache").glob("*/*") if path.stat().st_size]
+    entries = [path for path in (work.parent / "cache").glob("*/*/*") if path.stat().st_size]
     assert [path.stat().st_mode & 0o077 for path in entries] == ([] if server else [0])

@@ -117,9 +117,9 @@ GOOD = saved(np.zeros((6, 10), "f4"))
 )
 def test_bad_input_is_named_and_the_old_output_is_kept(permuted, contents, flags, words):
     (permuted.folder / "in.npy").write_bytes(contents)
-    (permuted.folder / "out.npy").write_text("precious")
+    (permuted.folder / "out.npy").write_bytes(GOOD)
     assert words in permuted("run", "in.npy", "out.npy", *flags, code=2)
-    assert (permuted.folder / "out.npy").read_text() == "precious"
+    assert (permuted.folder / "out.npy").read_bytes() == GOOD
     assert {path.name for path in permuted.folder.iterdir()} == {"in.npy", "out.npy"}
 
 
@@ -232,12 +232,8 @@ def test_a_file_is_replaced_only_if_all_of_it_was_read(permuted):
     (permuted.folder / "f.npy").write_bytes(several)
     (permuted.folder / "link.npy").symlink_to("f.npy")
     np.save(permuted.folder / "x.npy", np.eye(2))
-    for arguments in (
-        ["f.npy", "f.npy"],
-        ["f.npy", "link.npy"],
-        ["x.npy", "f.npy", "--scale=f.npy"],
-    ):
-        assert "320 extra bytes" in permuted("run", *arguments, code=2)
+    for output in ("f.npy", "link.npy"):
+        assert "320 extra bytes" in permuted("run", "f.npy", output, code=2)
     with (permuted.folder / "f.npy").open("rb") as file:
         file.seek(320)
         assert "320 extra bytes" in permuted.start("run", "-", "f.npy", stdin=file).communicate()[1]

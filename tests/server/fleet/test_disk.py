@@ -106,13 +106,13 @@ def test_kills_in_mid_write_leave_only_whole_entries(start):
 
 def test_a_kill_in_mid_write_leaves_the_old_output_and_nothing_else(private, folder):
     np.lib.format.open_memmap(folder / "in.npy", "w+", "u1", (20001, 20003))
-    (folder / "out.npy").write_text("old")
+    np.save(folder / "out.npy", [7])
     process = subprocess.Popen([PROGRAM, "run", "in.npy", "out.npy"], cwd=folder, env=private)
     maps = folder / f"/proc/{process.pid}/maps"
     eventually(lambda: any("rw-s" in line for line in maps.read_text().splitlines()))
     process.kill()
     assert process.wait() < 0
-    assert (folder / "out.npy").read_text() == "old"
+    assert np.load(folder / "out.npy") == [7]
     assert sorted(path.name for path in folder.iterdir()) == ["in.npy", "out.npy"]
 
 

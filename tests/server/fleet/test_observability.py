@@ -158,7 +158,7 @@ def test_a_log_that_nobody_reads_blocks_nothing(start):
         (MOCK_GPU, "cuda:0     Mock GPU, sm_90", False),
         (MOCK_GPU | {"MOCK_CUDA_INIT": "100"}, "CUDA_VISIBLE_DEVICES", False),
         (MOCK_GPU | {"MOCK_CUDA_INIT": "803"}, "reboot, or reload the module", False),
-        ({"PERMUTED_NVRTC": "/nowhere.so"}, "pip install nvidia-cuda-nvrtc", True),
+        ({"PERMUTED_NVRTC": "/nowhere.so"}, "pip install 'permuted[cu13]'", True),
         ({"PERMUTED_NVRTC": "libm.so.6"}, "not NVRTC", True),
         (MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_VERSION": "12040"}, "libnvrtc.so.12", True),
         (MOCK_GPU | {"MOCK_CUDA_MAJOR": "6"}, "cuda:0 cannot be used", True),

@@ -10,7 +10,7 @@ from torch import _C
 from torch.autograd import forward_ad
 
 from permuted import _native
-from permuted._arrays import HOST, Array, dtype_name
+from permuted._arrays import HOST, Array, bytes_at, dtype_name
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
@@ -69,6 +69,9 @@ def _staged_without_sign(x: Any, writes: bool) -> Array:
     array = describe(stage, False)
     array.owner, array.is_staged = stage, True
     array.after_write = functools.partial(x.copy_, stage) if writes else None
+    if writes:
+        steps = [stride * x.itemsize for stride in x.stride()]
+        array.staged_for = [bytes_at(x.data_ptr(), x.shape, steps, x.itemsize)]
     return array
 
 

@@ -66,11 +66,11 @@ class Arguments:
 
     def read_given(self, name: str, value: Any) -> Given:
         if forms.is_number(value):
-            return Given(name, forms.given_number(name, value))
+            return Given(name, float(value))
         array = self._describe(name, value, False)
         # As in PyTorch, a host array with no axes goes with any device.
         if not array.shape and array.device == HOST != self.arrays["values"].device:
-            return Given(name, forms.given_number(name, value))
+            return Given(name, float(value))
         if (dtype := forms.type_of_given(array.dtype)) != array.dtype:
             array = self._copy(value, array, dtype)
         self.arrays["given"] = array

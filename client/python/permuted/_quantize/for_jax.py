@@ -104,7 +104,7 @@ def _coming_from(result: Any, *sources: Any) -> Any:
 
 def _given_of(name: str, value: Any) -> Given:
     if forms.is_number(value):
-        return Given(name, forms.given_number(name, value))
+        return Given(name, float(value))
     return Given(name, None, forms.type_of_given(_type_held(name, value)), value.shape)
 
 

@@ -13,7 +13,6 @@ _EXACT_IN_FLOAT32 = (
     *("bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"),
     *("bool", "int8", "uint8", "int16", "uint16"),
 )
-_LEAST_SCALE = 2.0**-126
 
 
 def type_of_source(held: str) -> str:
@@ -24,13 +23,6 @@ def type_of_source(held: str) -> str:
 def type_of_given(held: str) -> str:
     """The type in which a `scale` or a `maximum` is read. The library refuses all but float32."""
     return "float32" if held in _EXACT_IN_FLOAT32 else held
-
-
-def given_number(name: str, value: Any) -> float:
-    """A scalar that came out of an array, as after a step of zeros, is raised like an array's."""
-    number = float(value)
-    is_small_scale = name == "scale" and 0 <= number < _LEAST_SCALE
-    return _LEAST_SCALE if is_small_scale and hasattr(value, "dtype") else number
 
 
 def givens_behind(name: str, scale: Any, maximum: Any) -> list[Any]:

@@ -56,7 +56,7 @@ def _tensor_and_number(name: str, given: Any, device: Any) -> tuple[Any, float |
         return held(given, torch.float32, device), None
     if not forms.is_number(given) and getattr(given, "ndim", None) != 0:
         raise TypeError(f"{name}: it must be a number or a tensor, not a {type(given).__name__}")
-    return None, forms.given_number(name, given)
+    return None, float(given)
 
 
 def _quantize_by_operator(
