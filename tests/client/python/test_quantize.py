@@ -216,7 +216,7 @@ DATA = np.zeros((4, 64), np.uint8)
         (X, "mxfp8", {"power_of_two": True}, "power_of_two: it is for float32 scales"),
         (X, "fp8_row", {"rounding": "ocp"}, "rounding: it is for mxfp8"),
         (X, "fp8_row", {"scale": 1}, "scale: it is for fp8_tensor"),
-        (X, "fp8_tensor", {"scale": 0}, "scale: 0 must be a finite"),
+        (X, "fp8_tensor", {"scale": -1}, "scale: -1 must be a finite"),
         (X, "fp8_tensor", {"scale": X[0]}, "scale: the tensor must have one element"),
         (X, "nvfp4", {"maximum": np.ones(1)}, "maximum: its type float64 must be float32"),
         (
