@@ -7,11 +7,11 @@
 #include <csignal>
 
 #include "bench/timing.hpp"
+#include "cli/formats/cases.hpp"
 #include "jit/nvrtc/compilation.hpp"
 #include "jit/nvrtc/search.hpp"
 #include "jit/planner/planner.hpp"
 #include "server/base/host.hpp"
-#include "server/cli/formats/cases.hpp"
 #include "server/gpu/gpu.hpp"
 #include "tests/support/cases/problems.hpp"
 #include "tests/support/daemon.hpp"
@@ -35,18 +35,18 @@ void time_launches(const test::Daemon& daemon) {
   const Kernel kernel = client.kernel(permutation);
   const LoadedKernel loaded(
       daemon.channel().get_kernel(test::kernel_request(permutation, "")).kernel(), 0);
-  Binding binding = bind_problem(loaded.recipe(), canonicalize(lower(permutation)));
+  const Launch binding = bind_launch(loaded.config(), canonicalize(lower(permutation)));
   CUdeviceptr from = source.address();
   CUdeviceptr to = destination.address();
-  std::array<void*, 3> arguments{&from, &to, binding.geometry.data()};
+  Arguments arguments(binding, {as_pointer(to), as_pointer(from)});
   CUfunction function = nullptr;
   check(driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(loaded.function())),
         "get the function");
 
   const std::array<std::function<void()>, 3> ways{
       [&] {
-        driver().cuLaunchKernel(function, binding.blocks, 1, 1, loaded.recipe().threads, 1, 1, 0,
-                                stream.get(), arguments.data(), nullptr);
+        driver().cuLaunchKernel(function, binding.blocks, 1, 1, binding.threads, 1, 1, 0,
+                                stream.get(), arguments.list().data(), nullptr);
       },
       [&] { kernel.launch(as_pointer(to), as_pointer(from), stream.get()); },
       [&] { client.launch(permutation, as_pointer(to), as_pointer(from), stream.get()); }};
@@ -111,7 +111,7 @@ void time_misses(const test::Daemon& daemon, const std::vector<Case>& cases) {
   std::vector<double> misses;
   std::vector<double> compiles;
   for (std::size_t i = 0; i < cases.size(); i += cases.size() / 20 + 1) {
-    v1::GetKernelRequest request = test::kernel_request(cases[i].permutation);
+    v1::GetKernelRequest request = test::kernel_request(std::get<Permutation>(cases[i].request));
     request.set_include_source(true);
     v1::GetKernelResponse response;
     const double time = microseconds([&] { response = daemon.channel().get_kernel(request); });
@@ -181,7 +181,8 @@ void run(const std::vector<Case>& cases) {
   time_hits_beside_stalls();
   time_misses(daemon, cases);
   std::vector<Permutation> permutations;
-  std::ranges::transform(cases, std::back_inserter(permutations), &Case::permutation);
+  std::ranges::transform(cases, std::back_inserter(permutations),
+                         [](const Case& entry) { return std::get<Permutation>(entry.request); });
   time_planning("planning, the cases", permutations);
   time_planning("planning, rank 64", highest_ranks());
   watch_memory();

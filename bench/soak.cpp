@@ -14,9 +14,9 @@
 #include "bench/timing.hpp"
 #include "core/base/error.hpp"
 #include "core/base/parallel.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
 #include "server/gpu/inventory.hpp"
 #include "tests/support/cases/problems.hpp"
 #include "tests/support/daemon.hpp"
@@ -66,7 +66,7 @@ class Requests {
     const v1::GetKernelResponse reply = channel_.get_kernel(test::kernel_request(permutation));
     const Problem problem = lower(permutation);
     if (problem.elements() == 0) return;
-    const Binding binding = bind_problem(from_wire(reply.kernel().recipe()), canonicalize(problem));
+    const Launch binding = bind_launch(from_wire(reply.kernel().recipe()), canonicalize(problem));
     require(to_wire(binding).SerializeAsString() == reply.launch().SerializeAsString(),
             "a launch is for another problem");
     check_cubin(reply.kernel().key(), reply.kernel().cubin());

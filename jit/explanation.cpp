@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/bind/built_in.hpp"
+#include "core/launch/built_in.hpp"
 
 namespace permuted {
 namespace {
@@ -48,10 +48,10 @@ void write_tiers(const Canonical& problem, const ChosenPlan& exact, const Target
   response.add_tiers(!is_forced && bind_built_in(problem)
                          ? "built-in: serves the first calls"
                          : "built-in: none serves this, so the first call waits");
-  const Demand demand = demand_for(problem, Tier::kClass, is_forced);
-  const Plan plan = exact.is_tuned && exact.plan.problem_class() == demand.fine
+  const KernelSpec spec = spec_for(problem, Tier::kClass, is_forced);
+  const Plan plan = exact.is_tuned && exact.plan.problem_class() == spec.fine
                         ? exact.plan
-                        : choose_tuned_plan(demand, target.for_any_card(), std::nullopt).plan;
+                        : choose_tuned_plan(spec, target.for_any_card(), std::nullopt).plan;
   response.add_tiers(
       fmt::format("class: {}, for {}", to_string(plan.choice), to_string(plan.problem_class())));
   response.add_tiers("exact: the plan above, with the extents and strides compiled in");
@@ -64,15 +64,16 @@ void write_explanation(const Canonical& problem, const ChosenPlan& chosen, const
   const Plan& plan = chosen.plan;
   response.set_strategy(std::string(plan.strategy().name()));
   response.set_canonical(describe(problem));
-  response.set_problem_class(to_string(plan.recipe.problem_class));
+  response.set_problem_class(to_string(plan.config.problem_class));
   response.set_predicted_share(1 / plan.cost);
   response.set_tuned(chosen.is_tuned);
   response.add_plan(to_string(plan.choice));
   response.add_plan(fmt::format(
       "{} blocks of {} threads; each moves up to {} bytes, with {} of shared memory",
-      bind_problem(plan.recipe, problem).blocks, plan.recipe.threads,
-      plan.tile.rows.tile_bytes * plan.recipe.tiles_per_block, plan.recipe.shared_bytes));
+      bind_launch(plan.config, problem).blocks, plan.config.threads,
+      plan.tile.rows.tile_bytes * plan.config.tiles_per_block, plan.config.shared_bytes));
   for (const std::string& line : plan.strategy().explain(plan)) response.add_plan(line);
+  for (const InputRead& read : plan.tile.inputs) response.add_plan(to_string(read));
   write_tiers(problem, chosen, target, response);
   for (const Strategy* strategy : all_strategies()) {
     if (strategy == &plan.strategy()) continue;

@@ -1,18 +1,23 @@
 #include "jit/jit.hpp"
 
+#include <thread>
+
 #include "core/base/error.hpp"
 #include "jit/explanation.hpp"
 #include "jit/nvrtc/architectures.hpp"
 #include "jit/nvrtc/compilation.hpp"
-#include "jit/quantize_requests.hpp"
 #include "proto/wire/card.hpp"
-#include "proto/wire/problem.hpp"
 
 namespace permuted {
 namespace {
 
-template <class Request>
-Target target_of(const Request& request) {
+using namespace std::chrono_literals;
+
+// Many times what a compile takes. Whoever holds a claim for longer may have been stopped.
+constexpr auto kClaimPatience = 10s;
+
+template <class Message>
+Target target_of(const Message& request) {
   return {with_card(parse_architecture(request.arch()), from_wire(request.card())),
           request.gpu_model(), parse_strategy(request.strategy())};
 }
@@ -34,23 +39,43 @@ std::string Jit::disk_fault() const {
   return directory_fault_.empty() ? kernels_.fault() : directory_fault_;
 }
 
-Jit::Kernel Jit::get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile) {
+Jit::Kernel Jit::get(const KernelSpec& spec, const Target& target, bool may_compile) {
+  const std::string& identity = library_for(target.architecture).identity();
+  const std::optional<Winner> winner = winner_for(spec, target);
+  std::optional<Kernel> best;
+  for (const Target& each : serving_targets(spec, target)) {
+    Kernel kernel{.design = design_kernel(spec, each, winner, identity)};
+    if (read(kernel)) return kernel;
+    if (!best) best = std::move(kernel);
+  }
+  if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
+  compile_once(best.value());
+  return *std::move(best);
+}
+
+Jit::Kernel Jit::get(const Plan& plan, const Architecture& architecture) {
   Kernel kernel{.design =
-                    design_kernel(chosen, architecture, library_for(architecture).identity())};
-  kernel.was_cached =
-      read_or_compile(kernel.design.key, kernel.design.compilation, may_compile, kernel.compiled);
+                    design_kernel({plan}, architecture, library_for(architecture).identity())};
+  if (!read(kernel)) compile_once(kernel);
   return kernel;
 }
 
-bool Jit::read_or_compile(const Key& key, const internal::Compilation& compilation,
-                          bool may_compile, internal::Compiled& compiled) {
-  const std::optional<std::string> stored = kernels_.read(key);
-  if (stored && compiled.ParseFromString(*stored)) return true;
-  if (!may_compile) fail(Code::kNotFound, "only_if_cached: the kernel is in no cache");
-  compiled = nvrtc_.for_architecture(compilation.arch()).compile(compilation);
-  kernels_.write(key, compiled.SerializeAsString());
+bool Jit::read(Kernel& kernel) {
+  const std::optional<std::string> stored = kernels_.read(kernel.design.key);
+  return kernel.was_cached = stored && kernel.compiled.ParseFromString(*stored);
+}
+
+void Jit::compile_once(Kernel& kernel) {
+  const KernelDesign& design = kernel.design;
+  const auto deadline = std::chrono::steady_clock::now() + kClaimPatience;
+  std::optional<Descriptor> claim;
+  while (!(claim = kernels_.try_claim(design.key)) && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(5ms);
+  // Whoever had the claim before may have made the entry.
+  if (read(kernel)) return;
+  kernel.compiled = nvrtc_.for_architecture(design.compilation.arch()).compile(design.compilation);
+  kernels_.write(design.key, kernel.compiled.SerializeAsString());
   kernels_.trim();
-  return false;
 }
 
 void Jit::keep_on_disk(const Key& key, const internal::Compiled& compiled) {
@@ -60,45 +85,25 @@ void Jit::keep_on_disk(const Key& key, const internal::Compiled& compiled) {
 
 v1::GetKernelResponse Jit::get_kernel(const v1::GetKernelRequest& request) {
   Target target = target_of(request);
-  Analysis analysis =
-      analyse(lower(from_wire(request.problem())), tier_of(request), target.strategy != nullptr);
-  v1::GetKernelResponse response = start_kernel_response(analysis.problem);
-  if (analysis.problem.elements() == 0) return response;
-  analysis.demand.takes_tuning = !request.untuned();
+  const auto [work, form, spec] = analyse(request);
+  v1::GetKernelResponse response = start_kernel_response(work);
+  if (work.is_empty()) return response;
   target.architecture.name = name_to_compile_for(
       target.architecture, library_for(target.architecture), !target.gpu_model.empty());
-  const Kernel kernel =
-      get(choose_or_reuse(analysis.demand, target), target.architecture, !request.only_if_cached());
+  const Kernel kernel = get(spec, target, !request.only_if_cached());
   if (request.store()) keep_on_disk(kernel.design.key, kernel.compiled);
-  finish_kernel_response(request, analysis.canonical, kernel.design, kernel.compiled, response);
+  finish_kernel_response(request, form, kernel.design, kernel.compiled, response);
   response.set_cache(kernel.was_cached ? "disk" : "miss");
-  return response;
-}
-
-v1::GetQuantizeKernelResponse Jit::get_quantize_kernel(
-    const v1::GetQuantizeKernelRequest& request) {
-  const Architecture architecture = parse_architecture(request.arch());
-  const QuantizeAnalysis analysis = analyse(request);
-  v1::GetQuantizeKernelResponse response = start_quantize_response(analysis);
-  if (response.passes().empty()) return response;
-  const internal::CompilerLibrary& library = library_for(architecture);
-  const internal::Compilation compilation =
-      compilation_of(analysis.variant, name_to_compile_for(architecture, library, true));
-  const Key key = kernel_key(compilation, library.identity());
-  internal::Compiled compiled;
-  response.set_cache(read_or_compile(key, compilation, true, compiled) ? "disk" : "miss");
-  if (request.store()) keep_on_disk(key, compiled);
-  finish_quantize_response(request, compilation, key.text(), compiled, response);
   return response;
 }
 
 v1::ExplainResponse Jit::explain(const v1::ExplainRequest& request) {
   const Target target = target_of(request);
-  const Analysis analysis =
-      analyse(lower(from_wire(request.problem())), Tier::kExact, target.strategy != nullptr);
-  v1::ExplainResponse response = start_explanation(analysis.problem, target);
-  if (analysis.problem.elements() > 0)
-    write_explanation(analysis.canonical, choose(analysis.demand, target), target, response);
+  const auto [work, form, spec] = analyse(request);
+  v1::ExplainResponse response = start_explanation(work, target);
+  if (work.is_empty()) return response;
+  write_explanation(std::get<Canonical>(form),
+                    choose_tuned_plan(spec, target, winner_for(spec, target)), target, response);
   return response;
 }
 
@@ -114,31 +119,15 @@ v1::CompileResponse Jit::compile(const v1::CompileRequest& request) {
   return response;
 }
 
-// An exact kernel is compiled for the card, unless one was warmed for its architecture.
-ChosenPlan Jit::choose_or_reuse(const Demand& demand, const Target& target) {
-  ChosenPlan general = choose(demand, target.for_any_card());
-  if (!demand.exact || target.architecture.card == target.for_any_card().architecture.card)
-    return general;
-  const auto is_cached = [&](const ChosenPlan& chosen) {
-    return kernels_
-        .read(
-            design_kernel(chosen, target.architecture, library_for(target.architecture).identity())
-                .key)
-        .has_value();
-  };
-  ChosenPlan own = choose(demand, target);
-  return !is_cached(own) && is_cached(general) ? std::move(general) : std::move(own);
-}
-
-ChosenPlan Jit::choose(const Demand& demand, const Target& target) {
+std::optional<Winner> Jit::winner_for(const KernelSpec& spec, const Target& target) {
   std::optional<Winner> winner;
-  for (const TuningLookup& lookup : tuning_lookups(demand, target)) {
+  for (const TuningLookup& lookup : tuning_lookups(spec, target)) {
     const std::optional<std::string> payload = tuning_.read(lookup.key);
     internal::TuningRecord record;
     if (payload && record.ParseFromString(*payload)) winner = lookup.winner_in(record);
     if (winner) break;
   }
-  return choose_tuned_plan(demand, target, winner);
+  return winner;
 }
 
 }  // namespace permuted

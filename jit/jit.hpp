@@ -7,7 +7,8 @@
 namespace permuted {
 
 // Answers requests on the calling thread: plan, render, key, disk cache and NVRTC. Daemons and
-// other processes may use the same cache directory meanwhile. Safe from any thread; calls block.
+// other processes may use the same cache directory meanwhile, and only one of them
+// compiles each kernel. Safe from any thread; calls block.
 //
 // The daemon takes the same steps, but waits for each without blocking, and runs NVRTC in workers.
 class Jit {
@@ -28,11 +29,13 @@ class Jit {
   explicit Jit(Settings settings);
 
   // Unless it may compile, it throws kNotFound for a kernel that is not on the disk.
-  Kernel get(const ChosenPlan& chosen, const Architecture& architecture, bool may_compile = true);
+  Kernel get(const KernelSpec& spec, const Target& target, bool may_compile = true);
+
+  // For a Plan that the caller made.
+  Kernel get(const Plan& plan, const Architecture& architecture);
 
   // As in the RPC, but each request must name an architecture.
   v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request);
-  v1::GetQuantizeKernelResponse get_quantize_kernel(const v1::GetQuantizeKernelRequest& request);
   v1::ExplainResponse explain(const v1::ExplainRequest& request);
   // It is never cached. NVRTC may read any file here, so no key could cover all that it depends on.
   v1::CompileResponse compile(const v1::CompileRequest& request);
@@ -42,15 +45,13 @@ class Jit {
   [[nodiscard]] std::string disk_fault() const;
 
  private:
-  // Returns whether it was on the disk.
-  bool read_or_compile(const Key& key, const internal::Compilation& compilation, bool may_compile,
-                       internal::Compiled& compiled);
+  bool read(Kernel& kernel);
+  void compile_once(Kernel& kernel);
   const internal::CompilerLibrary& library_for(const Architecture& architecture) {
     return nvrtc_.for_architecture(architecture.name).library();
   }
   void keep_on_disk(const Key& key, const internal::Compiled& compiled);
-  ChosenPlan choose(const Demand& demand, const Target& target);
-  ChosenPlan choose_or_reuse(const Demand& demand, const Target& target);
+  std::optional<Winner> winner_for(const KernelSpec& spec, const Target& target);
 
   Settings settings_;
   std::string directory_fault_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/classify/tier.hpp"
+#include "core/work/work.hpp"
 #include "jit/cache/tuning_record.hpp"
 #include "jit/planner/planner.hpp"
 
@@ -21,21 +22,26 @@ struct Target {
 };
 
 // Which kernel is wanted for a problem.
-struct Demand {
+struct KernelSpec {
   ProblemClass fine;  // Tuning is stored for this.
   std::optional<ProblemClass>
       coarse{};                      // For the class tier: what to plan for, unless it is tuned.
   std::optional<Canonical> exact{};  // For the exact tier: the problem to compile in.
   bool takes_tuning = true;
+  std::optional<Variant> variant{};  // For a kernel that quantises, in place of all the above.
 
   // What the planner is given, unless Tune has chosen.
   [[nodiscard]] ProblemClass planned_class() const;
-  // Equal for two Demands only if they get the same kernel.
+  // Equal for two specs only if they get the same kernel.
   [[nodiscard]] std::string text() const;
 };
 
 // For the class or the exact tier.
-Demand demand_for(const Canonical& problem, Tier tier, bool forces_strategy);
+KernelSpec spec_for(const Form& form, Tier tier, bool forces_strategy);
+
+// The targets whose kernels may serve, best first. One that is cached is taken. If none is, the
+// first is compiled. The daemon and Jit both follow this.
+std::vector<Target> serving_targets(const KernelSpec& spec, const Target& target);
 
 // What Tune found for a Class.
 struct Winner {
@@ -43,7 +49,7 @@ struct Winner {
   Choice choice;
 };
 
-// A place where a tuning record for a Demand may be.
+// A place where a tuning record for a KernelSpec may be.
 struct TuningLookup {
   Key key;
   ProblemClass problem_class;
@@ -54,10 +60,10 @@ struct TuningLookup {
 
 // The first that has a winner counts: the exact problem's before its Class's, and a forced
 // strategy's before the general one.
-std::vector<TuningLookup> tuning_lookups(const Demand& demand, const Target& target);
+std::vector<TuningLookup> tuning_lookups(const KernelSpec& spec, const Target& target);
 
 // Makes an exact kernel of a Plan, by compiling the problem's extents and strides in.
-Plan with_geometries(Plan plan, const Canonical& problem);
+Plan with_geometry(Plan plan, const Canonical& problem);
 
 struct ChosenPlan {
   Plan plan;
@@ -66,13 +72,13 @@ struct ChosenPlan {
 
 // Tune's winner, if there is one and this version's planner lists it as a candidate. Otherwise the
 // planner's pick.
-ChosenPlan choose_tuned_plan(const Demand& demand, const Target& target,
+ChosenPlan choose_tuned_plan(const KernelSpec& spec, const Target& target,
                              const std::optional<Winner>& winner);
 
 // What is kept of a Plan, so that a repeated request neither plans nor hashes.
 struct KernelDesign {
-  Recipe recipe;
-  const Strategy* strategy;
+  KernelConfig config;
+  std::string_view strategy;
   bool is_tuned;
   internal::Compilation compilation;
   std::string nvrtc_identity;
@@ -81,5 +87,9 @@ struct KernelDesign {
 
 KernelDesign design_kernel(const ChosenPlan& chosen, const Architecture& architecture,
                            const std::string& nvrtc_identity);
+
+// `winner` is that of the first of tuning_lookups() that has one.
+KernelDesign design_kernel(const KernelSpec& spec, const Target& target,
+                           const std::optional<Winner>& winner, const std::string& nvrtc_identity);
 
 }  // namespace permuted

@@ -1,48 +1,53 @@
 #include "jit/requests.hpp"
 
 #include "core/base/error.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/lists.hpp"
-#include "proto/wire/recipe.hpp"
+#include "proto/wire/problem.hpp"
 
 namespace permuted {
 
-Analysis analyse(Problem problem, std::optional<Tier> tier, bool forces_strategy) {
-  Analysis analysis{.problem = std::move(problem)};
-  if (analysis.problem.elements() == 0) return analysis;
-  analysis.canonical = canonicalize(analysis.problem);
-  analysis.demand = tier ? demand_for(analysis.canonical, *tier, forces_strategy)
-                         : Demand{classify(analysis.canonical, forces_strategy)};
+Analysis analyse(Work work, Tier tier, bool forces_strategy) {
+  Analysis analysis{.work = std::move(work)};
+  if (analysis.work.is_empty()) return analysis;
+  analysis.form = form_of(analysis.work);
+  analysis.spec = spec_for(analysis.form, tier, forces_strategy);
   return analysis;
 }
 
-// Clients of 0.1.0 state their recipe version and no tier. They never ask for a better kernel, so
-// they get one for their fine Class.
-std::optional<Tier> tier_of(const v1::GetKernelRequest& request) {
-  if (request.recipe_version() != 0 && request.recipe_version() != kRecipeVersion) {
+Analysis analyse(const v1::GetKernelRequest& request) {
+  if (request.recipe_version() > kConfigVersion) {
     fail(Code::kUnimplemented, "recipe_version: {} is unknown; this build has version {}",
-         request.recipe_version(), kRecipeVersion);
+         request.recipe_version(), kConfigVersion);
   }
-  if (request.tier().empty())
-    return request.recipe_version() == 0 ? std::optional(Tier::kClass) : std::nullopt;
-  const Tier tier = parse_tier(request.tier());
+  const Tier tier = request.tier().empty() ? Tier::kClass : parse_tier(request.tier());
   if (tier == Tier::kBuiltIn)
     reject("tier: built-in kernels are in the library, not in the daemon");
-  return tier;
+  Analysis analysis =
+      analyse(Work(request_in(request)), tier, parse_strategy(request.strategy()) != nullptr);
+  if (request.untuned()) analysis.spec.takes_tuning = false;
+  return analysis;
 }
 
-v1::GetKernelResponse start_kernel_response(const Problem& problem) {
+Analysis analyse(const v1::ExplainRequest& request) {
+  return analyse(Work(from_wire(request.problem())), Tier::kExact,
+                 parse_strategy(request.strategy()) != nullptr);
+}
+
+v1::GetKernelResponse start_kernel_response(const Work& work) {
   v1::GetKernelResponse response;
-  assign(response.mutable_result_shape(), problem.result_shape);
-  if (problem.elements() == 0) response.set_strategy("none");
+  if (const Problem* problem = work.problem())
+    assign(response.mutable_result_shape(), problem->result_shape);
+  if (work.is_empty()) response.set_strategy("none");
   return response;
 }
 
-v1::ExplainResponse start_explanation(const Problem& problem, const Target& target) {
+v1::ExplainResponse start_explanation(const Work& work, const Target& target) {
   v1::ExplainResponse response;
-  assign(response.mutable_result_shape(), problem.result_shape);
+  assign(response.mutable_result_shape(), work.problem()->result_shape);
   response.set_arch(target.architecture.name);
-  if (problem.elements() == 0) {
+  if (work.is_empty()) {
     response.set_strategy("none");
     response.add_plan("the tensor is empty, so nothing is launched");
   }
@@ -53,16 +58,17 @@ void write_kernel(const KernelDesign& design, const internal::Compiled& compiled
                   v1::Kernel& kernel) {
   kernel.set_key(design.key.text());
   kernel.set_arch(design.compilation.arch());
-  *kernel.mutable_recipe() = to_wire(design.recipe);
+  *kernel.mutable_recipe() = to_wire(design.config);
   if (with_cubin) kernel.set_cubin(compiled.cubin());
 }
 
-void finish_kernel_response(const v1::GetKernelRequest& request, const Canonical& problem,
+void finish_kernel_response(const v1::GetKernelRequest& request, const Form& form,
                             const KernelDesign& design, const internal::Compiled& compiled,
                             v1::GetKernelResponse& response) {
   write_kernel(design, compiled, !request.omit_cubin(), *response.mutable_kernel());
-  *response.mutable_launch() = to_wire(bind_problem(design.recipe, problem));
-  response.set_strategy(std::string(design.strategy->name()));
+  if (const auto* problem = std::get_if<Canonical>(&form))
+    *response.mutable_launch() = to_wire(bind_launch(design.config, *problem));
+  response.set_strategy(std::string(design.strategy));
   response.set_tuned(design.is_tuned);
   if (request.include_source()) response.set_source(design.compilation.source());
 }

@@ -7,29 +7,28 @@
 
 namespace permuted {
 
-// What a request's problem comes to before any kernel is chosen.
+// What a request comes to before any kernel is chosen.
 struct Analysis {
-  Problem problem;
-  // These two are left empty for an empty tensor.
-  Canonical canonical{};
-  Demand demand{};
+  Work work;
+  // These two are left empty if the work is.
+  Form form{};
+  KernelSpec spec{};
 };
 
-// With no tier, the demand is for the fine Class.
-Analysis analyse(Problem problem, std::optional<Tier> tier, bool forces_strategy);
-
-// Nothing for a client of 0.1.0. It throws for a tier or a recipe version that cannot be served.
-std::optional<Tier> tier_of(const v1::GetKernelRequest& request);
+Analysis analyse(Work work, Tier tier, bool forces_strategy);
+// It throws for a tier or a recipe version that cannot be served.
+Analysis analyse(const v1::GetKernelRequest& request);
+Analysis analyse(const v1::ExplainRequest& request);
 
 // All of an answer that does not depend on a kernel, which for an empty tensor is the whole.
-v1::GetKernelResponse start_kernel_response(const Problem& problem);
-v1::ExplainResponse start_explanation(const Problem& problem, const Target& target);
+v1::GetKernelResponse start_kernel_response(const Work& work);
+v1::ExplainResponse start_explanation(const Work& work, const Target& target);
 
 void write_kernel(const KernelDesign& design, const internal::Compiled& compiled, bool with_cubin,
                   v1::Kernel& kernel);
 
 // The rest of the answer, but for where the cubin was found.
-void finish_kernel_response(const v1::GetKernelRequest& request, const Canonical& problem,
+void finish_kernel_response(const v1::GetKernelRequest& request, const Form& form,
                             const KernelDesign& design, const internal::Compiled& compiled,
                             v1::GetKernelResponse& response);
 

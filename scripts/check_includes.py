@@ -14,11 +14,13 @@ LAYERS = [
     "core/request/",
     "core/layout/",
     "core/tma/",
+    "core/expression/",
     "core/lower/",
     "core/classify/",
-    "core/bind/",
+    "core/launch/",
     "core/quantize/",
     "core/cpu/",
+    "core/work/",
     "posix/",
     "proto/",
     "jit/codegen/constants",
@@ -42,8 +44,8 @@ LAYERS = [
     "server/kernels/",
     "server/service/",
     "server/http/",
-    "server/cli/formats/",
-    "server/cli/",
+    "cli/formats/",
+    "cli/",
 ]
 
 # For each folder, what none of its includes may start with.
@@ -62,7 +64,9 @@ FORBIDDEN = {
 }
 # The extension sees only the public API and these.
 FOR_EXTENSION = (
+    "core/base/call_table.hpp",
     "core/request/fields.hpp",
+    "core/request/request.hpp",
     "core/request/operands.hpp",
     "core/request/quantization_fields.hpp",
     "core/base/refusals.hpp",

@@ -1,8 +1,6 @@
 find_package(ZLIB REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(tomlplusplus REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(HIREDIS_LIBRARY hiredis REQUIRED)
 # Its CMake package would also ask for an HTTP server and curl.
@@ -20,12 +18,3 @@ if(PERMUTED_PORTABLE)
 else()
   target_link_libraries(permuted_server PUBLIC spdlog::spdlog)
 endif()
-
-# Commands spend their time in the libraries above, so they are built to compile quickly.
-add_folder_library(permuted_commands STATIC cli/commands cli/formats cli/flags)
-target_compile_options(permuted_commands PRIVATE -O0)
-target_link_libraries(permuted_commands PUBLIC permuted_server CLI11::CLI11 tomlplusplus::tomlplusplus)
-
-add_executable(permuted cli/main.cpp)
-target_link_libraries(permuted PRIVATE permuted_commands)
-install(TARGETS permuted)

@@ -84,8 +84,8 @@ add_test_program(gpu_tests FOLDERS gpu LIBRARIES daemon_support)
 
 # The command line is tested against NumPy and einops, and the daemon by a client that shares no code
 # with it, so both from Python.
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} server/*/test_*.py
-     surfaces/test_*.py)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py
+     server/*/test_*.py surfaces/test_*.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "^(server/)?(.*)/(.*).py" "\\2.\\3" name ${script})
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env PERMUTED_BUILD=${PROJECT_BINARY_DIR}

@@ -10,13 +10,13 @@
 #include <map>
 
 #include "bench/calibrate/sampling.hpp"
+#include "cli/formats/cases.hpp"
+#include "cli/formats/output.hpp"
 #include "core/base/error.hpp"
 #include "core/base/parallel.hpp"
 #include "jit/jit.hpp"
 #include "jit/planner/cost.hpp"
-#include "proto/wire/recipe.hpp"
-#include "server/cli/formats/cases.hpp"
-#include "server/cli/formats/output.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "server/gpu/testbed.hpp"
 #include "tests/support/system.hpp"
 
@@ -39,7 +39,8 @@ std::vector<Trial> new_trials(const std::vector<Case>& cases) {
   std::vector<Trial> trials;
   for (const Case& entry : cases) {
     const Tier tier = (trials.size() + 1) % kCasesPerClassCase == 0 ? Tier::kClass : Tier::kExact;
-    trials.push_back({entry.name, entry.suite, entry.permutation, tier, architecture});
+    trials.push_back(
+        {entry.name, entry.suite, std::get<Permutation>(entry.request), tier, architecture});
   }
   return trials;
 }
@@ -57,7 +58,7 @@ std::vector<Plan> further_plans(const Trial& trial, std::size_t count, Int numbe
   std::vector<Plan> plans = plans_to_time(trial, count, number + trial.timings.size());
   if (trial.tier == Tier::kExact) {
     const Canonical problem = canonicalize(lower(trial.permutation));
-    for (Plan& plan : plans) plan = with_geometries(std::move(plan), problem);
+    for (Plan& plan : plans) plan = with_geometry(std::move(plan), problem);
   }
   return plans;
 }
@@ -73,7 +74,7 @@ std::vector<pid_t> start_compiling(const std::vector<std::vector<Plan>>& plans_b
     std::size_t number = 0;
     for (const std::vector<Plan>& plans : plans_by_trial) {
       for (const Plan& plan : plans) {
-        if (number++ % shares == share) jit.get({plan}, architecture);
+        if (number++ % shares == share) jit.get(plan, architecture);
       }
     }
     _exit(0);
@@ -87,7 +88,7 @@ void add_timings(Trial& trial, const std::vector<Plan>& plans, Jit& jit, Testbed
   const Problem problem = lower(trial.permutation);
   testbed.load(problem);
   for (const Plan& plan : plans) {
-    const Jit::Kernel made = jit.get({plan}, trial.architecture);
+    const Jit::Kernel made = jit.get(plan, trial.architecture);
     v1::Kernel kernel;
     write_kernel(made.design, made.compiled, true, kernel);
     const Launcher launch = make_launcher(LoadedKernel(kernel, 0), canonicalize(problem));
@@ -126,7 +127,7 @@ Json terms_of(const Trial& trial) {
   const CostModel model(problem_class, trial.architecture);
   Json plans = Json::array();
   for (const auto& [choice, nanoseconds] : trial.timings) {
-    std::vector<Bill::Item> items;
+    std::vector<CostSum::Item> items;
     const double cost = model.cost(elaborate(problem_class, trial.architecture, choice), &items);
     std::map<std::string, double> amounts;
     for (const auto& [term, amount] : items) amounts[std::string(term->name)] += amount;

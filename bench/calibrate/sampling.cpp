@@ -107,7 +107,7 @@ class Sampler {
     choice.prefetches &= choice.strategy->traits().can_prefetch;
     choice.holds_fetches &= choice.strategy->can_hold_fetches(problem_class_, choice);
     Plan plan = elaborate(problem_class_, architecture_, choice);
-    if (plan.loops.size() == 1) plan.choice.order = Order::kDestination;
+    if (plan.loops.size() == 1) plan.choice.order = Order::kByDestination;
     if (plan.blocks_per_sm > 0 && known_.insert(to_string(plan.choice)).second)
       plans.push_back(std::move(plan));
   }

@@ -2,11 +2,11 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include "cli/formats/output.hpp"
 #include "core/base/error.hpp"
 #include "jit/planner/planner.hpp"
 #include "jit/requests.hpp"
 #include "proto/wire/problem.hpp"
-#include "server/cli/formats/output.hpp"
 
 namespace permuted {
 namespace {
@@ -71,7 +71,7 @@ Permutation permutation_from(const Json& problem) {
 }  // namespace
 
 ProblemClass Trial::planned_class() const {
-  return demand_for(canonicalize(lower(permutation)), tier, false).planned_class();
+  return spec_for(canonicalize(lower(permutation)), tier, false).planned_class();
 }
 
 std::string line_of(const Trial& trial) {

@@ -31,7 +31,7 @@ Operand operand_of(const permuted_operand* given) {
   if (given->rank > 0) required(given->shape, "shape");
   return {given->value == nullptr ? std::nullopt : std::optional(*given->value),
           text_of(given->dtype), list_of(given->shape, given->rank),
-          list_of(given->strides, given->rank)};
+          list_of(given->strides, given->rank), given->alignment};
 }
 
 std::optional<Pages> pages_of(const permuted_pages* given) {

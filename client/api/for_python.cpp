@@ -4,7 +4,7 @@
 #include "client/tiers/bound_launch.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
-#include "core/lower/problem.hpp"
+#include "core/launch/addresses.hpp"
 #include "core/request/pattern.hpp"
 
 namespace permuted::for_python {
@@ -29,8 +29,36 @@ std::array<PatternSide, 2> parse_pattern(const std::string& pattern) {
   return sides;
 }
 
-void permute_on_host(const Permutation& permutation, const Pointers& pointers, int threads) {
-  host_copy(lower(permutation), pointers, {}, threads);
+void permute_on_host(const Permutation& permutation, const Addresses& addresses, int threads) {
+  host_copy(lower(permutation), addresses, {}, threads);
+}
+
+bool may_overlap(const Request& request, const Addresses& addresses) {
+  const Work work(request);
+  return work.problem() != nullptr && has_overlap(*work.problem(), addresses);
+}
+
+void run(const Request& request, const Client* client, const Addresses& addresses, Stream stream) {
+  client != nullptr ? launch_once(*ClientAccess::store_of(*client), request, addresses, stream)
+                    : Work(request).run_on_host(addresses);
+  note_call(request, client != nullptr ? &addresses : nullptr);
+}
+
+BoundRequest::BoundRequest(const Request& request, const Client* client, const Addresses& example) {
+  Work work(request);
+  work.check(example);
+  note_call(request, client != nullptr ? &example : nullptr);
+  if (client == nullptr) {
+    on_host_ = std::make_shared<const Work>(std::move(work));
+    return;
+  }
+  work.take_alignment(example);
+  on_gpu_ = std::make_shared<const BoundLaunch>(ClientAccess::store_of(*client),
+                                                work.with_alignments(request), Upgrades::kByItself);
+}
+
+void BoundRequest::run(const Addresses& addresses, Stream stream) const {
+  on_gpu_ ? on_gpu_->launch(addresses, stream) : on_host_->run_on_host(addresses);
 }
 
 OptionalKernel::OptionalKernel(const Client& client, const Permutation& permutation, int device)
@@ -41,8 +69,8 @@ bool OptionalKernel::is_ready(Stream stream, const void* destination) const {
   return bound_->has_compiled_kernel(stream, destination);
 }
 
-void OptionalKernel::launch(const Pointers& pointers, Stream stream) const {
-  bound_->launch(pointers, stream);
+void OptionalKernel::launch(const Addresses& addresses, Stream stream) const {
+  bound_->launch(addresses, stream);
 }
 
 int device_of(const void* memory) {

@@ -6,18 +6,18 @@
 #include <permuted/permuted.hpp>
 #include <utility>
 
+#include "core/request/request.hpp"
+
 namespace permuted {
 
 struct PERMUTED_EXPORT ClientAccess {
-  // Like Client::kernel, but it never waits: its launches rise through the tiers as Client::launch
-  // does.
-  static Kernel rising_kernel(const Client& client, const Permutation& permutation);
   static const std::shared_ptr<KernelStore>& store_of(const Client& client) {
     return client.store_;
   }
 };
 
 class BoundLaunch;
+class Work;
 
 }  // namespace permuted
 
@@ -30,13 +30,29 @@ PERMUTED_EXPORT std::vector<std::int64_t> shape_of_result(const Permutation& per
 using PatternSide = std::vector<std::pair<std::vector<std::string>, bool>>;
 PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& pattern);
 
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Pointers& pointers,
+PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Addresses& addresses,
                                      int threads);
 
-// These add a call to the cases that `permuted profile --save-cases` saves, and otherwise do
-// nothing. Pointers lower the alignments that the Permutation states.
-PERMUTED_EXPORT void note_call(const Permutation& given, const Pointers* on_gpu = nullptr);
-PERMUTED_EXPORT void note_call(const Quantization& given, bool dequantizes);
+PERMUTED_EXPORT bool may_overlap(const Request& request, const Addresses& addresses);
+
+// Adds a call to the cases that `permuted profile --save-cases` saves, and otherwise does nothing.
+// Addresses lower the alignments that the request states.
+PERMUTED_EXPORT void note_call(const Request& given, const Addresses* on_gpu = nullptr);
+
+// As Client::launch, or with no client on the host. It notes the call.
+PERMUTED_EXPORT void run(const Request& request, const Client* client, const Addresses& addresses,
+                         Stream stream);
+
+// The same for a request that will come again, at addresses that are as aligned as the example.
+class PERMUTED_EXPORT BoundRequest {
+ public:
+  BoundRequest(const Request& request, const Client* client, const Addresses& example);
+  void run(const Addresses& addresses, Stream stream) const;
+
+ private:
+  std::shared_ptr<const Work> on_host_;
+  std::shared_ptr<const BoundLaunch> on_gpu_;
+};
 
 // For a caller with a way of its own, which it takes until a compiled kernel has arrived.
 class PERMUTED_EXPORT OptionalKernel {
@@ -47,7 +63,7 @@ class PERMUTED_EXPORT OptionalKernel {
   // compile.
   [[nodiscard]] bool is_ready(Stream stream, const void* destination) const;
   // Only once it is ready, and for pointers that are as aligned as the Permutation says.
-  void launch(const Pointers& pointers, Stream stream) const;
+  void launch(const Addresses& addresses, Stream stream) const;
 
  private:
   std::shared_ptr<const BoundLaunch> bound_;

@@ -3,19 +3,16 @@
 #include <fcntl.h>
 #include <permuted/internal/messages.pb.h>
 
-#include <unordered_set>
-
 #include "client/api/for_python.hpp"
 #include "client/cuda/locks.hpp"
 #include "client/sources/settings.hpp"
-#include "core/bind/addresses.hpp"
+#include "core/base/call_table.hpp"
+#include "core/work/work.hpp"
 #include "posix/posix.hpp"
 #include "proto/wire/problem.hpp"
 
 namespace permuted::for_python {
 namespace {
-
-constexpr std::size_t kMaxRememberedCalls = 1 << 16;
 
 // Empty unless the program is being profiled. Never freed, since threads may call at exit.
 const std::string& journal_path() {
@@ -24,10 +21,11 @@ const std::string& journal_path() {
 }
 
 bool is_new_call(const std::string& entry) {
-  static auto* const kSeen = new std::unordered_set<std::string>;
+  static auto* const kSeen = new CallTable<std::string, bool>;
   const std::lock_guard lock(table_lock());
-  if (kSeen->size() == kMaxRememberedCalls) kSeen->clear();
-  return kSeen->insert(entry).second;
+  if (kSeen->find(entry)) return false;
+  kSeen->add(entry, std::make_shared<bool>());
+  return true;
 }
 
 void append_to_journal(const internal::Journal& journal) {
@@ -42,33 +40,30 @@ void forget_number(Operand& operand) {
   if (operand.value) operand.value = 1;
 }
 
-}  // namespace
-
-void note_call(const Permutation& given, const Pointers* on_gpu) {
-  if (journal_path().empty()) return;
-  Permutation permutation = given;
-  Problem problem = lower(permutation);
-  if (problem.elements() == 0) return;
-  if (on_gpu != nullptr) take_alignment(problem, *on_gpu);
-  permutation.source_alignment = problem.source().alignment % kFullAlignment;
-  permutation.destination_alignment = problem.destination().alignment % kFullAlignment;
+void forget_numbers(Permutation& permutation) {
   for (const OperandRow& row : kFactorRows) forget_number(permutation.*row.factor);
   for (double* number :
        {&permutation.beta, &permutation.beta_imaginary, &permutation.scale_imaginary})
     *number = *number == 0 ? 0 : 1;
   permutation.fill = 0;
-  internal::Journal journal;
-  *journal.add_permutes() = to_wire(permutation);
-  append_to_journal(journal);
 }
 
-void note_call(const Quantization& given, bool dequantizes) {
+void forget_numbers(Quantizing& request) {
+  forget_number(request.quantization.scale);
+  forget_number(request.quantization.maximum);
+}
+
+}  // namespace
+
+void note_call(const Request& given, const Addresses* on_gpu) {
   if (journal_path().empty()) return;
-  Quantization quantization = given;
-  forget_number(quantization.scale);
-  forget_number(quantization.maximum);
+  Work work(given);
+  if (work.is_empty()) return;
+  if (on_gpu != nullptr) work.take_alignment(*on_gpu);
+  Request request = work.with_alignments(given);
+  std::visit([](auto& each) { forget_numbers(each); }, request);
   internal::Journal journal;
-  *(dequantizes ? journal.add_dequantizes() : journal.add_quantizes()) = to_wire(quantization);
+  write_request(request, *journal.add_calls());
   append_to_journal(journal);
 }
 

@@ -1,11 +1,10 @@
 #include <permuted/permuted.hpp>
 
 #include "client/api/explanation.hpp"
-#include "client/api/for_python.hpp"
 #include "client/api/open_source.hpp"
 #include "client/tiers/bound_launch.hpp"
-#include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/launch/addresses.hpp"
 #include "proto/wire/card.hpp"
 #include "proto/wire/problem.hpp"
 
@@ -26,20 +25,20 @@ Kernel Client::kernel(const Permutation& permutation) const {
   return Kernel(std::make_shared<const Kernel::State>(store_, permutation, Upgrades::kWhenSettled));
 }
 
-Kernel ClientAccess::rising_kernel(const Client& client, const Permutation& permutation) {
-  return Kernel(
-      std::make_shared<const Kernel::State>(client.store_, permutation, Upgrades::kByItself));
-}
-
 void Client::settle() const { store_->settle(); }
 
 void Client::launch(const Permutation& permutation, const Pointers& pointers, Stream stream) const {
-  Problem problem = lower(permutation);
-  if (problem.elements() == 0) return;
-  check_addresses(problem, pointers);
-  const void* memory = first_destination(pointers);
-  launch_once(*store_, permutation, problem, pointers, {store_->device(memory), stream, memory},
-              Upgrades::kByItself);
+  launch_once(*store_, permutation, pointers, stream);
+}
+
+void Client::quantize(const Quantization& quantization, const QuantizedPointers& destination,
+                      const void* source, Stream stream) const {
+  launch_once(*store_, Quantizing{quantization}, {source, destination}, stream);
+}
+
+void Client::dequantize(const Quantization& quantization, void* destination,
+                        const QuantizedPointers& source, Stream stream) const {
+  launch_once(*store_, Quantizing{quantization, true}, {destination, source}, stream);
 }
 
 void Client::prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges) const {

@@ -4,12 +4,11 @@
 
 #include <map>
 
-#include "client/cuda/contexts.hpp"
 #include "client/cuda/cubins.hpp"
+#include "client/cuda/loaded_kernel.hpp"
 #include "client/cuda/locks.hpp"
 #include "core/base/architecture.hpp"
-#include "core/bind/addresses.hpp"
-#include "core/bind/pool_copy.hpp"
+#include "core/launch/pool_copy.hpp"
 
 namespace permuted {
 namespace {
@@ -29,33 +28,42 @@ CUkernel load_built_in(const BuiltInImage& image, const std::string& entry, int 
   return load_kernel(fmt::format("built-in {}", image.architecture), image.bytes, entry, device);
 }
 
-CUkernel pool_copy_kernel(Int element_bytes, int device) {
-  static auto* const kLoaded = new std::map<std::pair<Int, int>, CUkernel>;
+// Each kind of `load` has a table of its own, by entry and device. None is ever freed.
+template <class Load>
+const auto& loaded_once(std::size_t entry, int device, const Load& load) {
+  static auto* const kLoaded = new std::map<std::pair<std::size_t, int>, decltype(load())>;
   {
     const std::shared_lock lock(table_lock());
-    if (const auto found = kLoaded->find({element_bytes, device}); found != kLoaded->end())
+    if (const auto found = kLoaded->find({entry, device}); found != kLoaded->end())
       return found->second;
   }
-  CUkernel kernel =
-      load_built_in(built_in_image_for(device), pool_copy_entry(element_bytes), device);
-  allow_shared_bytes(kernel, device, shared_bytes_per_block(device));
+  const auto kernel = load();
   const std::lock_guard lock(table_lock());
-  return (*kLoaded)[{element_bytes, device}] = kernel;
+  return kLoaded->try_emplace({entry, device}, kernel).first->second;
 }
 
 }  // namespace
 
-void copy_within_pool(Problem problem, const Pointers& pointers, int device, CUstream stream) {
-  take_alignment(problem, pointers);
-  for (PoolCopy& launch :
-       bind_pool_copy(canonicalize(problem), pointers, shared_bytes_per_block(device))) {
-    const ContextScope scope({device, stream, launch.arguments.tensors[0]});
-    void* argument = &launch.arguments;
-    check(driver().cuLaunchKernel(
-              reinterpret_cast<CUfunction>(pool_copy_kernel(launch.element_bytes, device)),
-              launch.blocks, 1, 1, pool_copy::kThreads, 1, 1, launch.shared_bytes, stream,
-              &argument, nullptr),
-          "launch the kernel");
+void launch_built_in(const Canonical& problem, const Addresses& addresses, int device,
+                     CUstream stream) {
+  Launch launch = bind_built_in(problem).value();
+  const BuiltInKernel& kernel = loaded_once(launch.entry, device, [&] {
+    return BuiltInKernel(launch.entry, device, built_in_image_for(device));
+  });
+  kernel.launch(std::move(launch), addresses, stream);
+}
+
+void copy_within_pool(const Canonical& problem, const Addresses& addresses, int device,
+                      CUstream stream) {
+  const int shared_bytes = shared_bytes_per_block(device);
+  for (const Launch& launch : bind_pool_copy(problem, shared_bytes)) {
+    const auto load = [&] {
+      CUkernel kernel =
+          load_built_in(built_in_image_for(device), pool_copy_entry(launch.entry), device);
+      allow_shared_bytes(kernel, device, shared_bytes);
+      return kernel;
+    };
+    enqueue(loaded_once(launch.entry, device, load), device, launch, addresses, stream);
   }
 }
 
@@ -74,15 +82,9 @@ BuiltInKernel::BuiltInKernel(std::size_t kind, int device, const BuiltInImage& i
       resident_blocks_(attribute_of_device(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device, 1) *
                        boxes::kBlocksPerSm) {}
 
-void BuiltInKernel::launch(const BuiltInBinding& binding, const Pointers& pointers,
-                           CUstream stream) const {
-  const ContextScope scope({device_, stream, pointers.destination});
-  std::array<const void*, 3> arguments{&pointers.source, &pointers.destination, &binding.geometry};
-  check(driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel_),
-                                std::min(binding.max_blocks, resident_blocks_), 1, 1,
-                                boxes::kThreads, 1, 1, binding.shared_bytes, stream,
-                                const_cast<void**>(arguments.data()), nullptr),
-        "launch the kernel");
+void BuiltInKernel::launch(Launch launch, const Addresses& addresses, CUstream stream) const {
+  launch.blocks = std::min(launch.blocks, resident_blocks_);
+  enqueue(kernel_, device_, launch, addresses, stream);
 }
 
 }  // namespace permuted

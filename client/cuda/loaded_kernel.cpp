@@ -5,35 +5,44 @@
 #include "client/cuda/contexts.hpp"
 #include "client/cuda/cubins.hpp"
 #include "client/cuda/tensor_map.hpp"
-#include "core/bind/arguments.hpp"
-#include "proto/wire/recipe.hpp"
+#include "proto/wire/kernel_config.hpp"
 
 namespace permuted {
 
 // To use more dynamic shared memory than this, a kernel's limit must be raised first.
 constexpr Int kDefaultSharedLimit = 48 * kKiB;
 
-LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
-    : recipe_(from_wire(kernel.recipe())), device_(device) {
-  kernel_ = load_kernel(kernel.key(), kernel.cubin(), recipe_.entry, device);
-  if (recipe_.shared_bytes > kDefaultSharedLimit)
-    allow_shared_bytes(kernel_, device, static_cast<int>(recipe_.shared_bytes));
+void enqueue(CUkernel kernel, int device, const Launch& launch, const Addresses& addresses,
+             CUstream stream) {
+  const ContextScope scope({device, stream, addresses.any()});
+  Arguments arguments(launch, addresses);
+  std::array<TensorMap, kSides> maps;
+  for (const auto& [side, offset, map] : launch.maps) {
+    maps.at(side) = encode_at(map, static_cast<const std::byte*>(addresses[side]) + offset, device);
+    arguments.add(&maps[side]);
+  }
+  check(driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), launch.blocks, 1, 1,
+                                launch.threads, 1, 1, launch.shared_bytes, stream,
+                                arguments.list().data(), nullptr),
+        "launch the kernel");
 }
 
-void LoadedKernel::launch(const Binding& binding, const Pointers& pointers, CUstream stream) const {
-  const ContextScope scope(
-      {device_, stream, kOperands[kDestination].addresses_in(pointers).front()});
-  Arguments arguments(binding, pointers);
-  std::array<TensorMap, kSides> maps;
-  for (const OperandRow& row : kSideRows.first(binding.maps.size())) {
-    const auto& [map, offset] = binding.maps[row.id];
-    maps[row.id] =
-        encode_at(map, static_cast<const std::byte*>(row.address_in(pointers)) + offset, device_);
-    arguments.add(&maps[row.id]);
-  }
-  check(driver().cuLaunchKernel(function(), binding.blocks, 1, 1, recipe_.threads, 1, 1,
-                                recipe_.shared_bytes, stream, arguments.list().data(), nullptr),
-        "launch the kernel");
+LoadedKernel::LoadedKernel(const v1::Kernel& kernel, int device)
+    : LoadedKernel(kernel, from_wire(kernel.recipe()), permuted::bind, device) {}
+
+LoadedKernel::LoadedKernel(const v1::Kernel& kernel, KernelConfig config, Binder binder, int device)
+    : config_(std::move(config)), binder_(binder), device_(device) {
+  for (const std::string& entry :
+       config_.passes.empty() ? std::vector{config_.entry} : config_.passes)
+    entries_.push_back(load_kernel(kernel.key(), kernel.cubin(), entry, device));
+  if (config_.shared_bytes > kDefaultSharedLimit)
+    allow_shared_bytes(entries_[0], device, static_cast<int>(config_.shared_bytes));
+}
+
+void LoadedKernel::launch(const Launches& launches, const Addresses& addresses,
+                          CUstream stream) const {
+  for (const Launch& each : launches)
+    enqueue(entries_.at(each.entry), device_, each, addresses, stream);
 }
 
 }  // namespace permuted

@@ -88,12 +88,6 @@ class LocalSource : public KernelSource {
     return jit_->get().get_kernel(with_target(request));
   }
 
-  [[nodiscard]] v1::GetQuantizeKernelResponse get_quantize_kernel(
-      const v1::GetQuantizeKernelRequest& request) const override {
-    const CompileTurn turn(while_waiting_);
-    return jit_->get().get_quantize_kernel(with_target(request));
-  }
-
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& request) const override {
     const CompileTurn turn(while_waiting_);
     return jit_->get().explain(with_target(request, "sm_90"));

@@ -4,22 +4,38 @@
 
 #include <set>
 
-#include "client/cuda/driver.hpp"
+#include "client/sources/pack_format_1.hpp"
 #include "core/base/architecture.hpp"
 #include "core/base/error.hpp"
+#include "core/classify/coarse_class.hpp"
 #include "jit/cache/pack.hpp"
-#include "proto/wire/recipe.hpp"
+#include "proto/wire/kernel_config.hpp"
 
 namespace permuted {
+namespace {
+
+bool is_for(const KernelConfig& config, const Form& form) {
+  const auto* problem = std::get_if<Canonical>(&form);
+  if (problem == nullptr) return config.variant == to_string(std::get<QuantizeForm>(form).variant);
+  return serves(config, *problem) &&
+         (config.is_exact() || config.problem_class == coarse_class(*problem, classify(*problem)));
+}
+
+}  // namespace
+
+std::pair<KernelConfig, LoadedKernel::Binder> PackedKernels::Entry::binding_for(
+    const Form& form) const {
+  if (!format_1::holds(*stored)) return {config, bind};
+  return {format_1::with_all_passes(config, form), format_1::bind};
+}
 
 PackedKernels::PackedKernels(std::string path)
     : path_(std::move(path)), pack_(std::make_unique<const internal::Pack>(read_pack(path_))) {
   try {
     for (const internal::Pack::Entry& stored : pack_->entries()) {
-      Recipe recipe = stored.first_pass().empty() ? from_wire(stored.kernel().recipe()) : Recipe();
-      std::string exact_geometries = std::exchange(recipe.exact_geometries, "");
-      entries_.push_back({parse_architecture(stored.kernel().arch()).number, std::move(recipe),
-                          std::move(exact_geometries), &stored.kernel(), stored.first_pass()});
+      entries_.push_back({&stored, parse_architecture(stored.kernel().arch()).number,
+                          format_1::holds(stored) ? format_1::config_of(stored)
+                                                  : from_wire(stored.kernel().recipe())});
     }
   } catch (const Error& error) {
     fail(Code::kFailedPrecondition, "the pack {} cannot be used: permuted {} wrote it, and {}",
@@ -44,34 +60,14 @@ std::string PackedKernels::misfit(const std::string& arch, int driver_version) c
   return "";
 }
 
-const v1::Kernel* PackedKernels::find(const std::string& arch, const Variant& variant) const {
-  const int number = parse_architecture(arch).number;
-  const std::string first_pass = variant.entry_of(variant.passes().front());
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.architecture == number && entry.first_pass == first_pass;
-  });
-  return found == entries_.end() ? nullptr : found->kernel;
-}
-
-const v1::Kernel* PackedKernels::find_exact(const std::string& arch,
-                                            const Canonical& problem) const {
+const PackedKernels::Entry* PackedKernels::find(const std::string& arch, const Form& form,
+                                                Tier tier) const {
   const int number = parse_architecture(arch).number;
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.architecture == number && !entry.exact_geometries.empty() &&
-           contains(entry.recipe.problem_class, problem) &&
-           geometries_of(bind_problem(entry.recipe, problem)) == entry.exact_geometries;
+    return entry.architecture == number && entry.tier() == tier &&
+           (format_1::holds(*entry.stored) ? format_1::is_for : is_for)(entry.config, form);
   });
-  return found == entries_.end() ? nullptr : found->kernel;
-}
-
-const v1::Kernel* PackedKernels::find_class(const std::string& arch,
-                                            const ProblemClass& problem_class) const {
-  const int number = parse_architecture(arch).number;
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.architecture == number && entry.exact_geometries.empty() &&
-           entry.recipe.problem_class == problem_class;
-  });
-  return found == entries_.end() ? nullptr : found->kernel;
+  return found == entries_.end() ? nullptr : &*found;
 }
 
 }  // namespace permuted

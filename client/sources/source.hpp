@@ -17,8 +17,6 @@ class KernelSource {
 
   [[nodiscard]] virtual v1::GetKernelResponse get_kernel(
       const v1::GetKernelRequest& request) const = 0;
-  [[nodiscard]] virtual v1::GetQuantizeKernelResponse get_quantize_kernel(
-      const v1::GetQuantizeKernelRequest& request) const = 0;
   [[nodiscard]] virtual v1::ExplainResponse explain(const v1::ExplainRequest& request) const = 0;
   [[nodiscard]] virtual v1::CompileResponse compile(const v1::CompileRequest& request) const = 0;
   // Its pid is zero for this process.

@@ -1,8 +1,9 @@
 #include "client/tiers/bound_launch.hpp"
 
+#include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/locks.hpp"
 #include "core/base/error.hpp"
-#include "core/bind/addresses.hpp"
+#include "core/launch/addresses.hpp"
 
 namespace permuted {
 namespace {
@@ -20,35 +21,40 @@ const LoadedKernel* kernel_for(KernelStore& store, const std::shared_ptr<Shape>&
   return kernel != nullptr ? kernel : &store.held_kernel(*shape);
 }
 
-void launch_built_in(KernelStore& store, const Canonical& problem, const Pointers& pointers,
-                     const Queue& queue) {
-  const BuiltInBinding binding = bind_built_in(problem).value();
-  store.built_in(binding.kind, queue.device).launch(binding, pointers, queue.stream);
+bool is_within_pool(const Work& work, const Addresses& addresses) {
+  return work.problem() != nullptr && shares_pool(*work.problem(), addresses);
+}
+
+// For work that is not empty, and addresses that it has checked.
+void align_and_launch(KernelStore& store, const Request& request, Work& work,
+                      const Addresses& addresses, const Queue& queue, Upgrades upgrades) {
+  work.take_alignment(addresses);
+  const Form form = form_of(work);
+  if (is_within_pool(work, addresses))
+    return copy_within_pool(std::get<Canonical>(form), addresses, queue.device, queue.stream);
+  const LoadedKernel* kernel =
+      kernel_for(store, store.shape_of(request, work, form, queue.device), queue, upgrades);
+  if (kernel == nullptr)
+    return launch_built_in(std::get<Canonical>(form), addresses, queue.device, queue.stream);
+  kernel->launch(kernel->bind(form), addresses, queue.stream);
 }
 
 }  // namespace
 
-void launch_once(KernelStore& store, const Permutation& permutation, Problem& problem,
-                 const Pointers& pointers, const Queue& queue, Upgrades upgrades) {
-  if (shares_pool(problem, pointers))
-    return copy_within_pool(problem, pointers, queue.device, queue.stream);
-  take_alignment(problem, pointers);
-  const Canonical canonical = canonicalize(problem);
-  const LoadedKernel* kernel = kernel_for(
-      store, store.shape_of(permutation, problem, canonical, queue.device), queue, upgrades);
-  if (kernel == nullptr) return launch_built_in(store, canonical, pointers, queue);
-  kernel->launch(bind_problem(kernel->recipe(), canonical), pointers, queue.stream);
+void launch_once(KernelStore& store, const Request& request, const Addresses& addresses,
+                 CUstream stream) {
+  Work work(request);
+  if (work.is_empty()) return;
+  work.check(addresses);
+  align_and_launch(store, request, work, addresses,
+                   {store.device(addresses.any()), stream, addresses.any()}, Upgrades::kByItself);
 }
 
-BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation,
-                         Upgrades upgrades, std::optional<int> device)
-    : store_(std::move(store)),
-      permutation_(std::move(permutation)),
-      problem_(lower(permutation_)),
-      upgrades_(upgrades) {
-  if (problem_.elements() == 0) return;
-  shape_ = store_->shape_of(permutation_, problem_, canonicalize(problem_),
-                            device ? *device : store_->device());
+BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Request request, Upgrades upgrades,
+                         std::optional<int> device)
+    : store_(std::move(store)), request_(std::move(request)), work_(request_), upgrades_(upgrades) {
+  if (work_.is_empty()) return;
+  shape_ = store_->shape_of(request_, work_, form_of(work_), device ? *device : store_->device());
   if (upgrades != Upgrades::kWhenSettled) return;
   // Asking for it counts as a call, so that settle() upgrades it before its first launch.
   ++shape_->calls;
@@ -60,24 +66,25 @@ bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) 
          store_->kernel_at_hand(shape_, {shape_->key.device, stream, destination}) != nullptr;
 }
 
-void BoundLaunch::launch(const Pointers& pointers, CUstream stream) const {
+void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   if (!shape_) return;
-  check_addresses(problem_, pointers);
-  const Queue queue{shape_->key.device, stream, first_destination(pointers)};
-  if (!is_as_aligned(problem_, pointers) || shares_pool(problem_, pointers)) {
-    Problem problem = problem_;
-    return launch_once(*store_, permutation_, problem, pointers, queue, upgrades_);
+  work_.check(addresses);
+  const Queue queue{shape_->key.device, stream, addresses.any()};
+  if (!work_.is_as_aligned(addresses) || is_within_pool(work_, addresses)) {
+    Work work = work_;
+    return align_and_launch(*store_, request_, work, addresses, queue, upgrades_);
   }
   const LoadedKernel* kernel = kernel_for(*store_, shape_, queue, upgrades_);
-  if (kernel == nullptr) return launch_built_in(*store_, canonicalize(problem_), pointers, queue);
-  kernel->launch(bound_to(*kernel).binding, pointers, stream);
+  if (kernel == nullptr)
+    return launch_built_in(canonicalize(*work_.problem()), addresses, queue.device, stream);
+  kernel->launch(bound_to(*kernel).launches, addresses, stream);
 }
 
 const BoundLaunch::Bound& BoundLaunch::bound_to(const LoadedKernel& kernel) const {
   if (const Bound* latest = latest_; latest != nullptr && latest->kernel == &kernel) return *latest;
-  Binding binding = bind_problem(kernel.recipe(), canonicalize(problem_));
+  Launches launches = kernel.bind(form_of(work_));
   const std::lock_guard lock(table_lock());
-  return *(latest_ = &bounds_.emplace_front(Bound{&kernel, std::move(binding)}));
+  return *(latest_ = &bounds_.emplace_front(Bound{&kernel, std::move(launches)}));
 }
 
 }  // namespace permuted

@@ -13,43 +13,37 @@ enum class Upgrades {
   kWhenAsked,    // Only has_compiled_kernel() fetches and loads, and nothing ever waits.
 };
 
-// For a problem that is not empty, and pointers that have passed check_addresses. It lowers the
-// problem's alignments to theirs.
-void launch_once(KernelStore& store, const Permutation& permutation, Problem& problem,
-                 const Pointers& pointers, const Queue& queue, Upgrades upgrades);
+// Checks and launches a request, with the alignments that its addresses have.
+void launch_once(KernelStore& store, const Request& request, const Addresses& addresses,
+                 CUstream stream);
 
-// A problem whose launches need no more than their pointers. Safe from any thread.
+// A request whose launches need no more than their addresses. Safe from any thread.
 class BoundLaunch {
  public:
-  BoundLaunch(std::shared_ptr<KernelStore> store, Permutation permutation, Upgrades upgrades,
+  BoundLaunch(std::shared_ptr<KernelStore> store, Request request, Upgrades upgrades,
               std::optional<int> device = std::nullopt);
 
   [[nodiscard]] bool has_compiled_kernel(CUstream stream, const void* destination) const;
 
-  void launch(const Pointers& pointers, CUstream stream) const;
+  void launch(const Addresses& addresses, CUstream stream) const;
 
  private:
   // The arguments for one of the kernels that the shape has had.
   struct Bound {
     const LoadedKernel* kernel;
-    Binding binding;
+    Launches launches;
   };
 
   const Bound& bound_to(const LoadedKernel& kernel) const;
 
   std::shared_ptr<KernelStore> store_;
-  Permutation permutation_;
-  Problem problem_;
+  Request request_;
+  Work work_;
   Upgrades upgrades_;
   std::shared_ptr<Shape> shape_;  // Null for an empty tensor.
   // Another thread may still be using an earlier one. Guarded by table_lock().
   mutable std::forward_list<Bound> bounds_;
   mutable std::atomic<const Bound*> latest_ = nullptr;
 };
-
-// The memory by which a launch finds its device and its context.
-inline const void* first_destination(const Pointers& pointers) {
-  return kOperands[kDestination].addresses_in(pointers).front();
-}
 
 }  // namespace permuted

@@ -4,6 +4,7 @@
 
 #include "client/sources/source.hpp"
 #include "client/tiers/shape.hpp"
+#include "core/classify/tier.hpp"
 
 namespace permuted {
 
@@ -17,6 +18,8 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
     v1::GetKernelRequest request;
     std::optional<v1::Kernel>
         kernel{};  // Once it has arrived: nothing if there was none to be had.
+
+    [[nodiscard]] bool is_for_exact() const { return request.tier() == name_of(Tier::kExact); }
   };
 
   // False while the queue is full, or for a while after a failure.

@@ -8,36 +8,44 @@
 namespace permuted {
 
 // All that an exact kernel depends on. Calls that differ only in their pointers, the values of
-// their factors, or their count of pages have the same key.
+// their numbers, or their count of pages have the same key. So do all that one kernel quantises.
 struct ShapeKey {
   int device;
-  ProblemClass fine;
+  KernelClass fine;
   Fingerprint fingerprint;
 
   bool operator==(const ShapeKey&) const = default;
 };
 
 inline std::size_t hash_value(const ShapeKey& key) {
+  if (key.fingerprint.empty()) return boost::hash<KernelClass>()(key.fine);
   return boost::hash_range(key.fingerprint.begin(), key.fingerprint.end());
 }
 
 // A problem that has been called, and how far up the tiers it is. Safe from any thread.
 struct Shape {
+  // Where its kernels come from.
+  enum class Supply {
+    kUndecided,  // The pack, if there is one, has not been looked at.
+    kFetched,    // From the source, tier by tier, as its calls add up.
+    kPrepared,   // prepare() has loaded its class kernel. Only settle() fetches a better one.
+    kPacked,     // From the pack. No source is asked.
+  };
   // How far the way to its exact kernel has gone.
   enum class Step { kNew, kLookedInCache, kAskedForCompile };
 
   const ShapeKey key;
-  const ProblemClass coarse;
-  const v1::Problem request;
+  const KernelClass coarse;
+  const Request request;
   const bool has_built_in;
   const Int nanoseconds_per_call;  // A rough guess at the GPU's time.
 
   std::atomic<const LoadedKernel*> kernel = nullptr;  // The best that is loaded. Null for none.
-  std::atomic<bool> is_prepared = false;
-  std::atomic<bool> has_met_pack = false;
-  std::atomic<bool> is_packed = false;  // The pack serves it, so no source is asked.
-  std::atomic<Int> calls = 0;
+  std::atomic<Supply> supply = Supply::kUndecided;
   std::atomic<Step> step = Step::kNew;
+  std::atomic<Int> calls = 0;
 };
+
+using SharedShape = std::shared_ptr<Shape>;
 
 }  // namespace permuted

@@ -251,11 +251,6 @@ v1::GetKernelResponse Channel::get_kernel(const v1::GetKernelRequest& request) c
   return call<v1::GetKernelResponse>("GetKernel", request);
 }
 
-v1::GetQuantizeKernelResponse Channel::get_quantize_kernel(
-    const v1::GetQuantizeKernelRequest& request) const {
-  return call<v1::GetQuantizeKernelResponse>("GetQuantizeKernel", request);
-}
-
 v1::LookupKernelResponse Channel::lookup_kernel(const v1::LookupKernelRequest& request) const {
   return call<v1::LookupKernelResponse>("LookupKernel", request);
 }

@@ -22,8 +22,6 @@ class Channel {
   // These start the private daemon if no other is named. All but an IPC Execute are tried again if
   // the daemon or its worker goes away in mid-call, and wait for a daemon that is being replaced.
   [[nodiscard]] v1::GetKernelResponse get_kernel(const v1::GetKernelRequest& request) const;
-  [[nodiscard]] v1::GetQuantizeKernelResponse get_quantize_kernel(
-      const v1::GetQuantizeKernelRequest& request) const;
   [[nodiscard]] v1::LookupKernelResponse lookup_kernel(
       const v1::LookupKernelRequest& request) const;
   [[nodiscard]] v1::ExecuteResponse execute(const v1::ExecuteRequest& request) const;

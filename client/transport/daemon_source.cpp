@@ -26,10 +26,6 @@ class DaemonSource : public KernelSource {
       const v1::GetKernelRequest& request) const override {
     return ask([&](const auto& source) { return source.get_kernel(request); });
   }
-  [[nodiscard]] v1::GetQuantizeKernelResponse get_quantize_kernel(
-      const v1::GetQuantizeKernelRequest& request) const override {
-    return ask([&](const auto& source) { return source.get_quantize_kernel(request); });
-  }
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& request) const override {
     return ask([&](const auto& source) { return source.explain(request); });
   }

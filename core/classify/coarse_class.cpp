@@ -23,19 +23,22 @@ struct Chain {
   PerAxis<int> axes;
   OperandId side;
   Int AxisClass::*stride_multiple;
+  Int ProblemClass::*alignment;
 };
 
 std::array<Chain, kSides> chains_of(const ProblemClass& problem_class) {
   PerAxis<int> destination(problem_class.destination_chain);
   std::iota(destination.begin(), destination.end(), 0);
-  return {{{problem_class.source_chain, kSource, &AxisClass::source_stride_multiple},
-           {destination, kDestination, &AxisClass::destination_stride_multiple}}};
+  return {{{problem_class.source_chain, kSource, &AxisClass::source_stride_multiple,
+            &ProblemClass::source_alignment},
+           {destination, kDestination, &AxisClass::destination_stride_multiple,
+            &ProblemClass::destination_alignment}}};
 }
 
-AxisClass open_or_tiny(const Canonical& problem, const Axis& axis, TrackSet tracks) {
+AxisClass open_or_tiny(const Canonical& problem, const Axis& axis, OffsetSet varying) {
   AxisClass axis_class{.source_stride_multiple = problem.source().element_bytes,
                        .destination_stride_multiple = problem.destination().element_bytes,
-                       .tracks = tracks};
+                       .varying = varying};
   const Int start = std::min(std::abs(axis.source_stride()), std::abs(axis.destination_stride()));
   if (axis.extent <= kTinyExtent && start < kTinyAxisReachBytes) {
     axis_class.min_extent = axis_class.max_extent = axis.extent;
@@ -62,17 +65,35 @@ void bracket_first_open_axis(const Canonical& problem, const Chain& chain, Probl
   }
 }
 
-// States that each run of this side starts and ends on a sector. It may not be true of the problem.
-void assume_aligned(const Canonical& problem, const Chain& chain, ProblemClass& coarse) {
-  for (AxisClass& axis : coarse.axes) axis.*chain.stride_multiple = kAlignedBytes;
+// States that each run of this side starts and ends on a multiple of `bytes`. It may not be true of
+// the problem.
+void assume_aligned(const Canonical& problem, const Chain& chain, Int bytes, ProblemClass& coarse) {
+  coarse.*chain.alignment = bytes;
+  for (AxisClass& axis : coarse.axes) axis.*chain.stride_multiple = bytes;
   for (const int index : chain.axes) {
     AxisClass& axis = coarse.axes[index];
     // All axes inside this one are exact, so its stride is the same throughout the Class.
-    const Int multiple = power_of_two_in(problem.axes[index].strides[chain.side], kAlignedBytes);
+    const Int multiple = power_of_two_in(problem.axes[index].strides[chain.side], bytes);
     axis.*chain.stride_multiple = multiple;
     if (axis.is_exact()) continue;
-    axis.extent_multiple = std::max(axis.extent_multiple, kAlignedBytes / multiple);
+    axis.extent_multiple = std::max(axis.extent_multiple, bytes / multiple);
     return;
+  }
+}
+
+// Inputs whose layouts differ keep axes from merging, so that few runs are aligned on both sides.
+// Then each side's alignment counts by itself, and that of a dense side needs only its pointer.
+void align_each_side(const Canonical& problem, ProblemClass& coarse) {
+  for (const Chain& chain : chains_of(coarse)) {
+    if (coarse.*chain.alignment >= kAlignedBytes) continue;
+    ProblemClass aligned = coarse;
+    assume_aligned(problem, chain, kChunkBytes, aligned);
+    if (contains(aligned, problem)) {
+      coarse = std::move(aligned);
+    } else if (chain.axes.size() == coarse.axes.size() &&
+               problem.operands[chain.side].alignment >= kChunkBytes) {
+      coarse.*chain.alignment = kChunkBytes;
+    }
   }
 }
 
@@ -80,6 +101,17 @@ void assume_aligned(const Canonical& problem, const Chain& chain, ProblemClass& 
 
 ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
                           bool forces_strategy) {
+  ProblemClass coarse = coarse_class_of_sides(problem, fine, forces_strategy);
+  if (coarse.inputs.empty() || coarse.size == SizeClass::kSmall || coarse == fine) return coarse;
+  for (InputClass& input : coarse.inputs) {
+    if (input.alignment < kChunkBytes) input.alignment = 1;
+  }
+  align_each_side(problem, coarse);
+  return coarse;
+}
+
+ProblemClass coarse_class_of_sides(const Canonical& problem, const ProblemClass& fine,
+                                   bool forces_strategy) {
   // The extents of a layout are fixed, like those of packed weights and of work in place.
   if (forces_strategy || problem.is_remapped() || problem.stages.in_place ||
       problem.stages.has_nibbles || fine.size == SizeClass::kSmall)
@@ -92,13 +124,12 @@ ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
   coarse.source_alignment = problem.source().element_bytes;
   coarse.destination_alignment = problem.destination().element_bytes;
   for (std::size_t i = 0; i < coarse.axes.size(); ++i)
-    coarse.axes[i] = open_or_tiny(problem, problem.axes[i], fine.axes[i].tracks);
+    coarse.axes[i] = open_or_tiny(problem, problem.axes[i], fine.axes[i].varying);
   const std::array<Chain, kSides> chains = chains_of(coarse);
   for (const Chain& chain : chains) bracket_first_open_axis(problem, chain, coarse);
 
   ProblemClass aligned = coarse;
-  aligned.source_alignment = aligned.destination_alignment = kAlignedBytes;
-  for (const Chain& chain : chains) assume_aligned(problem, chain, aligned);
+  for (const Chain& chain : chains) assume_aligned(problem, chain, kAlignedBytes, aligned);
   if (contains(aligned, problem)) return aligned;
   // The halves of a complex number may be aligned less than the number.
   return contains(coarse, problem) ? coarse : fine;

@@ -12,4 +12,8 @@ namespace permuted {
 ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
                           bool forces_strategy = false);
 
+// Its first step, which is all that a problem with no further input needs.
+ProblemClass coarse_class_of_sides(const Canonical& problem, const ProblemClass& fine,
+                                   bool forces_strategy = false);
+
 }  // namespace permuted

@@ -62,16 +62,35 @@ int destination_chain_of(const Canonical& problem) {
   return count;
 }
 
-PerAxis<int> source_chain_of(const Canonical& problem, Int step) {
+PerAxis<int> chain_of(const Canonical& problem, OperandId id, Int step = 1) {
   PerAxis<int> chain;
-  Int stride = problem.source().element_bytes * step;
-  while (chain.size() < problem.axes.size()) {
-    const auto axis = std::ranges::find(problem.axes, stride, &Axis::source_stride);
+  Int stride = problem.operands[id].element_bytes * step;
+  while (stride > 0 && chain.size() < problem.axes.size()) {
+    const auto axis =
+        std::ranges::find(problem.axes, stride, [&](const Axis& each) { return each.strides[id]; });
     if (axis == problem.axes.end()) break;
     chain.push_back(static_cast<int>(axis - problem.axes.begin()));
     stride *= axis->extent;
   }
   return chain;
+}
+
+Int alignment_beside(const PerAxis<int>& chain, const Canonical& problem, OperandId id) {
+  Int bits = problem.operands[id].alignment;
+  for (int axis = 0; axis < std::ssize(problem.axes); ++axis) {
+    if (std::ranges::count(chain, axis) == 0) bits |= problem.axes[axis].strides[id];
+  }
+  return power_of_two_in(bits, kChunkBytes);
+}
+
+std::vector<InputClass> classify_inputs(const Canonical& problem, SizeClass size) {
+  std::vector<InputClass> inputs;
+  for (OperandId id = kSides; id < kSides + problem.stages.expression.further_inputs(); ++id) {
+    InputClass& input = inputs.emplace_back(InputClass{problem.operands[id].element_bytes});
+    if (size != SizeClass::kSmall) input.chain = chain_of(problem, id);
+    if (!input.chain.empty()) input.alignment = alignment_beside(input.chain, problem, id);
+  }
+  return inputs;
 }
 
 // The bytes of the smallest block that holds the axis and all that is inside it on either side.
@@ -98,11 +117,11 @@ void bracket(AxisClass& axis_class, Int extent, Int factor, Int largest) {
   }
 }
 
-TrackSet tracks_along(const Axis& axis) {
-  TrackSet tracks;
-  for (int track = kSides; track < kTracks; ++track)
-    tracks[track - kSides] = axis.strides[track] != 0;
-  return tracks;
+OffsetSet varying_along(const Axis& axis) {
+  OffsetSet varying;
+  for (int offset = kSides; offset < kMaxOffsets; ++offset)
+    varying[offset - kSides] = axis.strides[offset] != 0;
+  return varying;
 }
 
 void make_exact(AxisClass& axis_class, Int extent) {
@@ -113,7 +132,7 @@ void make_exact(AxisClass& axis_class, Int extent) {
 AxisClass classify_axis(const Canonical& problem, const Axis& axis, const Detail& detail) {
   const Int narrowest =
       std::min(problem.source().element_bytes, problem.destination().element_bytes);
-  AxisClass axis_class{.tracks = tracks_along(axis)};
+  AxisClass axis_class{.varying = varying_along(axis)};
   axis_class.source_stride_multiple = power_of_two_in(axis.source_stride(), detail.alignment);
   axis_class.destination_stride_multiple =
       power_of_two_in(axis.destination_stride(), detail.alignment);
@@ -142,20 +161,40 @@ std::optional<Int> inner_source_step_of(const Canonical& problem) {
 bool contains(const AxisClass& axis_class, const Axis& axis) {
   const auto divides = [](Int power, Int value) { return (value & (power - 1)) == 0; };
   return axis.extent >= axis_class.min_extent && axis.extent <= axis_class.max_extent &&
-         (tracks_along(axis) & ~axis_class.tracks).none() &&
+         (varying_along(axis) & ~axis_class.varying).none() &&
          divides(axis_class.extent_multiple, axis.extent) &&
          divides(axis_class.source_stride_multiple, axis.source_stride()) &&
          divides(axis_class.destination_stride_multiple, axis.destination_stride());
 }
 
-bool has_source_chain(const ProblemClass& problem_class, const Canonical& problem) {
-  Int stride = problem.source().element_bytes * problem_class.source_step;
-  for (const int index : problem_class.source_chain) {
+bool has_chain(const PerAxis<int>& chain, const Canonical& problem, OperandId id, Int step = 1) {
+  Int stride = problem.operands[id].element_bytes * step;
+  for (const int index : chain) {
     if (index < 0 || index >= std::ssize(problem.axes)) return false;
-    if (problem.axes[index].source_stride() != stride) return false;
+    if (problem.axes[index].strides[id] != stride) return false;
     stride *= problem.axes[index].extent;
   }
   return true;
+}
+
+bool has_inputs(const ProblemClass& problem_class, const Canonical& problem) {
+  OperandId id = kSides;
+  for (const InputClass& input : problem_class.inputs) {
+    if (id == kStridedOperands || !has_chain(input.chain, problem, id) ||
+        input.alignment > alignment_beside(input.chain, problem, id))
+      return false;
+    ++id;
+  }
+  return true;
+}
+
+// In the text, the masks come after two inputs, and before the others.
+unsigned long printed_bits(const OffsetSet& varying) {
+  constexpr int kFirstInputs = 2;
+  const unsigned long inputs = varying.to_ulong() % (1U << kMaxFurtherInputs);
+  const unsigned long masks = varying.to_ulong() >> kMaxFurtherInputs;
+  return inputs % (1U << kFirstInputs) | masks << kFirstInputs |
+         inputs >> kFirstInputs << (kFirstInputs + kMaxMasks);
 }
 
 std::string to_string(const AxisClass& axis) {
@@ -167,7 +206,7 @@ std::string to_string(const AxisClass& axis) {
                         axis.extent_multiple);
   return fmt::format("{}:%{}:%{}{}", extent, axis.source_stride_multiple,
                      axis.destination_stride_multiple,
-                     axis.tracks.none() ? "" : fmt::format(":{:#b}", axis.tracks.to_ulong()));
+                     axis.varying.none() ? "" : fmt::format(":{:#b}", printed_bits(axis.varying)));
 }
 
 }  // namespace
@@ -191,6 +230,7 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   problem_class.destination_element_bytes = problem.destination().element_bytes;
   problem_class.stages = problem.stages;
   problem_class.index_bytes = index_bytes_for(problem);
+  problem_class.inputs = classify_inputs(problem, size);
   problem_class.source_remap = problem.source().remap;
   problem_class.destination_remap = problem.destination().remap;
   const auto make_group_exact = [&] {
@@ -201,7 +241,7 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
     problem_class.source_alignment = problem.source().element_bytes;
     problem_class.destination_alignment = problem.destination().element_bytes;
     for (const Axis& axis : problem.axes)
-      problem_class.axes.push_back({.tracks = tracks_along(axis)});
+      problem_class.axes.push_back({.varying = varying_along(axis)});
     make_group_exact();
     return problem_class;
   }
@@ -214,7 +254,7 @@ ProblemClass classify(const Canonical& problem, SizeClass size) {
   problem_class.source_alignment = std::min(problem.source().alignment, detail.alignment);
   problem_class.destination_alignment = std::min(problem.destination().alignment, detail.alignment);
   for (Int step = 1; step <= kMaxSourceStep && problem_class.source_chain.empty(); ++step) {
-    problem_class.source_chain = source_chain_of(problem, step);
+    problem_class.source_chain = chain_of(problem, kSource, step);
     if (!problem_class.source_chain.empty()) problem_class.source_step = step;
   }
   for (const Axis& axis : problem.axes)
@@ -240,7 +280,8 @@ bool contains(const ProblemClass& problem_class, const Canonical& problem) {
          problem_class.source_alignment <= problem.source().alignment &&
          problem_class.destination_alignment <= problem.destination().alignment &&
          problem_class.destination_chain <= destination_chain_of(problem) &&
-         has_source_chain(problem_class, problem) &&
+         has_chain(problem_class.source_chain, problem, kSource, problem_class.source_step) &&
+         has_inputs(problem_class, problem) &&
          (!problem_class.is_in_map_range || is_in_map_range(problem)) &&
          problem_class.source_remap == problem.source().remap &&
          problem_class.destination_remap == problem.destination().remap &&
@@ -266,6 +307,13 @@ std::size_t hash_value(const ProblemClass& problem_class) {
 }
 
 std::string to_string(const ProblemClass& problem_class) {
+  std::string text = tuning_text(problem_class);
+  for (const InputClass& input : problem_class.inputs)
+    text += fmt::format(" input=[{}]%{}", fmt::join(input.chain, ","), input.alignment);
+  return text;
+}
+
+std::string tuning_text(const ProblemClass& problem_class) {
   constexpr std::array<std::string_view, 3> kSizes{"small", "medium", "large"};
   std::vector<std::string> axes;
   for (const AxisClass& axis : problem_class.axes) axes.push_back(to_string(axis));

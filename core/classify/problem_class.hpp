@@ -19,8 +19,8 @@ enum class SizeClass {
   kLarge,   // Short inner extents are known exactly.
 };
 
-// A set of the tracks other than the source's and the destination's. Bit 0 is track kSides.
-using TrackSet = std::bitset<kTracks - kSides>;
+// A set of the further inputs' offsets, and the masks'. Bit 0 is the offset kSides.
+using OffsetSet = std::bitset<kMaxOffsets - kSides>;
 
 struct AxisClass {
   Int min_extent = 1;
@@ -29,10 +29,20 @@ struct AxisClass {
   Int extent_multiple = 1;
   Int source_stride_multiple = 1;
   Int destination_stride_multiple = 1;
-  TrackSet tracks{};  // Those that vary along this axis.
+  OffsetSet varying{};  // Those that vary along this axis.
 
   [[nodiscard]] bool is_exact() const { return min_extent == max_extent; }
   bool operator==(const AxisClass&) const = default;
+};
+
+// What is known of a further input, beside the axes along which it varies.
+struct InputClass {
+  Int element_bytes = 0;  // Zero if it is not read.
+  PerAxis<int> chain{};   // The axes along which it is contiguous, innermost first.
+  // Up to kChunkBytes. It divides the first element's address, and the stride of each other axis.
+  Int alignment = 1;
+
+  bool operator==(const InputClass&) const = default;
 };
 
 struct ProblemClass {
@@ -54,10 +64,11 @@ struct ProblemClass {
   std::optional<Int> inner_source_step;
   // Strides are positive, and they and the extents are within the range of a tensor map.
   bool is_in_map_range = false;
-  // In bytes, by axis. Only an exact Class has them. They are in no Recipe that is sent or stored,
-  // so a kernel that relies on one must have that axis in its geometry.
+  // In bytes, by axis. Only an exact Class has them. They are in no KernelConfig that is sent or
+  // stored, so a kernel that relies on one must have that axis in its geometry.
   PerAxis<Int> source_strides;
 
+  std::vector<InputClass> inputs;  // By number, from the first further one.
   Remap source_remap;
   Remap destination_remap;
   Stages stages;
@@ -66,7 +77,7 @@ struct ProblemClass {
   bool operator==(const ProblemClass&) const = default;
 };
 
-// The mean of what is read and what is written.
+// The mean of the bytes of the source and of the destination.
 Int bytes_moved(const Canonical& problem);
 
 SizeClass size_class_of(const Canonical& problem);
@@ -90,5 +101,9 @@ std::size_t hash_value(const ProblemClass& problem_class);
 
 // One line that tells this Class from every other.
 std::string to_string(const ProblemClass& problem_class);
+
+// The same without its InputClasses, on which a Choice does not depend. Stored tuning is found by
+// this text, so it must not change.
+std::string tuning_text(const ProblemClass& problem_class);
 
 }  // namespace permuted

@@ -1,4 +1,4 @@
-// Plain loops over a box: a list of axes, innermost first, with their strides on each track.
+// Plain loops over a box: a list of axes, innermost first, with their strides for each offset.
 #pragma once
 
 #include "core/lower/canonical.hpp"
@@ -7,12 +7,12 @@ namespace permuted {
 
 using Box = PerAxis<Axis>;
 
-// Where one page of one tensor starts in each strided operand. Tracks count from these.
+// Where one page of one tensor starts in each strided operand. Offsets count from these.
 using HostBases = std::array<std::byte*, kStridedOperands>;
 
-// The tracks of the element that lies `steps` further along an axis.
-inline Tracks moved(Tracks at, const Axis& axis, Int steps) {
-  for (int track = 0; track < kTracks; ++track) at[track] += steps * axis.strides[track];
+// The offsets of the element that lies `steps` further along an axis.
+inline Offsets moved(Offsets at, const Axis& axis, Int steps) {
+  for (int offset = 0; offset < kMaxOffsets; ++offset) at[offset] += steps * axis.strides[offset];
   return at;
 }
 
@@ -21,10 +21,10 @@ inline Int reading_order(const Axis& axis) {
   return axis.source_stride() == 0 ? kMaxSpanBytes : std::abs(axis.source_stride());
 }
 
-// Calls visit(tracks) at each index of the axes, with the first one fastest.
+// Calls visit(offsets) at each index of the axes, with the first one fastest.
 template <class Visit>
 // NOLINTNEXTLINE(misc-no-recursion): one level an axis
-void for_each_index(std::span<const Axis> axes, const Tracks& corner, const Visit& visit) {
+void for_each_index(std::span<const Axis> axes, const Offsets& corner, const Visit& visit) {
   if (axes.empty()) return visit(corner);
   for (Int i = 0; i < axes.back().extent; ++i)
     for_each_index(axes.first(axes.size() - 1), moved(corner, axes.back(), i), visit);

@@ -3,10 +3,10 @@
 #include <optional>
 #include <unordered_set>
 
-#include "core/bind/addresses.hpp"
 #include "core/cpu/host_mover.hpp"
 #include "core/cpu/host_nibbles.hpp"
 #include "core/cpu/workers.hpp"
+#include "core/launch/addresses.hpp"
 
 namespace permuted {
 namespace {
@@ -22,36 +22,35 @@ Int page_at(const void* indices, int index_bytes, Int position) {
 
 // `turn` counts through the pages, then the tensors. Returns nothing if a page index is out of
 // range, which means that the page is skipped.
-std::optional<HostBases> bases_of(const Canonical& problem, const Pointers& pointers, Int turn) {
+std::optional<HostBases> bases_of(const Canonical& problem, const Addresses& addresses, Int turn) {
   const PageAxis& pages = problem.values.pages;
   std::array<Int, kSides> page_of_side{};
   for (const OperandRow& row : kPageIndexRows) {
-    page_of_side[row.side] = page_at(
-        row.address_in(pointers), problem.stages.operands[row.id].index_bytes, turn % pages.count);
+    page_of_side[row.side] =
+        page_at(addresses[row.id], problem.stages.index_bytes[row.side], turn % pages.count);
   }
   if (problem.stages.in_place) page_of_side[kDestination] = page_of_side[kSource];
 
   HostBases bases{};
-  for (const OperandRow& row : kStridedRows) {
-    const OperandId side = row.is_written() ? kDestination : kSource;
+  for (OperandId id = 0; id < kSides + problem.stages.expression.further_inputs(); ++id) {
+    const OperandId side = id == kDestination ? kDestination : kSource;
     const Int page = page_of_side[side];
     if (page < 0 || page >= pages.extents[side]) return std::nullopt;
-    const Int tensor = row.role == Role::kSide ? turn / pages.count : 0;
-    const Int slots =
-        side == kDestination && problem.stages.has_slots ? problem.further.slots_per_page : 0;
-    const Int offset = slots > 0 ? page / slots * problem.further.page_stride +
-                                       page % slots * pages.strides[row.id]
-                                 : page * pages.strides[row.id];
-    bases[row.id] =
-        static_cast<std::byte*>(const_cast<void*>(row.addresses_in(pointers)[tensor])) + offset;
+    const Slots& slots = problem.values.slots;
+    const Int offset =
+        side == kDestination && problem.stages.has_slots
+            ? page / slots.per_page * slots.page_stride + page % slots.per_page * pages.strides[id]
+            : page * pages.strides[id];
+    const Int tensor = id < kSides ? turn / pages.count : 0;
+    bases[id] = static_cast<std::byte*>(addresses.all(problem.stages.traded(id))[tensor]) + offset;
   }
   return bases;
 }
 
-void copy_nibbles(const Canonical& problem, const Pointers& pointers, const ProgressSink& progress,
-                  int threads) {
+void copy_nibbles(const Canonical& problem, const Addresses& addresses,
+                  const ProgressSink& progress, int threads) {
   for (Int tensor = 0; tensor < problem.tensors; ++tensor) {
-    const HostBases bases = bases_of(problem, pointers, tensor).value();
+    const HostBases bases = bases_of(problem, addresses, tensor).value();
     const auto move_part = [&](Int begin, Int end) {
       move_nibbles(problem, bases, begin, end);
       if (progress) progress(end - begin);
@@ -64,12 +63,12 @@ void copy_nibbles(const Canonical& problem, const Pointers& pointers, const Prog
 // their places last.
 class PagesAside {
  public:
-  PagesAside(const Canonical& problem, const Pointers& pointers, int threads)
+  PagesAside(const Canonical& problem, const Addresses& addresses, int threads)
       : problem_(problem), threads_(threads), is_aside_(problem.pages()) {
     std::unordered_set<const std::byte*> written;
-    for_each_move(pointers,
+    for_each_move(addresses,
                   [&](Int, const HostBases& bases) { written.insert(bases[kDestination]); });
-    for_each_move(pointers, [&](Int turn, const HostBases& bases) {
+    for_each_move(addresses, [&](Int turn, const HostBases& bases) {
       is_aside_[turn] = written.contains(bases[kSource]);
       if (is_aside_[turn]) moves_.push_back(bases);
     });
@@ -82,9 +81,9 @@ class PagesAside {
 
  private:
   template <class Visit>
-  void for_each_move(const Pointers& pointers, const Visit& visit) const {
+  void for_each_move(const Addresses& addresses, const Visit& visit) const {
     for (Int turn = 0; turn < problem_.pages(); ++turn) {
-      const std::optional<HostBases> bases = bases_of(problem_, pointers, turn);
+      const std::optional<HostBases> bases = bases_of(problem_, addresses, turn);
       if (bases && (*bases)[kSource] != (*bases)[kDestination]) visit(turn, *bases);
     }
   }
@@ -119,23 +118,23 @@ class PagesAside {
 
 }  // namespace
 
-void host_copy(Problem problem, const Pointers& pointers, const ProgressSink& progress,
+void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& progress,
                int threads) {
   if (problem.elements() == 0) return;
-  check_addresses(problem, pointers);
+  check_addresses(problem, addresses);
   // The host needs no alignment, so elements may be as wide as the strides allow.
   problem.source().alignment = problem.destination().alignment = kFullAlignment;
   const Canonical canonical = canonicalize(problem);
-  if (canonical.stages.has_nibbles) return copy_nibbles(canonical, pointers, progress, threads);
+  if (canonical.stages.has_nibbles) return copy_nibbles(canonical, addresses, progress, threads);
   const HostTiles tiling(canonical);
   const Int tiles = tiling.count();
   std::optional<PagesAside> aside;
-  if (shares_pool(problem, pointers)) aside.emplace(canonical, pointers, threads);
+  if (shares_pool(problem, addresses)) aside.emplace(canonical, addresses, threads);
   const auto move_tiles = [&](Int begin, Int end) {
     HostMover mover(canonical, tiling.most_elements());
     Int elements = 0;
     for (Int i = begin; i < end; ++i) {
-      const std::optional<HostBases> bases = bases_of(canonical, pointers, i / tiles);
+      const std::optional<HostBases> bases = bases_of(canonical, addresses, i / tiles);
       if (!bases) continue;
       if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
         continue;

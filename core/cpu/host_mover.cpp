@@ -45,8 +45,9 @@ HostMover::HostMover(const Canonical& problem, Int most_elements)
           round_up(most_elements * element_bytes_ + vectors::kVectorBytes, kCacheLineBytes)),
       streams_(problem.elements() * problem.pages() * problem.destination().element_bytes >=
                    kStreamedBytes &&
-               !problem.stages.in_place && !problem.stages.conversion.accumulates),
-      arithmetic_(problem.stages.conversion.exists() ? HostArithmetic::of(problem) : nullptr) {}
+               !problem.stages.in_place && !problem.stages.expression.reads(kDestination)),
+      expression_(problem.stages.expression.empty() ? nullptr
+                                                    : std::make_unique<HostExpression>(problem)) {}
 
 HostMover::~HostMover() {
   if (streams_) vectors::finish_streams();
@@ -55,7 +56,7 @@ HostMover::~HostMover() {
 void HostMover::move(HostTile tile, HostBases bases) {
   if (problem_.stages.in_place) save_source(tile, bases);
   if (problem_.is_remapped() || has_padding(problem_, tile.corner, tile.box))
-    return convert_box(problem_, bases, tile.corner, tile.box, arithmetic_.get());
+    return convert_box(problem_, bases, tile.corner, tile.box, expression_.get());
   const auto [axes, count] = common_run(problem_, tile.box);
   // In place, a tile may be as large as the tensor.
   const bool is_buffered =
@@ -121,24 +122,25 @@ void HostMover::reorder(HostTile& tile, HostBases& bases) {
 void HostMover::emit(const HostTile& tile, const HostBases& bases) {
   const auto& [corner, box] = tile;
   auto [axes, count] = common_run(problem_, box);
-  if (!arithmetic_ && count * element_bytes_ < kCacheLineBytes)
+  if (!expression_ && count * element_bytes_ < kCacheLineBytes)
     return copy_box(bases[kDestination] + corner[kDestination], bases[kSource] + corner[kSource],
                     box, element_bytes_);
-  if (axes == 0) return convert_box(problem_, bases, corner, box, arithmetic_.get());
-  // Factors are read once for each run, so a run is no longer than it takes to fill the vectors.
-  while (problem_.stages.has_factor_tensors() &&
-         count / box[axes - 1].extent >= HostArithmetic::kMaxCount / 4)
+  if (axes == 0) return convert_box(problem_, bases, corner, box, expression_.get());
+  // Further inputs are found once for each run, so a run is no longer than it takes to fill the
+  // vectors.
+  while (problem_.stages.expression.further_inputs() > 0 &&
+         count / box[axes - 1].extent >= HostExpression::kMaxCount / 4)
     count /= box[--axes].extent;
   const std::span<const Axis> run(box.data(), axes);
   const Int run_count = count;
   const Int written_bytes = count * problem_.destination().element_bytes;
   const Int ahead = axes < box.size() ? kRunsAhead * box[axes].destination_stride() : 0;
-  for_each_index(axes_from(box, axes), corner, [&](const Tracks& at) {
+  for_each_index(axes_from(box, axes), corner, [&](const Offsets& at) {
     const std::byte* from = bases[kSource] + at[kSource];
     std::byte* to = bases[kDestination] + at[kDestination];
     if (streams_) prefetch_partial_lines(to + ahead, written_bytes);
-    if (!arithmetic_) return write(to, from, written_bytes);
-    arithmetic_->start_run(bases, at, run);
+    if (!expression_) return write(to, from, written_bytes);
+    expression_->start_run(bases, at, run);
     convert_run(from, to, run_count);
   });
 }
@@ -150,17 +152,17 @@ void HostMover::write(std::byte* to, const std::byte* from, Int bytes) const {
 // After the first, each slice starts on a cache line of the destination.
 void HostMover::convert_run(const std::byte* from, std::byte* to, Int count) {
   const Int written = problem_.destination().element_bytes;
-  alignas(kCacheLineBytes) std::array<std::byte, HostArithmetic::kMaxCount * kChunkBytes> results;
+  alignas(kCacheLineBytes) std::array<std::byte, HostExpression::kMaxCount * kChunkBytes> results;
   Int lag = static_cast<Int>(reinterpret_cast<std::uintptr_t>(to) % kCacheLineBytes) / written;
   for (Int done = 0, slice = 0; done < count; done += slice) {
-    slice = std::min(HostArithmetic::kMaxCount - std::exchange(lag, 0), count - done);
+    slice = std::min(HostExpression::kMaxCount - std::exchange(lag, 0), count - done);
     std::byte* destination = to + done * written;
     // The hardware's prefetcher stops while a slice is worked on, and at the end of each page.
     const Int end = std::min(count * element_bytes_, (done + slice) * element_bytes_ + kBytesAhead);
     for (Int byte = done * element_bytes_ + kBytesAhead; byte < end; byte += kCacheLineBytes)
       __builtin_prefetch(from + byte, 0, 2);
-    arithmetic_->convert(done, slice, from + done * element_bytes_, destination,
-                         streams_ ? results.data() : destination);
+    expression_->evaluate(done, slice, from + done * element_bytes_, destination,
+                          streams_ ? results.data() : destination);
     if (streams_) vectors::stream(destination, results.data(), slice * written);
   }
 }

@@ -1,13 +1,13 @@
 // Moves tiles in three steps, so that memory is only ever read and written in long runs:
 //
 //   source --fetch--> buffer, in the source's order --turn--> buffer, in the destination's order
-//          --emit, through the arithmetic--> destination
+//          --emit, through the Expression--> destination
 //
 // Rows that lie a power of two apart share cache sets, so turning them where they lie would thrash
 // the cache. A step that has nothing to do is left out.
 #pragma once
 
-#include "core/cpu/host_arithmetic.hpp"
+#include "core/cpu/host_expression.hpp"
 #include "core/cpu/host_tiles.hpp"
 #include "core/cpu/host_turn.hpp"
 
@@ -38,7 +38,7 @@ class HostMover {
   Int element_bytes_;
   Int buffer_bytes_;
   bool streams_;
-  std::unique_ptr<HostArithmetic> arithmetic_;  // Null if elements are only moved.
+  std::unique_ptr<HostExpression> expression_;  // Null if elements are only moved.
   HostTurner turner_;
   std::unique_ptr<std::byte[]> buffers_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
   std::vector<std::byte> saved_;

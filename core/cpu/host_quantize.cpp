@@ -111,7 +111,7 @@ unsigned largest_magnitude(std::span<const float> values) {
 
 class HostQuantizer {
  public:
-  HostQuantizer(const QuantizeProblem& problem, const PartPointers& pointers,
+  HostQuantizer(const QuantizeProblem& problem, const Addresses& pointers,
                 const ProgressSink& progress)
       : scheme_(problem.scheme),
         matrices_(matrices_of(problem)),
@@ -311,7 +311,7 @@ class HostQuantizer {
 
 }  // namespace
 
-void run_on_host(const QuantizeProblem& problem, const PartPointers& pointers,
+void run_on_host(const QuantizeProblem& problem, const Addresses& pointers,
                  const ProgressSink& progress) {
   if (problem.writes_nothing()) return;
   check_addresses(problem, pointers);
@@ -322,12 +322,12 @@ void run_on_host(const QuantizeProblem& problem, const PartPointers& pointers,
 
 void quantize_on_host(const Quantization& quantization, const QuantizedPointers& destination,
                       const void* source) {
-  run_on_host(lower(quantization, Direction::kQuantize), pointers_of(source, destination));
+  run_on_host(lower(quantization, Direction::kQuantize), {source, destination});
 }
 
 void dequantize_on_host(const Quantization& quantization, void* destination,
                         const QuantizedPointers& source) {
-  run_on_host(lower(quantization, Direction::kDequantize), pointers_of(destination, source));
+  run_on_host(lower(quantization, Direction::kDequantize), {destination, source});
 }
 
 }  // namespace permuted

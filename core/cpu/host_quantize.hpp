@@ -8,7 +8,7 @@ namespace permuted {
 
 // It checks the pointers. `progress` gets the bytes of values that are done, from any thread, and
 // may throw.
-void run_on_host(const QuantizeProblem& problem, const PartPointers& pointers,
+void run_on_host(const QuantizeProblem& problem, const Addresses& pointers,
                  const ProgressSink& progress = {});
 
 }  // namespace permuted

@@ -56,7 +56,7 @@ HostTile HostTiles::at(Int index) const {
 }
 
 HostTiles::Run HostTiles::run_along(const PerAxis<int>& order, OperandId side) const {
-  Int bytes = problem_.sides[side].element_bytes;
+  Int bytes = problem_.operands[side].element_bytes;
   for (const int axis : order) {
     bytes *= extents_[axis];
     if (extents_[axis] < problem_.axes[axis].extent) return {bytes, axis};

@@ -6,7 +6,7 @@
 namespace permuted {
 
 struct HostTile {
-  Tracks corner;
+  Offsets corner;
   Box box;  // In the destination's order. It has an axis of extent 1 only if it has no other.
 
   [[nodiscard]] Int elements() const {

@@ -62,7 +62,7 @@ void HostTurner::turn(const Box& box, Int element_bytes, const std::byte* from, 
 
   if (!splits) list_offsets(axes_from(all.rows, 0), kSource, row_starts_);
   if (!joins) list_offsets(axes_from(all.columns, 0), kDestination, column_starts_);
-  for_each_index(axes_from(all.others, 0), {}, [&](const Tracks& at) {
+  for_each_index(axes_from(all.others, 0), {}, [&](const Offsets& at) {
     const std::byte* source = from + at[kSource];
     std::byte* destination = to + at[kDestination];
     if (splits) return vectors::split(element_bytes, column_starts_, rows, source, destination);

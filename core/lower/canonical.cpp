@@ -13,22 +13,22 @@ namespace {
 constexpr Int kLongRunBytes = 1024;
 
 void reverse(Canonical& canonical, Axis& axis) {
-  for (int track = 0; track < kTracks; ++track) {
-    canonical.origins[track] += (axis.extent - 1) * axis.strides[track];
-    axis.strides[track] = -axis.strides[track];
+  for (int offset = 0; offset < kMaxOffsets; ++offset) {
+    canonical.origins[offset] += (axis.extent - 1) * axis.strides[offset];
+    axis.strides[offset] = -axis.strides[offset];
   }
 }
 
-Int guards_along(const Axis& axis) {
-  return kMaxGuards - std::count(axis.strides.begin() + kFirstGuardTrack, axis.strides.end(), 0);
+Int masks_along(const Axis& axis) {
+  return kMaxMasks - std::count(axis.strides.begin() + kFirstMask, axis.strides.end(), 0);
 }
 
 // Only a cropped destination can have two axes of equal stride. The inner axis is then the one
-// along which more guards vary.
+// along which more masks vary.
 bool is_inner(const Axis& a, const Axis& b) {
   if (a.destination_stride() != b.destination_stride())
     return a.destination_stride() < b.destination_stride();
-  return guards_along(a) > guards_along(b);
+  return masks_along(a) > masks_along(b);
 }
 
 bool continues(const Axis& inner, const Axis& outer) {
@@ -38,20 +38,20 @@ bool continues(const Axis& inner, const Axis& outer) {
 
 Axis axis_of(const Problem& problem, std::size_t index) {
   Axis axis{problem.shape[index]};
-  for (const OperandRow& row : kStridedRows) {
-    const View& view = problem.operands[row.id];
-    if (!view.strides.empty()) axis.strides[row.id] = view.strides[index] * view.dtype.bytes;
+  for (OperandId id = 0; id < kSides + problem.stages.expression.further_inputs(); ++id) {
+    const View& view = problem.operands[id];
+    if (!view.strides.empty()) axis.strides[id] = view.strides[index] * view.dtype.bytes;
   }
-  for (int guard = 0; guard < problem.stages.guards; ++guard)
-    axis.strides[kFirstGuardTrack + guard] = problem.guards[guard].strides[index];
+  for (int mask = 0; mask < problem.stages.masks; ++mask)
+    axis.strides[kFirstMask + mask] = problem.masks[mask].strides[index];
   return axis;
 }
 
 // The bytes within one element.
 Axis byte_axis_of(const Problem& problem) {
   Axis axis{problem.source().dtype.bytes, {1, 1}};
-  for (int guard = 0; guard < problem.stages.guards; ++guard)
-    axis.strides[kFirstGuardTrack + guard] = problem.guards[guard].counts_bytes ? 1 : 0;
+  for (int mask = 0; mask < problem.stages.masks; ++mask)
+    axis.strides[kFirstMask + mask] = problem.masks[mask].counts_bytes ? 1 : 0;
   return axis;
 }
 
@@ -60,20 +60,21 @@ void widen_elements(Canonical& canonical) {
   PerAxis<Axis>& axes = canonical.axes;
   Int bytes = power_of_two_in(axes[0].extent, kChunkBytes);
   const auto must_divide = [&bytes](Int value) { bytes = power_of_two_in(value, bytes); };
-  for (const CanonicalSide& side : canonical.sides) {
+  for (const CanonicalView& side : std::span(canonical.operands).first(kSides)) {
     must_divide(side.alignment);
     bytes = side.remap.granule(bytes);
   }
-  for (int track = 0; track < kTracks; ++track) {
-    if (axes[0].strides[track] == 0) continue;
-    for (std::size_t i = 1; i < axes.size(); ++i) must_divide(axes[i].strides[track]);
-    if (track < kFirstGuardTrack) continue;
+  for (int offset = 0; offset < kMaxOffsets; ++offset) {
+    if (axes[0].strides[offset] == 0) continue;
+    for (std::size_t i = 1; i < axes.size(); ++i) must_divide(axes[i].strides[offset]);
+    if (offset < kFirstMask) continue;
     // No element may straddle the start of padding.
-    must_divide(canonical.values.limit_of(track));
-    must_divide(canonical.origins[track]);
+    must_divide(canonical.values.mask_limits[offset - kFirstMask]);
+    must_divide(canonical.origins[offset]);
   }
 
-  for (CanonicalSide& side : canonical.sides) side.element_bytes = bytes;
+  for (CanonicalView& side : std::span(canonical.operands).first(kSides))
+    side.element_bytes = bytes;
   axes[0].extent /= bytes;
   for (Int& stride : axes[0].strides) stride *= bytes;
   if (axes[0].extent == 1 && axes.size() > 1) axes.erase(axes.begin());
@@ -89,24 +90,57 @@ Span within_one_page(const Problem& problem, OperandId side) {
 
 Int units_per_byte(const Problem& problem) { return problem.stages.has_nibbles ? 2 : 1; }
 
-void take_sides(const Problem& problem, Canonical& canonical) {
-  for (const OperandRow& row : kSideRows) {
-    const View& view = problem.operands[row.id];
-    const Span span = within_one_page(problem, row.id);
-    canonical.sides[row.id] = {
-        .element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
+void take_views(const Problem& problem, Canonical& canonical) {
+  for (OperandId id = 0; id < kStridedOperands; ++id) {
+    if (id >= kSides && !problem.stages.expression.reads(id)) continue;
+    const View& view = problem.operands[id];
+    const Span span = within_one_page(problem, id);
+    canonical.operands[id] = {.element_bytes = view.dtype.bytes, .span = span, .remap = view.remap};
     canonical.reach =
         std::max({canonical.reach, span.bytes() * units_per_byte(problem), view.reach});
   }
 }
 
+void take_alignments(const Problem& problem, Canonical& canonical) {
+  for (OperandId id = 0; id < kSides + problem.stages.expression.further_inputs(); ++id) {
+    const auto [pages, slots] = problem.page_steps(id);
+    canonical.operands[id].alignment =
+        power_of_two_in(canonical.origins[id] | pages.stride | slots.stride,
+                        problem.operands[id].alignment * units_per_byte(problem));
+  }
+}
+
+// Whether an input moves along the destination's rows, but is contiguous along another axis.
+bool is_transposed(const Canonical& problem, OperandId id) {
+  const Int bytes = problem.operands[id].element_bytes;
+  return std::abs(problem.axes[0].strides[id]) > bytes &&
+         std::ranges::any_of(problem.axes,
+                             [&](const Axis& axis) { return axis.strides[id] == bytes; });
+}
+
+// A transposed input needs a tile, and any other can be read without one. So the largest of those
+// leads. But pages, padding and layouts are those of the source, so with them it does.
+OperandId lead_for(const Canonical& problem) {
+  const Stages& stages = problem.stages;
+  OperandId lead = kSource;
+  if (stages.expression.further_inputs() == 0 || stages.has_pages || stages.masks > 0 ||
+      stages.in_place || problem.is_remapped() || is_transposed(problem, kSource))
+    return lead;
+  for (OperandId id = kSides; id < kStridedOperands; ++id) {
+    const bool is_larger =
+        lead == kSource || problem.operands[id].span.bytes() > problem.operands[lead].span.bytes();
+    if (is_larger && is_transposed(problem, id)) lead = id;
+  }
+  return lead;
+}
+
 void take_axes(const Problem& problem, Canonical& canonical) {
-  Tracks reaches{};
+  Offsets reaches{};
   for (std::size_t i = 0; i < problem.shape.size(); ++i) {
     Axis& axis = canonical.axes.emplace_back(axis_of(problem, i));
-    for (int track = kSides; track < kTracks; ++track)
-      reaches[track] +=
-          std::min(saturating_product(axis.strides[track], axis.extent), kMaxSpanBytes);
+    for (int offset = kSides; offset < kMaxOffsets; ++offset)
+      reaches[offset] +=
+          std::min(saturating_product(std::abs(axis.strides[offset]), axis.extent), kMaxSpanBytes);
     if (axis.destination_stride() < 0) reverse(canonical, axis);
   }
   canonical.reach = std::max(canonical.reach, std::ranges::max(reaches));
@@ -155,7 +189,7 @@ Int Canonical::elements() const {
 Span Canonical::group_span(std::size_t count) const {
   Span both{kMaxSpanBytes, -kMaxSpanBytes};
   for (const OperandRow& row : kSideRows) {
-    Span span{origins[row.id], origins[row.id] + sides[row.id].element_bytes};
+    Span span{origins[row.id], origins[row.id] + operands[row.id].element_bytes};
     for (std::size_t i = 0; i < count; ++i) {
       const Int stride = axes[i].strides[row.id];
       (stride < 0 ? span.begin : span.end) += (axes[i].extent - 1) * stride;
@@ -165,13 +199,24 @@ Span Canonical::group_span(std::size_t count) const {
   return both;
 }
 
+void lead_with(OperandId input, Canonical& problem) {
+  const auto trade_with_source = [&](OperandId id) {
+    if (id == kSource) return;
+    std::swap(problem.operands[kSource], problem.operands[id]);
+    std::swap(problem.origins[kSource], problem.origins[id]);
+    for (Axis& axis : problem.axes) std::swap(axis.strides[kSource], axis.strides[id]);
+  };
+  trade_with_source(std::exchange(problem.stages.lead, input));
+  trade_with_source(input);
+}
+
 Fingerprint fingerprint_of(const Canonical& problem) {
-  const int tracks = problem.stages.track_pairs().empty() ? kSides : kTracks;
+  const PerAxis<int> offsets = problem.stages.offsets();
   Fingerprint numbers{problem.source().span.begin, problem.source().span.end};
-  numbers.insert(numbers.end(), problem.origins.begin(), problem.origins.begin() + tracks);
+  for (const int offset : offsets) numbers.push_back(problem.origins[offset]);
   for (const Axis& axis : problem.axes) {
     numbers.push_back(axis.extent);
-    numbers.insert(numbers.end(), axis.strides.begin(), axis.strides.begin() + tracks);
+    for (const int offset : offsets) numbers.push_back(axis.strides[offset]);
   }
   return numbers;
 }
@@ -192,12 +237,13 @@ void merge_neighbours(PerAxis<Axis>& axes) {
 Canonical canonicalize(const Problem& problem) {
   Canonical canonical{.stages = problem.stages,
                       .values = problem.values,
-                      .further = problem.further,
+                      .max_blocks = problem.max_blocks,
                       .tensors = problem.tensors};
-  take_sides(problem, canonical);
+  take_views(problem, canonical);
 
-  // Without a cast, elements are just runs of bytes, so they may be regrouped into wider elements.
-  const bool widens = !problem.stages.conversion.exists() && !problem.stages.has_nibbles;
+  // Without an Expression, elements are just runs of bytes, so they may be regrouped into wider
+  // elements.
+  const bool widens = problem.stages.expression.empty() && !problem.stages.has_nibbles;
   PerAxis<Axis>& axes = canonical.axes;
   if (widens) axes.push_back(byte_axis_of(problem));
   take_axes(problem, canonical);
@@ -216,14 +262,10 @@ Canonical canonicalize(const Problem& problem) {
       reverse(canonical, axis);
   }
 
-  for (const OperandRow& row : kSideRows) {
-    const auto [pages, slots] = problem.page_steps(row.id);
-    canonical.sides[row.id].alignment =
-        power_of_two_in(canonical.origins[row.id] | pages.stride | slots.stride,
-                        problem.operands[row.id].alignment * units_per_byte(problem));
-  }
+  take_alignments(problem, canonical);
   if (widens) widen_elements(canonical);
   if (problem.stages.in_place) canonical.stages.group_axes = group_axes_of(canonical);
+  lead_with(lead_for(canonical), canonical);
   return canonical;
 }
 

@@ -71,7 +71,7 @@ std::vector<RemapStep> steps_of(const ComposedLayout& layout) {
   return steps;
 }
 
-// The strides of a track once each axis is split into `parts`.
+// The strides of an offset once each axis is split into `parts`.
 PerAxis<Int> split_strides(const PerAxis<Int>& strides, const std::vector<Modes>& parts) {
   PerAxis<Int> split;
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
@@ -95,8 +95,8 @@ bool dissolve(const RemapStep& step, OperandId side, Problem& problem) {
 
   problem.shape.clear();
   strides.clear();
-  for (int track = 0; track < kTracks; ++track)
-    problem.strides_of(track) = split_strides(problem.strides_of(track), *parts);
+  for (int offset = 0; offset < kMaxOffsets; ++offset)
+    problem.strides_of(offset) = split_strides(problem.strides_of(offset), *parts);
   for (const auto& [extent, stride] : joined(*parts)) {
     problem.shape.push_back(extent);
     strides.push_back(stride);

@@ -82,7 +82,7 @@ std::vector<Term> bytes_of_view(const PerAxis<Int>& shape, const View& view) {
   return terms;
 }
 
-// Every byte of one side, in all of its pages.
+// Every byte of one operand, in all of its pages.
 std::vector<Term> terms_of(const Problem& problem, OperandId side) {
   std::vector<Term> terms = bytes_of_view(problem.shape, problem.operands[side]);
   for (const auto& [extent, stride] : problem.page_steps(side))
@@ -91,9 +91,9 @@ std::vector<Term> terms_of(const Problem& problem, OperandId side) {
 }
 
 // Whether its strides alone say which bytes it has.
-bool is_plain_side(const Problem& problem, OperandId id) {
-  return kOperands[id].role == Role::kSide && problem.operands[id].remap.empty() &&
-         problem.stages.guards == 0 && !problem.stages.has_nibbles;
+bool is_plain(const Problem& problem, OperandId id) {
+  return id < kStridedOperands && problem.operands[id].remap.empty() && problem.stages.masks == 0 &&
+         !problem.stages.has_nibbles && problem.operands[id].strides.size() == problem.shape.size();
 }
 
 bool lie_apart(const View& ours, const View& theirs, Int distance) {
@@ -141,10 +141,8 @@ Overlap overlap_between(const Problem& problem, OperandId written, OperandId oth
   const View& ours = problem.operands[written];
   const View& theirs = problem.operands[other];
   if (lie_apart(ours, theirs, distance)) return Overlap::kNo;
-  if (kOperands[written].role != Role::kSide || kOperands[other].role != Role::kSide)
-    return Overlap::kYes;
-  if (!is_plain_side(problem, written) || !is_plain_side(problem, other))
-    return Overlap::kUndecided;
+  if (other >= kStridedOperands) return Overlap::kYes;
+  if (!is_plain(problem, written) || !is_plain(problem, other)) return Overlap::kUndecided;
   return share_a_byte(ours, terms_of(problem, written), theirs, terms_of(problem, other), distance);
 }
 
@@ -156,7 +154,7 @@ Overlap overlap_between(const PerAxis<Int>& shape, const View& written,
 }
 
 std::vector<Int> periods_of(const Problem& problem, OperandId id) {
-  if (!is_plain_side(problem, id)) return {};
+  if (!is_plain(problem, id)) return {};
   std::vector<Term> terms = terms_of(problem, id);
   std::ranges::sort(terms, std::greater(), &Term::step);
   std::vector<Int> periods;
@@ -168,7 +166,7 @@ std::vector<Int> periods_of(const Problem& problem, OperandId id) {
 }
 
 Int width_modulo(const Problem& problem, OperandId id, Int period) {
-  if (!is_plain_side(problem, id)) return std::min(problem.operands[id].span.bytes(), period);
+  if (!is_plain(problem, id)) return std::min(problem.operands[id].span.bytes(), period);
   Int width = 1;
   for (const auto& [step, most] : terms_of(problem, id))
     width += step % period == 0 ? 0 : step * most;

@@ -14,7 +14,7 @@ enum class Overlap { kNo, kYes, kUndecided };
 Overlap overlap_within(const PerAxis<Int>& shape, const View& view);
 
 // Whether two tensors of a problem share a byte, when the pointer of `written` is that of `other`
-// plus `distance`. In a list, both may be the same operand. Factors and page indices are treated as
+// plus `distance`. In a list, both may be the same operand. Page indices are treated as
 // filling their whole span.
 Overlap overlap_between(const Problem& problem, OperandId written, OperandId other, Int distance);
 

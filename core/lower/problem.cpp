@@ -63,22 +63,22 @@ Problem lower_any(const Permutation& permutation) {
 void limit_blocks(Problem& problem, Int max_blocks) {
   if (max_blocks < 0) reject("max_blocks: {} must be above 0, or 0 for no limit", max_blocks);
   problem.stages.has_few_blocks = max_blocks > 0;
-  problem.further.max_blocks =
-      static_cast<unsigned>(std::min<Int>(max_blocks, std::numeric_limits<int>::max()));
+  problem.max_blocks = std::min<Int>(max_blocks, std::numeric_limits<int>::max());
 }
 
 }  // namespace
 
-std::array<Problem::PageStep, 2> Problem::page_steps(OperandId side) const {
-  const PageStep chosen{values.pages.extents[side], values.pages.strides[side]};
-  if (side != kDestination || !stages.has_slots) return {chosen, {1, 0}};
-  return {{{chosen.extent / further.slots_per_page, further.page_stride},
-           {further.slots_per_page, chosen.stride}}};
+std::array<Problem::PageStep, 2> Problem::page_steps(OperandId id) const {
+  const PageStep chosen{values.pages.extents[id == kDestination ? kDestination : kSource],
+                        values.pages.strides[id]};
+  if (id != kDestination || !stages.has_slots) return {chosen, {1, 0}};
+  const Slots& slots = values.slots;
+  return {{{chosen.extent / slots.per_page, slots.page_stride}, {slots.per_page, chosen.stride}}};
 }
 
 bool Problem::can_share_pool() const {
   const PageAxis& pages = values.pages;
-  return stages.operands[kSourcePages].exists && stages.operands[kDestinationPages].exists &&
+  return stages.index_bytes[kSource] > 0 && stages.index_bytes[kDestination] > 0 &&
          !stages.changes_elements() && !stages.has_slots &&
          source().strides == destination().strides &&
          pages.strides[kSource] == pages.strides[kDestination] &&

@@ -1,4 +1,5 @@
-// A Problem is two views of one logical shape: destination[i] = convert(source[i]) for every i.
+// A Problem is several views of one logical shape, and an Expression. For every index i,
+//   destination[i] = expression(source[i], further inputs[i])
 #pragma once
 
 #include <permuted/permutation.hpp>
@@ -11,6 +12,8 @@
 
 namespace permuted {
 
+// The widest element, and the widest access that a GPU thread can make.
+constexpr Int kChunkBytes = 16;
 // What cudaMalloc gives. No kernel gains from more.
 constexpr Int kFullAlignment = 256;
 
@@ -25,6 +28,8 @@ struct Span {
 // One operand of a Problem. An operand that is absent, or is a number, has no type and
 // spans nothing.
 struct View {
+  std::string name;  // As errors and the RPC call it.
+  bool is_written = false;
   DType dtype;
   PerAxis<Int> strides;            // In elements, along the Problem's axes. Page indices have none.
   Span span;                       // Of all pages, and after the Remap.
@@ -37,7 +42,7 @@ struct View {
 };
 
 // Tells padding from elements, along one padded axis. Its limit is in StageValues.
-struct Guard {
+struct Mask {
   PerAxis<Int> strides;
   bool counts_bytes = false;  // It also rises from one byte of an element to the next.
 };
@@ -48,31 +53,30 @@ struct Problem {
   // Of one page, padding included, and without axes of extent 1. An empty tensor has the shape (0).
   PerAxis<Int> shape;
   PerOperand<View> operands;
-  std::array<Guard, kMaxGuards> guards;
+  std::array<Mask, kMaxMasks> masks;
   PerAxis<Int> result_shape;  // The destination's shape as the user sees it.
   Stages stages;
   StageValues values;
-  FurtherValues further;
-  Int tensors = 1;  // Above 1 for a list.
+  Int max_blocks = 0;  // Zero for no limit.
+  Int tensors = 1;     // Above 1 for a list.
 
   View& source() { return operands[kSource]; }
   View& destination() { return operands[kDestination]; }
   [[nodiscard]] const View& source() const { return operands[kSource]; }
   [[nodiscard]] const View& destination() const { return operands[kDestination]; }
 
-  // Empty for a track that is not in use.
-  PerAxis<Int>& strides_of(int track) {
-    return track < kFirstGuardTrack ? operands[track].strides
-                                    : guards[track - kFirstGuardTrack].strides;
+  // Empty for an offset that is not in use.
+  PerAxis<Int>& strides_of(int offset) {
+    return offset < kFirstMask ? operands[offset].strides : masks[offset - kFirstMask].strides;
   }
 
-  // The axes along which page indices move a side: that of its pages, and that of its slots.
+  // The axes along which page indices move an operand: that of its pages, and that of its slots.
   // Strides are in bytes.
   struct PageStep {
     Int extent;
     Int stride;
   };
-  [[nodiscard]] std::array<PageStep, 2> page_steps(OperandId side) const;
+  [[nodiscard]] std::array<PageStep, 2> page_steps(OperandId id) const;
 
   // Whether it only copies chosen pages to chosen pages of a tensor that is laid out the same.
   [[nodiscard]] bool can_share_pool() const;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/base/error.hpp"
+#include "core/lower/overlap.hpp"
 
 namespace permuted {
 
@@ -62,16 +63,63 @@ Int checked_alignment(std::string_view field, Int alignment, const DType& dtype)
   return std::min(alignment, kFullAlignment);
 }
 
+void place_view(View& view, const std::string& field, std::span<const Int> shape,
+                const PerAxis<Int>& strides, Int alignment) {
+  view.span = span_of(field + "strides", shape, strides, view.dtype.bytes);
+  view.alignment = checked_alignment(field + "alignment", alignment, view.dtype);
+}
+
+bool broadcasts(std::span<const Int> shape, std::span<const Int> target,
+                std::span<const Int> alternative) {
+  if (shape.size() > target.size()) return false;
+  for (std::size_t i = 0, axis = target.size() - shape.size(); i < shape.size(); ++i, ++axis) {
+    const bool is_alternative = !alternative.empty() && shape[i] == alternative[axis];
+    if (shape[i] != 1 && shape[i] != target[axis] && !is_alternative) return false;
+  }
+  return true;
+}
+
 PerAxis<Int> elementary_strides(const PerAxis<Int>& strides,
                                 const PerAxis<Rearrangement::Group>& groups,
                                 const PerAxis<Int>& extents) {
   PerAxis<Int> elementary(extents.size(), 0);
   for (std::size_t i = 0; i < groups.size(); ++i) {
     Int inside = 1;
-    for (auto axis = groups[i].rbegin(); axis != groups[i].rend(); inside *= extents[*axis++])
+    for (auto axis = groups[i].rbegin(); axis != groups[i].rend();
+         inside = saturating_product(inside, extents[*axis++]))
       elementary[*axis] = strides[i] * inside;
   }
   return elementary;
+}
+
+void keep_moving_axes(const PerAxis<Int>& extents, Problem& problem) {
+  const auto drop_idle = [&](PerAxis<Int>& list) {
+    for (auto axis = std::ssize(list); axis-- > 0;) {
+      if (extents[axis] == 1) list.erase(list.begin() + axis);
+    }
+  };
+  drop_idle(problem.shape = extents);
+  for (int offset = 0; offset < kMaxOffsets; ++offset) drop_idle(problem.strides_of(offset));
+}
+
+void make_empty(Problem& problem) {
+  for (View& view : problem.operands) view.strides.clear();
+  problem.shape = problem.source().strides = problem.destination().strides = {0};
+}
+
+void check_destination(std::span<const Int> given, const Problem& problem) {
+  PerAxis<Int> shape = problem.shape;
+  View view = problem.destination();
+  for (const auto& [extent, stride] : problem.page_steps(kDestination)) {
+    shape.push_back(extent);
+    view.strides.push_back(stride / problem.destination().dtype.bytes);
+  }
+  const Overlap overlap = overlap_within(shape, view);
+  if (overlap == Overlap::kNo) return;
+  reject(
+      "destination_strides: with ({}), the shape ({}) overlaps itself{}; each element needs its "
+      "own place",
+      fmt::join(given, ", "), fmt::join(problem.result_shape, ", "), doubt_of(overlap));
 }
 
 }  // namespace permuted

@@ -23,9 +23,23 @@ Span span_of(std::string_view field, std::span<const Int> shape, const PerAxis<I
 // Zero means a fresh allocation.
 Int checked_alignment(std::string_view field, Int alignment, const DType& dtype);
 
+// Sets its span and its alignment. `field` is the start of the names of the request's fields.
+void place_view(View& view, const std::string& field, std::span<const Int> shape,
+                const PerAxis<Int>& strides, Int alignment);
+
+// As in NumPy. An extent may also be that of `alternative`, if there is one.
+bool broadcasts(std::span<const Int> shape, std::span<const Int> target,
+                std::span<const Int> alternative = {});
+
 // Turns a stride for each group of elementary axes into a stride for each elementary axis.
 PerAxis<Int> elementary_strides(const PerAxis<Int>& strides,
                                 const PerAxis<Rearrangement::Group>& groups,
                                 const PerAxis<Int>& extents);
+
+// These finish a Problem. The first takes one whose strides are along axes of these extents.
+void keep_moving_axes(const PerAxis<Int>& extents, Problem& problem);
+void make_empty(Problem& problem);
+// Refuses a destination that overlaps itself. The error quotes the strides that were `given`.
+void check_destination(std::span<const Int> given, const Problem& problem);
 
 }  // namespace permuted

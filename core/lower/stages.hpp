@@ -1,4 +1,4 @@
-// A stage is anything that a problem does beside moving elements: a cast, factors, padding, pages
+// A stage is anything that a problem does beside moving elements: an Expression, padding, pages
 // or a list. Stages are compiled into a kernel. Their numbers are not, and travel in StageValues.
 #pragma once
 
@@ -6,27 +6,19 @@
 #include <string>
 
 #include "core/base/integers.hpp"
-#include "core/lower/conversion.hpp"
-#include "core/request/operands.hpp"
+#include "core/expression/expression.hpp"
 
 namespace permuted {
 
 // A list's pointers must fit a kernel's arguments.
 constexpr Int kMaxListLength = 1024;
 
-// What a kernel knows of a factor, or of page indices.
-struct OperandClass {
-  bool exists = false;
-  numbers::Format format = numbers::kNone;  // Of a factor that is a tensor.
-  int index_bytes = 0;
-
-  bool operator==(const OperandClass&) const = default;
-};
-
 struct Stages {
-  Conversion conversion;
-  PerOperand<OperandClass> operands;  // For kStageRows. The Class itself describes the sides.
-  int guards = 0;
+  Expression expression;
+  // The input that tiles are cut for. In a Canonical, it and the source have traded numbers.
+  OperandId lead = kSource;
+  std::array<int, kSides> index_bytes{};  // Of each side's page indices, if it has any.
+  int masks = 0;
   bool crops = false;      // Padding is not written at all, where it would otherwise get the fill.
   bool has_pages = false;  // Blocks count through pages or tensors as well as tiles.
   int list_capacity = 0;   // Zero if there is no list.
@@ -39,17 +31,16 @@ struct Stages {
   bool has_few_blocks = false;  // Each block takes many tiles, one after another.
 
   [[nodiscard]] bool exist() const { return *this != Stages{}; }
-  [[nodiscard]] bool changes_elements() const { return conversion.exists() || guards > 0; }
-  [[nodiscard]] bool has_further_values() const {
-    return has_slots || has_few_blocks || conversion.accumulates || conversion.has_complex_factors;
-  }
-  [[nodiscard]] bool has_factors() const;
-  [[nodiscard]] bool has_factor_tensors() const;
-  [[nodiscard]] bool works_in_double() const;
+  [[nodiscard]] bool changes_elements() const { return !expression.empty() || masks > 0; }
+  [[nodiscard]] bool has_further_offsets() const { return expression.further_inputs() + masks > 0; }
 
-  // A kernel works out tracks two at a time. This lists the first track of each pair that the
-  // kernel needs, apart from the pair of source and destination.
-  [[nodiscard]] PerAxis<int> track_pairs() const;
+  // From an operand's number in the Problem to that in its Canonical, and back.
+  [[nodiscard]] OperandId traded(OperandId id) const {
+    return id == lead ? kSource : id == kSource ? lead : id;
+  }
+
+  // The offsets that a kernel works out, in its order.
+  [[nodiscard]] PerAxis<int> offsets() const;
 
   bool operator==(const Stages&) const = default;
 };

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "core/base/error.hpp"
-#include "core/bind/fast_divisor.hpp"
+#include "core/launch/fast_divisor.hpp"
 
 namespace permuted {
 namespace {
@@ -112,38 +112,6 @@ std::pair<Int, Int> blocks_in_matrix(const Variant& variant, const Matrices& mat
   return {ceil_div(columns, kTileColumns), ceil_div(lines, tile_rows)};
 }
 
-}  // namespace
-
-std::string_view name_of(Pass pass) {
-  constexpr std::array<std::string_view, 7> kPassNames{"clear", "measure",    "tiles", "finish",
-                                                       "rows",  "dequantize", "few"};
-  return kPassNames.at(static_cast<std::size_t>(pass));
-}
-
-PerAxis<Pass> Variant::passes() const {
-  using enum Pass;
-  const bool quantizes = direction == Direction::kQuantize;
-  if (quantizes && scheme.reach == quantizing::Reach::kLine)
-    return down == Access::kNone ? PerAxis<Pass>{kRows}
-                                 : PerAxis<Pass>{kClear, kMeasure, kTiles, kFinish};
-  PerAxis<Pass> all;
-  if (quantizes && scheme.finds_maximum()) {
-    all.push_back(kClear);
-    if (!scheme.is_given) all.push_back(kMeasure);
-  }
-  all.push_back(quantizes ? kTiles : kDequantize);
-  if (has_independent_rows(*this)) all.push_back(kFew);
-  return all;
-}
-
-std::string Variant::entry_of(Pass pass) const {
-  const auto digit = [](auto value) { return static_cast<int>(value); };
-  return fmt::format("permuted_quantize_{}_v{}_{}{}{}{}{}_{}{}{}_{}_{}x{}", name_of(pass),
-                     quantizing::kVersion, digit(scheme.format), digit(scheme.element),
-                     digit(scheme.rule), digit(scheme.reach), digit(scheme.is_given), digit(values),
-                     digit(across), digit(down), scheme.block, threads, patch_rows);
-}
-
 Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
   using quantizing::Reach;
   Variant variant{.direction = problem.direction,
@@ -170,22 +138,95 @@ Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
   return variant;
 }
 
-PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass, Int few_elements) {
-  constexpr Int kMostBlocks = std::numeric_limits<int>::max();
-  if (is_left_out(variant, matrices, pass, few_elements)) return {{}, 0};
+struct PassGrid {
+  quantizing::Grid grid;
+  std::uint32_t blocks;
+};
+
+PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass) {
   if (pass == Pass::kClear && variant.scheme.reach != quantizing::Reach::kLine) return {{}, 1};
   // A tensor with no elements may still have scales to write.
   auto [across, down] = blocks_in_matrix(variant, matrices, pass);
   if (has_nothing_in_tiles(variant, matrices)) return {{grid_extent(1), grid_extent(1)}, 1};
   across = std::max<Int>(across, 1);
   down = std::max<Int>(down, 1);
-  const Int blocks = saturating_product(across * down, saturating_product(matrices.batch));
-  if (blocks > kMostBlocks)
-    fail(Code::kResourceExhausted, "shape: it needs {} blocks, but one launch has at most {}",
-         blocks, kMostBlocks);
+  const std::uint32_t blocks =
+      checked_blocks(saturating_product(across * down, saturating_product(matrices.batch)));
   quantizing::Grid grid{grid_extent(across), grid_extent(down)};
   for (const Int extent : matrices.batch) grid.batch[grid.batch_rank++] = grid_extent(extent);
-  return {grid, static_cast<std::uint32_t>(blocks)};
+  return {grid, blocks};
+}
+
+}  // namespace
+
+std::string_view name_of(Pass pass) {
+  constexpr std::array<std::string_view, 7> kPassNames{"clear", "measure",    "tiles", "finish",
+                                                       "rows",  "dequantize", "few"};
+  return kPassNames.at(static_cast<std::size_t>(pass));
+}
+
+PerAxis<Pass> Variant::passes() const {
+  using enum Pass;
+  const bool quantizes = direction == Direction::kQuantize;
+  if (quantizes && scheme.reach == quantizing::Reach::kLine)
+    return down == Access::kNone ? PerAxis<Pass>{kRows}
+                                 : PerAxis<Pass>{kClear, kMeasure, kTiles, kFinish};
+  PerAxis<Pass> all;
+  if (quantizes && scheme.finds_maximum()) {
+    all.push_back(kClear);
+    if (!scheme.is_given) all.push_back(kMeasure);
+  }
+  all.push_back(quantizes ? kTiles : kDequantize);
+  if (has_independent_rows(*this)) all.push_back(kFew);
+  return all;
+}
+
+std::string to_string(const Variant& variant) {
+  const auto number = [](auto value) { return static_cast<int>(value); };
+  const Scheme& scheme = variant.scheme;
+  return fmt::format(
+      "direction={} format={} element={} rule={} reach={} block={} given={} values={} across={} "
+      "down={} threads={} rows={}",
+      number(variant.direction), name_of(scheme.format), number(scheme.element),
+      number(scheme.rule), number(scheme.reach), scheme.block, scheme.is_given,
+      number(variant.values), number(variant.across), number(variant.down), variant.threads,
+      variant.patch_rows);
+}
+
+std::size_t hash_value(const Variant& variant) {
+  return static_cast<std::size_t>(variant.scheme.rule) * 1024 + variant.threads;
+}
+
+std::string entry_of(Pass pass) { return fmt::format("permuted_quantize_{}", name_of(pass)); }
+
+KernelConfig config_of(const Variant& variant) {
+  KernelConfig config{.threads = variant.threads, .variant = to_string(variant)};
+  for (const Pass pass : variant.passes()) config.passes.push_back(entry_of(pass));
+  return config;
+}
+
+QuantizeForm::QuantizeForm(const QuantizeProblem& problem)
+    : matrices(matrices_of(problem)),
+      variant(variant_for(problem, matrices)),
+      pointers(pointers_in_arguments(problem, matrices)) {}
+
+Launches bind_passes(const QuantizeForm& form, Int few_elements) {
+  const PerAxis<Pass> passes = form.variant.passes();
+  quantizing::Arguments arguments = form.matrices.arguments;
+  Launches launches;
+  for (std::size_t i = 0; i < passes.size(); ++i) {
+    if (is_left_out(form.variant, form.matrices, passes[i], few_elements)) continue;
+    const auto [grid, blocks] = grid_for(form.variant, form.matrices, passes[i]);
+    if (blocks == 0) continue;
+    arguments.grid = grid;
+    launches
+        .emplace_back(Launch{.entry = i,
+                             .blocks = blocks,
+                             .threads = static_cast<std::uint32_t>(form.variant.threads),
+                             .pointers = form.pointers})
+        .add_struct(arguments);
+  }
+  return launches;
 }
 
 }  // namespace permuted

@@ -1,6 +1,7 @@
 // Which kernels quantise or dequantise some Matrices, and on which grids.
 #pragma once
 
+#include "core/launch/kernel_config.hpp"
 #include "core/quantize/matrices.hpp"
 
 namespace permuted {
@@ -26,22 +27,28 @@ struct Variant {
 
   // In the order of their launches.
   [[nodiscard]] PerAxis<Pass> passes() const;
-  // It spells out the whole Variant, so that no client can take a kernel for another.
-  [[nodiscard]] std::string entry_of(Pass pass) const;
   // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the 0 in the generated comparison.
   auto operator<=>(const Variant&) const = default;
 };
 
-// It takes the parts' alignments from the problem.
-Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices);
+// One line that tells it from every other.
+std::string to_string(const Variant& variant);
+std::size_t hash_value(const Variant& variant);
 
-struct PassGrid {
-  quantizing::Grid grid;
-  std::uint32_t blocks;
+std::string entry_of(Pass pass);
+KernelConfig config_of(const Variant& variant);
+
+// What a Canonical is to a Problem: the form for which a kernel is chosen and bound.
+struct QuantizeForm {
+  // It takes the parts' alignments from the problem.
+  explicit QuantizeForm(const QuantizeProblem& problem);
+
+  Matrices matrices;
+  Variant variant;
+  PerAxis<Launch::Pointer> pointers;
 };
 
-// No blocks for a pass that another stands in for. Refuses more blocks than one launch can have.
-PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass,
-                  Int few_elements = kFewElements);
+// Each entry counts Variant::passes(). Refuses more blocks than one launch can have.
+Launches bind_passes(const QuantizeForm& form, Int few_elements = kFewElements);
 
 }  // namespace permuted

@@ -183,15 +183,17 @@ class MatrixMaker {
 
 Matrices matrices_of(const QuantizeProblem& problem) { return MatrixMaker(problem).make(); }
 
-Relocations relocations_of(const QuantizeProblem& problem, const Matrices& matrices) {
+PerAxis<Launch::Pointer> pointers_in_arguments(const QuantizeProblem& problem,
+                                               const Matrices& matrices) {
   using quantizing::Arguments;
-  const Span& span = problem.parts[PartId::kValues].view.span;
-  Relocations all{{offsetof(Arguments, values.start.pointer), PartId::kValues},
-                  {offsetof(Arguments, values_begin), PartId::kValues, span.begin},
-                  {offsetof(Arguments, values_end), PartId::kValues, span.end}};
-  const auto add = [&](std::size_t position, PartId id) {
-    if (problem.parts[id].exists()) all.push_back({position, id});
+  PerAxis<Launch::Pointer> all;
+  const auto add = [&](std::size_t position, PartId id, Int offset = 0) {
+    if (problem.parts[id].exists()) all.push_back({position, static_cast<OperandId>(id), offset});
   };
+  const Span& span = problem.parts[PartId::kValues].view.span;
+  add(offsetof(Arguments, values.start.pointer), PartId::kValues);
+  add(offsetof(Arguments, values_begin), PartId::kValues, span.begin);
+  add(offsetof(Arguments, values_end), PartId::kValues, span.end);
   if (matrices.across) {
     add(offsetof(Arguments, across.codes.start.pointer), matrices.across->codes);
     add(offsetof(Arguments, across.scales.start.pointer), matrices.across->scales);
@@ -207,11 +209,12 @@ Relocations relocations_of(const QuantizeProblem& problem, const Matrices& matri
 }
 
 quantizing::Arguments arguments_at(const QuantizeProblem& problem, const Matrices& matrices,
-                                   const PartPointers& pointers) {
+                                   const Addresses& pointers) {
   quantizing::Arguments arguments = matrices.arguments;
-  for (const auto& [position, part, offset] : relocations_of(problem, matrices)) {
-    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(pointers[part]) + offset;
-    std::memcpy(reinterpret_cast<std::byte*>(&arguments) + position, &address, sizeof address);
+  for (const Launch::Pointer& each : pointers_in_arguments(problem, matrices)) {
+    const std::uintptr_t address =
+        reinterpret_cast<std::uintptr_t>(pointers[each.operand]) + each.offset;
+    std::memcpy(reinterpret_cast<std::byte*>(&arguments) + each.position, &address, sizeof address);
   }
   return arguments;
 }

@@ -3,6 +3,7 @@
 // traded places here.
 #pragma once
 
+#include "core/launch/launch.hpp"
 #include "core/quantize/parts.hpp"
 
 namespace permuted {
@@ -24,18 +25,11 @@ struct Matrices {
 // Refuses more batch axes than a kernel has room for.
 Matrices matrices_of(const QuantizeProblem& problem);
 
-// A pointer in quantizing::Arguments, `position` bytes from its start. It points `offset` bytes
-// past the pointer of a part.
-struct Relocation {
-  std::size_t position;
-  PartId part;
-  Int offset = 0;
-};
-using Relocations = boost::container::small_vector<Relocation, 10>;
-
-Relocations relocations_of(const QuantizeProblem& problem, const Matrices& matrices);
+// Those within quantizing::Arguments.
+PerAxis<Launch::Pointer> pointers_in_arguments(const QuantizeProblem& problem,
+                                               const Matrices& matrices);
 
 quantizing::Arguments arguments_at(const QuantizeProblem& problem, const Matrices& matrices,
-                                   const PartPointers& pointers);
+                                   const Addresses& pointers);
 
 }  // namespace permuted

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/error.hpp"
+#include "core/launch/addresses.hpp"
 #include "core/lower/overlap.hpp"
 #include "core/lower/sides.hpp"
 
@@ -125,6 +126,8 @@ class PartMaker {
     if (has_strides)
       part.strides.assign((given_.*kPartStrides[id]).begin(), (given_.*kPartStrides[id]).end());
     const std::string field = has_strides ? strides_field(id) : "shape";
+    part.view.name = kPartNames[id];
+    part.view.is_written = problem_.is_written(id);
     part.view.dtype = dtype;
     part.view.strides = strides_of(field, as_span(part.shape), as_span(part.strides));
     part.view.span = span_of(field, as_span(part.shape), part.view.strides, dtype.bytes);
@@ -162,7 +165,7 @@ Int address_number(const void* pointer) {
   return static_cast<Int>(reinterpret_cast<std::uintptr_t>(pointer) << 2 >> 2);
 }
 
-void check_apart(const QuantizeProblem& problem, const PartPointers& pointers, PartId written,
+void check_apart(const QuantizeProblem& problem, const Addresses& pointers, PartId written,
                  PartId other) {
   const Part& ours = problem.parts[written];
   const Part& theirs = problem.parts[other];
@@ -200,29 +203,14 @@ QuantizeProblem lower(const Quantization& quantization, Direction direction) {
   return PartMaker(quantization, direction).make();
 }
 
-void check_addresses(const QuantizeProblem& problem, const PartPointers& pointers) {
-  for (const PartId id : kPartIds) {
-    const View& view = problem.parts[id].view;
-    if (!view.has_memory()) continue;
-    if (pointers[id] == nullptr)
-      reject("{}: the pointer is null, but the tensor is not empty", kPartNames[id]);
-    if (alignment_of(address_number(pointers[id])) < view.dtype.alignment)
-      reject("{}: the address {} must be a multiple of {} for {}", kPartNames[id], pointers[id],
-             view.dtype.alignment, view.dtype.name);
-  }
+void check_addresses(const QuantizeProblem& problem, const Addresses& pointers) {
+  for (const PartId id : kPartIds) check_address(problem.parts[id].view, pointers[id]);
   for (const PartId written : kPartIds) {
     if (!problem.is_written(written) || !problem.parts[written].view.has_memory()) continue;
     for (const PartId other : kPartIds) {
       if (other != written && problem.parts[other].view.has_memory())
         check_apart(problem, pointers, written, other);
     }
-  }
-}
-
-void take_alignment(QuantizeProblem& problem, const PartPointers& pointers) {
-  for (const PartId id : kPartIds) {
-    View& view = problem.parts[id].view;
-    if (view.has_memory()) view.alignment = alignment_of(address_number(pointers[id]));
   }
 }
 

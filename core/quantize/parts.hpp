@@ -3,6 +3,7 @@
 
 #include "core/lower/problem.hpp"
 #include "core/quantize/scheme.hpp"
+#include "core/request/addresses.hpp"
 
 namespace permuted {
 
@@ -45,9 +46,6 @@ struct QuantizeProblem {
 QuantizeProblem lower(const Quantization& quantization, Direction direction);
 
 // Refuses null, misaligned and overlapping pointers.
-void check_addresses(const QuantizeProblem& problem, const PartPointers& pointers);
-
-// Lowers the parts' alignments to those of the pointers.
-void take_alignment(QuantizeProblem& problem, const PartPointers& pointers);
+void check_addresses(const QuantizeProblem& problem, const Addresses& pointers);
 
 }  // namespace permuted

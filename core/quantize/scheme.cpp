@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/base/error.hpp"
+#include "core/lower/formula.hpp"
 
 namespace permuted {
 namespace {
@@ -80,7 +81,7 @@ void check_rounding(const std::string& rounding, const NamedRecipe& recipe) {
 }
 
 bool is_given(std::string_view field, const Operand& operand, const NamedRecipe& recipe) {
-  const numbers::Format format = factor_format(field, operand);
+  const numbers::Format format = factor_format(field, operand).value_or(numbers::kNone);
   if (format == numbers::kNone && !operand.value) return false;
   if (field != recipe.given)
     reject("{}: it is for {}, and not for {}", field,

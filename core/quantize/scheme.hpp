@@ -1,7 +1,7 @@
 // A Scheme is a recipe with its options worked out. It holds nothing of any shape.
 #pragma once
 
-#include "core/lower/conversion.hpp"
+#include "core/expression/formats.hpp"
 #include "core/request/quantization_fields.hpp"
 #include "kernels_templates/quantize/arguments.cuh"
 #include "kernels_templates/quantize/scaling.cuh"

@@ -36,13 +36,14 @@ struct Field {
   std::string_view alias{};   // A second name in case files.
 };
 
-using OperandField = Field<Operand, std::optional<double>, std::string, Integers>;
+using OperandField = Field<Operand, std::optional<double>, std::string, Integers, std::int64_t>;
 
 inline constexpr auto kOperandFields = std::to_array<OperandField>({
     {"value", &Operand::value},
     {"dtype", &Operand::dtype},
     {"shape", &Operand::shape},
     {"strides", &Operand::strides},
+    {"alignment", &Operand::alignment},
 });
 
 using PagesField = Field<Pages, std::int64_t, std::optional<std::int64_t>, std::string>;

@@ -53,17 +53,4 @@ inline constexpr PerPart<Integers Quantization::*> kPartStrides{
     {&Quantization::strides, &Quantization::data_strides, &Quantization::scales_strides,
      &Quantization::data_t_strides, &Quantization::scales_t_strides}};
 
-using PartPointers = PerPart<void*>;
-
-inline PartPointers pointers_of(const void* values, const QuantizedPointers& parts) {
-  return {{const_cast<void*>(values), parts.data, parts.scales, parts.data_t, parts.scales_t,
-           parts.tensor_scale, parts.maximum, const_cast<void*>(parts.given)}};
-}
-
-inline QuantizedPointers quantized_in(const PartPointers& pointers) {
-  using enum PartId;
-  return {pointers[kData],        pointers[kScales],  pointers[kDataT], pointers[kScalesT],
-          pointers[kTensorScale], pointers[kMaximum], pointers[kGiven]};
-}
-
 }  // namespace permuted

@@ -12,13 +12,15 @@
 namespace permuted {
 namespace {
 
-constexpr std::string_view kPackVersion{"\x01\0\0\0", 4};
-constexpr std::size_t kPackHeaderBytes = kPackMagic.size() + kPackVersion.size() + sizeof(Digest);
+// The last is the one that is written.
+constexpr std::array<std::string_view, 2> kPackVersions{{{"\x01\0\0\0", 4}, {"\x02\0\0\0", 4}}};
+constexpr std::size_t kPackHeaderBytes =
+    kPackMagic.size() + kPackVersions[0].size() + sizeof(Digest);
 constexpr Int kMaxPackBytes = kGiB;
 
-std::string pack_header_for(std::string_view payload) {
+std::string pack_header_for(std::string_view payload, std::string_view version) {
   const Digest checksum = hash_fields(std::array{payload});
-  return std::string(kPackMagic).append(kPackVersion).append(checksum.begin(), checksum.end());
+  return std::string(kPackMagic).append(version).append(checksum.begin(), checksum.end());
 }
 
 [[noreturn]] void refuse_pack(const std::string& path, std::string_view cause) {
@@ -52,17 +54,18 @@ std::string encode_pack(const internal::Pack& pack) {
   if (std::cmp_greater(pack.ByteSizeLong() + kPackHeaderBytes, kMaxPackBytes))
     fail(Code::kResourceExhausted, "the kernels take over 1 GiB, which is the most for a pack");
   const std::string payload = pack.SerializeAsString();
-  return pack_header_for(payload) + payload;
+  return pack_header_for(payload, kPackVersions.back()) + payload;
 }
 
 internal::Pack read_pack(const std::string& path) {
   const std::string contents = contents_of_pack(path);
   if (contents.size() < kPackHeaderBytes) refuse_pack(path, "it is cut short");
-  if (!std::string_view(contents).substr(kPackMagic.size()).starts_with(kPackVersion))
+  const std::string version = contents.substr(kPackMagic.size(), kPackVersions[0].size());
+  if (std::ranges::count(kPackVersions, version) == 0)
     refuse_pack(path, "a later release of permuted wrote it, or it is damaged");
   const std::string_view payload = std::string_view(contents).substr(kPackHeaderBytes);
   internal::Pack pack;
-  if (!contents.starts_with(pack_header_for(payload)) ||
+  if (!contents.starts_with(pack_header_for(payload, version)) ||
       !pack.ParseFromArray(payload.data(), static_cast<int>(payload.size())))
     refuse_pack(path, "it is damaged or cut short, since its checksum is wrong");
   return pack;

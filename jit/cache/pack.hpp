@@ -1,8 +1,8 @@
-// A pack: kernels in one file, for machines with no compiler. Format 1, little-endian:
+// A pack: kernels in one file, for machines with no compiler. Little-endian:
 //
 //   offset  bytes
 //        0      8  "PERMPACK"
-//        8      4  format version
+//        8      4  format version: 2, or 1 if its kernels have the arguments of 0.2.0
 //       12     32  hash_fields(payload)
 //       44      -  payload: an internal.Pack
 #pragma once

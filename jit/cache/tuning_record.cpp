@@ -28,7 +28,7 @@ TileSide load(const Record::TileSide& record) {
 
 Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model,
                const Strategy* forced) {
-  const std::string class_text = to_string(problem_class);
+  const std::string class_text = tuning_text(problem_class);
   std::vector<std::string_view> fields{"tuning", class_text, gpu_model};
   if (forced != nullptr) fields.push_back(forced->name());
   return Key(hash_fields(fields));
@@ -37,7 +37,7 @@ Key tuning_key(const ProblemClass& problem_class, const std::string& gpu_model,
 Record make_tuning_record(const ProblemClass& problem_class, const std::string& gpu_model,
                           const Choice& choice, double share) {
   Record record;
-  record.set_problem_class(to_string(problem_class));
+  record.set_problem_class(tuning_text(problem_class));
   record.set_gpu_model(gpu_model);
   record.set_share(share);
   record.set_strategy(std::string(choice.strategy->name()));

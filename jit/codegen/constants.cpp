@@ -6,6 +6,7 @@ std::string constant_of(numbers::Format format) {
   constexpr std::array<std::string_view, numbers::kFormatCount> kNames{
       "None",  "Float64", "Float32", "Float16", "Bfloat16", "E4M3",   "E5M2",   "Uint8", "Int8",
       "Int32", "Bool",    "Int16",   "Int64",   "Uint16",   "Uint32", "Uint64", "E8M0"};
+  if (format == numbers::kExact) return "numbers::kExact";
   return fmt::format("Format::k{}", kNames.at(format));
 }
 

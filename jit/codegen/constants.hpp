@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/lower/conversion.hpp"
+#include "core/expression/formats.hpp"
 #include "core/lower/remap.hpp"
 
 namespace permuted {

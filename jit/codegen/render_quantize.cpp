@@ -71,8 +71,8 @@ std::string render_source(const Variant& variant) {
   const Pass main = variant.direction == Direction::kQuantize ? Pass::kTiles : Pass::kDequantize;
   for (const Pass pass : variant.passes()) {
     const bool is_few = pass == Pass::kFew;
-    source += fmt::format(kPassText, blocks_per_sm, variant.entry_of(pass),
-                          name_of(is_few ? main : pass), is_few ? "FewPlan" : "Plan");
+    source += fmt::format(kPassText, blocks_per_sm, entry_of(pass), name_of(is_few ? main : pass),
+                          is_few ? "FewPlan" : "Plan");
   }
   return source;
 }

@@ -35,7 +35,7 @@ NvrtcSearch nvrtc_search(std::string setting) {
   NvrtcSearch search{.toolkits = {""}};
   if (!setting.empty()) boost::split(search.folders, setting, boost::is_any_of(":"));
   std::error_code ignored;
-  if (!setting.empty() && !std::filesystem::is_directory(search.folders.front(), ignored))
+  if (search.folders.size() == 1 && !std::filesystem::is_directory(setting, ignored))
     return {.file = setting};
   for (const std::string& root : {environment("CUDA_HOME"), std::string(PERMUTED_BUILD_CUDA_ROOT),
                                   std::string("/usr/local/cuda")}) {

@@ -35,8 +35,8 @@ struct TileSide {
 };
 
 // The order in which blocks take tiles. Neighbouring blocks run together, so it shapes DRAM's load.
-enum class Order { kDestination, kSource, kBalanced };
-inline constexpr std::array kOrders{Order::kDestination, Order::kSource, Order::kBalanced};
+enum class Order { kByDestination, kBySource, kBalanced };
+inline constexpr std::array kOrders{Order::kByDestination, Order::kBySource, Order::kBalanced};
 
 std::string_view to_string(Order order);
 
@@ -50,7 +50,7 @@ struct Choice {
   // Where two tiles meet, their blocks divide the writes at a destination address that is a
   // multiple of this.
   Int boundary_bytes = 1;
-  Order order = Order::kDestination;
+  Order order = Order::kByDestination;
   Int group = 1;  // Above 1, blocks first cover squares of group x group tiles.
   // Reads draw whole 256-byte units into L2. That pays off if a neighbouring tile reads the rest
   // before it is evicted.

@@ -62,7 +62,9 @@ Setting setting_of(const ProblemClass& problem_class, const Card& card) {
       chain_of(first_axes(problem_class.destination_chain), {},
                real(problem_class.destination_element_bytes), unit_bytes, setting.extents);
   setting.source_gaps = gaps_in(setting.source, setting.extents);
-  setting.bytes = (setting.source.element_bytes + setting.destination.element_bytes) / 2;
+  setting.bytes = (setting.source.element_bytes + setting.destination.element_bytes +
+                   real(further_bytes(problem_class))) /
+                  2;
   for (const double extent : setting.extents) setting.bytes *= extent;
   // The Class does not know how many pages or tensors a launch moves.
   if (problem_class.stages.has_pages || problem_class.stages.list_capacity > 0)
@@ -72,16 +74,16 @@ Setting setting_of(const ProblemClass& problem_class, const Card& card) {
 
 // A few blocks spend their time waiting, once for each tile, and the link to the host serves short
 // runs slowly. The fit knows nothing of that, so these estimates come first.
-double time_of_few_blocks(const Appraisal& appraisal, double streaming) {
+double time_of_few_blocks(const TileEstimate& estimate, double streaming) {
   constexpr double kWaitBytes = 32e3;
   constexpr double kLongRunBytes = 200;
   constexpr double kStreamingShare = 0.05;
   // The link carries a line twice that an asynchronous copy asks for twice.
-  const bool splits_lines = !appraisal.choice.holds_fetches && appraisal.tile.shared_bytes > 0 &&
-                            appraisal.choice.box.empty();
-  return (splits_lines ? 2 : 1) + kWaitBytes / (appraisal.chunks * kChunkBytes) +
-         kLongRunBytes / appraisal.source_run().bytes +
-         kLongRunBytes / 4 / appraisal.destination_run().bytes + kStreamingShare * streaming;
+  const bool splits_lines = !estimate.choice.holds_fetches && estimate.tile.shared_bytes > 0 &&
+                            estimate.choice.box.empty();
+  return (splits_lines ? 2 : 1) + kWaitBytes / (estimate.chunks * kChunkBytes) +
+         kLongRunBytes / estimate.source_run().bytes +
+         kLongRunBytes / 4 / estimate.destination_run().bytes + kStreamingShare * streaming;
 }
 
 }  // namespace
@@ -91,14 +93,16 @@ CostModel::CostModel(const ProblemClass& problem_class, const Architecture& arch
       architecture_(architecture),
       setting_(setting_of(problem_class, architecture.card)) {}
 
-double CostModel::price(const Appraisal& appraisal, std::vector<Bill::Item>* items) const {
-  Bill bill(setting_.card, setting_.bytes, items);
-  appraisal.choice.strategy->add_terms(appraisal, bill);
-  return problem_class_.stages.has_few_blocks ? time_of_few_blocks(appraisal, bill.total())
-                                              : bill.total();
+double CostModel::price(const TileEstimate& estimate, std::vector<CostSum::Item>* items) const {
+  CostSum sum(setting_.card, setting_.bytes, items);
+  estimate.choice.strategy->add_terms(estimate, sum);
+  return problem_class_.stages.has_few_blocks ? time_of_few_blocks(estimate, sum.total())
+                                              : sum.total();
 }
 
-double CostModel::launch() const { return Bill(setting_.card, setting_.bytes, nullptr).launch(); }
+double CostModel::launch() const {
+  return CostSum(setting_.card, setting_.bytes, nullptr).launch();
+}
 
 double CostModel::estimate(const Choice& choice) const {
   const Tile tile = choice.strategy->sketch(problem_class_, choice);
@@ -106,19 +110,19 @@ double CostModel::estimate(const Choice& choice) const {
   bool loses_reads = false;
   const auto price_of = [&](const Choice& ordered) {
     const std::vector<Loop> loops = choice.strategy->loops(problem_class_, ordered);
-    const Appraisal appraisal(problem_class_, setting_, ordered, tile, loops, blocks);
-    loses_reads = appraisal.loses_reads();
-    return price(appraisal, nullptr);
+    const TileEstimate estimate(problem_class_, setting_, ordered, tile, loops, blocks);
+    loses_reads = estimate.loses_reads();
+    return price(estimate, nullptr);
   };
   const double cost = price_of(choice);
   if (!loses_reads) return cost;
   // Such a tile may be the best of all in the source's order.
   Choice by_source = choice;
-  by_source.order = Order::kSource;
+  by_source.order = Order::kBySource;
   return std::min(cost, price_of(by_source));
 }
 
-double CostModel::cost(const Plan& plan, std::vector<Bill::Item>* items) const {
+double CostModel::cost(const Plan& plan, std::vector<CostSum::Item>* items) const {
   return price({problem_class_, setting_, plan.choice, plan.tile, plan.loops, plan.blocks_per_sm},
                items);
 }

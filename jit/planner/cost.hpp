@@ -1,7 +1,7 @@
 // Predicts a kernel's time as a multiple of a plain copy's.
 #pragma once
 
-#include "jit/planner/appraisal.hpp"
+#include "jit/planner/tile_estimate.hpp"
 
 namespace permuted {
 
@@ -14,13 +14,13 @@ class CostModel {
   [[nodiscard]] double estimate(const Choice& choice) const;
 
   // With `items`, it also lists the terms there.
-  [[nodiscard]] double cost(const Plan& plan, std::vector<Bill::Item>* items = nullptr) const;
+  [[nodiscard]] double cost(const Plan& plan, std::vector<CostSum::Item>* items = nullptr) const;
 
-  // As Bill::launch.
+  // As CostSum::launch.
   [[nodiscard]] double launch() const;
 
  private:
-  [[nodiscard]] double price(const Appraisal& appraisal, std::vector<Bill::Item>* items) const;
+  [[nodiscard]] double price(const TileEstimate& estimate, std::vector<CostSum::Item>* items) const;
 
   const ProblemClass& problem_class_;
   const Architecture& architecture_;

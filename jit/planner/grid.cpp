@@ -18,7 +18,7 @@ PerAxis<double> depths_along(const ProblemClass& problem_class, const PerAxis<in
 Loop window_loop(const Choice& choice, bool is_source, Int tiles_per_step, Int limit) {
   const Window& window = (is_source ? choice.source : choice.destination).window;
   const Int step = window.step * tiles_per_step;
-  Loop loop{.slot = {.axes = window.axes, .step = step, .margin = 0, .limit = limit}};
+  Loop loop{.dim = {.axes = window.axes, .step = step, .margin = 0, .limit = limit}};
   (is_source ? loop.source_window_step : loop.destination_window_step) = step;
   return loop;
 }
@@ -26,20 +26,18 @@ Loop window_loop(const Choice& choice, bool is_source, Int tiles_per_step, Int l
 }  // namespace
 
 void sort_loops(const ProblemClass& problem_class, Order order, std::vector<Loop>& loops) {
-  if (order == Order::kDestination) return;
+  if (order == Order::kByDestination) return;
   const PerAxis<double> in_source = depths_along(problem_class, source_order(problem_class));
   const PerAxis<double> in_destination =
       depths_along(problem_class, first_axes(problem_class.axes.size()));
   std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
-    const int axis = loop.slot.axes[0];
+    const int axis = loop.dim.axes[0];
     // A window's step counts on its own side only, and a box's on both.
     const double source =
-        in_source[axis] *
-        static_cast<double>(loop.destination_window_step > 0 ? 1 : loop.slot.step);
+        in_source[axis] * static_cast<double>(loop.destination_window_step > 0 ? 1 : loop.dim.step);
     const double destination =
-        in_destination[axis] *
-        static_cast<double>(loop.source_window_step > 0 ? 1 : loop.slot.step);
-    return order == Order::kSource ? source : std::min(source, destination);
+        in_destination[axis] * static_cast<double>(loop.source_window_step > 0 ? 1 : loop.dim.step);
+    return order == Order::kBySource ? source : std::min(source, destination);
   });
 }
 
@@ -54,7 +52,7 @@ std::vector<Loop> window_loops(const ProblemClass& problem_class, const Choice& 
       if (side.window.exists() && side.window.axes[0] == axis)
         loops.push_back(window_loop(choice, is_source, choice.group, kMaxSpanBytes));
     }
-    if (is_outside) loops.push_back({.slot = {.axes = {axis}}});
+    if (is_outside) loops.push_back({.dim = {.axes = {axis}}});
   }
   sort_loops(problem_class, choice.order, loops);
   for (const bool is_source : {true, false}) {
@@ -62,7 +60,7 @@ std::vector<Loop> window_loops(const ProblemClass& problem_class, const Choice& 
       continue;
     loops.insert(loops.begin(), window_loop(choice, is_source, 1, choice.group));
   }
-  if (loops.empty()) loops.push_back({.slot = {.axes = {0}, .limit = 1}});
+  if (loops.empty()) loops.push_back({.dim = {.axes = {0}, .limit = 1}});
 
   return loops;
 }

@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "core/bind/recipe.hpp"
+#include "core/launch/kernel_config.hpp"
 #include "jit/planner/choice.hpp"
 
 namespace permuted {
 
-// One digit of the block index. It steps one of the windows, or else its slot's single axis.
+// One digit of the block index. It steps one of the windows, or else its dim's single axis.
 struct Loop {
-  Slot slot;
+  Dim dim;
   Int source_window_step = 0;
   Int destination_window_step = 0;
 };

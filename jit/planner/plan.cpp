@@ -15,7 +15,8 @@ Int registers_needed(const ProblemClass& problem_class, const Choice& choice) {
   const Int least = choice.strategy->least_registers(problem_class, choice);
   if (!stages.changes_elements())
     return std::max(least, choice.strategy->registers(problem_class, choice)) + for_wide_indices;
-  const bool is_heavy = stages.works_in_double() || pairs_within_store(problem_class, choice) != 0;
+  const bool is_heavy =
+      stages.expression.is_wide() || offsets_within_store(problem_class, choice).any();
   return std::max<Int>(least, is_heavy ? 56 : 40) + for_wide_indices;
 }
 
@@ -25,36 +26,28 @@ Int threads_that_fit(Int registers) {
   return kRegistersPerSm / (round_up(registers, 8) * kThreadsAtOnce) * kThreadsAtOnce;
 }
 
-void assign_slots(Plan& plan) {
-  std::vector<Slot>& slots = plan.recipe.slots;
+void assign_dims(Plan& plan) {
+  std::vector<Dim>& dims = plan.config.dims;
   plan.loops = plan.strategy().loops(plan.problem_class(), plan.choice);
-  plan.recipe.grid_slots = std::ssize(plan.loops);
-  slots.clear();
-  for (const Loop& loop : plan.loops) slots.push_back(loop.slot);
+  plan.config.grid_dims = std::ssize(plan.loops);
+  dims.clear();
+  for (const Loop& loop : plan.loops) dims.push_back(loop.dim);
 
-  plan.first_slots.clear();
-  for (const PerAxis<int>& group : plan.strategy().slot_groups(plan.problem_class(), plan.choice)) {
-    plan.first_slots.push_back(std::ssize(slots));
-    for (const int axis : group) slots.push_back({.axes = {axis}});
+  plan.first_dims.clear();
+  for (const PerAxis<int>& group : plan.strategy().dim_groups(plan.problem_class(), plan.choice)) {
+    plan.first_dims.push_back(std::ssize(dims));
+    for (const int axis : group) dims.push_back({.axes = {axis}});
   }
 }
 
 }  // namespace
 
-unsigned pairs_within_store(const ProblemClass& problem_class, const Choice& choice) {
-  TrackSet varying;
+OffsetSet offsets_within_store(const ProblemClass& problem_class, const Choice& choice) {
+  OffsetSet varying;
   for (const int axis : choice.strategy->axes_within_store(choice))
-    varying |= problem_class.axes[axis].tracks;
-
-  unsigned pairs = 0;
-  unsigned bit = 1;
-  for (const int track : problem_class.stages.track_pairs()) {
-    // A crop's guards only say where a row ends, so no single element needs them.
-    const bool is_crop = track >= kFirstGuardTrack && problem_class.stages.crops;
-    if (!is_crop && (varying[track - kSides] || varying[track + 1 - kSides])) pairs |= bit;
-    bit *= 2;
-  }
-  return pairs;
+    varying |= problem_class.axes[axis].varying;
+  // A crop's masks only say where a row ends, so no single element needs them.
+  return problem_class.stages.crops ? varying & OffsetSet((1U << kMaxFurtherInputs) - 1) : varying;
 }
 
 Int resident_blocks(const ProblemClass& problem_class, const Architecture& architecture,
@@ -71,21 +64,21 @@ Plan elaborate(const ProblemClass& problem_class, const Architecture& architectu
                const Choice& choice) {
   const Strategy& strategy = *choice.strategy;
   Plan plan{.choice = choice, .tile = strategy.lay_out(problem_class, choice)};
-  plan.recipe = {.problem_class = problem_class,
+  plan.config = {.problem_class = problem_class,
                  .entry = "permuted_" + std::string(strategy.name()),
                  .threads = choice.threads,
                  .shared_bytes = plan.tile.shared_bytes,
                  .tiles_per_block = choice.tiles_per_block,
                  .maps = strategy.maps(problem_class, choice)};
   plan.blocks_per_sm = resident_blocks(problem_class, architecture, choice, plan.tile.shared_bytes);
-  assign_slots(plan);
+  assign_dims(plan);
   return plan;
 }
 
 Plan reordered(Plan plan, Order order, Int group) {
   plan.choice.order = order;
   plan.choice.group = group;
-  assign_slots(plan);
+  assign_dims(plan);
   return plan;
 }
 
@@ -99,7 +92,7 @@ std::optional<Plan> with_other_fetch(const Plan& plan, const Architecture& archi
 
 Plan with_prefetching(Plan plan, bool prefetches) {
   plan.choice.prefetches = prefetches;
-  plan.recipe.maps = plan.strategy().maps(plan.problem_class(), plan.choice);
+  plan.config.maps = plan.strategy().maps(plan.problem_class(), plan.choice);
   return plan;
 }
 

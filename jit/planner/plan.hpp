@@ -5,6 +5,7 @@
 
 #include "core/base/architecture.hpp"
 #include "jit/planner/grid.hpp"
+#include "jit/planner/inputs.hpp"
 #include "jit/planner/tile_rows.hpp"
 
 namespace permuted {
@@ -13,6 +14,7 @@ namespace permuted {
 struct Tile {
   TileRows rows;
   Int shared_bytes = 0;
+  InputReads inputs{};
   std::any details{};  // The strategy's own.
 };
 
@@ -20,22 +22,22 @@ struct Plan {
   Choice choice;
   Tile tile;
   std::vector<Loop> loops;
-  Recipe recipe;
-  // The first slot of each of the strategy's slot groups. The loops' slots come first.
-  PerAxis<Int> first_slots;
+  KernelConfig config;
+  // The first dim of each of the strategy's dim groups. The loops' dims come first.
+  PerAxis<Int> first_dims;
   Int blocks_per_sm = 0;  // The compiler must leave registers for this many.
   double cost = 0;        // The predicted time, as a multiple of a plain copy's.
 
   [[nodiscard]] const Strategy& strategy() const { return *choice.strategy; }
-  [[nodiscard]] const ProblemClass& problem_class() const { return recipe.problem_class; }
+  [[nodiscard]] const ProblemClass& problem_class() const { return config.problem_class; }
 };
 
 // Works out the details of a Choice, all but its cost.
 Plan elaborate(const ProblemClass& problem_class, const Architecture& architecture,
                const Choice& choice);
 
-// A bit for each of Stages::track_pairs() that varies within the vectors that a kernel stores.
-unsigned pairs_within_store(const ProblemClass& problem_class, const Choice& choice);
+// The further offsets that vary along the rows that a kernel stores.
+OffsetSet offsets_within_store(const ProblemClass& problem_class, const Choice& choice);
 
 // How many blocks an SM can run at once. Zero if one does not fit.
 Int resident_blocks(const ProblemClass& problem_class, const Architecture& architecture,

@@ -136,7 +136,7 @@ std::vector<Plan> tuning_candidates(const ProblemClass& problem_class,
     for (const Order order : kOrders) add(reordered(pick, order, 1));
   }
   if (can_group(pick.choice)) {
-    add(reordered(pick, Order::kDestination, kTunedGroup));
+    add(reordered(pick, Order::kByDestination, kTunedGroup));
   }
   Choice resized = pick.choice;
   for (const Int threads : pick.strategy().thread_counts(problem_class, pick.choice)) {

@@ -15,8 +15,8 @@ inline constexpr Int kRegistersPerSm = 65536;
 // What 64-bit indices add to the registers that a Strategy asks for.
 inline constexpr Int kRegistersForWideIndices = 8;
 
-class Appraisal;
-class Bill;
+class TileEstimate;
+class CostSum;
 class Constants;
 
 class Strategy {
@@ -70,13 +70,13 @@ class Strategy {
   [[nodiscard]] virtual std::vector<Loop> loops(const ProblemClass& problem_class,
                                                 const Choice& choice) const = 0;
 
-  // The axes whose extents and strides the kernel reads at run time. Plan::first_slots says where
+  // The axes whose extents and strides the kernel reads at run time. Plan::first_dims says where
   // each group starts.
-  [[nodiscard]] virtual std::vector<PerAxis<int>> slot_groups(const ProblemClass& problem_class,
-                                                              const Choice& choice) const = 0;
+  [[nodiscard]] virtual std::vector<PerAxis<int>> dim_groups(const ProblemClass& problem_class,
+                                                             const Choice& choice) const = 0;
 
   // The tensor maps that the kernel takes: none, or one for each side.
-  [[nodiscard]] virtual std::vector<MapRecipe> maps(const ProblemClass&, const Choice&) const {
+  [[nodiscard]] virtual std::vector<MapConfig> maps(const ProblemClass&, const Choice&) const {
     return {};
   }
 
@@ -92,7 +92,7 @@ class Strategy {
   [[nodiscard]] virtual Int least_registers(const ProblemClass&, const Choice&) const { return 0; }
 
   // Its cost terms.
-  virtual void add_terms(const Appraisal& appraisal, Bill& bill) const = 0;
+  virtual void add_terms(const TileEstimate& estimate, CostSum& sum) const = 0;
 
   // The constants that its template lists, beside those that all templates have.
   virtual void add_constants(const Plan& plan, Constants& constants) const = 0;

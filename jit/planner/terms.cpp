@@ -18,7 +18,7 @@ constexpr double kBytesPerMicrosecond = 11.4e3;
 
 // A card with more bandwidth for each SM leaves an SM fewer cycles for each byte, and needs more
 // bytes in flight.
-Bill::Bill(const Card& card, double bytes, std::vector<Item>* items) : items_(items) {
+CostSum::CostSum(const Card& card, double bytes, std::vector<Item>* items) : items_(items) {
   const double copied_per_microsecond =
       kCopyEfficiency * static_cast<double>(card.memory_megabytes_per_second) / 2;
   const double per_sm = copied_per_microsecond / static_cast<double>(card.sm_count);
@@ -31,11 +31,11 @@ Bill::Bill(const Card& card, double bytes, std::vector<Item>* items) : items_(it
   scales_[index_of(Account::kWait)] = copied_per_microsecond / bytes;
 }
 
-double Bill::launch() const { return kLaunchMicroseconds * scales_[index_of(Account::kWait)]; }
+double CostSum::launch() const { return kLaunchMicroseconds * scales_[index_of(Account::kWait)]; }
 
 // The limits overlap, but not perfectly, so they combine by the 4-norm, which is near their
 // maximum.
-double Bill::total() const {
+double CostSum::total() const {
   const auto sum_of = [this](Account account) { return sums_[index_of(account)]; };
   double norm = 0;
   for (const double limit :

@@ -34,7 +34,7 @@ struct Term {
 };
 
 // Adds up the terms of one kernel, in units of the time for which a copy of its bytes streams.
-class Bill {
+class CostSum {
  public:
   struct Item {
     const Term* term;
@@ -42,7 +42,7 @@ class Bill {
   };
 
   // With `items`, it also lists each term there.
-  Bill(const Card& card, double bytes, std::vector<Item>* items);
+  CostSum(const Card& card, double bytes, std::vector<Item>* items);
 
   void add(const Term& term, double amount) {
     amount *= scales_[index_of(term.account)];

@@ -62,7 +62,7 @@ TileRows rows_of(const ProblemClass& problem_class, const Choice& choice,
   rows.realigns_source = rows.source_alignment < kChunkBytes;
   // A stepped, gapped or padded row may end outside the tensor.
   rows.clips_source = rows.realigns_source || problem_class.source_step > 1 ||
-                      rows.has_source_gaps || (stages.guards > 0 && !stages.crops);
+                      rows.has_source_gaps || (stages.masks > 0 && !stages.crops);
   if (choice.store_bytes > 0) rows.vector_bytes = choice.store_bytes;
   // A cropped row may end inside a chunk, which only the realigning store checks for.
   rows.realigns_destination =

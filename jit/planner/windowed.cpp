@@ -16,12 +16,12 @@ std::string describe_side(const TileSide& side) {
 }
 
 // A group of tiles may reach past the end, even where single tiles divide the window's axes.
-std::string window_type(const Plan& plan, Int first_slot, const Window& window) {
+std::string window_type(const Plan& plan, Int first_dim, const Window& window) {
   const std::string_view overhang = plan.choice.group > 1 ? "kWholeOverhang"
                                     : divides_evenly(plan.problem_class(), window)
                                         ? "kNoOverhang"
                                         : "kPartialOverhang";
-  return fmt::format("Window<{}, {}, {}, {}, {}>", first_slot, window.axes.size(), window.size,
+  return fmt::format("Window<{}, {}, {}, {}, {}>", first_dim, window.axes.size(), window.size,
                      window.step, overhang);
 }
 
@@ -36,8 +36,8 @@ std::vector<Loop> WindowedStrategy::loops(const ProblemClass& problem_class,
   return window_loops(problem_class, choice);
 }
 
-std::vector<PerAxis<int>> WindowedStrategy::slot_groups(const ProblemClass& /*problem_class*/,
-                                                        const Choice& choice) const {
+std::vector<PerAxis<int>> WindowedStrategy::dim_groups(const ProblemClass& /*problem_class*/,
+                                                       const Choice& choice) const {
   return {choice.source.window.axes, choice.destination.window.axes};
 }
 
@@ -48,9 +48,9 @@ void WindowedStrategy::add_constants(const Plan& plan, Constants& constants) con
         fmt::format("Loop<{}, {}>", loop.source_window_step, loop.destination_window_step));
   }
   constants.type("Grid", "LoopNest", digits);
-  constants.alias("SourceWindow", window_type(plan, plan.first_slots[kSourceWindowSlots],
-                                              plan.choice.source.window));
-  constants.alias("DestinationWindow", window_type(plan, plan.first_slots[kDestinationWindowSlots],
+  constants.alias("SourceWindow",
+                  window_type(plan, plan.first_dims[kSourceWindowDims], plan.choice.source.window));
+  constants.alias("DestinationWindow", window_type(plan, plan.first_dims[kDestinationWindowDims],
                                                    plan.choice.destination.window));
 }
 

@@ -19,9 +19,9 @@ class WindowedStrategy : public Strategy {
                                         const Choice& choice) const override;
 
   // The two windows' axes. A strategy that needs more groups adds them after these.
-  enum WindowSlots { kSourceWindowSlots, kDestinationWindowSlots, kFurtherSlots };
-  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass& problem_class,
-                                                      const Choice& choice) const override;
+  enum WindowDims { kSourceWindowDims, kDestinationWindowDims, kFurtherDims };
+  [[nodiscard]] std::vector<PerAxis<int>> dim_groups(const ProblemClass& problem_class,
+                                                     const Choice& choice) const override;
 
   // Adds the members of WindowConstants in kernels_templates/common/constants.cuh.
   void add_constants(const Plan& plan, Constants& constants) const override;

@@ -29,7 +29,7 @@ constexpr unsigned cell_of(unsigned position, unsigned element_bytes) {
   return position + rows + rows / 32;
 }
 
-// core/bind/fast_divisor.hpp makes the magic number and the shift.
+// core/launch/fast_divisor.hpp makes the magic number and the shift.
 struct Extent {
   unsigned count;
   unsigned magic;

@@ -8,16 +8,28 @@
 #pragma once
 
 #include "built_in/boxes.cuh"
-#include "stages/arithmetic.cuh"
+#include "common/chunks.cuh"
+#include "common/geometry.cuh"
+#include "expression/numbers.cuh"
 
 namespace permuted::device {
 
+using numbers::Format;
+
 // All that one of these kernels knows.
-template <U32 kFromBytes, U32 kToBytes, U32 kFrom, U32 kTo>
-struct BuiltInConstants : StageConstants {
+template <U32 kFromBytes, U32 kToBytes, Format kFrom, Format kTo>
+struct BuiltInConstants {
   static constexpr U32 kElementBytes = kFromBytes;
   static constexpr U32 kDestinationElementBytes = kToBytes;
-  using Cast = Formats<float, static_cast<Format>(kFrom), static_cast<Format>(kTo)>;
+
+  static PERMUTED_INLINE Bits<kToBytes> cast(Bits<kFromBytes> element) {
+    if constexpr (kFrom == numbers::kNone) {
+      return element;
+    } else {
+      return bits_of<kToBytes>(
+          numbers::cast<hardware::Math, kFrom, kTo, false, float>(word_of(element)));
+    }
+  }
 };
 
 template <class Plan>
@@ -62,7 +74,7 @@ class BuiltIn {
   };
 
   static PERMUTED_INLINE U32 take_digit(const boxes::Extent& extent, U32& index) {
-    return Slot<U32>{extent.count, extent.magic, extent.shift, {}}.take_digit(index);
+    return take_digit_by_magic(index, extent.count, extent.magic, extent.shift);
   }
 
   static PERMUTED_INLINE U32 position_of(U32 round) {
@@ -154,7 +166,7 @@ class BuiltIn {
         const Bits<kBytes> element =
             shared::load<kBytes>(own_cell + cell_at(round * boxes::kThreads));
         Byte* address = corner + hardware::opaque(writes_.offsets[round]);
-        if (has_bit(rounds, round)) store_global(address, cast_only<Plan>(element));
+        if (has_bit(rounds, round)) store_global(address, Plan::cast(element));
       }
     };
     // Most boxes are full, and then no store needs a test.

@@ -15,7 +15,7 @@ template <U32 kBits>
 using ChunkSwizzle = Swizzle<kBits, 4, 3>;
 constexpr U32 kSwizzlePeriodBytes = 1024;
 
-// Slot i counts the tiles along axis LoopAxes[i], and slot kRank + i is axis i itself.
+// Dim i counts the tiles along axis LoopAxes[i], and dim kRank + i is axis i itself.
 template <class Plan>
 struct TileStart {
   using Index = typename Plan::Index;
@@ -24,7 +24,7 @@ struct TileStart {
     PERMUTED_UNROLL
     for (U32 i = 0; i < Plan::kRank; ++i) {
       const U32 axis = Plan::LoopAxes::at(i);
-      const Index digit = i + 1 == Plan::kRank ? tile : geometry.slots[i].take_digit(tile);
+      const Index digit = i + 1 == Plan::kRank ? tile : geometry.dims[i].take_digit(tile);
       along[axis] = static_cast<U32>(digit) * Plan::Box::at(axis);
     }
   }
@@ -70,20 +70,20 @@ struct BoxImage {
   static PERMUTED_INLINE void store_row_ends(U32 buffer, const Tensors<Plan>& tensors,
                                              const TileStart<Plan>& start) {
     constexpr U32 kChunkElements = kChunkBytes / kElementBytes;
-    const auto* axes = tensors.geometry.slots + Plan::kRank;
+    const auto* axes = tensors.geometry.dims + Plan::kRank;
     const auto extent = static_cast<U32>(axes[kInnerAxis].extent);
     const U32 first = extent - extent % kChunkElements;
     const U32 first_in_tile = first - start.along[kInnerAxis];
     if (first_in_tile >= Plan::Box::at(kInnerAxis)) return;
     for_each_item_rolled<kRows * kChunkElements, Plan::kThreads>([&](U32 item) {
       const U32 element = item % kChunkElements;
-      Index offset = tensors.geometry.origin.destination + Index{first + element} * kElementBytes;
+      Index offset = tensors.geometry.origin.destination() + Index{first + element} * kElementBytes;
       bool is_inside = first + element < extent;
       [[maybe_unused]] auto step = [&, row = item / kChunkElements](U32 axis) mutable {
         const U32 index = start.along[axis] + row % Plan::Box::at(axis);
         row /= Plan::Box::at(axis);
         is_inside &= index < axes[axis].extent;
-        offset += index * axes[axis].stride.destination;
+        offset += index * axes[axis].stride.destination();
       };
       (step(kOuterAxes), ...);
       if (!is_inside) return;

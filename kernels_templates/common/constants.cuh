@@ -5,7 +5,7 @@
 // that is left out has no value, so the kernel does not compile.
 #pragma once
 
-#include "stages/arithmetic.cuh"
+#include "stages/epilogue.cuh"
 
 namespace permuted::device {
 
@@ -16,7 +16,7 @@ struct CommonConstants : StageConstants {
   static const U32 kDestinationElementBytes;  // The same, unless there is a cast.
   static const U32 kThreads;                  // Of a block.
   static const U32 kBlocksPerSm;              // The compiler must leave registers for this many.
-  static const U32 kSlots;                    // Of the Geometry argument.
+  static const U32 kDims;                     // Of the Geometry argument.
   static const bool kIsExact;                 // The Geometry is a constant.
   struct SourceRemap;                         // A Remap for each side. Most have no steps.
   struct DestinationRemap;

@@ -56,4 +56,14 @@ PERMUTED_INLINE Index take_digit_of_constant(Index& index, Index divisor, Index 
   return whole - index * divisor;
 }
 
+// Returns index % extent, and leaves index / extent. The top bit of `index` must be clear.
+// core/launch/fast_divisor.hpp makes the magic number and the shift.
+template <class Index>
+PERMUTED_INLINE Index take_digit_by_magic(Index& index, Index extent, Index magic, Index shift) {
+  const Index quotient = (hardware::multiply_high(index, magic) + index) >> shift;
+  const Index digit = index - quotient * extent;
+  index = quotient;
+  return digit;
+}
+
 }  // namespace permuted::device

@@ -1,61 +1,82 @@
 // Index arithmetic that all kernels share: the run-time argument, and the compile-time types with
-// which a plan says how to read it. core/bind/recipe.hpp describes the same argument from the host.
+// which a plan says how to read it. core/launch/kernel_config.hpp describes the same argument from
+// the host.
 //
 // Offsets are in bytes from the caller's pointers. They are held in an unsigned Index and wrap, so
 // negative strides need no care, and an offset computed for an idle thread is harmless.
 #pragma once
 
 #include "common/division.cuh"
+#include "common/memory.cuh"
 #include "common/remap.cuh"
 #include "stages/values.cuh"
 
 namespace permuted::device {
 
-// The values of a pair of tracks. The members are named for the source's and the destination's
-// tracks, but also hold the pairs of factors and of guards.
-template <class Index>
-struct Offsets {
-  Index source;
-  Index destination;
+// An element's offsets, in the order of stages/operands.cuh. The compiler drops those that nothing
+// reads.
+template <class IndexType, U32 kCount>
+struct OffsetList {
+  using Index = IndexType;
 
-  PERMUTED_INLINE Index of_track(U32 track) const { return track % 2 == 0 ? source : destination; }
-  PERMUTED_INLINE Offsets operator+(Offsets other) const {
-    return {source + other.source, destination + other.destination};
+  PERMUTED_INLINE Index source() const { return at[kSource]; }
+  PERMUTED_INLINE Index destination() const { return at[kDestination]; }
+
+  PERMUTED_INLINE OffsetList operator+(OffsetList other) const {
+    return made_by([&](U32 i) { return at[i] + other.at[i]; });
   }
-  PERMUTED_INLINE Offsets operator*(Index count) const {
-    return {source * count, destination * count};
+  PERMUTED_INLINE OffsetList operator*(Index count) const {
+    return made_by([&](U32 i) { return at[i] * count; });
   }
-};
-
-// In an exact kernel, all members are constants.
-template <class Index, bool kIsExact = false>
-struct Slot {
-  Index extent;
-  Index magic;
-  Index shift;
-  Offsets<Index> stride;
-
-  // Returns index % extent, and leaves index / extent. The top bit of `index` must be clear.
-  // core/bind/fast_divisor.hpp makes the magic number and the shift.
-  PERMUTED_INLINE Index take_digit(Index& index) const {
-    if constexpr (kIsExact) return take_digit_of_constant(index, extent, shift);
-    const Index quotient = (hardware::multiply_high(index, magic) + index) >> shift;
-    const Index digit = index - quotient * extent;
-    index = quotient;
-    return digit;
+  // Those that have no bit in `set` become zero.
+  PERMUTED_INLINE OffsetList only(U32 set) const {
+    return made_by([&](U32 i) { return has_bit(set, i) ? at[i] : 0; });
   }
-};
 
-template <class Index, U32 kSlots, bool kIsExact>
-struct Geometry {
-  Offsets<Index> origin;
-  Index source_begin;  // The source's lowest byte.
-  Index source_bytes;  // From there to the end of its highest element.
-  Slot<Index, kIsExact> slots[kSlots];
+  template <class OffsetAt>
+  static PERMUTED_INLINE OffsetList made_by(OffsetAt offset_at) {
+    OffsetList offsets;
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < kCount; ++i) offsets.at[i] = offset_at(i);
+    return offsets;
+  }
+
+  Index at[kCount];
 };
 
 template <class Plan>
-using GeometryOf = Geometry<typename Plan::Index, Plan::kSlots, Plan::kIsExact>;
+using OffsetsOf = OffsetList<typename Plan::Index, kSides + Plan::kInputs + Plan::kMasks>;
+
+// An axis, or a count of tiles. In an exact kernel, all members are constants.
+template <class Offsets, bool kIsExact>
+struct Dim {
+  using Index = typename Offsets::Index;
+
+  Index extent;
+  Index magic;
+  Index shift;
+  Offsets stride;
+
+  // Returns index % extent, and leaves index / extent.
+  PERMUTED_INLINE Index take_digit(Index& index) const {
+    if constexpr (kIsExact) return take_digit_of_constant(index, extent, shift);
+    return take_digit_by_magic(index, extent, magic, shift);
+  }
+};
+
+template <class OffsetsType, U32 kDims, bool kIsExact>
+struct Geometry {
+  using Offsets = OffsetsType;
+  using Index = typename Offsets::Index;
+
+  Offsets origin;
+  Index source_begin;  // The source's lowest byte.
+  Index source_bytes;  // From there to the end of its highest element.
+  Dim<Offsets, kIsExact> dims[kDims];
+};
+
+template <class Plan>
+using GeometryOf = Geometry<OffsetsOf<Plan>, Plan::kDims, Plan::kIsExact>;
 
 PERMUTED_INLINE I64 to_signed(U32 offset) { return static_cast<int>(offset); }
 PERMUTED_INLINE I64 to_signed(U64 offset) { return static_cast<I64>(offset); }
@@ -73,9 +94,7 @@ struct Tensors {
 
   // Only a Plan with stages has these.
   const StageValues* values = nullptr;
-  const GeometryOf<Plan>* tracks = nullptr;
-  const Byte* factors[kFactors] = {};
-  const FurtherValues* further = nullptr;
+  const Byte* inputs[Plan::kInputs + 1] = {};  // The last is spare: no array may be empty.
 
   PERMUTED_INLINE const Byte* source_at(Index offset) const {
     return source + (to_signed(Plan::SourceRemap::at(offset)) >> kUnitShift);
@@ -106,60 +125,59 @@ enum Overhang { kNoOverhang, kPartialOverhang, kWholeOverhang };
 // kAxes axes, innermost first, counted by one flat index. A tile holds kSize consecutive values of
 // it, and the next tile starts kStep later. So a tile keeps its shape whatever the extents are, and
 // is ragged only at the very end. With no axes, the window is a single point.
-template <U32 kFirstSlot, U32 kAxes, U32 kWindowSize, U32 kWindowStep, Overhang kOverhang>
+template <U32 kFirstDim, U32 kAxes, U32 kWindowSize, U32 kWindowStep, Overhang kOverhang>
 struct Window {
   static constexpr U32 kSize = kWindowSize;
   static constexpr U32 kStep = kWindowStep;
-  static constexpr U32 kInnerSlot = kFirstSlot;
+  static constexpr U32 kInnerDim = kFirstDim;
   static constexpr bool kMayBeEmpty = kOverhang == kWholeOverhang;
 
-  template <class Index, U32 kSlots, bool kIsExact>
-  static PERMUTED_INLINE Index extent(const Geometry<Index, kSlots, kIsExact>& geometry) {
+  template <class Geometry, class Index = typename Geometry::Index>
+  static PERMUTED_INLINE Index extent(const Geometry& geometry) {
     Index product = 1;
     PERMUTED_UNROLL
-    for (U32 i = kFirstSlot; i < kFirstSlot + kAxes; ++i) product *= geometry.slots[i].extent;
+    for (U32 i = kFirstDim; i < kFirstDim + kAxes; ++i) product *= geometry.dims[i].extent;
     return product;
   }
 
   // How many of the values from `start` on lie inside the tensor.
-  template <class Index, U32 kSlots, bool kIsExact>
-  static PERMUTED_INLINE U32 inside(const Geometry<Index, kSlots, kIsExact>& geometry,
-                                    Index start) {
+  template <class Geometry>
+  static PERMUTED_INLINE U32 inside(const Geometry& geometry, typename Geometry::Index start) {
+    using Index = typename Geometry::Index;
     if (kOverhang == kNoOverhang) return kSize;
     const Index end = extent(geometry);
     return static_cast<U32>(
         smaller<Index>(end - (kMayBeEmpty ? smaller(start, end) : start), kSize));
   }
 
-  template <class Index, U32 kSlots, bool kIsExact>
-  static PERMUTED_INLINE Offsets<Index> at(const Geometry<Index, kSlots, kIsExact>& geometry,
-                                           Index index) {
-    Offsets<Index> offsets = {0, 0};
+  template <class Geometry>
+  static PERMUTED_INLINE auto at(const Geometry& geometry, typename Geometry::Index index) {
+    typename Geometry::Offsets offsets = {};
     PERMUTED_UNROLL
-    for (U32 i = kFirstSlot; i < kFirstSlot + kAxes; ++i) {
-      const auto& slot = geometry.slots[i];
-      offsets =
-          offsets + slot.stride * (i + 1 == kFirstSlot + kAxes ? index : slot.take_digit(index));
+    for (U32 i = kFirstDim; i < kFirstDim + kAxes; ++i) {
+      const auto& dim = geometry.dims[i];
+      offsets = offsets + dim.stride * (i + 1 == kFirstDim + kAxes ? index : dim.take_digit(index));
     }
     return offsets;
   }
 };
 
 // Axes that lie whole in a tile, innermost first: constant extents, run-time strides.
-template <U32 kFirstSlot, U32... kExtents>
+template <U32 kFirstDim, U32... kExtents>
 struct WholeAxes {
   static constexpr U32 kSize = (1U * ... * kExtents);
 
   // For an index below kSize.
-  template <class Index, U32 kSlots, bool kIsExact>
-  static PERMUTED_INLINE Offsets<Index> at(const Geometry<Index, kSlots, kIsExact>& geometry,
-                                           [[maybe_unused]] U32 index) {
-    Offsets<Index> offsets = {0, 0};
-    [[maybe_unused]] const auto* slot = geometry.slots + kFirstSlot;
-    [[maybe_unused]] U32 left = sizeof...(kExtents);
-    ((offsets =
-          offsets + slot++->stride * (--left == 0 ? index : take_digit_in_tile<kExtents>(index))),
-     ...);
+  template <class Geometry>
+  static PERMUTED_INLINE auto at([[maybe_unused]] const Geometry& geometry,
+                                 [[maybe_unused]] U32 index) {
+    typename Geometry::Offsets offsets = {};
+    [[maybe_unused]] U32 axis = 0;
+    [[maybe_unused]] const auto add = [&](U32 digit) {
+      offsets = offsets + geometry.dims[kFirstDim + axis++].stride * digit;
+    };
+    // What is left of the index is the last axis's digit.
+    (add(axis + 1 == sizeof...(kExtents) ? index : take_digit_in_tile<kExtents>(index)), ...);
     return offsets;
   }
 };
@@ -212,18 +230,18 @@ struct StaticLayout {
 
 // Where a block works. The source window runs along source rows, and the destination window along
 // destination rows.
-template <class Index>
+template <class Offsets>
 struct Corner {
-  Offsets<Index> offsets;
-  Index source_start;  // The first flat index of each window.
-  Index destination_start;
+  Offsets offsets;
+  typename Offsets::Index source_start;  // The first flat index of each window.
+  typename Offsets::Index destination_start;
 };
 
 // One digit of the block index: a plain axis, or steps of one of the windows.
 template <U32 kSourceWindowStep, U32 kDestinationWindowStep>
 struct Loop {
-  template <class Index>
-  static PERMUTED_INLINE void advance(Corner<Index>& corner, Offsets<Index> stride, Index digit) {
+  template <class Offsets, class Index>
+  static PERMUTED_INLINE void advance(Corner<Offsets>& corner, Offsets stride, Index digit) {
     corner.source_start += digit * kSourceWindowStep;
     corner.destination_start += digit * kDestinationWindowStep;
     if (kSourceWindowStep + kDestinationWindowStep == 0) {
@@ -232,18 +250,19 @@ struct Loop {
   }
 };
 
-// The digits of the tile index, fastest first. They use the first slots.
+// The digits of the tile index, fastest first. They use the first dims.
 template <class... Loops>
 struct LoopNest {
-  template <class Index, U32 kSlots, bool kIsExact>
-  static PERMUTED_INLINE Corner<Index> corner(const Geometry<Index, kSlots, kIsExact>& geometry,
-                                              U32 tile) {
-    Corner<Index> corner = {geometry.origin, 0, 0};
-    Index block = tile;
-    const auto* slot = geometry.slots;
-    const auto* last = slot + sizeof...(Loops) - 1;
-    ((Loops::advance(corner, slot->stride, slot == last ? block : slot->take_digit(block)), ++slot),
-     ...);
+  template <class Geometry>
+  static PERMUTED_INLINE auto corner(const Geometry& geometry, U32 tile) {
+    Corner<typename Geometry::Offsets> corner = {geometry.origin, 0, 0};
+    typename Geometry::Index block = tile;
+    U32 number = 0;
+    const auto advance = [&](auto loop) {
+      const auto& dim = geometry.dims[number++];
+      loop.advance(corner, dim.stride, number == sizeof...(Loops) ? block : dim.take_digit(block));
+    };
+    (advance(Loops{}), ...);
     return corner;
   }
 };

@@ -8,9 +8,6 @@
 
 namespace permuted::quantizing {
 
-// Clients fill the argument in themselves, so raise this when it or its meaning changes.
-constexpr unsigned kVersion = 1;
-
 constexpr unsigned kTileColumns = 128;
 constexpr unsigned kRun = 8;  // The neighbours in a row that one thread holds.
 constexpr unsigned kLanesPerRow = kTileColumns / kRun;
@@ -89,6 +86,6 @@ struct Arguments {
 };
 
 // The daemon sends these bytes to its clients, so none may be padding.
-static_assert(sizeof(Arguments) == 544, "another layout needs a new kVersion");
+static_assert(sizeof(Arguments) == 544, "another layout needs a new kConfigVersion");
 
 }  // namespace permuted::quantizing

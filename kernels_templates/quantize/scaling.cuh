@@ -4,7 +4,7 @@
 // their values, with infinity above all numbers and NaN above that. So a maximum never hides them.
 #pragma once
 
-#include "stages/numbers.cuh"
+#include "expression/numbers.cuh"
 
 namespace permuted::quantizing {
 

@@ -129,7 +129,7 @@ class TileIndex {
 
  private:
   static PERMUTED_INLINE U32 take_digit(const boxes::Extent& extent, U32& index) {
-    return Slot<U32>{extent.count, extent.magic, extent.shift, {}}.take_digit(index);
+    return take_digit_by_magic(index, extent.count, extent.magic, extent.shift);
   }
 
   const quantizing::Grid& grid_;

@@ -1,35 +1,29 @@
-// The numbers of the operands and tracks. Kernels and the host both build this file.
+// How operands and offsets are numbered. Kernels and the host both build this file.
 #pragma once
 
 namespace permuted {
 
-// An operand is memory that a kernel reads or writes. core/request/operands.hpp has a row for each.
-// The two sides come first, then the factors, then the page indices.
-enum OperandId : int {
-  kSource,
-  kDestination,
-  kScale,
-  kBias,
-  kSourcePages,
-  kDestinationPages,
-  kOperandCount
-};
+// An operand is memory that a kernel reads or writes. The source is the input that tiles are cut
+// for. The further inputs follow the two sides, and the page indices come last.
+constexpr int kSource = 0;
+constexpr int kDestination = 1;
+constexpr int kSides = 2;
+constexpr int kMaxFurtherInputs = 7;
+constexpr int kStridedOperands = kSides + kMaxFurtherInputs;
+constexpr int kSourcePages = kStridedOperands + kSource;
+constexpr int kDestinationPages = kStridedOperands + kDestination;
+constexpr int kOperandCount = kStridedOperands + kSides;
 
-constexpr int kSides = kDestination + 1;
-constexpr int kStridedOperands = kSourcePages;  // The sides and the factors.
-constexpr int kFactors = kStridedOperands - kSides;
-
-// A track is a sum of index * stride over an element's axes:
+// An element has several offsets, each a sum of index * stride over its axes:
 //
-//   track    0        1             2       3       4 to 7
-//            source   destination   scale   bias    guards
+//   offset   0        1             2 to 8           9 to 12
+//            source   destination   further inputs   masks
 //
-// The first ones are byte offsets into the operand of the same number. A guard is a position along
-// a padded axis: from the guard's limit on, the element is padding.
-constexpr int kFirstGuardTrack = kStridedOperands;
-constexpr int kMaxGuards = 4;
-constexpr int kTracks = kFirstGuardTrack + kMaxGuards;
-
-static_assert(kFactors % 2 == 0 && kMaxGuards % 2 == 0, "kernels work out tracks in pairs");
+// The first ones count bytes in the operand of the same number. A mask's is a position along a
+// padded axis: from the mask's limit on, the element is padding. Kernels leave out the offsets
+// after the last input and the last mask that they have.
+constexpr int kFirstMask = kStridedOperands;
+constexpr int kMaxMasks = 4;
+constexpr int kMaxOffsets = kFirstMask + kMaxMasks;
 
 }  // namespace permuted

@@ -36,10 +36,10 @@ struct PageIndices {
 // An exact kernel knows it, which spares each block the long wait for a division.
 template <class Plan>
 PERMUTED_INLINE U32 tiles_per_page(const GeometryOf<Plan>& geometry, const StageValues& values) {
-  if constexpr (!Plan::kIsExact) return static_cast<U32>(values.tiles_per_page);
+  if constexpr (!Plan::kIsExact) return values.tiles_per_page;
   U32 tiles = 1;
   PERMUTED_UNROLL
-  for (U32 i = 0; i != Plan::kGridSlots; ++i) tiles *= static_cast<U32>(geometry.slots[i].extent);
+  for (U32 i = 0; i != Plan::kGridDims; ++i) tiles *= static_cast<U32>(geometry.dims[i].extent);
   return tiles;
 }
 
@@ -69,17 +69,15 @@ PERMUTED_INLINE bool turn_to_page(Tensors<Plan>& tensors, const Byte* source_pag
   tensors.tile %= tiles;
   tensors.source += from * pages.strides[kSource];
   if constexpr (Plan::kHasSlots) {
-    const FurtherValues& further = *tensors.further;
-    const Slot<U32> slots{
-        static_cast<U32>(further.slots_per_page), further.slots_magic, further.slots_shift, {}};
+    const Slots& slots = tensors.values->slots;
     auto page = static_cast<U32>(to);
-    tensors.destination += slots.take_digit(page) * pages.strides[kDestination];
-    tensors.destination += page * further.page_stride;
+    const U32 slot = take_digit_by_magic(page, slots.per_page, slots.magic, slots.shift);
+    tensors.destination += slot * pages.strides[kDestination] + page * slots.page_stride;
   } else {
     tensors.destination += to * pages.strides[kDestination];
   }
   PERMUTED_UNROLL
-  for (int i = 0; i < kFactors; ++i) tensors.factors[i] += from * pages.strides[kSides + i];
+  for (U32 i = 0; i != Plan::kInputs; ++i) tensors.inputs[i] += from * pages.strides[kSides + i];
   return true;
 }
 

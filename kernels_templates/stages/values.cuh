@@ -5,6 +5,8 @@
 
 namespace permuted {
 
+constexpr int kMaxNumbers = 16;
+
 // The page axis is not among a problem's own axes: each block works on one page of one tensor.
 struct PageAxis {
   long long count = 1;                       // The pages that are moved.
@@ -12,42 +14,33 @@ struct PageAxis {
   long long strides[kStridedOperands] = {};  // In bytes, by operand.
 };
 
-struct StageValues {
-  double numbers[kFactors] = {};  // For the factors that are not tensors.
-  unsigned fill[4] = {};          // The padding value, repeated to fill 16 bytes.
-  long long limits[kTracks - kSides] = {};
-  long long tiles_per_page = 0;
-  PageAxis pages;
-
-  constexpr double& number_of(int factor) { return numbers[factor - kSides]; }
-  [[nodiscard]] constexpr double number_of(int factor) const { return numbers[factor - kSides]; }
-
-  // Where a factor's memory ends, or a guard's padding starts.
-  constexpr long long& limit_of(int track) { return limits[track - kSides]; }
-  [[nodiscard]] constexpr long long limit_of(int track) const { return limits[track - kSides]; }
-};
-
-// Released clients fill this argument in themselves.
-static_assert(sizeof(StageValues) == 144, "another layout needs a new kRecipeVersion");
-
-// A further argument, only of the kernels that need one of these. Released clients have no such
-// problems, so their kernels' arguments stay as they were.
-struct FurtherValues {
-  double scale_imaginary = 0;
-  double beta = 0;
-  double beta_imaginary = 0;
-
-  // The destination's page indices choose slots, and PageAxis describes those of one page.
+// Where the destination's indices choose slots, the PageAxis describes the slots of one page.
+struct Slots {
   long long page_stride = 0;  // In bytes.
-  long long slots_per_page = 1;
-  unsigned slots_magic = 0;  // core/bind/fast_divisor.hpp makes these two.
-  unsigned slots_shift = 0;
-
-  // With few blocks: the most that are launched, and the tiles that they share.
-  unsigned max_blocks = 0;
-  unsigned tiles = 0;
+  unsigned per_page = 1;
+  unsigned magic = 0;  // core/launch/fast_divisor.hpp makes these two.
+  unsigned shift = 0;
+  unsigned unused = 0;
 };
 
-static_assert(sizeof(FurtherValues) == 56, "another layout needs a new kRecipeVersion");
+// The bytes of one page of an input, from its pointer.
+struct InputSpan {
+  long long begin = 0;
+  long long bytes = 0;
+};
+
+struct StageValues {
+  unsigned long long numbers[kMaxNumbers] = {};  // Of the expression, each in its node's format.
+  unsigned fill[4] = {};                         // The padding value, repeated to fill 16 bytes.
+  long long mask_limits[kMaxMasks] = {};
+  InputSpan spans[kMaxFurtherInputs];
+  PageAxis pages;
+  Slots slots;
+  unsigned tiles_per_page = 0;
+  unsigned tiles = 0;  // Of the launch. With few blocks, each takes many.
+};
+
+// The daemon sends these bytes to its clients, so none may be padding.
+static_assert(sizeof(StageValues) == 416, "another layout needs a new kConfigVersion");
 
 }  // namespace permuted

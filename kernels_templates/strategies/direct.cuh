@@ -23,6 +23,7 @@ struct DirectConstants : WindowConstants {
 template <class Plan>
 class Direct {
   using Index = typename Plan::Index;
+  using Offsets = OffsetsOf<Plan>;
   using Rows = typename Plan::SourceWindow;
   using Columns = typename Plan::DestinationWindow;  // Its innermost axis is the cell.
 
@@ -35,7 +36,7 @@ class Direct {
 
   static_assert(kHasSoundConstants<Plan>);
   static_assert(kElementBytes < kChunkBytes, "whole chunks need no realigning");
-  static_assert(Plan::Cast::kFrom == numbers::kNone && Plan::kGuards == 0, "it only moves bytes");
+  static_assert(Plan::Expression::kIsEmpty && Plan::kMasks == 0, "it only moves bytes");
   static_assert(Plan::kBoundaryBytes % kChunkBytes == 0, "blocks meet between chunks");
   static_assert(Columns::kSize * kElementBytes % Plan::kBoundaryBytes == 0,
                 "every tile of a row is moved back by the same bytes");
@@ -53,7 +54,7 @@ class Direct {
     U32 clipped_rounds = 0;
     for_each_item<kChunks, kThreads>([&](U32 item, U32 round) {
       const Place place = locate(item);
-      pending[round].target = place.row.destination + place.column * kElementBytes;
+      pending[round].target = place.row.destination() + place.column * kElementBytes;
       pending[round].loaded = place.is_whole && load(place, pending[round]);
       if (place.is_whole && !pending[round].loaded) clipped_rounds |= only_bit(round);
     });
@@ -68,7 +69,7 @@ class Direct {
  private:
   // One aligned chunk of the destination.
   struct Place {
-    Offsets<Index> row;
+    Offsets row;
     Index column;
     bool is_whole;
   };
@@ -89,21 +90,21 @@ class Direct {
     bool loaded;
   };
 
-  PERMUTED_INLINE Offsets<Index> row_offsets(Index row) const {
+  PERMUTED_INLINE Offsets row_offsets(Index row) const {
     return corner_.offsets + Rows::at(tensors_.geometry, row);
   }
 
-  PERMUTED_INLINE Index source_of(Offsets<Index> row, Index column) const {
-    return row.source + Columns::at(tensors_.geometry, column).source;
+  PERMUTED_INLINE Index source_of(Offsets row, Index column) const {
+    return row.source() + Columns::at(tensors_.geometry, column).source();
   }
 
   // A tile's part of each row is shifted back to start at a multiple of kBoundaryBytes, so that
   // blocks never share a sector.
   PERMUTED_INLINE Place locate(U32 item) const {
     const Index row = corner_.source_start + item / kRowChunks;
-    const Offsets<Index> offsets = row_offsets(row);
-    const U32 lag =
-        bytes_past_aligned<Plan::kBoundaryBytes>(tensors_.destination_address(offsets.destination));
+    const Offsets offsets = row_offsets(row);
+    const U32 lag = bytes_past_aligned<Plan::kBoundaryBytes>(
+        tensors_.destination_address(offsets.destination()));
     const Index column =
         corner_.destination_start + item % kRowChunks * kChunkElements - lag / kElementBytes;
     const bool is_whole = row < rows_ && column < columns_ && columns_ - column >= kChunkElements;
@@ -112,7 +113,7 @@ class Direct {
 
   // Returns false if an aligned load would reach outside the source.
   PERMUTED_INLINE bool load(const Place& place, Pending& pending) const {
-    const auto& cell = tensors_.geometry.slots[Columns::kInnerSlot];
+    const auto& cell = tensors_.geometry.dims[Columns::kInnerDim];
     Index column = place.column;
     const Index left = smaller<Index>(cell.extent - cell.take_digit(column), kChunkElements);
     pending.front_bytes = static_cast<U32>(left) * kElementBytes;
@@ -139,8 +140,8 @@ class Direct {
                   realign<kElementBytes>(back.low, back.high, back.shift), pending.front_bytes);
   }
 
-  PERMUTED_INLINE void copy_element(Offsets<Index> row, Index column) const {
-    store_global(tensors_.destination_at(row.destination + column * kElementBytes),
+  PERMUTED_INLINE void copy_element(Offsets row, Index column) const {
+    store_global(tensors_.destination_at(row.destination() + column * kElementBytes),
                  load_global<kElementBytes>(tensors_.source_at(source_of(row, column))));
   }
 
@@ -174,8 +175,8 @@ class Direct {
     if (start != 0 && start + Columns::kSize < columns_) return;
     for_each_item_rolled<Rows::kSize * kEdgeElements, kThreads>([&](U32 item) {
       const Index row = corner_.source_start + item / kEdgeElements;
-      const Offsets<Index> offsets = row_offsets(row);
-      const U32 address = tensors_.destination_address(offsets.destination);
+      const Offsets offsets = row_offsets(row);
+      const U32 address = tensors_.destination_address(offsets.destination());
       const Index column =
           edge_element(item % kEdgeElements, address, columns_ * kElementBytes) / kElementBytes;
       const U32 lag = bytes_past_aligned<Plan::kBoundaryBytes>(address) / kElementBytes;
@@ -185,7 +186,7 @@ class Direct {
   }
 
   const Tensors<Plan>& tensors_;
-  const Corner<Index> corner_;
+  const Corner<Offsets> corner_;
   const Index rows_;
   const Index columns_;
 };

@@ -16,17 +16,20 @@
 //               lands a few bytes late; that shift is noted in a table.
 //   2. gather   Threads pick single elements and pack them into chunks of destination rows.
 //               One read may bring the elements of 2 or 4 neighbouring rows.
-//               On the way they pass the stages, if there are any: scale, cast and padding.
+//               On the way they pass the expression and the padding, if there are any.
 //   3. store    Aligned rows go straight out. Others are realigned through the store buffer.
 //               Tiles then overlap a little, so that each sector is written by one block.
 //               Or else the gather packs less than a chunk, as much as the rows are aligned to.
 //
-//   shared memory    [ fetched source rows | table | store buffer ]
+//   shared memory    [ fetched source rows | table | store buffer | staged inputs ]
 //                    0                     ^       ^ kStoreOffset
 //                                          kTableOffset
 //
 // With kStoreOffset at zero, the store buffer takes the place of the rest once all is gathered.
 // That leaves more of the SM's memory to L1, where loads into registers wait.
+//
+// A staged input's buffer is a copy of the source's at the scale of its own elements. So one place
+// finds an element in all of them.
 #pragma once
 
 #include "common/cells.cuh"
@@ -38,7 +41,7 @@ struct TiledConstants : WindowConstants {
   // The shape of the tile. Each of these three is WholeAxes.
   struct SourceRowAxes;             // With the destination's window, they count the source rows.
   struct DestinationRowAxes;        // With the source's window, they count the destination rows.
-  struct DestinationUnitAxes;       // A destination unit's axes, if there are further tracks.
+  struct DestinationUnitAxes;       // A destination unit's axes, if there are further offsets.
   static const bool kSharedWindow;  // The destination's window runs along source rows too.
   static const U32 kSourceUnitBytes;
   static const U32 kDestinationUnitBytes;
@@ -83,6 +86,7 @@ struct TiledConstants : WindowConstants {
 template <class Plan>
 class Tiled {
   using Index = typename Plan::Index;
+  using Offsets = OffsetsOf<Plan>;
   using SourceWindow = typename Plan::SourceWindow;
   using DestinationWindow = typename Plan::DestinationWindow;
   using SourceRowAxes = typename Plan::SourceRowAxes;
@@ -113,12 +117,14 @@ class Tiled {
   static constexpr U32 kColumns = kSegmentVectors * kAcross;
   static constexpr U32 kColumnBundles = ceil_div(kBundles, kAcross);
   static constexpr U32 kColumnVectors = kColumnBundles * kBundleSegments;
+  static constexpr U32 kThreadVectors = ceil_div(kColumns, kThreads) * kColumnVectors;
+  static constexpr bool kHasFurtherOffsets = Plan::kInputs + Plan::kMasks > 0;
   static constexpr bool kReusesFetchBuffer = Plan::kStoreOffset == 0;
 
   static_assert(kHasSoundConstants<Plan>);
   static_assert(kSegmentVectors % kAlong == 0 && kDestinationRowBytes % kSegmentBytes == 0);
   static_assert(kDestinationRows % kBundleSegments == 0);
-  static_assert(kBundleSegments == 1 || (Plan::Cast::kFrom == numbers::kNone && Plan::kGuards == 0),
+  static_assert(kBundleSegments == 1 || (Plan::Expression::kIsEmpty && Plan::kMasks == 0),
                 "bundles pass no stages");
   static_assert(Plan::kFetchChunks * kChunkBytes >= kSourceRowBytes, "a fetch covers its row");
   static_assert(Plan::kFetchPitch >= Plan::kFetchChunks * kChunkBytes &&
@@ -139,34 +145,33 @@ class Tiled {
 
   using Vector = Bits<kVectorBytes>;
   using Read = Bits<kSourceBytes * kBundleSegments>;
+  using Inputs = InputElements<Plan, kVectorElements>;
 
  public:
   PERMUTED_INLINE explicit Tiled(const Tensors<Plan>& tensors)
       : tensors_(tensors),
         corner_(Plan::Grid::corner(tensors.geometry, tensors.tile)),
-        corner_tracks_(Tracks<Plan>::of(tensors,
-                                        [&](const auto& geometry) {
-                                          return Plan::Grid::corner(geometry, tensors.tile).offsets;
-                                        })),
         source_count_(SourceWindow::inside(tensors.geometry, corner_.source_start)),
         destination_count_(DestinationWindow::inside(tensors.geometry, corner_.destination_start)) {
   }
 
   PERMUTED_INLINE void run() const {
     if (SourceWindow::kMayBeEmpty && (source_count_ == 0 || destination_count_ == 0)) return;
+    Inputs inputs[kThreadVectors];
     fetch([&] {
-      if constexpr (Plan::kAccumulates) prefetch_destination();
+      if constexpr (Plan::Expression::kReadsDestination) prefetch_destination();
+      if constexpr (Plan::kInputs > 0) fetch_inputs(inputs);
       if constexpr (Plan::kTabulatesPlaces) tabulate_places();
       if constexpr (Plan::kTabulatesShifts) tabulate_shifts();
     });
     barrier();
     if constexpr (Plan::kRealignsDestination) {
-      fill_store_buffer();
+      fill_store_buffer(inputs);
       barrier();
       store_realigned_chunks();
       store_row_edges();
     } else {
-      gather([&](Spot spot, Vector vector) {
+      gather(inputs, [&](Spot spot, Vector vector) {
         store_global_if(
             has_destination_row(spot.row) && spot.byte < destination_row_bytes(spot.row),
             tensors_.destination_at(destination_row(spot.row) + spot.byte), vector);
@@ -188,56 +193,51 @@ class Tiled {
   PERMUTED_INLINE U32 destination_row_bytes(U32 row) const {
     const U32 bytes = Plan::kDestinationUnitBytes * destination_count_;
     if constexpr (!Plan::kCrops) return bytes;
-    return (tracks_of_row(row) + tracks_along_row(0, Tracks<Plan>::kAllPairs))
-        .room(tensors_, bytes);
+    return room_at(tensors_, offsets_of_row(row) + offsets_along_row(0, ~0U), bytes);
   }
 
-  PERMUTED_INLINE Index source_row(U32 row) const {
+  // Of all but the source's window, along which the row is contiguous.
+  PERMUTED_INLINE Offsets across_source_rows(U32 row) const {
     const auto [step, in_unit] = divide_below<SourceRowAxes::kSize, kSourceRows>(row);
-    return corner_.offsets.source + corner_.source_start * Plan::kSourceUnitBytes +
-           SourceRowAxes::at(tensors_.geometry, in_unit).source +
-           DestinationWindow::at(tensors_.geometry, corner_.destination_start + step).source;
+    return SourceRowAxes::at(tensors_.geometry, in_unit) +
+           DestinationWindow::at(tensors_.geometry, corner_.destination_start + step);
+  }
+  PERMUTED_INLINE Index source_row(U32 row) const {
+    return corner_.offsets.source() + corner_.source_start * Plan::kSourceUnitBytes +
+           across_source_rows(row).source();
   }
   PERMUTED_INLINE Index destination_row(U32 row) const {
-    return corner_.offsets.destination + corner_.destination_start * Plan::kDestinationUnitBytes +
-           across_destination_rows(tensors_.geometry, row).destination;
+    return corner_.offsets.destination() + corner_.destination_start * Plan::kDestinationUnitBytes +
+           across_destination_rows(row).destination();
   }
-  PERMUTED_INLINE Offsets<Index> across_destination_rows(const GeometryOf<Plan>& geometry,
-                                                         U32 row) const {
+  PERMUTED_INLINE Offsets across_destination_rows(U32 row) const {
     const auto [step, in_unit] = divide_below<DestinationRowAxes::kSize, kDestinationRows>(row);
-    return DestinationRowAxes::at(geometry, in_unit) +
-           SourceWindow::at(geometry, corner_.source_start + step);
+    return DestinationRowAxes::at(tensors_.geometry, in_unit) +
+           SourceWindow::at(tensors_.geometry, corner_.source_start + step);
   }
 
-  // An element's tracks are the sum of a part for its destination row, and one for its position
-  // there.
-  PERMUTED_INLINE Tracks<Plan> tracks_of_row(U32 row) const {
-    return corner_tracks_ + Tracks<Plan>::of(tensors_, [&](const auto& geometry) {
-             return across_destination_rows(geometry, row);
-           });
+  // An element's further offsets are the sum of a part for its destination row, and one for its
+  // position there.
+  PERMUTED_INLINE Offsets offsets_of_row(U32 row) const {
+    return corner_.offsets + across_destination_rows(row);
   }
-  PERMUTED_INLINE Tracks<Plan> tracks_along_row(U32 position,
-                                                U32 pairs = Plan::kPairsWithinStore) const {
+  PERMUTED_INLINE Offsets offsets_along_row(U32 position,
+                                            U32 wanted = Plan::kOffsetsWithinStore) const {
+    if constexpr (!kHasFurtherOffsets) return {};
     using UnitAxes = typename Plan::DestinationUnitAxes;
     const Division parts = divide_in_tile<UnitAxes::kSize>(position);
-    const Index along = corner_.destination_start + parts.quotient;
-    return Tracks<Plan>::of(
-        tensors_,
-        [&](const auto& geometry) {
-          return UnitAxes::at(geometry, parts.remainder) + DestinationWindow::at(geometry, along);
-        },
-        pairs);
+    return (UnitAxes::at(tensors_.geometry, parts.remainder) +
+            DestinationWindow::at(tensors_.geometry, corner_.destination_start + parts.quotient))
+        .only(wanted);
   }
   // Only a window of one axis has segments, so they are evenly spaced.
-  PERMUTED_INLINE Tracks<Plan> tracks_of_segment(U32 segment) const {
+  PERMUTED_INLINE Offsets offsets_of_segment(U32 segment) const {
+    if constexpr (!kHasFurtherOffsets) return {};
     const Division parts = divide_below<kDestinationRows, kSegments>(segment);
-    const U32 steps =
-        parts.quotient * (Plan::kSegmentElements * kElementBytes / Plan::kDestinationUnitBytes);
-    return tracks_of_row(parts.remainder) +
-           Tracks<Plan>::of(
-               tensors_,
-               [&](const auto& geometry) { return DestinationWindow::at(geometry, Index{steps}); },
-               Plan::kSharedWindow ? Plan::kPairsWithinStore : 0);
+    const Index steps = parts.quotient * (kSegmentBytes / Plan::kDestinationUnitBytes);
+    return offsets_of_row(parts.remainder) +
+           DestinationWindow::at(tensors_.geometry, steps)
+               .only(Plan::kSharedWindow ? Plan::kOffsetsWithinStore : 0);
   }
 
   // Places in shared memory. The planner chose the padding by counting bank conflicts.
@@ -374,11 +374,61 @@ class Tiled {
       visit(Spot{first.segment + i, first.row + i, first.byte, first.number + i}, i);
   }
 
+  // Starts the loads of the early inputs, and brings the staged ones into shared memory.
+  PERMUTED_INLINE void fetch_inputs(Inputs (&inputs)[kThreadVectors]) const {
+    for_each_column([&](Column column) {
+      for_each_bundle(column, [&](U32, Spot spot, U32) {
+        Plan::Inputs::for_each([&](auto input) {
+          if constexpr (decltype(input)::kIsEarly) load(input, column, spot, inputs[spot.number]);
+        });
+      });
+    });
+    Plan::Inputs::for_each([&](auto input) {
+      if constexpr (decltype(input)::kWay == Way::kStaged) stage(input);
+    });
+  }
+
+  template <class Input>
+  PERMUTED_INLINE void load(Input input, Column column, Spot spot, Inputs& inputs) const {
+    const Offsets segment = offsets_of_segment(spot.segment);
+    inputs.of(input).fill([&](U32 i) {
+      const U32 position = column.vector * kVectorElements + (Input::kWay == Way::kUniform ? 0 : i);
+      const Offsets element = segment + offsets_along_row(position);
+      return Input::template load_anywhere<Loaded<Input, kVectorElements>::kWidth>(
+          tensors_, element.at[Input::kOffset]);
+    });
+  }
+
+  // From a place in the source's buffer to the same element's in that of a staged input.
+  template <class Input>
+  static PERMUTED_INLINE U32 scaled(U32 place) {
+    if constexpr (Input::kBytes >= kSourceBytes) return place * (Input::kBytes / kSourceBytes);
+    return place / ceil_div(kSourceBytes, Input::kBytes);
+  }
+
+  template <class Input>
+  PERMUTED_INLINE void stage(Input) const {
+    constexpr U32 kWidth = Input::kLoad * Input::kBytes;
+    constexpr U32 kPieces = kSourceRowBytes / kSourceBytes / Input::kLoad;
+    constexpr U32 kUnitBytes = Plan::kSourceUnitBytes / kSourceBytes * Input::kBytes;
+    Bits<kWidth> held[ceil_div(kSourceRows * kPieces, kThreads)];
+    for_each_cell<kSourceRows, kPieces, kThreads>([&](Cell cell, U32 round) {
+      const Index row = (corner_.offsets + across_source_rows(cell.row)).at[Input::kOffset];
+      held[round] = Input::template load_anywhere<kWidth>(
+          tensors_, row + corner_.source_start * kUnitBytes + cell.column * kWidth);
+    });
+    for_each_cell<kSourceRows, kPieces, kThreads>([&](Cell cell, U32 round) {
+      const U32 place = fetched_row(cell.row) + shift_at(source_row(cell.row)) +
+                        padded(cell.column * Input::kLoad * kSourceBytes);
+      shared::store(Input::kBuffer + scaled<Input>(place), held[round]);
+    });
+  }
+
   // Destination rows are cut into equal segments. An element's place in shared memory is the sum
   // of a part for its position in the segment and a part for the bundle. So a thread works out
   // the position's part once for a whole column. Calls emit(spot, vector).
   template <class Emit>
-  PERMUTED_INLINE void gather(Emit emit) const {
+  PERMUTED_INLINE void gather(Inputs (&inputs)[kThreadVectors], Emit emit) const {
     // Then a column's bundles lie at constant distances, which cost no instruction.
     using Bundles = typename Plan::ByteOfBundle;
     constexpr bool kAddsUp = Plan::kBytesPerPad == 0 && Bundles::adds_up_at(kAcross);
@@ -391,18 +441,18 @@ class Tiled {
         PERMUTED_UNROLL
         for (U32& place : places) place += own;
       }
-      Tracks<Plan> along[kVectorElements];
-      PERMUTED_UNROLL
-      for (U32 i = 0; i < kVectorElements; ++i)
-        along[i] = tracks_along_row(column.vector * kVectorElements + i);
       for_each_bundle(column, [&](U32 bundle, Spot first, U32 distance) {
         const U32 base = padded(Bundles::within(kAddsUp ? distance : bundle));
         const auto read = [&](U32 i) { return shared::load<sizeof(Read)>(places[i], base); };
         if constexpr (kBundleSegments == 1) {
-          const Tracks<Plan> tracks = tracks_of_segment(first.segment);
-          emit(first, convert_and_pack<kVectorElements>(
-                          tensors_, read, [&](U32 i) { return tracks + along[i]; },
-                          previous_vector(first.row, first.byte)));
+          read_late_inputs(column, first, places, base, inputs[first.number]);
+          const auto offsets_at = [&](U32 i) {
+            return offsets_of_segment(first.segment) +
+                   offsets_along_row(column.vector * kVectorElements + i);
+          };
+          emit(first,
+               evaluate_vector<kVectorElements>(tensors_, read, inputs[first.number],
+                                                old_vector(first.row, first.byte), offsets_at));
         } else {
           Read reads[kVectorElements];
           PERMUTED_UNROLL
@@ -415,13 +465,29 @@ class Tiled {
     });
   }
 
-  PERMUTED_INLINE void fill_store_buffer() const {
+  PERMUTED_INLINE void read_late_inputs(Column column, Spot spot,
+                                        const U32 (&places)[kVectorElements], U32 base,
+                                        Inputs& inputs) const {
+    Plan::Inputs::for_each([&](auto input) {
+      using Input = decltype(input);
+      if constexpr (Input::kWay == Way::kStaged) {
+        inputs.of(input).fill([&](U32 i) {
+          return shared::load<Input::kBytes>(scaled<Input>(places[i]),
+                                             Input::kBuffer + scaled<Input>(base));
+        });
+      } else if constexpr (!Input::kIsEarly) {
+        load(input, column, spot, inputs);
+      }
+    });
+  }
+
+  PERMUTED_INLINE void fill_store_buffer(Inputs (&inputs)[kThreadVectors]) const {
     const auto store = [](Spot spot, Vector vector) {
       shared::store(buffered(spot.row, spot.byte), vector);
     };
     if constexpr (kReusesFetchBuffer) {
-      Vector kept[ceil_div(kColumns, kThreads) * kColumnVectors];
-      gather([&](Spot spot, Vector vector) { kept[spot.number] = vector; });
+      Vector kept[kThreadVectors];
+      gather(inputs, [&](Spot spot, Vector vector) { kept[spot.number] = vector; });
       barrier();
       for_each_column([&](Column column) {
         for_each_bundle(column, [&](U32, Spot first, U32) {
@@ -429,7 +495,7 @@ class Tiled {
         });
       });
     } else {
-      gather(store);
+      gather(inputs, store);
     }
   }
 
@@ -446,8 +512,8 @@ class Tiled {
 
   // Where tiles overlap, it may read what a neighbour has written already. But this block does not
   // store those elements.
-  PERMUTED_INLINE Vector previous_vector(U32 row, U32 byte) const {
-    if (!Plan::kAccumulates || !has_destination_row(row)) return {};
+  PERMUTED_INLINE Vector old_vector(U32 row, U32 byte) const {
+    if (!Plan::Expression::kReadsDestination || !has_destination_row(row)) return {};
     constexpr U32 kPieceBytes = Plan::kRealignsDestination ? kElementBytes : kVectorBytes;
     const Index start = destination_row(row);
     return pack<kPieceBytes, kVectorBytes / kPieceBytes>([&](U32 i) {
@@ -575,8 +641,7 @@ class Tiled {
   }
 
   const Tensors<Plan>& tensors_;
-  const Corner<Index> corner_;
-  const Tracks<Plan> corner_tracks_;
+  const Corner<Offsets> corner_;
   const U32 source_count_;
   const U32 destination_count_;
 };

@@ -95,7 +95,7 @@ PERMUTED_INLINE void tma_copy(const Tensors<Plan>& tensors, const tma::TensorMap
 
   Index tiles = 1;
   PERMUTED_UNROLL
-  for (U32 i = 0; i < Plan::kRank; ++i) tiles *= tensors.geometry.slots[i].extent;
+  for (U32 i = 0; i < Plan::kRank; ++i) tiles *= tensors.geometry.dims[i].extent;
   const Index first = static_cast<Index>(get_group_id(0)) * kTiles;
   const auto for_each_tile = [&](auto visit) {
     PERMUTED_UNROLL
@@ -131,7 +131,7 @@ PERMUTED_INLINE void run_tma(const Tensors<Plan>& tensors, const tma::TensorMap&
                              const tma::TensorMap& destination) {
   static_assert(kHasSoundConstants<Plan>);
   static_assert(Plan::kRank >= 1 && Plan::kRank <= 5, "a tensor map has at most 5 axes");
-  static_assert(Plan::Cast::kFrom == numbers::kNone && Plan::kGuards == 0, "it only moves bytes");
+  static_assert(Plan::Expression::kIsEmpty && Plan::kMasks == 0, "it only moves bytes");
   if constexpr (Plan::kTransposes) {
     static_assert(Plan::kTilesPerBlock == 1 && Plan::kSecondBuffer >= Plan::SourceImage::kBytes);
     static_assert(Plan::kSecondBuffer % kSwizzlePeriodBytes == 0, "a swizzle follows the address");

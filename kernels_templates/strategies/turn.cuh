@@ -94,7 +94,7 @@ struct Swaps {
   }
 };
 
-// The slots are one for each loop, and then one for each axis.
+// The dims are one for each loop, and then one for each axis.
 struct TurnConstants : CommonConstants {
   static const bool kPrefetches;  // Each read draws 256 bytes into L2.
   static const U32 kRank;
@@ -113,6 +113,7 @@ struct TurnConstants : CommonConstants {
 template <class Plan>
 class Turner {
   using Index = typename Plan::Index;
+  using Offsets = OffsetsOf<Plan>;
   static constexpr U32 kRank = Plan::kRank;
   static constexpr U32 kWords = Plan::Loads::kCount * kChunkBytes / 4;
   static constexpr U32 kVectorBytes = 4 * kWords / Plan::Vectors::kCount;
@@ -129,12 +130,12 @@ class Turner {
     PERMUTED_UNROLL
     for (U32 i = 0; i < Plan::kLoops; ++i) {
       const U32 axis = Plan::LoopAxes::at(i);
-      const auto& loop = tensors.geometry.slots[i];
+      const auto& loop = tensors.geometry.dims[i];
       const Index start =
           (i + 1 == Plan::kLoops ? block : loop.take_digit(block)) * Plan::Box::at(axis);
       corner_ = corner_ + loop.stride * start;
       left_[axis] =
-          static_cast<U32>(smaller<Index>(slot_of(axis).extent - start, Plan::Box::at(axis)));
+          static_cast<U32>(smaller<Index>(dim_of(axis).extent - start, Plan::Box::at(axis)));
     }
   }
 
@@ -155,7 +156,7 @@ class Turner {
     barrier();
     for_each_item<Plan::Stores::kCount, Plan::kThreads>([&](U32, U32 round) {
       const Place place = place_of<typename Plan::Stores>(round);
-      store_global_if(is_inside(place), tensors_.destination_at(offsets_of(place).destination),
+      store_global_if(is_inside(place), tensors_.destination_at(offsets_of(place).destination()),
                       shared::load<kChunkBytes>(cell_of<typename Plan::Stores>(round)));
     });
   }
@@ -170,8 +171,8 @@ class Turner {
 
   static PERMUTED_INLINE U32 thread() { return static_cast<U32>(get_local_id(0)) % Plan::kThreads; }
 
-  PERMUTED_INLINE const auto& slot_of(U32 axis) const {
-    return tensors_.geometry.slots[Plan::kLoops + axis];
+  PERMUTED_INLINE const auto& dim_of(U32 axis) const {
+    return tensors_.geometry.dims[Plan::kLoops + axis];
   }
 
   template <class List>
@@ -190,13 +191,13 @@ class Turner {
     return List::cell(thread()) ^ List::cell(round * Plan::kThreads);
   }
 
-  PERMUTED_INLINE Offsets<Index> offsets_of(const Place& place) const {
-    Offsets<Index> own = corner_;
-    Offsets<Index> fixed = {0, 0};
+  PERMUTED_INLINE Offsets offsets_of(const Place& place) const {
+    Offsets own = corner_;
+    Offsets fixed = {};
     PERMUTED_UNROLL
     for (U32 axis = 0; axis < kRank; ++axis) {
-      own = own + slot_of(axis).stride * place.own[axis];
-      fixed = fixed + slot_of(axis).stride * place.fixed[axis];
+      own = own + dim_of(axis).stride * place.own[axis];
+      fixed = fixed + dim_of(axis).stride * place.fixed[axis];
     }
     return own + fixed;
   }
@@ -220,14 +221,14 @@ class Turner {
       for (U32 axis = 0; axis < kRank; ++axis)
         place.fixed[axis] += Plan::Loads::coordinate(axis, i);
       const Chunk chunk = load_chunk_if<Plan::kPrefetches>(
-          is_inside(place), tensors_.source_at(offsets_of(place).source));
+          is_inside(place), tensors_.source_at(offsets_of(place).source()));
       PERMUTED_UNROLL
       for (U32 word = 0; word < 4; ++word) words[4 * i + word] = chunk.word[word];
     }
   }
 
   const Tensors<Plan>& tensors_;
-  Offsets<Index> corner_;
+  Offsets corner_;
   U32 left_[kRank] = {};  // Of the tile, inside the tensor.
 };
 

@@ -3,38 +3,70 @@
 #include "proto/wire/lists.hpp"
 
 namespace permuted {
+namespace {
 
-v1::Launch::Argument::Pointer to_wire(const OperandRow& row) {
-  return static_cast<v1::Launch::Argument::Pointer>(v1::Launch::Argument::POINTER_SOURCE +
-                                                    static_cast<int>(row.id));
+v1::Launch::Argument::Pointer pointer_named(OperandId id) {
+  return static_cast<v1::Launch::Argument::Pointer>(
+      v1::Launch::Argument::POINTER_SOURCE +
+      (std::ranges::find(kOperands, id, &OperandRow::id) - kOperands.begin()));
 }
 
-v1::Launch to_wire(const Binding& binding) {
-  v1::Launch launch;
-  launch.set_blocks(binding.blocks);
-  for (const OperandRow& row : kSideRows) {
-    v1::Launch::Argument& argument = *launch.add_arguments();
-    argument.set_pointer(to_wire(row));
-    if (binding.list_capacity == 0) continue;
-    argument.mutable_pointer_list()->set_side(to_wire(row));
-    argument.mutable_pointer_list()->set_capacity(binding.list_capacity);
+}  // namespace
+
+v1::Launch to_wire(const Launch& launch) {
+  v1::Launch message;
+  message.set_blocks(launch.blocks);
+  auto pointer = launch.pointers.begin();
+  for (const auto& [position, size, is_value] : launch.arguments) {
+    v1::Launch::Argument& argument = *message.add_arguments();
+    if (is_value) {
+      argument.set_value(&launch.bytes[position], size);
+    } else if (pointer->count == 1) {
+      argument.set_pointer(pointer_named(pointer++->operand));
+    } else {
+      argument.mutable_pointer_list()->set_capacity(pointer->count);
+      argument.mutable_pointer_list()->set_side(pointer_named(pointer++->operand));
+    }
   }
-  launch.add_arguments()->set_value(binding.geometry.data(), binding.geometry.size());
-  if (binding.values) {
-    launch.add_arguments()->set_value(&*binding.values, sizeof(StageValues));
-    launch.add_arguments()->set_value(binding.track_geometries.data(),
-                                      binding.track_geometries.size());
-    for (const OperandRow& row : kStageRows) launch.add_arguments()->set_pointer(to_wire(row));
-    if (binding.further)
-      launch.add_arguments()->set_value(&*binding.further, sizeof(FurtherValues));
+  for (const Launch::Map& map : launch.maps) {
+    v1::Launch::Argument::TensorMap& entry = *message.add_arguments()->mutable_tensor_map();
+    entry.set_base(pointer_named(map.operand));
+    entry.set_offset(map.offset);
+    *entry.mutable_arguments() = to_wire(map.arguments);
   }
-  for (const OperandRow& row : kSideRows.first(binding.maps.size())) {
-    v1::Launch::Argument::TensorMap& entry = *launch.add_arguments()->mutable_tensor_map();
-    entry.set_base(to_wire(row));
-    entry.set_offset(binding.maps[row.id].offset);
-    *entry.mutable_arguments() = to_wire(binding.maps[row.id].arguments);
+  return message;
+}
+
+void write_passes(const Work& work, const KernelConfig& config, const Launches& launches,
+                  v1::GetQuantizeKernelResponse& response) {
+  for (const Launch& launch : launches) {
+    v1::GetQuantizeKernelResponse::Pass& pass = *response.add_passes();
+    pass.set_entry(config.passes.at(launch.entry));
+    pass.set_blocks(launch.blocks);
+    pass.set_threads(launch.threads);
+    pass.set_argument(launch.bytes.data(), launch.bytes.size());
   }
-  return launch;
+  if (launches.empty()) return;
+  for (const Launch::Pointer& pointer : launches.front().pointers) {
+    v1::GetQuantizeKernelResponse::Pointer& message = *response.add_pointers();
+    message.set_position(pointer.position);
+    message.set_part(work.view(pointer.operand).name);
+    message.set_offset(pointer.offset);
+  }
+}
+
+void write_parts(const QuantizeProblem& problem, const PerOperand<Int>& offsets,
+                 google::protobuf::RepeatedPtrField<v1::QuantizedPart>& parts) {
+  for (std::size_t id = 0; id < kPartIds.size(); ++id) {
+    const Part& part = problem.parts.items[id];
+    if (!part.view.is_written) continue;
+    v1::QuantizedPart& message = *parts.Add();
+    message.set_name(part.view.name);
+    message.set_dtype(std::string(part.view.dtype.name));
+    assign(message.mutable_shape(), part.shape);
+    assign(message.mutable_strides(), part.strides);
+    message.set_offset(offsets[id]);
+  }
 }
 
 v1::TensorMapArguments to_wire(const TensorMapArguments& arguments) {

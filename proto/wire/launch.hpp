@@ -3,13 +3,20 @@
 
 #include <permuted/v1/kernel_service.pb.h>
 
-#include "core/bind/recipe.hpp"
+#include "core/work/work.hpp"
 
 namespace permuted {
 
-v1::Launch to_wire(const Binding& binding);
+// For a Problem's launch, whose pointers are all arguments of their own.
+v1::Launch to_wire(const Launch& launch);
 
-v1::Launch::Argument::Pointer to_wire(const OperandRow& row);
+// Adds the passes and their pointers.
+void write_passes(const Work& work, const KernelConfig& config, const Launches& launches,
+                  v1::GetQuantizeKernelResponse& response);
+
+// Lists the parts that are written, at these offsets.
+void write_parts(const QuantizeProblem& problem, const PerOperand<Int>& offsets,
+                 google::protobuf::RepeatedPtrField<v1::QuantizedPart>& parts);
 
 v1::TensorMapArguments to_wire(const TensorMapArguments& arguments);
 TensorMapArguments from_wire(const v1::TensorMapArguments& message);

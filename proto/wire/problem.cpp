@@ -2,7 +2,8 @@
 // has its default is left out, so an older daemon refuses only the options that are really used.
 #include "proto/wire/problem.hpp"
 
-#include "core/request/quantization_fields.hpp"
+#include "core/base/dtype.hpp"
+#include "core/base/error.hpp"
 #include "proto/wire/reflection.hpp"
 
 namespace permuted {
@@ -42,7 +43,10 @@ struct FieldWriter {
     write_fields(pages, *reflection.MutableMessage(message, field));
   }
 
-  void write(const Operand& operand) const {
+  // An alignment of zero promises less in a message than in a struct.
+  void write(Operand operand) const {
+    constexpr Int kFreshAlignment = 256;
+    if (!operand.dtype.empty() && operand.alignment == 0) operand.alignment = kFreshAlignment;
     if (operand.value || !operand.dtype.empty())
       write_fields(operand, *reflection.MutableMessage(message, field));
   }
@@ -75,7 +79,12 @@ struct FieldReader {
   void read(double& value) const { value = reflection.GetDouble(message, field); }
   void read(std::string& value) const { value = reflection.GetString(message, field); }
   void read(Pages& pages) const { read_fields(reflection.GetMessage(message, field), pages); }
-  void read(Operand& operand) const { read_fields(reflection.GetMessage(message, field), operand); }
+
+  void read(Operand& operand) const {
+    read_fields(reflection.GetMessage(message, field), operand);
+    if (!operand.dtype.empty() && operand.alignment == 0)
+      operand.alignment = parse_dtype(operand.dtype).bytes;
+  }
 
   void read(Integers& values) const {
     values.resize(reflection.FieldSize(message, field));
@@ -146,5 +155,38 @@ Quantization from_wire(const v1::Quantization& message) {
   read_fields(message, quantization);
   return quantization;
 }
+
+template <class Wire>
+void write_request(const Request& request, Wire& message) {
+  if (const auto* permutation = std::get_if<Permutation>(&request)) {
+    *message.mutable_problem() = to_wire(*permutation);
+    return;
+  }
+  const auto& [quantization, dequantizes, alignments] = std::get<Quantizing>(request);
+  *message.mutable_quantization() = to_wire(quantization);
+  message.set_dequantizes(dequantizes);
+  if constexpr (requires { message.alignments(); })
+    message.mutable_alignments()->insert(alignments.begin(), alignments.end());
+}
+
+template <class Wire>
+Request request_in(const Wire& message) {
+  Quantizing quantizing{.dequantizes = message.dequantizes()};
+  if constexpr (requires { message.alignments(); })
+    quantizing.alignments.insert(message.alignments().begin(), message.alignments().end());
+  if (!message.has_quantization()) {
+    if (quantizing.dequantizes || !quantizing.alignments.empty())
+      reject("quantization: it is missing, but dequantizes or alignments is set");
+    return from_wire(message.problem());
+  }
+  if (message.has_problem()) reject("quantization: give either it or a problem, not both");
+  quantizing.quantization = from_wire(message.quantization());
+  return quantizing;
+}
+
+template void write_request(const Request&, v1::GetKernelRequest&);
+template void write_request(const Request&, v1::ExecuteRequest&);
+template Request request_in(const v1::GetKernelRequest&);
+template Request request_in(const v1::ExecuteRequest&);
 
 }  // namespace permuted

@@ -2,7 +2,7 @@
 
 #include <permuted/v1/kernel_service.pb.h>
 
-#include <permuted/quantization.hpp>
+#include "core/request/request.hpp"
 
 namespace permuted {
 
@@ -11,5 +11,11 @@ Permutation from_wire(const v1::Problem& problem);
 
 v1::Quantization to_wire(const Quantization& quantization);
 Quantization from_wire(const v1::Quantization& message);
+
+// The Message is a GetKernelRequest or an ExecuteRequest.
+template <class Message>
+void write_request(const Request& request, Message& message);
+template <class Message>
+Request request_in(const Message& message);
 
 }  // namespace permuted

@@ -1,32 +1,44 @@
-// The data of an Execute request: its checks, and pointers to it.
+// The data of an Execute request: its checks, and its addresses.
+//
+// A permute's operands each have a field of their own. Those of any other request are parts, which
+// are found by their names.
 #pragma once
 
 #include <permuted/v1/kernel_service.pb.h>
 
-#include "core/lower/problem.hpp"
+#include "core/work/work.hpp"
 
 namespace permuted {
 
 // The most that an Execute request or reply can carry, and the default limit.
 constexpr Int kMaxInlineBytes = kGiB;
 
-void check_offset(std::string_view field, std::uint64_t offset, const DType& dtype);
-// `what` starts the message, and the number of bytes follows it.
-void check_inline_size(std::string_view what, Int bytes, Int max_bytes);
+// Operands in one buffer.
+struct Placement {
+  PerOperand<Int> offsets{};  // Of each one's element at index zero.
+  Int bytes = 0;
+};
 
-// Checks an Execute request against its data, and sets the alignments to the ones that it will have
-// on the device. For IPC, the bounds can be checked only once the handles are open.
-Problem prepare_execute(v1::ExecuteRequest& request, Int max_inline_bytes);
+// Lays those that are read, or those that are written, one after another.
+Placement lay_out(const Work& work, bool are_written);
 
-// An operand's part of a request, which is the field of the row's name.
-const std::string& bytes_in(const v1::ExecuteRequest::Inline& data, const OperandRow& row);
-void set_bytes_in(v1::ExecuteRequest::Inline& data, const OperandRow& row, std::string bytes);
-const v1::ExecuteRequest::IpcBuffer& buffer_in(const v1::ExecuteRequest::Ipc& ipc,
-                                               const OperandRow& row);
+// Checks a request against its data. The Work has the alignments that it will have on the device.
+// For IPC, the bounds can be checked only once the handles are open.
+Work prepare_execute(const v1::ExecuteRequest& request, Int max_inline_bytes = kMaxInlineBytes);
 
-// For a prepared inline request. `destination` is resized to the destination's span, and holds
+// For a prepared request. `field` is where the buffer is in it.
+struct NamedBuffer {
+  std::string field;
+  const v1::ExecuteRequest::IpcBuffer& buffer;
+};
+NamedBuffer buffer_in(const v1::ExecuteRequest& request, const View& view);
+
+// For a prepared inline request. `destination` is resized to hold what is written. It starts as
 // what the request gave, or zeros, or the source's bytes if the problem is in place.
-Pointers inline_pointers(const Problem& problem, const v1::ExecuteRequest::Inline& data,
-                         std::string& destination);
+Addresses inline_addresses(const Work& work, const v1::ExecuteRequest& request,
+                           std::string& destination);
+
+// The inverse, for a client: copies the operands that are read into a request.
+void put_inline(const Work& work, const Addresses& addresses, v1::ExecuteRequest& request);
 
 }  // namespace permuted

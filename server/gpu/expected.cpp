@@ -3,10 +3,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/bind/addresses.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "core/cpu/workers.hpp"
-#include "core/lower/conversion.hpp"
+#include "core/expression/formats.hpp"
+#include "core/launch/addresses.hpp"
 
 namespace permuted {
 namespace {
@@ -65,12 +65,19 @@ void write_by_plain_loop(const Problem& problem, std::byte* destination, Int sou
   }
 }
 
-std::vector<std::byte> make_factors(numbers::Format format, Int bytes) {
+// They repeat with a long, odd period, so that a large input is quick to make.
+std::vector<std::byte> make_numbers(Format format, Int bytes) {
+  constexpr Int kPeriod = 100'003;
+  const Int width = bytes_of(format);
   std::vector<std::byte> data(bytes);
-  std::vector<double> values(bytes / bytes_of(format));
-  for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = 0.5 + static_cast<double>(noise_word(i) % 1536) / 1024;
-  encode_row(format, false, values.data(), {data.data(), bytes_of(format), std::ssize(values)});
+  std::vector<double> values(std::min(bytes / width, kPeriod));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = format == numbers::kBool ? static_cast<double>(noise_word(i) % 2)
+                                         : 0.5 + static_cast<double>(noise_word(i) % 1536) / 1024;
+  }
+  encode_row(format, false, values.data(), {data.data(), width, std::ssize(values)});
+  for (Int at = kPeriod * width; at < bytes; at += kPeriod * width)
+    std::memcpy(&data[at], data.data(), std::min(kPeriod * width, bytes - at));
   return data;
 }
 
@@ -95,13 +102,13 @@ void write_by_host_copy(const Problem& problem, std::byte* destination, Int sour
   std::vector<std::byte> source(problem.stages.in_place ? 0 : span.bytes());
   std::byte* lowest = problem.stages.in_place ? destination + span.begin : source.data();
   write_noise({lowest, static_cast<std::size_t>(span.bytes())}, source_origin + span.begin);
-  Pointers pointers{destination, lowest - span.begin};
+  Addresses addresses{destination, lowest - span.begin};
   PerOperand<std::vector<std::byte>> operands;
-  for (const OperandRow& row : kStageRows) {
-    operands[row.id] = make_operand(problem, row);
-    row.set_address(pointers, operands[row.id].data());
+  for (OperandId id = kSides; id < kOperandCount; ++id) {
+    operands[id] = make_operand(problem, id);
+    addresses.set(id, operands[id].data() - problem.operands[id].span.begin);
   }
-  host_copy(problem, pointers);
+  host_copy(problem, addresses);
 }
 
 }  // namespace
@@ -111,12 +118,12 @@ void write_noise(std::span<std::byte> to, Int offset) {
            [&](Int begin, Int end) { write_some_noise(&to[begin], offset + begin, end - begin); });
 }
 
-std::vector<std::byte> make_operand(const Problem& problem, const OperandRow& row) {
-  const View& view = problem.operands[row.id];
+std::vector<std::byte> make_operand(const Problem& problem, OperandId id) {
+  const View& view = problem.operands[id];
   const PageAxis& pages = problem.values.pages;
   if (!view.has_memory()) return {};
-  if (row.role == Role::kFactor) return make_factors(format_of(view.dtype), view.span.bytes());
-  return make_indices(pages.count, pages.extents[row.side], view.dtype.bytes);
+  if (id < kStridedOperands) return make_numbers(format_of(view.dtype), view.span.bytes());
+  return make_indices(pages.count, pages.extents[id - kStridedOperands], view.dtype.bytes);
 }
 
 void write_expected(const Problem& problem, std::byte* destination, Int source_origin) {

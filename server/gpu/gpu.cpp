@@ -23,17 +23,18 @@ Owned<CUevent> make_event(unsigned flags) {
   return {event, driver().cuEventDestroy};
 }
 
-Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem) {
-  return
-      [kernel, binding = bind_problem(kernel.recipe(), problem)](
-          const Pointers& pointers, CUstream stream) { kernel.launch(binding, pointers, stream); };
+Launcher make_launcher(const LoadedKernel& kernel, const Form& form) {
+  return [kernel, launches = kernel.bind(form)](const Addresses& addresses, CUstream stream) {
+    kernel.launch(launches, addresses, stream);
+  };
 }
 
 Launcher make_built_in_launcher(const Canonical& problem, int device, const BuiltInImage& image) {
-  const BuiltInBinding binding = bind_built_in(problem).value();
-  return
-      [kernel = BuiltInKernel(binding.kind, device, image), binding](
-          const Pointers& pointers, CUstream stream) { kernel.launch(binding, pointers, stream); };
+  const Launch launch = bind_built_in(problem).value();
+  return [kernel = BuiltInKernel(launch.entry, device, image), launch](const Addresses& addresses,
+                                                                       CUstream stream) {
+    kernel.launch(launch, addresses, stream);
+  };
 }
 
 Owned<CUgraphExec> capture_graph(CUstream stream, const std::function<void()>& enqueue) {

@@ -19,11 +19,11 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle
 Owned<CUstream> make_stream();
 Owned<CUevent> make_event(unsigned flags = CU_EVENT_DEFAULT);
 
-// Queues one permute.
-using Launcher = std::function<void(const Pointers&, CUstream)>;
+// Queues some work.
+using Launcher = std::function<void(const Addresses&, CUstream)>;
 
 // For pointers that are as aligned as the problem says.
-Launcher make_launcher(const LoadedKernel& kernel, const Canonical& problem);
+Launcher make_launcher(const LoadedKernel& kernel, const Form& form);
 // The same for a problem that a built-in kernel serves.
 Launcher make_built_in_launcher(const Canonical& problem, int device, const BuiltInImage& image);
 

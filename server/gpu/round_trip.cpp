@@ -1,41 +1,28 @@
 #include "server/gpu/round_trip.hpp"
 
 namespace permuted {
-namespace {
 
-// Where the pointer lies in a buffer that holds this span.
-Int origin_of(const Span& span) { return round_up(-span.begin, kFullAlignment); }
-
-std::span<std::byte> host_bytes(const OperandRow& row, const Pointers& host, const Span& span) {
-  return {static_cast<std::byte*>(const_cast<void*>(row.address_in(host))) + span.begin,
-          static_cast<std::size_t>(span.bytes())};
-}
-
-}  // namespace
-
-void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch) {
-  const Stages& stages = problem.stages;
-  const bool overwrites_all = problem.destination().span.bytes() == problem.bytes() &&
-                              !stages.has_pages && !stages.in_place &&
-                              !stages.conversion.accumulates;
+void run_through_gpu(const Work& work, const Addresses& host, const Launcher& launch) {
+  // Where the lowest byte lies in its buffer.
+  const auto start_of = [&](OperandId id) {
+    const Int begin = work.view(id).span.begin;
+    return round_up(-begin, kFullAlignment) + begin;
+  };
   PerOperand<std::optional<DeviceBuffer>> buffers;
-  Pointers device;
-  for (const OperandRow& row : kOperands) {
-    const Span& span = problem.operands[row.id].span;
-    if (span.bytes() == 0 || (stages.in_place && row.id == kSource)) continue;
-    const DeviceBuffer& buffer = buffers[row.id].emplace(origin_of(span) + span.end);
-    if (!row.is_written() || !overwrites_all)
-      buffer.upload(origin_of(span) + span.begin, host_bytes(row, host, span));
-    row.set_address(device, as_pointer(buffer.address() + origin_of(span)));
+  Addresses device;
+  for (const OperandId id : work.operands()) {
+    if (work.is_in_place() && id == kSource) continue;
+    const Span& span = work.view(id).span;
+    const DeviceBuffer& buffer = buffers[id].emplace(start_of(id) + span.bytes());
+    if (!work.overwrites(id)) buffer.upload(start_of(id), work.bytes_at(id, host));
+    device.set(id, as_pointer(buffer.address() + start_of(id) - span.begin));
   }
-  if (stages.in_place) device.source = device.destination;
+  if (work.is_in_place()) device.set(kSource, device[kDestination]);
 
   launch(device, nullptr);
 
-  for (const OperandRow& row : kOperands) {
-    const Span& span = problem.operands[row.id].span;
-    if (row.is_written() && buffers[row.id])
-      buffers[row.id]->download(origin_of(span) + span.begin, host_bytes(row, host, span));
+  for (const OperandId id : work.operands()) {
+    if (work.view(id).is_written) buffers[id]->download(start_of(id), work.bytes_at(id, host));
   }
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "core/lower/problem.hpp"
 #include "server/gpu/gpu.hpp"
 
 namespace permuted {
 
-// Uploads what `host` points to, launches, and downloads the destination's span. On the GPU all
-// pointers are fully aligned.
-void copy_through_gpu(const Problem& problem, const Pointers& host, const Launcher& launch);
+// Uploads the operands, launches on the default stream, and downloads those that are written. On
+// the GPU each is as aligned as a fresh allocation.
+void run_through_gpu(const Work& work, const Addresses& host, const Launcher& launch);
 
 }  // namespace permuted

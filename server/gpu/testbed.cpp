@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/base/error.hpp"
-#include "core/bind/addresses.hpp"
 #include "core/cpu/workers.hpp"
+#include "core/launch/addresses.hpp"
 #include "server/gpu/expected.hpp"
 
 namespace permuted {
@@ -30,16 +30,28 @@ Int timed_copy_bytes(const Problem& problem) {
   return round_up(bytes, 4 * kKiB * static_cast<Int>(pages_per_row));
 }
 
+Int bytes_read_of(const View& view, const Problem& problem) {
+  Int read = view.dtype.bytes * problem.values.pages.count;
+  for (std::size_t i = 0; i < view.strides.size(); ++i)
+    read *= view.strides[i] == 0 ? 1 : problem.shape[i];
+  // Padding is not read.
+  return std::min(read, view.span.bytes());
+}
+
+// A small input, such as a bias, stays in the cache in real programs too.
+bool is_rotated(const View& input, const Problem& problem) {
+  return 8 * input.span.bytes() >= problem.bytes();
+}
+
 }  // namespace
 
 Int copy_equivalent_bytes(const Problem& problem) {
-  Int read = problem.source().dtype.bytes * problem.values.pages.count;
-  for (std::size_t i = 0; i < problem.shape.size(); ++i)
-    read *= problem.source().strides[i] == 0 ? 1 : problem.shape[i];
-  // Padding is not read, and what is cropped is not written.
+  // What is cropped is not written.
   const Int written = std::min(problem.bytes(), problem.destination().span.bytes());
-  const Int read_back = problem.stages.conversion.accumulates ? written : 0;
-  return ceil_div(std::min(read, problem.source().span.bytes()) + read_back + written, 2);
+  Int bytes = problem.stages.expression.reads(kDestination) ? 2 * written : written;
+  for (const View& view : std::span(problem.operands).first(kStridedOperands))
+    bytes += view.is_written ? 0 : bytes_read_of(view, problem);
+  return ceil_div(bytes, 2);
 }
 
 Testbed::Placement Testbed::place(const View& view) {
@@ -55,8 +67,11 @@ Int Testbed::rotations(const Problem& problem, Int room) {
 
 Int Testbed::bytes_needed(const Problem& problem) {
   const Int copied = timed_copy_bytes(problem);
-  return std::max(place(problem.source()).pitch, copied) +
-         std::max(place(problem.destination()).pitch, copied);
+  Int bytes = std::max(place(problem.source()).pitch, copied) +
+              std::max(place(problem.destination()).pitch, copied);
+  for (const View& view : std::span(problem.operands).subspan(kSides))
+    bytes += is_rotated(view, problem) ? view.span.bytes() : 0;
+  return bytes;
 }
 
 void Testbed::load(const Problem& problem, Int room) {
@@ -70,16 +85,27 @@ void Testbed::load(const Problem& problem, Int room) {
   destination_at_ = place(problem.destination());
   source_at_.pitch = std::max(source_at_.pitch, timed_copy_bytes(problem));
   destination_at_.pitch = std::max(destination_at_.pitch, timed_copy_bytes(problem));
-  for (const OperandRow& row : kStageRows) {
-    const std::vector<std::byte> contents = make_operand(problem, row);
-    operands_[row.id].emplace(contents.size());
-    if (!contents.empty()) operands_[row.id]->upload(0, contents);
-  }
+  for (OperandId id = kSides; id < kOperandCount; ++id) load_further(id);
   const Int source_bytes = rotations_ * source_at_.pitch;
   const Int destination_bytes = rotations_ * destination_at_.pitch;
   if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes))
     destination_.emplace(destination_bytes);
   if (!source_ || std::cmp_less(source_->bytes(), source_bytes)) fill_source(source_bytes);
+}
+
+void Testbed::load_further(OperandId id) {
+  const View& view = problem_.operands[id];
+  operands_[id].reset();
+  if (!view.has_memory()) return;
+  const std::vector<std::byte> contents = make_operand(problem_, id);
+  // No kernel assumes more of such an operand than the alignment of a chunk.
+  const Int origin = round_up(-view.span.begin, kFullAlignment) + view.alignment % kChunkBytes;
+  const Int pitch = round_up(origin + view.span.end, kFullAlignment);
+  const Int copies = is_rotated(view, problem_) ? rotations_ : 1;
+  operands_at_[id] = {origin, copies > 1 ? pitch : 0};
+  const DeviceBuffer& buffer = operands_[id].emplace(copies * pitch);
+  for (Int copy = 0; copy < copies; ++copy)
+    buffer.upload(copy * pitch + origin + view.span.begin, contents);
 }
 
 void Testbed::fill_source(Int bytes) {
@@ -99,14 +125,16 @@ void Testbed::compute_expected() {
   has_expected_ = true;
 }
 
-Pointers Testbed::pointers(Int rotation) const {
-  Pointers at{as_pointer(destination_->address() + rotation * destination_at_.pitch +
-                         destination_at_.origin),
-              as_pointer(source_->address() + rotation * source_at_.pitch + source_at_.origin)};
-  if (problem_.stages.in_place) at.source = at.destination;
-  for (const OperandRow& row : kStageRows)
-    row.set_address(at, as_pointer(operands_[row.id]->address()));
-  return at;
+Addresses Testbed::addresses(Int rotation) const {
+  const auto address = [&](const DeviceBuffer& buffer, const Placement& at) {
+    return as_pointer(buffer.address() + rotation * at.pitch + at.origin);
+  };
+  Addresses all{address(*destination_, destination_at_), address(*source_, source_at_)};
+  if (problem_.stages.in_place) all.set(kSource, all[kDestination]);
+  for (OperandId id = kSides; id < kOperandCount; ++id) {
+    if (operands_[id]) all.set(id, address(*operands_[id], operands_at_[id]));
+  }
+  return all;
 }
 
 std::string Testbed::fault_of(const Launcher& launch) {
@@ -119,7 +147,7 @@ std::string Testbed::fault_of(const Launcher& launch) {
                                      span.bytes(), stream_.get()),
           "fill the destination");
   }
-  launch(pointers(0), stream_.get());
+  launch(addresses(0), stream_.get());
   if (!has_expected_) compute_expected();
   check(driver().cuStreamSynchronize(stream_.get()), "run the kernel");
   staging_.resize(std::max(std::ssize(staging_), std::min(kStagingBytes, bytes)));
@@ -140,7 +168,7 @@ std::string Testbed::fault_of(const Launcher& launch) {
 }
 
 double Testbed::time(const Launcher& launch, int bursts) {
-  return time_rotating([&](Int rotation) { launch(pointers(rotation), stream_.get()); }, bursts);
+  return time_rotating([&](Int rotation) { launch(addresses(rotation), stream_.get()); }, bursts);
 }
 
 double Testbed::time_copy(int bursts) {

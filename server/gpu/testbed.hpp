@@ -10,7 +10,7 @@
 
 namespace permuted {
 
-// Half of what a problem must read and write. A broadcast source is read only once.
+// Half of what a problem must read and write. A broadcast input is read only once.
 Int copy_equivalent_bytes(const Problem& problem);
 
 class Testbed {
@@ -40,7 +40,8 @@ class Testbed {
   static Placement place(const View& view);
   static Int rotations(const Problem& problem, Int room);
 
-  [[nodiscard]] Pointers pointers(Int rotation) const;
+  [[nodiscard]] Addresses addresses(Int rotation) const;
+  void load_further(OperandId id);
   void fill_source(Int bytes);
   void compute_expected();
   double time_rotating(const std::function<void(Int rotation)>& enqueue, int bursts);
@@ -52,7 +53,9 @@ class Testbed {
   Owned<CUstream> stream_ = make_stream();
   std::optional<DeviceBuffer> source_;
   std::optional<DeviceBuffer> destination_;
-  PerOperand<std::optional<DeviceBuffer>> operands_;  // For kStageRows.
+  // For the operands other than the sides.
+  PerOperand<std::optional<DeviceBuffer>> operands_;
+  PerOperand<Placement> operands_at_;
   std::vector<std::byte> expected_;
   bool has_expected_ = false;
   std::vector<std::byte> staging_;

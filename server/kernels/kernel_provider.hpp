@@ -21,16 +21,14 @@ class KernelProvider {
   KernelProvider(asio::thread_pool& threads, Compiler& compiler, KernelCache& cache,
                  TuningStore& tuning, std::chrono::milliseconds tuning_refresh);
 
-  Task<Provided> provide(const Demand& demand, const Target& target);
-
-  // The same, but throws kNotFound in place of a compile.
-  Task<Provided> look_up(const Demand& demand, const Target& target);
+  // Unless it may compile, it throws kNotFound for a kernel that is in no cache.
+  Task<Provided> provide(const KernelSpec& spec, const Target& target, bool may_compile = true);
 
   // For a Plan that the caller made.
   Task<Provided> provide(const Plan& plan, const Target& target);
 
   // The stored winner of Tune if there is one, or else the planner's pick.
-  Task<ChosenPlan> choose(const Demand& demand, const Target& target);
+  Task<ChosenPlan> choose(const KernelSpec& spec, const Target& target);
 
   // Returns whether a cache took the record.
   Task<bool> store_winner(const Plan& plan, const Target& target, double share,
@@ -42,11 +40,10 @@ class KernelProvider {
     std::chrono::steady_clock::time_point expires;  // Another daemon may have tuned it by then.
   };
 
-  Task<Provided> find_cached(const Demand& demand, const Target& target);
-  Task<Design> recall_or_design(const Demand& demand, const Target& target,
+  Task<Design> recall_or_design(const KernelSpec& spec, const Target& target,
                                 const std::string& nvrtc_identity);
   // Its caller may stop waiting for it, so it owns its arguments.
-  Task<Design> design_afresh(std::string memo_key, Demand demand, Target target,
+  Task<Design> design_afresh(std::string memo_key, KernelSpec spec, Target target,
                              std::string nvrtc_identity);
   void remember(const std::string& memo_key, const Target& target, const Design& design);
 

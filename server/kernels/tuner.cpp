@@ -66,7 +66,7 @@ struct Contest {
   // A small problem's exact kernel has the same candidates as its Class. A huge one, or one that
   // does not fit the free memory, is not timed itself. Then the Class's winner serves both tiers.
   [[nodiscard]] bool needs_exact_contest(const Plan& plan, const v1::TuneResponse& response) const {
-    return plan.recipe.exact_geometries.empty() && plan.problem_class().size != SizeClass::kSmall &&
+    return !plan.config.is_exact() && plan.problem_class().size != SizeClass::kSmall &&
            std::ranges::equal(response.timed_shape(), problem.shape());
   }
 
@@ -121,10 +121,10 @@ Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_conte
 
   const auto list_exact = [&] {
     const Canonical canonical = canonicalize(problem);
-    const Demand demand = demand_for(canonical, Tier::kExact, strategy != nullptr);
+    const KernelSpec spec = spec_for(canonical, Tier::kExact, strategy != nullptr);
     std::vector<Plan> plans =
-        tuning_candidates(demand.planned_class(), target.architecture, strategy);
-    for (Plan& plan : plans) plan = with_geometries(std::move(plan), canonical);
+        tuning_candidates(spec.planned_class(), target.architecture, strategy);
+    for (Plan& plan : plans) plan = with_geometry(std::move(plan), canonical);
     return plans;
   };
   const std::vector<Plan> exact_plans = co_await offload(threads, list_exact);

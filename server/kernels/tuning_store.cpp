@@ -27,8 +27,8 @@ TuningStore::TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
       remote_(remote),
       disk_(cache_directory, EntryKind::kTuning, kMaxBytes, log_warning) {}
 
-Task<std::optional<Winner>> TuningStore::find(const Demand& demand, const Target& target) {
-  const std::vector<TuningLookup> lookups = tuning_lookups(demand, target);
+Task<std::optional<Winner>> TuningStore::find(const KernelSpec& spec, const Target& target) {
+  const std::vector<TuningLookup> lookups = tuning_lookups(spec, target);
   for (const TuningLookup& lookup : lookups) {
     const std::optional<Record> record = co_await find_by_key(lookup.key);
     if (!record) continue;

@@ -16,7 +16,7 @@ class TuningStore {
   TuningStore(asio::thread_pool& disk_threads, RemoteStore& remote,
               const std::filesystem::path& cache_directory);
 
-  Task<std::optional<Winner>> find(const Demand& demand, const Target& target);
+  Task<std::optional<Winner>> find(const KernelSpec& spec, const Target& target);
 
   // Returns whether the disk or the remote cache stored the record. If not, it lasts in memory
   // until the daemon ends.

@@ -8,7 +8,8 @@
 #include "jit/explanation.hpp"
 #include "jit/nvrtc/architectures.hpp"
 #include "proto/wire/card.hpp"
-#include "proto/wire/problem.hpp"
+#include "proto/wire/kernel_config.hpp"
+#include "proto/wire/launch.hpp"
 #include "server/gpu/inventory.hpp"
 #include "server/kernels/tuner.hpp"
 #include "server/service/programs.hpp"
@@ -115,66 +116,52 @@ Task<Target> Service::compilable(Target target) {
   co_return target;
 }
 
-Task<Analysis> Service::analysis_of(const v1::Problem& problem, std::optional<Tier> tier,
-                                    const std::string& strategy) {
-  const auto work = [&] {
-    Problem lowered = lower(from_wire(problem));
-    return analyse(std::move(lowered), tier, parse_strategy(strategy) != nullptr);
-  };
-  if (is_quick_to_analyse(problem)) co_return work();
-  co_return co_await offload(check_threads_, work);
-}
-
 Task<v1::GetKernelResponse> Service::get_kernel(v1::GetKernelRequest& request,
                                                 const Caller& /*caller*/) {
-  const std::optional<Tier> tier = tier_of(request);
-  Analysis analysis = co_await analysis_of(request.problem(), tier, request.strategy());
-  analysis.demand.takes_tuning = !request.untuned();
-  const auto& [problem, canonical, demand] = analysis;
+  const auto work = [&] { return analyse(request); };
+  const Analysis analysis = co_await analyse_somewhere(request, work, check_threads_);
+  co_return co_await answer(request, analysis);
+}
+
+Task<v1::GetKernelResponse> Service::answer(const v1::GetKernelRequest& request,
+                                            const Analysis& analysis) {
   Target target = co_await target_of(request.arch(), request.gpu_model(), request.card(),
                                      request.strategy(), "");
-  v1::GetKernelResponse response = start_kernel_response(problem);
-  if (problem.elements() == 0) co_return response;
+  v1::GetKernelResponse response = start_kernel_response(analysis.work);
+  if (analysis.work.is_empty()) co_return response;
   target = co_await compilable(std::move(target));
-  Task<KernelProvider::Provided> providing = request.only_if_cached()
-                                                 ? provider_.look_up(demand, target)
-                                                 : provider_.provide(demand, target);
-  const KernelProvider::Provided provided = co_await std::move(providing);
+  const KernelProvider::Provided provided =
+      co_await provider_.provide(analysis.spec, target, !request.only_if_cached());
   if (request.store()) co_await store_everywhere(provided.design->key, *provided.found.compiled);
-  finish_kernel_response(request, canonical, *provided.design, *provided.found.compiled, response);
+  finish_kernel_response(request, analysis.form, *provided.design, *provided.found.compiled,
+                         response);
   response.set_cache(std::string(provided.found.tier));
   co_return response;
 }
 
+// It is GetKernel, with other messages.
 Task<v1::GetQuantizeKernelResponse> Service::get_quantize_kernel(
     v1::GetQuantizeKernelRequest& request, const Caller& /*caller*/) {
-  const auto work = [&] { return std::optional(analyse(request)); };
-  const std::optional<QuantizeAnalysis> analysis = co_await offload(check_threads_, work);
-  const std::string none;
-  const Target target =
-      co_await target_of(request.arch(), none, v1::Card::default_instance(), none, none);
-  v1::GetQuantizeKernelResponse response = start_quantize_response(*analysis);
-  if (!response.passes().empty())
-    co_await provide_quantizing(request, analysis->variant, target.architecture, response);
-  co_return response;
-}
+  v1::GetKernelRequest general;
+  *general.mutable_quantization() = request.quantization();
+  *general.mutable_alignments() = request.alignments();
+  general.set_dequantizes(request.dequantizes());
+  general.set_arch(request.arch());
+  general.set_include_source(request.include_source());
+  general.set_store(request.store());
+  const auto work = [&] { return analyse(general); };
+  const Analysis analysis = co_await offload(check_threads_, work);
+  v1::GetKernelResponse answered = co_await answer(general, analysis);
 
-Task<void> Service::provide_quantizing(const v1::GetQuantizeKernelRequest& request,
-                                       const Variant& variant, const Architecture& architecture,
-                                       v1::GetQuantizeKernelResponse& response) {
-  // It goes round again only if NVRTC was replaced meanwhile.
-  while (!response.has_kernel()) {
-    const Compiler::Library library = *co_await compiler_.library_for(architecture.name);
-    const internal::Compilation compilation =
-        compilation_of(variant, name_to_compile_for(architecture, library, true));
-    const auto hash = [&] { return std::optional(kernel_key(compilation, library.identity())); };
-    const std::optional<Key> key = co_await offload(quick_threads_, hash);
-    const KernelCache::Found found = co_await cache_.get(*key, compilation);
-    if (!found.compiled) continue;
-    if (request.store()) co_await store_everywhere(*key, *found.compiled);
-    finish_quantize_response(request, compilation, key->text(), *found.compiled, response);
-    response.set_cache(std::string(found.tier));
-  }
+  v1::GetQuantizeKernelResponse response;
+  write_parts(*analysis.work.quantize_problem(), {}, *response.mutable_parts());
+  if (!answered.has_kernel()) co_return response;
+  const KernelConfig config = from_wire(answered.kernel().recipe());
+  write_passes(analysis.work, config, bind(config, analysis.form), response);
+  (*response.mutable_kernel() = std::move(*answered.mutable_kernel())).clear_recipe();
+  response.set_cache(answered.cache());
+  response.set_source(answered.source());
+  co_return response;
 }
 
 Task<void> Service::store_everywhere(const Key& key, const internal::Compiled& compiled) {
@@ -209,16 +196,15 @@ Task<v1::LookupKernelResponse> Service::lookup_kernel(v1::LookupKernelRequest& r
 }
 
 Task<v1::ExplainResponse> Service::explain(v1::ExplainRequest& request, const Caller& /*caller*/) {
-  const Analysis analysis =
-      co_await analysis_of(request.problem(), Tier::kExact, request.strategy());
-  const Problem& problem = analysis.problem;
+  const auto work = [&] { return analyse(request); };
+  const Analysis analysis = co_await analyse_somewhere(request, work, check_threads_);
   const Target target = co_await target_of(request.arch(), request.gpu_model(), request.card(),
                                            request.strategy(), "sm_90");
-  v1::ExplainResponse response = start_explanation(problem, target);
-  if (problem.elements() == 0) co_return response;
-  const ChosenPlan chosen = co_await provider_.choose(analysis.demand, target);
+  v1::ExplainResponse response = start_explanation(analysis.work, target);
+  if (analysis.work.is_empty()) co_return response;
+  const ChosenPlan chosen = co_await provider_.choose(analysis.spec, target);
   const std::function<void()> describe = [&] {
-    write_explanation(analysis.canonical, chosen, target, response);
+    write_explanation(std::get<Canonical>(analysis.form), chosen, target, response);
   };
   co_await run_on(check_threads_, describe);
   co_return response;

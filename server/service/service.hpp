@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "core/cpu/host_copy.hpp"
-#include "jit/quantize_requests.hpp"
 #include "server/base/traffic.hpp"
 #include "server/kernels/kernel_provider.hpp"
 #include "server/service/analysis.hpp"
@@ -72,19 +71,12 @@ class Service {
   Task<Target> compilable(Target target);
   // Nothing means the CPU.
   Task<std::optional<DeviceInfo>> device_for(const std::string& name);
-  Task<Analysis> analysis_of(const v1::Problem& problem, std::optional<Tier> tier,
-                             const std::string& strategy);
+  // For a request that has been analysed.
+  Task<v1::GetKernelResponse> answer(const v1::GetKernelRequest& request, const Analysis& analysis);
   Task<void> store_everywhere(const Key& key, const internal::Compiled& compiled);
-  // Adds the kernel to the response.
-  Task<void> provide_quantizing(const v1::GetQuantizeKernelRequest& request, const Variant& variant,
-                                const Architecture& architecture,
-                                v1::GetQuantizeKernelResponse& response);
 
-  // These are in execute.cpp.
-  Task<v1::ExecuteResponse> execute_permutation(v1::ExecuteRequest& request, const Caller& caller);
-  Task<v1::ExecuteResponse> execute_quantization(v1::ExecuteRequest& request, const Caller& caller);
-  // `work` makes the destination, and must call its sink now and then, which may end it.
-  Task<std::string> work_on_cpu(const std::function<std::string(const ProgressSink&)>& work,
+  // These are in execute.cpp. Both return the destination.
+  Task<std::string> work_on_cpu(const Work& work, const v1::ExecuteRequest& request,
                                 const Caller& caller);
   Task<std::string> work_on_gpu(const DeviceInfo& device, v1::Kernel kernel,
                                 v1::ExecuteRequest& request);

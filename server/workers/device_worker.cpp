@@ -5,12 +5,10 @@
 
 #include "client/cuda/loaded_kernel.hpp"
 #include "core/base/error.hpp"
-#include "core/bind/addresses.hpp"
-#include "proto/wire/problem.hpp"
+#include "core/launch/addresses.hpp"
 #include "server/gpu/device_name.hpp"
 #include "server/gpu/execute_data.hpp"
 #include "server/gpu/inventory.hpp"
-#include "server/gpu/quantize_data.hpp"
 #include "server/gpu/round_trip.hpp"
 #include "server/gpu/timing_job.hpp"
 #include "server/workers/job_loop.hpp"
@@ -57,47 +55,33 @@ Owned<CUevent> open_event(const std::string& handle) {
 }
 
 // One handle opened twice gives one address, so overlap within an allocation is seen.
-void execute_ipc(const Problem& problem, const v1::ExecuteRequest::Ipc& ipc,
-                 const Launcher& launch) {
-  Pointers pointers;
+void execute_ipc(const Work& work, const v1::ExecuteRequest& request, const Launcher& launch) {
+  Addresses addresses;
   std::list<IpcView> views;
-  for (const OperandRow& row : kOperands) {
-    const View& view = problem.operands[row.id];
-    if (row.role != Role::kSide && !view.has_memory()) continue;
-    views.emplace_back(fmt::format("ipc.{}", row.name), buffer_in(ipc, row), view.span);
-    row.set_address(pointers, views.back().pointer());
+  for (const OperandId id : work.operands()) {
+    const auto [field, buffer] = buffer_in(request, work.view(id));
+    addresses.set(id, views.emplace_back(field, buffer, work.view(id).span).pointer());
   }
-  check_addresses(problem, pointers);
-  const Owned<CUevent> ready = open_event(ipc.ready_event());
+  work.check(addresses);
+  const Owned<CUevent> ready = open_event(request.ipc().ready_event());
   if (ready) check(driver().cuStreamWaitEvent(nullptr, ready.get(), 0), "wait for the ready event");
-  launch(pointers, nullptr);
+  launch(addresses, nullptr);
   check(driver().cuStreamSynchronize(nullptr), "run the kernel");
-}
-
-void execute_quantization(const internal::Job::Execute& job, int device, internal::Result& result) {
-  const v1::ExecuteRequest& request = job.request();
-  const QuantizeAnalysis analysis = analyse(lower(request.quantization(), request.dequantizes()));
-  const QuantizeKernel kernel(job.kernel(), analysis.variant, device);
-  quantize_through_gpu(
-      analysis.problem, inline_pointers(analysis.problem, request, *result.mutable_data()),
-      [&](const PartPointers& pointers) { kernel.launch(analysis, pointers, nullptr); });
 }
 
 void execute(const internal::Job::Execute& job, int device, internal::Result& result) {
   const v1::ExecuteRequest& request = job.request();
-  if (request.has_quantization()) return execute_quantization(job, device, result);
-  const Problem problem = lower(from_wire(request.problem()));
+  Work work = prepare_execute(request);
   const LoadedKernel kernel(job.kernel(), device);
-  const Launcher launch = [&](const Pointers& pointers, CUstream stream) {
-    if (shares_pool(problem, pointers)) return copy_within_pool(problem, pointers, device, stream);
+  const Launcher launch = [&](const Addresses& addresses, CUstream stream) {
     // The kernel was chosen before the real addresses were known.
-    Problem placed = problem;
-    take_alignment(placed, pointers);
-    kernel.launch(bind_problem(kernel.recipe(), canonicalize(placed)), pointers, stream);
+    work.take_alignment(addresses);
+    if (work.problem() != nullptr && shares_pool(*work.problem(), addresses))
+      return copy_within_pool(canonicalize(*work.problem()), addresses, device, stream);
+    kernel.launch(kernel.bind(form_of(work)), addresses, stream);
   };
-  if (request.has_ipc()) return execute_ipc(problem, request.ipc(), launch);
-  copy_through_gpu(problem, inline_pointers(problem, request.inline_data(), *result.mutable_data()),
-                   launch);
+  if (request.has_ipc()) return execute_ipc(work, request, launch);
+  run_through_gpu(work, inline_addresses(work, request, *result.mutable_data()), launch);
 }
 
 }  // namespace

@@ -20,10 +20,6 @@ class GatedSource : public KernelSource {
     if (request.tier() == "exact") gate_.wait();
     return {};
   }
-  [[nodiscard]] v1::GetQuantizeKernelResponse get_quantize_kernel(
-      const v1::GetQuantizeKernelRequest& /*request*/) const override {
-    return {};
-  }
   [[nodiscard]] v1::ExplainResponse explain(const v1::ExplainRequest& /*request*/) const override {
     return {};
   }

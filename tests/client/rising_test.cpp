@@ -6,7 +6,6 @@
 #include <csignal>
 #include <future>
 
-#include "client/tiers/shape_table.hpp"
 #include "core/lower/problem.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
@@ -163,20 +162,6 @@ TEST_F(Rising, AChildForkedInMidFetchFetchesForItselfAndMayExitInOne) {
   EXPECT_EQ(wait_for_exit(child), 0);
 }
 #endif
-
-TEST(ShapeTable, StaysBoundedButKeepsWhatIsHeldOrRecurs) {
-  ShapeTable table;
-  const auto add = [&](Int number) {
-    return table.add(std::shared_ptr<Shape>(new Shape{.key = {0, {}, {number}}, .calls = 1}));
-  };
-  const std::shared_ptr<Shape> held = add(-1);
-  const std::weak_ptr<Shape> recurring = add(-2);
-  ++recurring.lock()->calls;
-  for (Int number = 0; number < 100'000; ++number) add(number);
-  EXPECT_FALSE(recurring.expired());
-  EXPECT_LE(table.all().size(), 4096);
-  EXPECT_EQ(table.find(held->key), held);
-}
 
 }  // namespace
 }  // namespace permuted

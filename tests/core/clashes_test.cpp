@@ -1,4 +1,4 @@
-#include "core/bind/clashes.hpp"
+#include "core/launch/clashes.hpp"
 
 #include <gtest/gtest.h>
 

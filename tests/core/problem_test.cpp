@@ -3,7 +3,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/bind/addresses.hpp"
+#include "core/launch/addresses.hpp"
 #include "core/lower/canonical.hpp"
 #include "core/lower/overlap.hpp"
 #include "tests/core/lowering.hpp"

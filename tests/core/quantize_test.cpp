@@ -31,24 +31,29 @@ TEST(Quantization, TransposedValuesAreReadAlongTheirMemory) {
   EXPECT_EQ(transposed.variant().down, quantizing::Access::kTurned);
 }
 
+Int blocks_of_pass(const test::QuantizeCase& each, Pass pass) {
+  const QuantizeForm form(each.problem());
+  for (const Launch& launch : bind_passes(form)) {
+    if (form.variant.passes()[launch.entry] == pass) return launch.blocks;
+  }
+  return 0;
+}
+
 TEST(Quantization, ManySmallMatricesFillTilesAsOne) {
   const test::QuantizeCase decoding{{"fp8_1x128", "bf16", {8, 8, 1, 1024}}};
   const Matrices matrices = matrices_of(decoding.problem());
   EXPECT_EQ(matrices.arguments.rows, 64);
-  EXPECT_EQ(grid_for(decoding.variant(), matrices, Pass::kFew).blocks, 64);
+  EXPECT_EQ(blocks_of_pass(decoding, Pass::kFew), 64);
 }
 
 TEST(Quantization, OneKernelHasAPassForFewTokensAndOneForMany) {
   const test::QuantizeCase few{{"fp8_1x128", "bf16", {64, 7168}}};
   const test::QuantizeCase many{{"fp8_1x128", "bf16", {4096, 7168}}};
   ASSERT_EQ(few.variant(), many.variant());
-  const auto blocks = [](const test::QuantizeCase& each, Pass pass) {
-    return grid_for(each.variant(), matrices_of(each.problem()), pass).blocks;
-  };
-  EXPECT_EQ(blocks(few, Pass::kTiles), 0);
-  EXPECT_EQ(blocks(few, Pass::kFew), 8 * 56);
-  EXPECT_EQ(blocks(many, Pass::kTiles), 128 * 56);
-  EXPECT_EQ(blocks(many, Pass::kFew), 0);
+  EXPECT_EQ(blocks_of_pass(few, Pass::kTiles), 0);
+  EXPECT_EQ(blocks_of_pass(few, Pass::kFew), 8 * 56);
+  EXPECT_EQ(blocks_of_pass(many, Pass::kTiles), 128 * 56);
+  EXPECT_EQ(blocks_of_pass(many, Pass::kFew), 0);
 }
 
 TEST(Quantization, PartsMayInterleaveButNotShareAByte) {

@@ -1,9 +1,9 @@
 #include <numeric>
 
-#include "core/bind/addresses.hpp"
 #include "core/classify/problem_class.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "core/cpu/vectors/vectors.hpp"
+#include "core/launch/addresses.hpp"
 #include "tests/core/lowering.hpp"
 #include "tests/support/cases/staged.hpp"
 #include "tests/support/errors.hpp"
@@ -73,7 +73,7 @@ TEST(Stages, AnEmptySourceIsAllPadding) {
                    .destination_dtype = "float32",
                    .padded_shape = {2},
                    .fill = 1.5}),
-            {result.data()});
+            {result.data(), nullptr});
   EXPECT_THAT(result, ElementsAre(1.5, 1.5));
 }
 
@@ -97,8 +97,8 @@ TEST(Stages, AreChecked) {
   EXPECT_THAT(
       lowering({.dtype = "float32", .shape = {4, 3}, .scale = {.dtype = "float32", .shape = {4}}}),
       is_refused("scale", "(4) does not broadcast", "(4, 3)"));
-  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .bias = {.dtype = "int32"}}),
-              is_refused("bias.dtype", "floating"));
+  EXPECT_THAT(lowering({.dtype = "float32", .shape = {4}, .bias = {.dtype = "complex64"}}),
+              is_refused("bias.dtype", "real"));
   EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .padded_shape = {3}}),
               is_refused("padded_shape", "at least"));
   EXPECT_THAT(lowering({.dtype = "int8", .shape = {4}, .padded_shape = {5}, .fill = 128}),

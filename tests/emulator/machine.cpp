@@ -111,6 +111,17 @@ void read_global(void* value, const unsigned char* address, unsigned bytes) {
     std::memcpy(value, address, bytes);
 }
 
+void read_input(void* value, const unsigned char* address, unsigned bytes) {
+  Block& block = Block::current();
+  std::span<const std::byte> bounds;
+  for (const std::span<const std::byte> input : block.launch().inputs) {
+    const auto* byte = reinterpret_cast<const std::byte*>(address);
+    if (byte >= input.data() && byte < input.data() + input.size()) bounds = input;
+  }
+  if (block.allow("read of an input", address, bytes, bytes, bounds))
+    std::memcpy(value, address, bytes);
+}
+
 void read_written(void* value, const unsigned char* address, unsigned bytes) {
   Block& block = Block::current();
   if (block.allow("read", address, bytes, bytes, block.launch().writable))

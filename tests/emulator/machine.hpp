@@ -28,6 +28,7 @@ struct Launch {
   // For load_global, store_global and TMA, global memory outside these is a fault, to the byte.
   std::span<const std::byte> readable;
   std::span<std::byte> writable;
+  std::vector<std::span<const std::byte>> inputs{};  // The same for load_input.
   std::uint32_t seed = 0;
 };
 

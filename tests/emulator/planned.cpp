@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "core/bind/arguments.hpp"
 #include "jit/codegen/render.hpp"
 #include "tests/emulator/tma.hpp"
 
@@ -25,33 +24,35 @@ std::vector<KernelEntry> build(const std::vector<PlannedCase>& cases,
   std::vector<KernelSource> sources;
   sources.reserve(cases.size());
   for (const PlannedCase& each : cases)
-    sources.push_back({render_source(each.plan), each.plan.recipe.entry});
+    sources.push_back({render_source(each.plan), each.plan.config.entry});
   return build(sources, mutation);
 }
 
-Outcome emulate(KernelEntry entry, const PlannedCase& each, const Memory& memory, Int last_blocks) {
-  const Recipe& recipe = each.plan.recipe;
-  Binding binding = bind_problem(recipe, canonicalize(lower(each.permutation)));
-  Arguments all(binding, memory.pointers);
-  std::array<TensorMap, 2> maps{};
-  for (std::size_t i = 0; i < binding.maps.size(); ++i) {
-    auto& [arguments, offset] = binding.maps[i];
-    arguments.address = static_cast<const std::byte*>(i == 0 ? memory.pointers.source
-                                                             : memory.pointers.destination) +
-                        offset;
-    all.add(&(maps.at(i) = encode(arguments)));
+Outcome emulate(KernelEntry entry, const permuted::Launch& launch, const Memory& memory,
+                Int last_blocks) {
+  Arguments all(launch, memory.addresses);
+  std::array<TensorMap, kSides> maps{};
+  for (auto [side, offset, arguments] : launch.maps) {
+    arguments.address = static_cast<const std::byte*>(memory.addresses[side]) + offset;
+    all.add(&(maps.at(side) = encode(arguments)));
   }
   std::vector<unsigned> sample;
-  for (Int i = last_blocks; i > 0; --i) sample.push_back(binding.blocks - i);
+  for (Int i = last_blocks; i > 0; --i) sample.push_back(launch.blocks - i);
   return run({.entry = entry,
               .arguments = {all.list().begin(), all.list().end()},
-              .grid = {binding.blocks, 1, 1},
-              .block = {static_cast<unsigned>(recipe.threads), 1, 1},
+              .grid = {launch.blocks, 1, 1},
+              .block = {launch.threads, 1, 1},
               .sample = sample,
-              .shared_bytes = static_cast<std::size_t>(recipe.shared_bytes),
+              .shared_bytes = launch.shared_bytes,
               .readable = memory.readable,
               .writable = memory.writable,
-              .seed = binding.blocks});
+              .inputs = memory.inputs,
+              .seed = launch.blocks});
+}
+
+Outcome emulate(KernelEntry entry, const PlannedCase& each, const Memory& memory, Int last_blocks) {
+  return emulate(entry, bind_launch(each.plan.config, canonicalize(lower(each.permutation))),
+                 memory, last_blocks);
 }
 
 std::string fault_in(KernelEntry entry, const PlannedCase& each) {

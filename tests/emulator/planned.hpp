@@ -15,12 +15,15 @@ std::vector<KernelEntry> build(const std::vector<test::PlannedCase>& cases,
                                const std::optional<Mutation>& mutation = std::nullopt);
 
 struct Memory {
-  Pointers pointers;
+  Addresses addresses;
   std::span<const std::byte> readable;
   std::span<std::byte> writable;
+  std::vector<std::span<const std::byte>> inputs{};
 };
 
 // Runs all blocks, or only so many of the last.
+Outcome emulate(KernelEntry entry, const permuted::Launch& launch, const Memory& memory,
+                Int last_blocks = 0);
 Outcome emulate(KernelEntry entry, const test::PlannedCase& each, const Memory& memory,
                 Int last_blocks = 0);
 

@@ -19,6 +19,7 @@ void yield();
 unsigned char* shared_memory();
 
 void read_global(void* value, const unsigned char* address, unsigned bytes);
+void read_input(void* value, const unsigned char* address, unsigned bytes);
 void read_written(void* value, const unsigned char* address, unsigned bytes);
 void write_global(unsigned char* address, const void* value, unsigned bytes);
 

@@ -1,7 +1,7 @@
-set(parsers posix/posix proto/wire/fault proto/wire/launch proto/wire/problem proto/wire/recipe
+set(parsers posix/posix proto/wire/fault proto/wire/launch proto/wire/problem proto/wire/kernel_config
     proto/wire/reflection jit/cache/entry jit/cache/key jit/cache/tuning_record jit/includes/includes
     jit/includes/directives jit/nvrtc/standard_headers
-    jit/nvrtc/compilation server/cli/formats/npy server/cli/formats/text server/gpu/execute_data
+    jit/nvrtc/compilation cli/formats/npy cli/formats/text server/gpu/execute_data
     server/http/codec server/http/gzip server/service/tensor_maps)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -2,17 +2,17 @@
 
 #include <google/protobuf/stubs/logging.h>
 
+#include "cli/formats/npy.hpp"
+#include "cli/formats/text.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
 #include "jit/cache/entry.hpp"
 #include "jit/cache/tuning_record.hpp"
 #include "jit/codegen/render.hpp"
 #include "jit/planner/planner.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
-#include "server/cli/formats/npy.hpp"
-#include "server/cli/formats/text.hpp"
 #include "server/gpu/execute_data.hpp"
 #include "server/http/codec.hpp"
 #include "server/http/gzip.hpp"
@@ -138,7 +138,7 @@ void run_entry(std::string_view input) {
     reject("it is not for this Class");
   surely([&] {
     const Plan plan = elaborate(problem_class, architecture, *choice);
-    bind_problem(plan.recipe, canonicalize(lower(kTuned)));
+    bind_launch(plan.config, canonicalize(lower(kTuned)));
     return render_source(plan);
   });
 }
@@ -160,18 +160,21 @@ void run_request(std::string_view input) {
   const Plan plan = choose_plan(classify(canonical, strategy != nullptr),
                                 parse_architecture(request.arch()), strategy);
   surely([&] { return render_source(plan); });
-  const Recipe recipe = surely([&] { return from_wire(to_wire(plan.recipe)); });
-  require(recipe.problem_class == plan.recipe.problem_class, "a Class survives the wire");
-  to_wire(bind_problem(recipe, canonical));
+  const KernelConfig recipe = surely([&] { return from_wire(to_wire(plan.config)); });
+  require(recipe.problem_class == plan.config.problem_class, "a Class survives the wire");
+  to_wire(bind_launch(recipe, canonical));
 }
 
 void run_execute(std::string_view input) {
   require(structure_bytes(input, Encoding::kProto) <= input.size(), "data lies within its body");
   auto request = decoded<v1::ExecuteRequest>(input);
-  const Problem problem = prepare_execute(request, kMaxBytes);
-  if (request.has_ipc() || problem.elements() == 0 || problem.elements() > kMaxElements) return;
+  const Work work = prepare_execute(request, kMaxBytes);
+  const Problem* problem = work.problem();
+  if (request.has_ipc() || work.is_empty() || problem == nullptr ||
+      problem->elements() > kMaxElements)
+    return;
   std::string destination;
-  host_copy(problem, inline_pointers(problem, request.inline_data(), destination));
+  work.run_on_host(inline_addresses(work, request, destination));
 }
 
 void run_tensor_map(std::string_view input) {

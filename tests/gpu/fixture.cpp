@@ -5,8 +5,8 @@
 #include "jit/codegen/render.hpp"
 #include "jit/nvrtc/compilation.hpp"
 #include "jit/nvrtc/search.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
 #include "server/gpu/testbed.hpp"
 
 namespace permuted {
@@ -40,16 +40,26 @@ void share(const void* pointer, v1::ExecuteRequest::IpcBuffer& buffer) {
   buffer.set_offset(address - base);
 }
 
-v1::ExecuteRequest ipc_request(const Permutation& permutation, const Pointers& pointers) {
+v1::ExecuteRequest ipc_request(const Permutation& permutation, const Addresses& addresses) {
   v1::ExecuteRequest request;
   *request.mutable_problem() = to_wire(permutation);
-  share(pointers.source, *request.mutable_ipc()->mutable_source());
-  share(pointers.destination, *request.mutable_ipc()->mutable_destination());
+  share(addresses[kSource], *request.mutable_ipc()->mutable_source());
+  share(addresses[kDestination], *request.mutable_ipc()->mutable_destination());
   return request;
 }
 
 Launcher launcher_of(const Kernel& kernel) {
-  return [kernel](const Pointers& pointers, CUstream stream) { kernel.launch(pointers, stream); };
+  return [kernel](const Addresses& at, CUstream stream) {
+    kernel.launch({at[kDestination],
+                   at[kSource],
+                   at[kScale],
+                   at[kBias],
+                   at[kSourcePages],
+                   at[kDestinationPages],
+                   at.list(kDestination),
+                   {at.list(kSource).begin(), at.list(kSource).end()}},
+                  stream);
+  };
 }
 
 void Gpu::SetUp() {
@@ -93,7 +103,7 @@ void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder
     kernels[i].set_key(prelude + render_source(cases[i].plan));
     kernels[i].set_cubin(
         nvrtc.compile(generated_compilation(kernels[i].key(), architecture.name)).cubin());
-    *kernels[i].mutable_recipe() = to_wire(cases[i].plan.recipe);
+    *kernels[i].mutable_recipe() = to_wire(cases[i].plan.config);
   });
   for (int i = 0; i < count; ++i) {
     const auto& [permutation, plan] = cases[i];

@@ -21,7 +21,7 @@ void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder
                         const std::string& prelude = "");
 
 void share(const void* pointer, v1::ExecuteRequest::IpcBuffer& buffer);
-v1::ExecuteRequest ipc_request(const Permutation& permutation, const Pointers& pointers);
+v1::ExecuteRequest ipc_request(const Permutation& permutation, const Addresses& addresses);
 
 Launcher launcher_of(const Kernel& kernel);
 

@@ -19,10 +19,13 @@ std::string fault_in_copy(Arena& arena, const Launch& launch) {
 std::string fault_of_quantizing(const Client& client, const test::QuantizeCase& each) {
   use_device(0);
   test::QuantizeArena arena(each);
-  return fault_in_copy(arena, [&](const PartPointers& at) {
+  return fault_in_copy(arena, [&](const Addresses& at) {
+    using enum PartId;
+    const QuantizedPointers parts{at[kData],        at[kScales],  at[kDataT], at[kScalesT],
+                                  at[kTensorScale], at[kMaximum], at[kGiven]};
     each.direction == Direction::kQuantize
-        ? client.quantize(each.quantization, quantized_in(at), at[PartId::kValues])
-        : client.dequantize(each.quantization, at[PartId::kValues], quantized_in(at));
+        ? client.quantize(each.quantization, parts, at[PartId::kValues])
+        : client.dequantize(each.quantization, at[PartId::kValues], parts);
   });
 }
 

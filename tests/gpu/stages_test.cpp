@@ -88,10 +88,10 @@ TEST_F(Gpu, ExecuteByIpcTakesAScaleAndPages) {
                                 .scale = {.dtype = "float32", .shape = {3}},
                                 .pages = Pages{.count = 7, .source_index_dtype = "int64"}};
   EXPECT_EQ(fault_in_arena(permutation,
-                           [&](const Pointers& pointers, CUstream) {
+                           [&](const Addresses& pointers, CUstream) {
                              v1::ExecuteRequest request = ipc_request(permutation, pointers);
-                             share(pointers.scale, *request.mutable_ipc()->mutable_scale());
-                             share(pointers.source_pages,
+                             share(pointers[kScale], *request.mutable_ipc()->mutable_scale());
+                             share(pointers[kSourcePages],
                                    *request.mutable_ipc()->mutable_source_pages());
                              std::ignore = daemon_->channel().execute(request);
                            }),

@@ -62,7 +62,7 @@ TEST_F(TmaGpu, OneKernelServesNewPointersGraphsAndThreadsWithNoContext) {
   const DeviceBuffer elsewhere(8 * kMiB);
   const Owned<CUstream> stream = make_stream();
   EXPECT_EQ(fault_on_gpu(permutation,
-                         [&](const Pointers& pointers, CUstream) {
+                         [&](const Addresses& pointers, CUstream) {
                            const Owned<CUgraphExec> graph =
                                capture_graph(stream.get(), [&] { launch(pointers, stream.get()); });
                            // The graph must keep its own maps.
@@ -73,7 +73,7 @@ TEST_F(TmaGpu, OneKernelServesNewPointersGraphsAndThreadsWithNoContext) {
                          }),
             "");
   EXPECT_EQ(fault_on_gpu(permutation,
-                         [&](const Pointers& pointers, CUstream) {
+                         [&](const Addresses& pointers, CUstream) {
                            std::thread(launch, pointers, stream.get()).join();
                          }),
             "");

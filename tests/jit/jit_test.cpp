@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/base/parallel.hpp"
 #include "jit/nvrtc/architectures.hpp"
 #include "proto/wire/problem.hpp"
 #include "tests/support/system.hpp"
@@ -22,6 +23,18 @@ TEST(Jit, CompilesOnceAndThenFindsTheCubinOnDisk) {
   EXPECT_THAT(first.kernel().cubin(), testing::StartsWith("\177ELF"));
   EXPECT_EQ(second.cache(), "disk");
   EXPECT_EQ(second.kernel().cubin(), first.kernel().cubin());
+}
+
+TEST(Jit, ManyOnOneDirectoryCompileAKernelOnce) {
+  const test::TemporaryDirectory directory;
+  v1::GetKernelRequest request;
+  write_request(Quantizing{{.recipe = "mxfp8", .dtype = "float16", .shape = {64, 64}}}, request);
+  request.set_arch("sm_90");
+  std::atomic<int> compiles = 0;
+  parallel_for(4, 4, [&](Int) {
+    if (Jit({directory.path()}).get_kernel(request).cache() == "miss") ++compiles;
+  });
+  EXPECT_EQ(compiles, 1);
 }
 
 TEST(Architectures, TakeTheNearestCubinThatRunsButNeverAcrossTegra) {

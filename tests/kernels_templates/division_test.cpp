@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "core/bind/fast_divisor.hpp"
+#include "core/launch/fast_divisor.hpp"
 #include "tests/emulator/host_build.hpp"
 
 namespace permuted::emulator {

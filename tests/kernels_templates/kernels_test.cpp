@@ -119,10 +119,10 @@ TEST(Emulator, AKernelIsRightForItsWholeClassAndRefusesTheRest) {
       const Canonical problem = canonicalize(lower(permutation));
       const bool is_same =
           fingerprint_of(problem) == fingerprint_of(canonicalize(lower(kept[i].permutation)));
-      const Recipe& recipe = varied.plan.recipe;
+      const KernelConfig& recipe = varied.plan.config;
       if (!contains(recipe.problem_class, problem) ||
-          (!recipe.exact_geometries.empty() && !is_same)) {
-        EXPECT_ANY_THROW(bind_problem(recipe, problem));
+          (!recipe.exact_geometry.empty() && !is_same)) {
+        EXPECT_ANY_THROW(bind_launch(recipe, problem));
         ++refused;
         continue;
       }
@@ -246,7 +246,7 @@ TEST(Emulator, AKernelThatSpansGapsRefusesOtherGaps) {
   });
   ASSERT_FALSE(cases.empty());
   expect_exact(cases);
-  EXPECT_THROW(bind_problem(cases[0].plan.recipe, canonicalize(lower(pixels(17, 7)))), Error);
+  EXPECT_THROW(bind_launch(cases[0].plan.config, canonicalize(lower(pixels(17, 7)))), Error);
 }
 
 // Here a row's segments are one step long, so they follow each other in shared memory as rows do.

@@ -1,9 +1,9 @@
 // Copies within one pool, in the emulator and on the CPU.
 #include <gtest/gtest.h>
 
-#include "core/bind/addresses.hpp"
-#include "core/bind/pool_copy.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/launch/pool_copy.hpp"
+#include "core/work/work.hpp"
 #include "jit/codegen/render.hpp"
 #include "tests/emulator/planned.hpp"
 
@@ -56,24 +56,19 @@ struct PoolCase {
 
 std::vector<KernelEntry> build_pool_copies(const std::optional<Mutation>& mutation = {}) {
   std::vector<KernelSource> sources;
-  for (Int bytes = 1; bytes <= kChunkBytes; bytes *= 2)
-    sources.push_back({render_built_in_source(), pool_copy_entry(bytes)});
+  for (std::size_t entry = 0; entry < kPoolCopyEntries; ++entry)
+    sources.push_back({render_built_in_source(), pool_copy_entry(entry)});
   return build(sources, mutation);
 }
 
 // With three blocks, so that each takes several slabs.
 bool is_right_in_emulator(const std::vector<KernelEntry>& entries, PoolCase each, Int shared) {
-  Problem problem = lower(each.permutation());
-  take_alignment(problem, each.pointers());
-  PoolCopy launch = bind_pool_copy(canonicalize(problem), each.pointers(), shared).at(0);
+  Work work(each.permutation());
+  work.take_alignment(each.pointers());
+  permuted::Launch launch = bind_pool_copy(canonicalize(*work.problem()), shared).at(0);
+  launch.blocks = std::min(launch.blocks, 3U);
   const Outcome outcome =
-      run({.entry = entries.at(std::countr_zero<std::uint64_t>(launch.element_bytes)),
-           .arguments = {&launch.arguments},
-           .grid = {std::min(launch.blocks, 3U), 1, 1},
-           .block = {pool_copy::kThreads, 1, 1},
-           .shared_bytes = launch.shared_bytes,
-           .readable = each.cache,
-           .writable = each.cache});
+      emulate(entries.at(launch.entry), launch, {each.pointers(), each.cache, each.cache});
   return !outcome.fault && each.cache == each.expected;
 }
 

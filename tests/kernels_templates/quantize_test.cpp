@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "jit/codegen/render_quantize.hpp"
-#include "tests/emulator/host_build.hpp"
+#include "tests/emulator/planned.hpp"
 #include "tests/support/cases/quantized.hpp"
 
 namespace permuted::emulator {
@@ -12,25 +12,14 @@ using test::QuantizeCase;
 std::string fault_in_quantizing(const QuantizeCase& each, std::span<const KernelEntry> own,
                                 Int few_elements) {
   const QuantizeProblem problem = each.problem();
-  const Matrices matrices = matrices_of(problem);
-  const Variant variant = each.variant();
   test::QuantizeArena arena(each);
-  quantizing::Arguments arguments =
-      arguments_at(problem, matrices, arena.pointers(arena.memory().data()));
   const PartId codes = each.quantization.rows ? PartId::kData : PartId::kDataT;
-  for (std::size_t i = 0; i < own.size() && !problem.writes_nothing(); ++i) {
-    const auto [grid, blocks] = grid_for(variant, matrices, variant.passes()[i], few_elements);
-    if (blocks == 0) continue;
-    arguments.grid = grid;
+  const PartId read = each.direction == Direction::kQuantize ? PartId::kValues : codes;
+  if (problem.writes_nothing()) return arena.mismatch();
+  for (const permuted::Launch& launch : bind_passes(QuantizeForm(problem), few_elements)) {
     const Outcome outcome =
-        run({.entry = own[i],
-             .arguments = {&arguments},
-             .grid = {blocks, 1, 1},
-             .block = {static_cast<unsigned>(variant.threads), 1, 1},
-             .readable =
-                 arena.bytes_of(each.direction == Direction::kQuantize ? PartId::kValues : codes),
-             .writable = arena.memory(),
-             .seed = blocks});
+        emulate(own[launch.entry], launch,
+                {arena.pointers(arena.memory().data()), arena.bytes_of(read), arena.memory()});
     if (outcome.fault) return *outcome.fault;
   }
   return arena.mismatch();
@@ -42,7 +31,7 @@ std::vector<std::string> faults_in(const std::vector<QuantizeCase>& cases,
   for (const QuantizeCase& each : cases) {
     const Variant variant = each.variant();
     for (const Pass pass : variant.passes())
-      sources.push_back({render_source(variant), variant.entry_of(pass)});
+      sources.push_back({render_source(variant), entry_of(pass)});
   }
   const std::vector<KernelEntry> entries = build(sources, mutation);
   std::span<const KernelEntry> rest = entries;

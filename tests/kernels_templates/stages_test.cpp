@@ -11,8 +11,13 @@ using Case = test::PlannedCase;
 
 std::string fault_in_arena(KernelEntry entry, const Case& each) {
   test::Arena arena(each.permutation);
+  // The input that leads is read as the source is.
+  std::vector<std::span<const std::byte>> inputs{arena.sources(), arena.destinations(),
+                                                 arena.factor_bytes(0), arena.factor_bytes(1)};
+  const std::span<const std::byte> lead = inputs[each.plan.problem_class().stages.lead];
+  inputs.erase(inputs.begin() + kDestination);
   const Outcome outcome =
-      emulate(entry, each, {arena.pointers(), arena.sources(), arena.destinations()});
+      emulate(entry, each, {arena.pointers(), lead, arena.destinations(), inputs});
   return outcome.fault.value_or(arena.mismatch());
 }
 
@@ -56,7 +61,7 @@ TEST(EmulatedStages, FewBlocksTakeAllTilesAndWaitBeforeTheyReuseSharedMemory) {
                              .list_length = 2,
                              .max_blocks = 2};
   const Case tiled = planned(matrices, find_strategy("tiled"));
-  EXPECT_EQ(bind_problem(tiled.plan.recipe, canonicalize(lower(matrices))).blocks, 2);
+  EXPECT_EQ(bind_launch(tiled.plan.config, canonicalize(lower(matrices))).blocks, 2);
   expect_arenas_exact({tiled, planned(matrices, find_strategy("turn")),
                        planned(matrices, find_strategy("generic"))});
 }

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "core/base/error.hpp"
-#include "core/bind/built_in.hpp"
 #include "core/classify/coarse_class.hpp"
+#include "core/launch/built_in.hpp"
 #include "jit/codegen/render.hpp"
 #include "tests/emulator/planned.hpp"
 
@@ -21,18 +21,13 @@ std::vector<KernelEntry> build_built_in(const std::optional<Mutation>& mutation 
 // With three blocks, so that each takes several boxes.
 std::string fault_in_built_in(const std::vector<KernelEntry>& entries,
                               const Permutation& permutation) {
-  BuiltInBinding binding = bind_built_in(canonicalize(lower(permutation))).value();
+  permuted::Launch launch = bind_built_in(canonicalize(lower(permutation))).value();
+  launch.blocks = std::min(launch.blocks, 3U);
   test::Buffers buffers(permutation);
-  const void* source = buffers.source();
-  void* destination = buffers.destination();
-  const Outcome outcome = run({.entry = entries.at(binding.kind),
-                               .arguments = {static_cast<void*>(&source),
-                                             static_cast<void*>(&destination), &binding.geometry},
-                               .grid = {std::min(binding.geometry.box_count, 3U), 1, 1},
-                               .block = {boxes::kThreads, 1, 1},
-                               .shared_bytes = binding.shared_bytes,
-                               .readable = buffers.source_view(),
-                               .writable = buffers.destination_view()});
+  const Outcome outcome = emulate(entries.at(launch.entry), launch,
+                                  {{buffers.destination(), buffers.source()},
+                                   buffers.source_view(),
+                                   buffers.destination_view()});
   if (outcome.fault) return *outcome.fault;
   return static_cast<Int>(outcome.bytes_written) == lower(permutation).bytes()
              ? buffers.mismatch()
@@ -99,8 +94,8 @@ TEST(ExactTier, MovesItsOwnProblemAndRefusesAnother) {
 
   test::PlannedCase square = planned({.dtype = "int32", .shape = {2000, 2000}});
   test::make_exact(square);
-  EXPECT_THROW(bind_problem(square.plan.recipe,
-                            canonicalize(lower({.dtype = "int32", .shape = {2000, 2032}}))),
+  EXPECT_THROW(bind_launch(square.plan.config,
+                           canonicalize(lower({.dtype = "int32", .shape = {2000, 2032}}))),
                Error);
 }
 

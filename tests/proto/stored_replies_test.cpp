@@ -1,19 +1,18 @@
-// A daemon of one release may serve a library of a later one. See tests/data/README.md.
+// What 0.2.0 stored, beside what it made of the same problems. See tests/data/README.md.
 #include <gmock/gmock.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "client/sources/packed_kernels.hpp"
+#include "jit/kernel_design.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
 #include "tests/support/system.hpp"
 
 namespace permuted {
 namespace {
-
-namespace fs = std::filesystem;
 
 template <class Message>
 Message message_of(const nlohmann::json& object) {
@@ -22,22 +21,58 @@ Message message_of(const nlohmann::json& object) {
   return message;
 }
 
-TEST(StoredReplies, TheirRecipesStillBindToTheSameLaunch) {
-  int count = 0;
-  for (const auto& release : fs::directory_iterator(PERMUTED_SOURCE_DIR "/tests/data/releases")) {
-    std::ifstream calls(release.path() / "calls.jsonl");
-    for (std::string line; std::getline(calls, line);) {
-      const nlohmann::json call = nlohmann::json::parse(line);
-      if (call["method"] != "GetKernel" || !call["reply"].contains("kernel")) continue;
-      const auto request = message_of<v1::GetKernelRequest>(call["request"]);
-      const auto reply = message_of<v1::GetKernelResponse>(call["reply"]);
-      const Binding binding = bind_problem(from_wire(reply.kernel().recipe()),
-                                           canonicalize(lower(from_wire(request.problem()))));
-      EXPECT_EQ(to_wire(binding).DebugString(), reply.launch().DebugString()) << call["request"];
-      ++count;
+std::vector<nlohmann::json> stored_answers() {
+  std::ifstream file(PERMUTED_SOURCE_DIR "/tests/data/packs/stages/answers.jsonl");
+  std::vector<nlohmann::json> answers;
+  for (std::string line; std::getline(file, line);) answers.push_back(nlohmann::json::parse(line));
+  EXPECT_GE(answers.size(), 12);
+  return answers;
+}
+
+Work work_of(const nlohmann::json& answer) {
+  return Work(without_alignments(request_in(message_of<v1::GetKernelRequest>(answer["request"]))));
+}
+
+// A checkout's file may be one that others can write.
+PackedKernels stored_pack() {
+  const test::TemporaryDirectory directory;
+  const std::string path = directory.path() + "/copy.pack";
+  std::filesystem::copy(PERMUTED_SOURCE_DIR "/tests/data/packs/stages/format-1.pack", path);
+  std::filesystem::permissions(path, std::filesystem::perms::owner_read);
+  return PackedKernels(path);
+}
+
+TEST(StoredPacks, OfFormat1GetTheArgumentsThatTheirReleaseGave) {
+  const PackedKernels pack = stored_pack();
+  for (const nlohmann::json& answer : stored_answers()) {
+    SCOPED_TRACE(answer["request"].dump());
+    const Work work = work_of(answer);
+    const Form form = form_of(work);
+    for (const auto& [tier, expected] : answer["launches"].items()) {
+      const PackedKernels::Entry* entry = pack.find("sm_90", form, parse_tier(tier));
+      ASSERT_NE(entry, nullptr) << tier;
+      const auto [config, binder] = entry->binding_for(form);
+      if (work.problem() != nullptr) {
+        EXPECT_EQ(to_wire(binder(config, form).at(0)).DebugString(),
+                  message_of<v1::Launch>(expected).DebugString());
+        continue;
+      }
+      v1::GetQuantizeKernelResponse passes;
+      write_passes(work, config, binder(config, form), passes);
+      EXPECT_EQ(passes.DebugString(),
+                message_of<v1::GetQuantizeKernelResponse>(expected).DebugString());
     }
   }
-  EXPECT_GE(count, 14);
+}
+
+TEST(StoredTuning, IsFoundByTheSameTextAsBefore) {
+  for (const nlohmann::json& answer : stored_answers()) {
+    if (!answer.contains("class")) continue;
+    const KernelSpec spec = spec_for(form_of(work_of(answer)), Tier::kExact, false);
+    if (spec.fine.stages.lead == kSource) {
+      EXPECT_EQ(tuning_text(spec.planned_class()), answer["class"].get<std::string>());
+    }
+  }
 }
 
 }  // namespace

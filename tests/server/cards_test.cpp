@@ -77,15 +77,15 @@ TEST(Cards, HaveTuningForEachTier) {
     request.set_gpu_model("Model A");
     return daemon.channel().get_kernel(request).tuned();
   };
-  const Demand demand = demand_for(canonicalize(lower(kBytes)), Tier::kExact, false);
+  const KernelSpec spec = spec_for(canonicalize(lower(kBytes)), Tier::kExact, false);
 
-  store_winner(demand.fine, false);  // As 0.1.0 wrote it.
+  store_winner(spec.fine, false);  // As 0.1.0 wrote it.
   EXPECT_TRUE(is_tuned(Tier::kClass));
   EXPECT_TRUE(is_tuned(Tier::kExact));
-  store_winner(demand.fine, true);
+  store_winner(spec.fine, true);
   EXPECT_TRUE(is_tuned(Tier::kClass));
   EXPECT_FALSE(is_tuned(Tier::kExact));
-  store_winner(demand.planned_class(), false);
+  store_winner(spec.planned_class(), false);
   EXPECT_TRUE(is_tuned(Tier::kExact));
 }
 

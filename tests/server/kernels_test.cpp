@@ -7,8 +7,8 @@
 #include "jit/cache/disk_store.hpp"
 #include "jit/cache/tuning_record.hpp"
 #include "jit/planner/planner.hpp"
+#include "proto/wire/kernel_config.hpp"
 #include "proto/wire/problem.hpp"
-#include "proto/wire/recipe.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/errors.hpp"
 
@@ -169,8 +169,8 @@ TEST(GetKernel, RefusesWhatItCannotHonour) {
 
   v1::Recipe recipe = daemon.channel().get_kernel(kernel_request(kMatrix)).kernel().recipe();
   EXPECT_TRUE(contains(from_wire(recipe).problem_class, canonicalize(lower(kMatrix))));
-  recipe.set_version(2);
-  EXPECT_THAT([&] { from_wire(recipe); }, test::fails_with(Code::kUnimplemented, "version 2"));
+  recipe.set_version(3);
+  EXPECT_THAT([&] { from_wire(recipe); }, test::fails_with(Code::kUnimplemented, "version 3"));
 }
 
 TEST(GetKernel, UsesAStoredWinnerForItsModelOnly) {

@@ -5,12 +5,12 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <set>
 
+#include "cli/flags/request_flags.hpp"
+#include "cli/formats/cases.hpp"
 #include "client/api/c_structs.hpp"
 #include "core/request/quantization_fields.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/problem.hpp"
-#include "server/cli/flags/request_flags.hpp"
-#include "server/cli/formats/cases.hpp"
 #include "tests/support/system.hpp"
 #include "tests/surfaces/members.hpp"
 
@@ -56,7 +56,9 @@ TEST(Operands, TheSchemaHasEach) {
   for (const OperandRow& row : kOperands) {
     const std::string name(row.name);
     EXPECT_TRUE(inline_data.contains(name)) << name;
-    EXPECT_EQ(v1::Launch::Argument::Pointer_Name(to_wire(row)),
+    Launch launch;
+    launch.add_pointer(row.id);
+    EXPECT_EQ(v1::Launch::Argument::Pointer_Name(to_wire(launch).arguments(0).pointer()),
               "POINTER_" + boost::to_upper_copy(name));
   }
 }
@@ -70,9 +72,8 @@ TEST(Operands, TheCStructHasEach) {
                                 .bias = &memory[kBias],
                                 .source_pages = &memory[kSourcePages],
                                 .destination_pages = &memory[kDestinationPages]};
-  const Pointers pointers = from_c(&given);
-  for (const OperandRow& row : kOperands)
-    EXPECT_EQ(row.address_in(pointers), &memory[row.id]) << row.name;
+  const Addresses addresses = from_c(&given);
+  for (const OperandRow& row : kOperands) EXPECT_EQ(addresses[row.id], &memory[row.id]) << row.name;
 }
 
 // One request, as each surface spells it. No one request can use every field.
@@ -215,7 +216,7 @@ Permutation from_flags(const std::string& flags) {
 Permutation from_case_line(const std::string& line) {
   const test::TemporaryDirectory directory;
   test::write_file(directory / "cases.jsonl", line);
-  return read_cases({directory / "cases.jsonl"}).at(0).permutation;
+  return std::get<Permutation>(read_cases({directory / "cases.jsonl"}).at(0).request);
 }
 
 TEST(Fields, EachSurfaceCarriesEach) {

@@ -36,6 +36,7 @@ typedef struct permuted_operand {
   size_t rank;
   const int64_t* shape;
   const int64_t* strides; /* Null for dense. */
+  int64_t alignment;
 } permuted_operand;
 
 typedef struct permuted_pages {

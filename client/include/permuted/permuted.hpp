@@ -30,7 +30,6 @@ class PERMUTED_EXPORT Kernel {
 
  private:
   friend class Client;
-  friend struct ClientAccess;
   class State;
   explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 

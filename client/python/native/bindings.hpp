@@ -13,6 +13,7 @@
 
 #include <permuted/permuted.hpp>
 
+#include "client/api/for_python.hpp"
 #include "gil.hpp"
 
 namespace permuted::python {
@@ -28,12 +29,6 @@ T* pointer_at(Address address) {
 }
 
 using ReleasesGil = nb::call_guard<WithoutGil>;
-
-// With no client, these run on the host.
-void permute_somewhere(const Permutation& permutation, const Client* client,
-                       const Pointers& pointers, Stream stream);
-void quantize_somewhere(const Quantization& quantization, bool dequantizes, const Client* client,
-                        void* values, const QuantizedPointers& parts, Stream stream);
 
 void bind_permutes(nb::module_& module);
 void bind_quantization(nb::module_& module);

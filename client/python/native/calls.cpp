@@ -1,36 +1,40 @@
 // The way of a call that has been made before: read the arguments, look them up, allocate, launch.
-#include <unordered_map>
-
-#include "client/api/for_python.hpp"
-#include "core/request/operands.hpp"
+#include "core/base/call_table.hpp"
 #include "signature.hpp"
 
 namespace permuted::python {
 namespace {
-
-// Past this many signatures, a table starts afresh.
-constexpr std::size_t kMaxSignatures = 4096;
 
 template <class... Arguments>
 nb::object call_python(nb::handle function, const Arguments&... arguments) {
   return parking_at_exit([&] { return function(arguments...); });
 }
 
-// A call with all but its pointers worked out.
-struct BoundCall {
-  std::optional<Kernel> kernel;  // On the host there is none,
-  Permutation permutation;       // and this is run.
-  std::vector<int> operands;     // For each array of the call, in the order of the arguments.
-  nb::object allocate;  // Makes the result, given the source. None if the call has an `out`.
-  std::int64_t result_bytes;
-  nb::object after_write;  // Is given a tuple that holds `out`. May be None.
+// An array that a call makes. It is allocate(the call's first array).
+struct Fresh {
+  OperandId operand;
+  nb::object allocate;
+  std::int64_t bytes;
+  std::vector<std::int64_t> strides;  // Empty means dense.
 };
 
-class CallTable {
+// A call with all but its pointers worked out.
+struct BoundCall {
+  const Client* client;  // Null on the host. Clients live as long as the process.
+  Request request;
+  std::vector<OperandId> operands;  // For each array of the call, in the order of the arguments.
+  std::vector<OperandId> written;   // Those among them that it writes.
+  std::vector<Fresh> fresh;
+  nb::object after_write;  // Is given a tuple of the written ones. May be None.
+  nb::object finish;  // Makes the result of the written and the fresh ones. None if there is one.
+  std::optional<for_python::BoundRequest> bound{};  // Set once, under the GIL.
+};
+
+class Calls {
  public:
   // Both take the arguments of call(). `bind` gives a BoundCall, or else a function that does what
   // `general` does for all calls with this signature.
-  CallTable(nb::object bind, nb::object general)
+  Calls(nb::object bind, nb::object general)
       : bind_(std::move(bind)), general_(std::move(general)) {}
 
   void add_kind(nb::object type, nb::object read, nb::object is_watched,
@@ -79,67 +83,55 @@ class CallTable {
 
   nb::object entry_for(const std::string& numbers, nb::handle x, nb::handle order, nb::handle out,
                        const nb::dict& keywords) {
-    if (const auto found = entries_.find(numbers); found != entries_.end()) return found->second;
-    nb::object entry = call_python(bind_, x, order, out, keywords);
-    if (entries_.size() >= kMaxSignatures) std::exchange(entries_, {});
-    entries_.emplace(numbers, entry);
-    return entry;
+    if (const std::shared_ptr<nb::object> found = entries_.find(numbers)) return *found;
+    return *entries_.add(numbers,
+                         std::make_shared<nb::object>(call_python(bind_, x, order, out, keywords)));
   }
 
-  static nb::object launch(const BoundCall& call, const Signature& signature) {
-    Pointers pointers;
-    nb::object result;
+  static nb::object launch(BoundCall& call, const Signature& signature) {
+    Addresses addresses;
+    nb::list results;
     for (std::size_t i = 0; i < signature.arrays.size(); ++i) {
-      kOperands.at(call.operands.at(i)).set_address(pointers, signature.arrays[i].pointer);
-      if (call.operands[i] == kDestination) result = nb::borrow(signature.arrays[i].object);
+      addresses.set(call.operands.at(i), signature.arrays[i].pointer);
+      if (std::ranges::count(call.written, call.operands[i]) > 0)
+        results.append(signature.arrays[i].object);
     }
-    if (!call.allocate.is_none()) {
-      result = call_python(call.allocate, signature.arrays.front().object);
-      pointers.destination = signature.pointer_of(result, call.result_bytes);
+    const nb::object written = call.written.empty() ? nb::object() : nb::tuple(results);
+    for (const auto& [operand, allocate, bytes, strides] : call.fresh) {
+      const nb::object made = call_python(allocate, signature.arrays.front().object);
+      addresses.set(operand, signature.pointer_of(made, bytes, strides));
+      results.append(made);
     }
+    if (!call.bound) call.bound.emplace(call.request, call.client, addresses);
     {
       const WithoutGil released;
-      call.kernel ? call.kernel->launch(pointers, signature.stream)
-                  : permute_on_host(call.permutation, pointers);
+      call.bound->run(addresses, signature.stream);
     }
-    if (!call.after_write.is_none()) call_python(call.after_write, nb::make_tuple(result));
-    return result;
+    if (written.is_valid() && !call.after_write.is_none()) call_python(call.after_write, written);
+    return call.finish.is_none() ? nb::object(results[0]) : call_python(call.finish, results);
   }
 
   nb::object bind_;
   nb::object general_;
   ArrayKinds kinds_ = with_room();
-  std::unordered_map<std::string, nb::object> entries_;  // Guarded by the GIL.
+  CallTable<std::string, nb::object> entries_;  // Guarded by the GIL.
 };
 
 }  // namespace
 
 void bind_calls(nb::module_& module) {
+  nb::class_<Fresh>(module, "Fresh")
+      .def(nb::init<OperandId, nb::object, std::int64_t, std::vector<std::int64_t>>());
   nb::class_<BoundCall>(module, "BoundCall")
-      .def(
-          "__init__",
-          [](BoundCall* self, const Client* client, const Permutation& permutation,
-             std::vector<int> operands, nb::object allocate, std::int64_t result_bytes,
-             nb::object after_write) {
-            if (client == nullptr) result_shape(permutation);
-            for_python::note_call(permutation);
-            new (self) BoundCall{
-                client != nullptr ? std::optional(ClientAccess::rising_kernel(*client, permutation))
-                                  : std::nullopt,
-                client != nullptr ? Permutation() : permutation,
-                std::move(operands),
-                std::move(allocate),
-                result_bytes,
-                std::move(after_write)};
-          },
-          nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
-  nb::class_<CallTable>(module, "CallTable")
+      .def(nb::init<const Client*, Request, std::vector<OperandId>, std::vector<OperandId>,
+                    std::vector<Fresh>, nb::object, nb::object>(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none());
+  nb::class_<Calls>(module, "CallTable")
       .def(nb::init<nb::object, nb::object>())
-      .def("add_kind", &CallTable::add_kind, nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg().none())
-      .def("call", &CallTable::call, nb::arg().none(), nb::arg().none(), nb::arg().none(),
-           nb::arg())
-      .def("__len__", &CallTable::size);
+      .def("add_kind", &Calls::add_kind, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("call", &Calls::call, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("__len__", &Calls::size);
 }
 
 }  // namespace permuted::python

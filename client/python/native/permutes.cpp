@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "bindings.hpp"
-#include "client/api/for_python.hpp"
 #include "core/request/fields.hpp"
 #include "core/request/operands.hpp"
 
@@ -37,14 +36,16 @@ void bind_parts(nb::module_& module) {
            nb::arg(), nb::arg());
   nb::class_<Pages>(module, "Pages")
       .def(nb::init<std::int64_t, std::int64_t, std::string, std::string>());
-  nb::class_<Pointers>(module, "Pointers")
+  nb::class_<Addresses>(module, "Pointers")
       .def("__init__",
-           [](Pointers* self, const PerOperand<std::vector<Address>>& addresses, bool is_list) {
-             new (self) Pointers;
-             for (const OperandRow& row : kOperands) {
-               for (const Address address : addresses[row.id]) {
-                 is_list&& row.role == Role::kSide ? row.add_to_list(*self, pointer_at(address))
-                                                   : row.set_address(*self, pointer_at(address));
+           [](Addresses* self, const std::array<std::vector<Address>, kOperands.size()>& by_row,
+              bool is_list) {
+             new (self) Addresses;
+             for (std::size_t i = 0; i < by_row.size(); ++i) {
+               const OperandId id = kOperands[i].id;
+               for (const Address address : by_row[i]) {
+                 is_list&& id < kSides ? self->add_to_list(id, pointer_at(address))
+                                       : self->set(id, pointer_at(address));
                }
              }
            });
@@ -60,6 +61,9 @@ void bind_tables(nb::module_& module) {
   }
   for (const OperandRow& row : kFactorRows) factors.emplace_back(row.option, row.name);
   for (const OperandRow& row : kPageIndexRows) page_indices.emplace_back(row.option);
+  std::vector<OperandId> ids;
+  for (const OperandRow& row : kOperands) ids.push_back(row.id);
+  module.attr("OPERAND_IDS") = ids;
   module.attr("PLAIN_OPTIONS") = plain;
   module.attr("FACTOR_OPTIONS") = factors;
   module.attr("PAGE_INDEX_OPTIONS") = page_indices;
@@ -78,23 +82,19 @@ void bind_permutation(nb::module_& module) {
       .def("result_shape", &for_python::shape_of_result)
       .def("check", [](const Permutation& self) { result_shape(self); })
       .def("take_pool_from", take_pool_from)
-      .def("may_overlap", may_overlap)
+      .def("may_overlap",
+           [](const Permutation& self, const Addresses& addresses) {
+             return for_python::may_overlap(self, addresses);
+           })
       .def(
           "run_on_host",
-          [](const Permutation& self, const Pointers& pointers) {
-            permute_somewhere(self, nullptr, pointers, nullptr);
+          [](const Permutation& self, const Addresses& pointers) {
+            for_python::run(self, nullptr, pointers, nullptr);
           },
           ReleasesGil());
 }
 
 }  // namespace
-
-void permute_somewhere(const Permutation& permutation, const Client* client,
-                       const Pointers& pointers, Stream stream) {
-  client != nullptr ? client->launch(permutation, pointers, stream)
-                    : permute_on_host(permutation, pointers);
-  for_python::note_call(permutation, client != nullptr ? &pointers : nullptr);
-}
 
 void bind_permutes(nb::module_& module) {
   bind_parts(module);
@@ -119,9 +119,9 @@ void bind_permutes(nb::module_& module) {
           nb::arg().none(), nb::arg())
       .def(
           "launch",
-          [](const Client& self, const Permutation& permutation, const Pointers& pointers,
+          [](const Client& self, const Permutation& permutation, const Addresses& pointers,
              Address stream) {
-            permute_somewhere(permutation, &self, pointers, pointer_at<CUstream_st>(stream));
+            for_python::run(permutation, &self, pointers, pointer_at<CUstream_st>(stream));
           },
           ReleasesGil())
       .def(

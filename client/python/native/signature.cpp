@@ -208,14 +208,20 @@ bool Signature::read_by_python(nb::handle array, void*& pointer) {
   return add_value(answer[2], 0);
 }
 
-void* Signature::pointer_of(nb::handle array, std::int64_t bytes) const {
+void* Signature::pointer_of(nb::handle array, std::int64_t bytes,
+                            std::span<const std::int64_t> strides) const {
   if (kind_->exchange == nullptr) return pointer_at(nb::cast<Address>(kind_->read(array)[0]));
   nb::dlpack::dltensor tensor;
   if (kind_of(array) == nullptr) return nullptr;
-  if (kind_->exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
+  if (kind_->exchange->describe(array.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  if (!strides.empty() && std::ssize(strides) != tensor.ndim) return nullptr;
   std::int64_t elements = 1;
   for (int axis = tensor.ndim; axis-- > 0; elements *= tensor.shape[axis]) {
-    if (tensor.shape[axis] != 1 && tensor.strides[axis] != elements) return nullptr;
+    const std::int64_t wanted = strides.empty() ? elements : strides[axis];
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != wanted) return nullptr;
   }
   const bool fits = elements * tensor.dtype.bits * tensor.dtype.lanes == bytes * 8 &&
                     tensor.device.device_type == device_.device_type &&

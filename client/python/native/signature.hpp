@@ -37,9 +37,11 @@ class Signature {
   bool add_first_array(nb::handle array);
   bool add_argument(nb::handle value);
 
-  // The pointer of a new array of the first one's kind. Null unless it is dense, has these bytes
-  // and is on the same device: a function mode of PyTorch's may change what is allocated.
-  [[nodiscard]] void* pointer_of(nb::handle array, std::int64_t bytes) const;
+  // The pointer of a new array of the first one's kind. Null unless it has these strides, or with
+  // none is dense, has these bytes and is on the same device: a function mode of PyTorch's may
+  // change what is allocated.
+  [[nodiscard]] void* pointer_of(nb::handle array, std::int64_t bytes,
+                                 std::span<const std::int64_t> strides) const;
 
   std::string numbers;
   std::vector<Array> arrays;  // In the order in which they were added.

@@ -57,40 +57,39 @@ Permutation permutation_in(const xla::CallFrame& frame) {
 
 // In these two, a null client means the host.
 void permute_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
-  const Pointers pointers{frame.results.items[0]->data, frame.arguments.items[0]->data};
-  permute_somewhere(permutation_in(frame), client, pointers, stream);
+  const Addresses pointers{frame.results.items[0]->data, frame.arguments.items[0]->data};
+  for_python::run(permutation_in(frame), client, pointers, stream);
 }
 
 // The attribute "parts" numbers the arguments and then the results, as PartId does.
 void quantize_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
   const bool dequantizes = text_in(frame, "task") == "dequantize";
   const xla::Buffer& values = *(dequantizes ? frame.results : frame.arguments).items[0];
-  PartPointers pointers;
+  Addresses pointers;
   std::int64_t index = 0;
   for (const std::int64_t part : numbers_in<std::int64_t>(frame, "parts")) {
     const bool is_argument = index < frame.arguments.count;
-    pointers.items.at(part) = (is_argument ? frame.arguments.items[index]
-                                           : frame.results.items[index - frame.arguments.count])
-                                  ->data;
+    const xla::Buffer* buffer = is_argument ? frame.arguments.items[index]
+                                            : frame.results.items[index - frame.arguments.count];
+    pointers.set(static_cast<OperandId>(part), buffer->data);
     ++index;
   }
   const auto is_set = [&](std::string_view name) { return text_in(frame, name) == "True"; };
   const auto given = [&](std::string_view name) {
     return text_in(frame, "given") == name ? Operand{.dtype = "float32"} : Operand{};
   };
-  quantize_somewhere({.recipe = text_in(frame, "recipe"),
-                      .dtype = text_in(frame, "dtype"),
-                      .shape = {values.shape, values.shape + values.rank},
-                      .rows = is_set("rows"),
-                      .columns = is_set("columns"),
-                      .element_dtype = text_in(frame, "element_dtype"),
-                      .scale_layout = text_in(frame, "scale_layout"),
-                      .power_of_two = is_set("power_of_two"),
-                      .rounding = text_in(frame, "rounding"),
-                      .scale = given("scale"),
-                      .maximum = given("maximum")},
-                     dequantizes, client, pointers[PartId::kValues], quantized_in(pointers),
-                     stream);
+  const Quantization quantization{.recipe = text_in(frame, "recipe"),
+                                  .dtype = text_in(frame, "dtype"),
+                                  .shape = {values.shape, values.shape + values.rank},
+                                  .rows = is_set("rows"),
+                                  .columns = is_set("columns"),
+                                  .element_dtype = text_in(frame, "element_dtype"),
+                                  .scale_layout = text_in(frame, "scale_layout"),
+                                  .power_of_two = is_set("power_of_two"),
+                                  .rounding = text_in(frame, "rounding"),
+                                  .scale = given("scale"),
+                                  .maximum = given("maximum")};
+  for_python::run(Quantizing{quantization, dequantizes}, client, pointers, stream);
 }
 
 void* error_for(const xla::CallFrame& frame, Code code, const char* message) {

@@ -15,8 +15,7 @@ from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
 from permuted._native import Error, host_threads, set_host_threads
 from permuted._native import version as __version__
-from permuted._packing import pack, unpack
-from permuted._permutes import contiguous, copy, permute, rearrange, repeat, transpose
+from permuted._permutes import contiguous, copy, pack, permute, rearrange, repeat, transpose, unpack
 from permuted._plans import Explanation, explain, prepare
 from permuted._programs import Function, Program, compile
 from permuted._quantize import Quantized, dequantize, quantize

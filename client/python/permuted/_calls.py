@@ -1,8 +1,4 @@
-"""The way of a call. The first with a signature is worked out here; later ones stay native.
-
-A signature is all that a call's arguments hold but their pointers. Frameworks whose arrays are
-quick to read take part: their modules have `read`, `allocator` and a few hooks.
-"""
+"""The way of a call that permutes: to a view, a tracer, a launch, or the table of calls."""
 
 import math
 from collections.abc import Callable
@@ -14,21 +10,20 @@ from permuted._arrays import HOST, width_of
 from permuted._clients import client_for
 from permuted._execute import Job
 from permuted._frameworks import framework_of, is_instance, needs_operator
-from permuted._native import BoundCall, CallTable
+from permuted._native import OPERAND_IDS, BoundCall, Fresh
+from permuted._recurring import table_of_calls
 from permuted._symbols import is_compiling
 from permuted._views import find_viewer, take_copy
 
-# In the library's order of operands.
-_OPERANDS = ("x", "out", *_options.OPERANDS)
+_OPERANDS = dict(zip(("x", "out", *_options.OPERANDS), OPERAND_IDS, strict=True))
 
 
 class Calls:
-    """Those of one public function. `parse` reads its arguments."""
+    """Those of one public function. `parse` reads its arguments. Gradients go `by_axes`."""
 
-    def __init__(self, parse: Callable[..., Request]) -> None:
-        self._parse = parse
-        self._known_types: set[type] = set()
-        self.table = CallTable(self._bind, self._run_unbound)
+    def __init__(self, parse: Callable[..., Request], by_axes: "Calls | None" = None) -> None:
+        self._parse, self._by_axes = parse, by_axes or self
+        self.table = table_of_calls(self._bind, self._run_in_general)
 
     def run(self, x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
         if is_compiling():
@@ -54,15 +49,6 @@ class Calls:
                 return for_jax.run(x, order, out, options)
         return Job(x, order, options, out).run()
 
-    def _run_unbound(self, x: Any, *arguments: Any) -> Any:
-        framework: Any = framework_of(x)
-        for kind in getattr(framework, "PLAIN_TYPES", ()):
-            if kind not in self._known_types:
-                self._known_types.add(kind)
-                hooks = framework.read, framework.is_watched, framework.needs_gradient
-                self.table.add_kind(kind, *hooks)
-        return self._run_in_general(x, *arguments)
-
     def _bind(self, x: Any, given_order: Any, given_out: Any, keywords: dict[str, Any]) -> Any:
         _, order, out, options = self._parse(x, given_order, given_out, keywords)
         framework: Any = framework_of(x)
@@ -79,7 +65,8 @@ class Calls:
         if needs_operator(x, out, *_options.factors_in(options)):
             import permuted._torch.gradients as gradients
 
-            return gradients.bind(self.table, x, order, out, options) or self._run_in_general
+            bound = gradients.bind(self.table, self._by_axes.run, x, order, out, options)
+            return bound or self._run_in_general
         if out is None and (options.get("in_place") or _options.missing_out(options)):
             return self._run_in_general
         job = Job(x, order, options, out)
@@ -90,7 +77,7 @@ class Calls:
             or not all(_is_taken_as_an_array(job, name) for name in arrays[1:])
         ):
             return self._run_in_general
-        return _bound_call(job, framework, [_OPERANDS.index(name) for name in arrays])
+        return _bound_call(job, framework, [_OPERANDS[name] for name in arrays])
 
 
 def _is_taken_as_an_array(job: Job, name: str) -> bool:
@@ -100,13 +87,15 @@ def _is_taken_as_an_array(job: Job, name: str) -> bool:
 
 
 def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:
-    job.take_alignments()
     client = None if job.source.device == HOST else client_for(job.source.device)
+    out = _OPERANDS["out"]
     if job.destinations:
-        return BoundCall(client, job.permutation, operands, None, 0, framework.after_write)
+        return BoundCall(client, job.permutation, operands, [out], [], framework.after_write, None)
     shape, dtype = job.permutation.result_shape(), job.permutation.destination_dtype
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
     allocate = framework.allocator(shape, dtype or None)
     if job.operand_of("pages") is not None:
         allocate = _zeros.clearing(allocate)
-    return BoundCall(client, job.permutation, operands, allocate, size, None)
+    return BoundCall(
+        client, job.permutation, operands, [], [Fresh(out, allocate, size, ())], None, None
+    )

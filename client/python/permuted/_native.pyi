@@ -3,6 +3,7 @@ from typing import Any, overload
 
 version: str
 # Each pair is a keyword, and the field of Permutation that it sets.
+OPERAND_IDS: list[int]
 PLAIN_OPTIONS: list[tuple[str, str]]
 FACTOR_OPTIONS: list[tuple[str, str]]
 PAGE_INDEX_OPTIONS: list[str]
@@ -41,7 +42,9 @@ class Operand:
     ) -> None: ...
 
 class Pages:
-    def __init__(self, axis: int, count: int, *index_dtypes: str) -> None: ...
+    def __init__(
+        self, axis: int, count: int, source_index_dtype: str, destination_index_dtype: str, /
+    ) -> None: ...
 
 class Pointers:
     def __init__(self, by_operand: Sequence[Sequence[int]], is_list: bool, /) -> None: ...
@@ -93,15 +96,24 @@ class Explanation:
     predicted_share: float
     text: str
 
+class Fresh:
+    def __init__(
+        self, operand: int, allocate: Callable[[Any], Any], size: int, strides: Sequence[int], /
+    ) -> None: ...
+
+class Quantizing:
+    def __init__(self, quantization: Quantization, dequantizes: bool, /) -> None: ...
+
 class BoundCall:
     def __init__(
         self,
         client: Client | None,
-        permutation: Permutation,
+        request: Permutation | Quantizing,
         operands: Sequence[int],
-        allocate: Callable[[Any], Any] | None,
-        result_bytes: int,
+        written: Sequence[int],
+        fresh: Sequence[Fresh],
         after_write: Callable[[Any], None] | None,
+        finish: Callable[[list[Any]], Any] | None,
         /,
     ) -> None: ...
 
@@ -205,7 +217,20 @@ class TensorDescriptor(_MapForm):
     ) -> None: ...
 
 class TensorMapArguments(_MapForm):
-    def __init__(self, *fields: Any) -> None: ...
+    def __init__(
+        self,
+        data_type: int,
+        address: int,
+        dims: Sequence[int],
+        strides: Sequence[int],
+        box: Sequence[int],
+        element_strides: Sequence[int],
+        interleave: int,
+        swizzle: int,
+        l2_promotion: int,
+        oob_fill: int,
+        /,
+    ) -> None: ...
     def fields(self) -> tuple[Any, ...]: ...
 
 class TensorMapPlan:

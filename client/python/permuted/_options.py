@@ -3,11 +3,12 @@
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from permuted._arrays import HOST, NAMED_TYPES, Array, native_dtype
-from permuted._frameworks import describe
+from permuted._frameworks import describe, is_instance
 from permuted._native import (
     FACTOR_OPTIONS,
     PAGE_INDEX_OPTIONS,
@@ -53,6 +54,18 @@ def check_names(options: Options) -> None:
     for name in options:
         if name not in NAMES:
             raise TypeError(f"{name} is not an option; they are out, {', '.join(NAMES)}")
+    for name in FACTORS:
+        if isinstance(options.get(name), list | tuple) and _holds_gradient(options.get(name)):
+            raise TypeError(f"{name}: a list would drop its tensors' gradients, so stack them")
+    if _holds_gradient(options.get("fill")):
+        raise TypeError("fill: it has no gradient, so detach it")
+
+
+def _holds_gradient(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_gradient(each) for each in value)
+    is_tensor = is_instance(value, "torch", "Tensor")
+    return bool(is_tensor and value.requires_grad and sys.modules["torch"].is_grad_enabled())
 
 
 def factors_in(options: Options) -> list[Any]:
@@ -106,7 +119,7 @@ def check_beta(beta: Any) -> None:
 def check_exact(options: Options, dtype: str) -> None:
     """Numbers travel as doubles. For a result of integers, that must not change them."""
     for name in (*FACTORS, "beta") if "int" in dtype else ():
-        number = options.get(name)
+        number: Any = options.get(name)
         whole = int(number) if isinstance(number, numbers.Integral) else 0
         if abs(whole) >= 2**62 or float(whole) != whole:
             raise ValueError(f"{name}: {whole} must be a float64 below 2^62 in size, to be exact")
@@ -150,6 +163,8 @@ def operand_of(name: str, value: Any, device: int) -> tuple[Operand, Array | Non
     array = describe(name, value).as_numbers()
     # As in PyTorch, a host array with no axes goes with any device, and an integer is a number.
     if not array.shape and array.device == HOST and (device != HOST or "int" in array.dtype):
+        if "int" in array.dtype:
+            check_exact(cast("Options", {name: int(value)}), array.dtype)
         return operand_of(name, float(value), device)
     return Operand(None, native_dtype(array.dtype), array.shape, array.strides), array
 
@@ -192,7 +207,8 @@ def read(option: str, value: Any, kind: type) -> Any:
     try:
         return _READERS[kind](value)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"{option}: {str(error).removeprefix(f'{option}: ')}") from None
+        refusal = TypeError if isinstance(error, TypeError) else ValueError
+        raise refusal(f"{option}: {str(error).removeprefix(f'{option}: ')}") from None
     except OverflowError as error:
         raise ValueError(f"{option}: {error}") from None
 

@@ -1,24 +1,16 @@
 """Into and out of layouts that strides cannot describe."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any
 
 from permuted import _options
 from permuted._arrays import Array
 from permuted._execute import Job, dense_copy
-from permuted._frameworks import describe, needs_operator
+from permuted._frameworks import describe
 from permuted._native import Permutation
 from permuted.layout import ComposedLayout, Layout, flatten, parse
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-ArrayT = TypeVar("ArrayT")
-AnyLayout = Layout | ComposedLayout | str
 
 _BLOCKED_SCALES = "blocked_scales"
 
@@ -49,21 +41,6 @@ def unpacked_shape(layout: str, shape: Sequence[int]) -> list[int]:
     return permutation.result_shape()
 
 
-def pack(
-    x: ArrayT, layout: AnyLayout, *, out: ArrayT | None = None, **options: Unpack[_options.Options]
-) -> ArrayT:
-    """Lays `x` out as plain memory: by a CuTe layout with a mode for each axis, or by name.
-
-    A CuTe layout gives a vector of its cosize, and one with gaps needs `out`. "blocked_scales"
-    turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
-    """
-    if needs_operator(x, out, *_options.factors_in(options)):
-        import permuted._torch.calls as for_torch
-
-        return cast("ArrayT", for_torch.pack(x, str(layout), out, options))
-    return cast("ArrayT", pack_now(x, str(layout), out, options))
-
-
 def pack_now(x: Any, layout: str, out: Any, options: _options.Options) -> Any:
     job = Job(x, None, options, out)
     job.permutation.destination_layout = layout
@@ -75,22 +52,6 @@ def pack_now(x: Any, layout: str, out: Any, options: _options.Options) -> Any:
             raise ValueError(f"layout: {layout} leaves gaps, so pass a vector of {cosize} as out=")
         shape = (cosize,)
     return job.run(shape)
-
-
-def unpack(
-    memory: ArrayT,
-    layout: AnyLayout,
-    *,
-    shape: Sequence[int] = (),
-    out: ArrayT | None = None,
-    **options: Unpack[_options.Options],
-) -> ArrayT:
-    """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
-    if needs_operator(memory, out, *_options.factors_in(options)):
-        import permuted._torch.calls as for_torch
-
-        return cast("ArrayT", for_torch.unpack(memory, str(layout), shape, out, options))
-    return cast("ArrayT", unpack_now(memory, str(layout), shape, out, options))
 
 
 def unpack_now(

@@ -87,6 +87,13 @@ class Steps(NamedTuple):
     source_groups: list[int]  # How many split axes make each axis of the source. The rest are new.
     result_groups: list[int]  # Likewise, in the order of `axes`.
 
+    def moved(self) -> list[int]:
+        """The shape between the permute and the last reshape."""
+        return [self.expanded[axis] for axis in self.axes]
+
+    def inverse(self) -> tuple[int, ...]:
+        return tuple(sorted(range(len(self.axes)), key=self.axes.__getitem__))
+
 
 def product(extents: Sequence[int]) -> int:
     total = 1

@@ -7,23 +7,25 @@ import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from permuted import _arguments, _options, _patterns
+from permuted import _arguments, _options, _packing, _patterns
 from permuted._arguments import rank_of
 from permuted._arrays import Array
 from permuted._calls import Calls
 from permuted._execute import Job
 from permuted._frameworks import describe, framework_of, is_instance, needs_operator
 from permuted._views import is_viewed_densely, take_copy
+from permuted.layout import ComposedLayout, Layout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 ArrayT = TypeVar("ArrayT")
+AnyLayout = Layout | ComposedLayout | str
 
 _MISSING: Any = object()
 _PERMUTES = Calls(_arguments.by_axes)
-_REARRANGES = Calls(_arguments.by_rearranging)
-_REPEATS = Calls(_arguments.by_repeating)
+_REARRANGES = Calls(_arguments.by_rearranging, _PERMUTES)
+_REPEATS = Calls(_arguments.by_repeating, _PERMUTES)
 
 
 def permute(
@@ -125,3 +127,34 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
     saturates = getattr(framework_of(dst), "saturates_in_assignment", lambda _: False)(dst)
     Job(src, range(len(shape)), {"truncate": True, "saturate": saturates}, dst, broadcast).run()
     return dst
+
+
+def pack(
+    x: ArrayT, layout: AnyLayout, *, out: ArrayT | None = None, **options: Unpack[_options.Options]
+) -> ArrayT:
+    """Lays `x` out as plain memory: by a CuTe layout with a mode for each axis, or by name.
+
+    A CuTe layout gives a vector of its cosize, and one with gaps needs `out`. "blocked_scales"
+    turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
+    """
+    if needs_operator(x, out, *_options.factors_in(options)):
+        import permuted._torch.calls as for_torch
+
+        return cast("ArrayT", for_torch.pack(x, str(layout), out, options))
+    return cast("ArrayT", _packing.pack_now(x, str(layout), out, options))
+
+
+def unpack(
+    memory: ArrayT,
+    layout: AnyLayout,
+    *,
+    shape: Sequence[int] = (),
+    out: ArrayT | None = None,
+    **options: Unpack[_options.Options],
+) -> ArrayT:
+    """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
+    if needs_operator(memory, out, *_options.factors_in(options)):
+        import permuted._torch.calls as for_torch
+
+        return cast("ArrayT", for_torch.unpack(memory, str(layout), shape, out, options))
+    return cast("ArrayT", _packing.unpack_now(memory, str(layout), shape, out, options))

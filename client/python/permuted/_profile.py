@@ -52,9 +52,12 @@ def _print_report(started: list[Acceleration]) -> None:
     print("\n" + (started[0].report() if started else "This process did not import PyTorch."))
 
 
-def _save_cases_at_exit(path: Path, command: list[str], program: str) -> None:
+def _save_cases_at_exit(
+    path: Path, command: list[str], program: str, failures: list[BaseException]
+) -> None:
     """Every process of the program notes its calls in one journal, which has no name on disk."""
-    files = ["--", str(path.absolute()), *map(os.path.abspath, filter(os.path.isfile, command))]
+    words = [*command, *(word.partition("=")[2] for word in command)]
+    files = ["--", str(path.absolute()), *map(os.path.abspath, filter(os.path.isfile, words))]
     if refusal := subprocess.call([program, "save-cases", *files]):
         sys.exit(refusal)
     journal = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
@@ -62,19 +65,30 @@ def _save_cases_at_exit(path: Path, command: list[str], program: str) -> None:
 
     def save() -> None:
         with journal:
-            subprocess.call([program, "save-cases", "--journal", name, *files])
+            if failures and os.path.exists(files[1]):
+                print(
+                    f"permuted: {path} is not replaced, since the program failed", file=sys.stderr
+                )
+            else:
+                subprocess.call([program, "save-cases", "--journal", name, *files])
 
     autostart.at_exit_of_this_process(save)
 
 
 def main(arguments: Sequence[str], program: str) -> None:
     options = _parse(arguments)
+    failures: list[BaseException] = []
     if options.save_cases:
-        _save_cases_at_exit(options.save_cases, options.command, program)
+        _save_cases_at_exit(options.save_cases, options.command, program, failures)
     started: list[Acceleration] = []
     autostart.prints_report = False
     autostart.after_torch(lambda: started.append(accelerate(cpu=options.cpu)))
     autostart.at_exit_of_this_process(lambda: _print_report(started))
     # Each Python process that it starts, such as a rank, prints a report of its own.
     os.environ["PERMUTED_ACCELERATE"] = "report,cpu" if options.cpu else "report"
-    _run(options.command, options.is_module)
+    try:
+        _run(options.command, options.is_module)
+    except (Exception, SystemExit) as error:  # Ctrl-C is how a server is meant to end.
+        if not isinstance(error, SystemExit) or error.code:
+            failures.append(error)
+        raise

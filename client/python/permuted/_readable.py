@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from permuted import _options
-from permuted._arrays import HOST, NAMED_TYPES, Array, width_of
+from permuted._arrays import NAMED_TYPES, Array, width_of
 from permuted._frameworks import describe, is_instance
 
 # From an argument's name, its array and a type or None, to a dense copy where the call runs.
@@ -20,13 +20,6 @@ SEQUENCES = (list, tuple, range)
 
 def _is_integer(dtype: str) -> bool:
     return dtype in NAMED_TYPES and "int" in dtype
-
-
-def factor_type(dtype: str) -> str:
-    """The library reads floats. These hold each value, and compute as the integer type would."""
-    if dtype != "bool" and not _is_integer(dtype):
-        return dtype
-    return "float32" if width_of(dtype) < 4 else "float64"
 
 
 def _index_type(name: str, dtype: str) -> str:
@@ -43,17 +36,31 @@ def _listed_index(name: str, index: Any) -> int:
     return operator.index(index) if 0 <= index < 2**63 else -1
 
 
-def from_sequence(name: str, values: Sequence[Any], like: Any) -> Any:
-    """Indices as int64 and factors as float64, where `like` is if its framework can do that."""
-    dtype = "float64" if name in _options.FACTORS else "int64"
-    if dtype == "int64":
+def _are_integers(values: Any) -> bool:
+    if isinstance(values, SEQUENCES):
+        return all(_are_integers(each) for each in values)
+    return isinstance(values, numbers.Integral) and -(2**63) <= int(values) < 2**63
+
+
+def type_of_listed(name: str, values: Sequence[Any], sides: Sequence[str]) -> str:
+    """A listed factor gives the bits that each of its numbers would, between sides of these types."""
+    if name not in _options.FACTORS or (_is_integer(sides[-1]) and _are_integers(values)):
+        return "int64"
+    is_narrow = all(
+        width_of(each) < 4 or each in ("float32", "complex32", "complex64") for each in sides
+    )
+    return "float32" if is_narrow else "float64"
+
+
+def from_sequence(name: str, values: Sequence[Any], like: Any, sides: Sequence[str]) -> Any:
+    """An array where `like` is, if its framework can do that."""
+    if name not in _options.FACTORS:
         values = [_listed_index(name, index) for index in values]
     try:
-        return _array_beside(like, values, dtype)
+        return _array_beside(like, values, type_of_listed(name, values, sides))
     except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"{name}: a list must hold real numbers, nested evenly: {error}"
-        ) from None
+        refusal = TypeError if isinstance(error, TypeError) else ValueError
+        raise refusal(f"{name}: a list must hold real numbers, nested evenly: {error}") from None
 
 
 def _array_beside(like: Any, values: Sequence[Any], dtype: str) -> Any:
@@ -72,11 +79,7 @@ def _array_beside(like: Any, values: Sequence[Any], dtype: str) -> Any:
 
 
 def _factor(name: str, value: Any, array: Array, copy: Copier) -> Any:
-    dtype = factor_type(array.dtype)
-    is_number = not array.shape and array.device == HOST and _is_integer(array.dtype)
-    if is_number or (dtype == array.dtype and min(array.strides, default=0) >= 0):
-        return value
-    return copy(name, value, dtype)
+    return value if min(array.strides, default=0) >= 0 else copy(name, value, array.dtype)
 
 
 def _indices(name: str, value: Any, array: Array, copy: Copier) -> Any:
@@ -84,14 +87,16 @@ def _indices(name: str, value: Any, array: Array, copy: Copier) -> Any:
     return value if dtype == array.dtype and array.is_dense() else copy(name, value, dtype)
 
 
-def operands(options: _options.Options, like: Any, copy: Copier) -> dict[str, Any]:
+def operands(
+    options: _options.Options, like: Any, sides: Sequence[str], copy: Copier
+) -> dict[str, Any]:
     """The factors and page indices that had to be made anew, by their names."""
     made = {}
     for name in _options.OPERANDS:
         given: Any = options.get(name)
         if given is None or (name in _options.FACTORS and isinstance(given, numbers.Number)):
             continue
-        value = from_sequence(name, given, like) if isinstance(given, SEQUENCES) else given
+        value = from_sequence(name, given, like, sides) if isinstance(given, SEQUENCES) else given
         read = _factor if name in _options.FACTORS else _indices
         value = read(name, value, describe(name, value).as_numbers(), copy)
         if value is not given:

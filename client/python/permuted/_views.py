@@ -85,12 +85,11 @@ def _viewer(framework: Any, shape: Sequence[int], steps: Steps) -> Callable[[Any
     A traced graph keeps them all, since at another shape they may change something.
     """
     is_traced = is_jit_tracing() or any(is_symbol(extent) for extent in steps.expanded)
-    moved = [steps.expanded[axis] for axis in steps.axes]
     candidates = [
         (framework.reshape, steps.split, list(shape)),
         (framework.broadcast, steps.expanded, steps.split),
         (framework.transpose, steps.axes, list(range(len(steps.axes)))),
-        (framework.reshape, steps.result, moved),
+        (framework.reshape, steps.result, steps.moved()),
     ]
     calls = [(function, tuple(new)) for function, new, old in candidates if is_traced or new != old]
     return functools.partial(_apply, calls)

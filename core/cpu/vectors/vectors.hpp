@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "core/lower/conversion.hpp"
+#include "core/expression/expression.hpp"
 
 namespace permuted::vectors {
 
@@ -33,36 +33,13 @@ void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, 
 void stream(std::byte* to, const std::byte* from, Int bytes);
 void finish_streams();
 
-// A number for each value, or if `row` is null the same one for all.
-template <class Real>
-struct Factors {
-  const Real* row = nullptr;
-  Real number = 0;
-};
+// Works out one Node for `count` elements. Each row is dense, in its node's format, and at any
+// alignment. `to` may be one of the operands.
+using Rows = std::array<const std::byte*, 3>;
+using RowFunction = void (*)(Rows operands, Int count, std::byte* to);
 
-// For dense rows of numbers, at any alignment. Real is float or double.
-template <class Real>
-struct RowFunctions {
-  // These two are as in numbers.cuh.
-  void (*decode)(numbers::Format format, const std::byte* from, Int count, Real* values);
-  void (*encode)(numbers::Format format, bool saturates, const Real* values, Int count,
-                 std::byte* to);
-  // sums = values * scales + addends, fused. `sums` may be one of the others.
-  void (*multiply_add)(const Real* values, Factors<Real> scales, Factors<Real> addends, Int count,
-                       Real* sums);
-  void (*truncate)(Real* values, Int count);
-};
-
-template <class Real>
-const RowFunctions<Real>& row_functions();
-template <>
-const RowFunctions<float>& row_functions();
-template <>
-const RowFunctions<double>& row_functions();
-
-// As numbers::cast, from an integer of 64 bits, which no double holds.
-void cast_wide_integers(const Conversion& conversion, const std::byte* from, Int count,
-                        std::byte* to);
+// For a node whose last operand has the format `from`.
+RowFunction row_function(const Node& node, Format from);
 
 // For tests: calls `test` once with each instruction set that this CPU has.
 void with_each_instruction_set(const std::function<void()>& test);

@@ -15,11 +15,13 @@ namespace permuted {
 /// padded source into. That gives a value for each block: (5, 1, 2, 1) for "(a i) (b j)".
 struct Operand {
   std::optional<double> value{};
-  /// For a tensor: a real floating type.
+  /// For a tensor: a real type.
   std::string dtype{};
   std::vector<std::int64_t> shape{};
   /// Not negative. Empty means dense.
   std::vector<std::int64_t> strides{};
+  /// As Permutation::source_alignment.
+  std::int64_t alignment = 0;
 };
 
 /// Moves `count` pages along one axis of the source. Page i goes from source_pages[i] to

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "jit/codegen/constants.hpp"
-#include "jit/planner/appraisal.hpp"
 #include "jit/planner/rules.hpp"
+#include "jit/planner/tile_estimate.hpp"
 #include "jit/planner/windowed.hpp"
 #include "jit/strategies/instance.hpp"
 
@@ -45,20 +45,20 @@ void list_tiles(const ProblemClass& problem_class, Choice choice, int row_axis,
   }
 }
 
-void add_terms(const Appraisal& appraisal, Bill& bill) {
-  const Choice& choice = appraisal.choice;
+void add_terms(const TileEstimate& estimate, CostSum& sum) {
+  const Choice& choice = estimate.choice;
   const double axes =
       length_of(choice.source.window.axes) + length_of(choice.destination.window.axes);
-  const double cell_bytes = appraisal.extents[0] * real(appraisal.problem_class.element_bytes);
-  const double edges = appraisal.row_edges();
-  const double edge_elements = edges * appraisal.chunk_elements;
+  const double cell_bytes = estimate.extents[0] * real(estimate.problem_class.element_bytes);
+  const double edges = estimate.row_edges();
+  const double edge_elements = edges * estimate.chunk_elements;
 
-  appraisal.add_common(appraisal.source_run(), {}, bill);
-  bill.add(kIssueEdgeElements, edge_elements);
-  bill.add(kThroughSplices, appraisal.chunks_per_thread / appraisal.fill);
-  bill.add(kIssueDivisions, axes * appraisal.index_work / appraisal.fill);
-  bill.add(kPassesLines, 2 * (5 + 512 / cell_bytes));
-  bill.add(kWaitEdges, 1);
+  estimate.add_common(estimate.source_run(), {}, sum);
+  sum.add(kIssueEdgeElements, edge_elements);
+  sum.add(kThroughSplices, estimate.chunks_per_thread / estimate.fill);
+  sum.add(kIssueDivisions, axes * estimate.index_work / estimate.fill);
+  sum.add(kPassesLines, 2 * (5 + 512 / cell_bytes));
+  sum.add(kWaitEdges, 1);
 }
 
 }  // namespace
@@ -100,15 +100,15 @@ class Direct : public WindowedStrategy {
     std::vector<Loop> all = window_loops(problem_class, choice);
     for (Loop& loop : all) {
       if (loop.destination_window_step > 0)
-        loop.slot.margin = (choice.boundary_bytes - 1) / problem_class.element_bytes;
+        loop.dim.margin = (choice.boundary_bytes - 1) / problem_class.element_bytes;
     }
     return all;
   }
 
   [[nodiscard]] Int registers(const ProblemClass&, const Choice&) const override { return 56; }
 
-  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
-    direct::add_terms(appraisal, bill);
+  void add_terms(const TileEstimate& estimate, CostSum& sum) const override {
+    direct::add_terms(estimate, sum);
   }
 
   void add_constants(const Plan& plan, Constants& constants) const override {

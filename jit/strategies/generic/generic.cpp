@@ -1,8 +1,8 @@
 // Right for any strides: each thread decodes the index of its own elements. It wins for small
 // tensors, and for long aligned runs.
 #include "jit/codegen/constants.hpp"
-#include "jit/planner/appraisal.hpp"
 #include "jit/planner/rules.hpp"
+#include "jit/planner/tile_estimate.hpp"
 #include "jit/planner/windowed.hpp"
 #include "jit/strategies/instance.hpp"
 
@@ -16,22 +16,32 @@ constexpr Int kThreads = 128;
 // In place, a block takes whole groups until it has about this much.
 constexpr Int kInPlaceTileBytes = 6 * kKiB;
 
+// Further inputs keep the axes of a dense destination from merging. Vectors then take no notice of
+// its rows, and the last few elements are stored one by one.
+bool ignores_rows(const ProblemClass& problem_class) {
+  const Stages& stages = problem_class.stages;
+  return !problem_class.inputs.empty() && stages.masks == 0 && !stages.in_place &&
+         problem_class.destination_remap.empty() &&
+         problem_class.destination_chain == std::ssize(problem_class.axes);
+}
+
 // The most elements of these inner axes that always lie side by side in an aligned store.
 Int widest_store(const ProblemClass& problem_class, const PerAxis<int>& inner_axes) {
   const Int element_bytes = problem_class.destination_element_bytes;
   if (problem_class.destination_chain == 0 || problem_class.stages.crops ||
       !keeps_chunks(problem_class.destination_remap, problem_class.destination_alignment))
     return 1;
-  Int bits = problem_class.destination_alignment |
-             (extent_multiple(problem_class, inner_axes) * element_bytes);
+  Int bits = problem_class.destination_alignment;
+  if (inner_axes.size() < problem_class.axes.size() || !ignores_rows(problem_class))
+    bits |= extent_multiple(problem_class, inner_axes) * element_bytes;
   for (std::size_t i = inner_axes.size(); i < problem_class.axes.size(); ++i)
     bits |= problem_class.axes[i].destination_stride_multiple;
   return std::max<Int>(power_of_two_in(bits, kChunkBytes) / element_bytes, 1);
 }
 
-// A store may reach over several axes, unless further tracks would vary within it.
+// A store may reach over several axes, unless padding could start within it.
 Int widest_store(const ProblemClass& problem_class) {
-  const bool may_cross = problem_class.stages.track_pairs().empty();
+  const bool may_cross = problem_class.stages.masks == 0;
   return widest_store(problem_class,
                       first_axes(may_cross ? std::max(problem_class.destination_chain, 1) : 1));
 }
@@ -63,59 +73,91 @@ PerAxis<Int> store_widths(const ProblemClass& problem_class) {
 struct Vector {
   Int store;
   Int run;
-  Int load;
+  Int load = 1;
+  bool wraps = false;
+  bool is_ragged = false;
+
+  [[nodiscard]] Int decodes() const { return wraps ? 2 : store / run; }
 };
 
-Vector vector_of(const ProblemClass& problem_class, const Choice& choice) {
-  const Int store = elements_per_store(problem_class, choice.store_bytes);
-  const Int run = std::min(store, problem_class.axes[0].extent_multiple);
+Int elements_per_load(const ProblemClass& problem_class, const Vector& vector) {
   if (problem_class.inner_source_step != 1 || !problem_class.source_remap.empty() ||
-      problem_class.stages.guards > 0 || problem_class.stages.has_nibbles)
-    return {store, run, 1};
-  Int bits = problem_class.source_alignment | (run * problem_class.element_bytes);
-  for (std::size_t i = 1; i < problem_class.axes.size(); ++i)
+      problem_class.stages.masks > 0 || problem_class.stages.has_nibbles)
+    return 1;
+  // Without further inputs, axes that are contiguous on both sides have been merged.
+  const std::size_t axes = problem_class.inputs.empty()
+                               ? 1
+                               : std::max<std::size_t>(leading_axes(problem_class.source_chain), 1);
+  Int bits = problem_class.source_alignment | (vector.store * problem_class.element_bytes);
+  if (axes < problem_class.axes.size() || !vector.is_ragged)
+    bits |= extent_multiple(problem_class, first_axes(axes)) * problem_class.element_bytes;
+  for (std::size_t i = axes; i < problem_class.axes.size(); ++i)
     bits |= problem_class.axes[i].source_stride_multiple;
-  return {store, run,
-          std::max<Int>(power_of_two_in(bits, kChunkBytes) / problem_class.element_bytes, 1)};
+  return std::max<Int>(power_of_two_in(bits, kChunkBytes) / problem_class.element_bytes, 1);
+}
+
+Vector vector_of(const ProblemClass& problem_class, const Choice& choice) {
+  const AxisClass& row = problem_class.axes[0];
+  const Int store = elements_per_store(problem_class, choice.store_bytes);
+  Vector vector{store, std::min(store, row.extent_multiple)};
+  vector.wraps = !problem_class.inputs.empty() && vector.decodes() > 2 && row.min_extent >= store;
+  vector.is_ragged =
+      ignores_rows(problem_class) &&
+      extent_multiple(problem_class, first_axes(problem_class.axes.size())) % store != 0;
+  vector.load = elements_per_load(problem_class, vector);
+  return vector;
+}
+
+// The kernel follows each run, so an input that is constant along a row needs one load for each.
+InputReads plan_inputs(const ProblemClass& problem_class, const Choice& choice) {
+  if (problem_class.inputs.empty()) return {};
+  const Vector vector = vector_of(problem_class, choice);
+  InputReads reads =
+      plan_reads(problem_class, problem_class.axes.size() + (vector.is_ragged ? 1 : 0),
+                 vector.store, vector.store);
+  for (InputRead& read : reads) {
+    if (!problem_class.axes[0].varying[read.number]) read.way = Way::kUniform;
+  }
+  return reads;
 }
 
 // Neighbouring threads may read neighbouring bytes though no axis is contiguous, as in x[::-1].
 // An exact Class shows that by its strides, but for a broadcast.
-Run source_run(const Appraisal& appraisal, double scale) {
-  const ProblemClass& problem_class = appraisal.problem_class;
+Run source_run(const TileEstimate& estimate, double scale) {
+  const ProblemClass& problem_class = estimate.problem_class;
   const Int step = problem_class.inner_source_step.value_or(1);
   if (step == 1 || (step != 0 && !problem_class.source_strides.empty()))
-    return appraisal.source_run(scale);
-  return {.bytes = appraisal.chunks * kChunkBytes * scale, .alignment = kFullAlignment};
+    return estimate.source_run(scale);
+  return {.bytes = estimate.chunks * kChunkBytes * scale, .alignment = kFullAlignment};
 }
 
 // The lines that one load of a warp touches. Its lanes are a vector apart.
-double lines_per_load(const Appraisal& appraisal, const Vector& vector) {
-  const ProblemClass& problem_class = appraisal.problem_class;
+double lines_per_load(const TileEstimate& estimate, const Vector& vector) {
+  const ProblemClass& problem_class = estimate.problem_class;
   const double elements = real(kWarpThreads * vector.store);
-  const Run run = source_run(appraisal, elements / real(appraisal.choice.destination.window.size));
+  const Run run = source_run(estimate, elements / real(estimate.choice.destination.window.size));
   const double runs = std::max(elements * real(problem_class.element_bytes) / run.bytes, 1.0);
   const double lines = runs * (1 + std::max(run.bytes - std::min(run.alignment, 128.0), 0.0) / 128);
   return std::min(lines, real(kWarpThreads));
 }
 
-void add_terms(const Appraisal& appraisal, Bill& bill) {
-  const ProblemClass& problem_class = appraisal.problem_class;
-  const Vector vector = vector_of(problem_class, appraisal.choice);
-  const double elements = appraisal.chunk_elements * appraisal.written;
+void add_terms(const TileEstimate& estimate, CostSum& sum) {
+  const ProblemClass& problem_class = estimate.problem_class;
+  const Vector vector = vector_of(problem_class, estimate.choice);
+  const double elements = estimate.chunk_elements * estimate.written;
   const double loads = elements / real(vector.load);
   // Each nibble's index is decoded by itself, and two of them make a byte.
-  const double decodes =
-      problem_class.stages.has_nibbles
-          ? 2 * elements
-          : (1 + length_of(problem_class.stages.track_pairs())) * elements / real(vector.run);
+  const double decodes = problem_class.stages.has_nibbles
+                             ? 2 * elements
+                             : elements * real(vector.decodes()) / real(vector.store);
 
-  appraisal.add_common(source_run(appraisal, 1), {}, bill);
-  bill.add(kThroughGeneric, 1);
-  bill.add(kIssueDivisions, (length_of(problem_class.axes) - 1) * decodes * appraisal.index_work);
-  bill.add(kIssueLoads, loads);
-  bill.add(kIssueStores, elements / real(vector.store));
-  bill.add(kPassesLines, loads * lines_per_load(appraisal, vector));
+  estimate.add_common(source_run(estimate, 1), {}, sum);
+  estimate.add_inputs(vector.store, sum);
+  sum.add(kThroughGeneric, 1);
+  sum.add(kIssueDivisions, (length_of(problem_class.axes) - 1) * decodes * estimate.index_work);
+  sum.add(kIssueLoads, loads);
+  sum.add(kIssueStores, elements / real(vector.store));
+  sum.add(kPassesLines, loads * lines_per_load(estimate, vector));
 }
 
 }  // namespace
@@ -164,6 +206,7 @@ class Generic : public WindowedStrategy {
                              const Choice& choice) const override {
     Tile tile = WindowedStrategy::lay_out(problem_class, choice);
     if (problem_class.stages.in_place) tile.shared_bytes = tile.rows.tile_bytes;
+    tile.inputs = generic::plan_inputs(problem_class, choice);
     return tile;
   }
 
@@ -176,17 +219,33 @@ class Generic : public WindowedStrategy {
                          kRegistersPerSm / choice.threads - kRegistersForWideIndices);
   }
 
-  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
-    generic::add_terms(appraisal, bill);
+  // All of a thread's loads are in flight together.
+  [[nodiscard]] Int least_registers(const ProblemClass& problem_class,
+                                    const Choice& choice) const override {
+    constexpr Int kForAddresses = 16;
+    constexpr Int kMost = 96;
+    if (problem_class.inputs.empty() || problem_class.stages.in_place) return 0;
+    const Int store = generic::elements_per_store(problem_class, choice.store_bytes);
+    Int for_vector = ceil_div(store * problem_class.element_bytes, 4);
+    for (const InputRead& read : generic::plan_inputs(problem_class, choice))
+      for_vector += read.registers(store);
+    const Int vectors = choice.destination.window.size / store / choice.threads;
+    return std::min(round_up(kForAddresses + vectors * for_vector, 8), kMost);
+  }
+
+  void add_terms(const TileEstimate& estimate, CostSum& sum) const override {
+    generic::add_terms(estimate, sum);
   }
 
   void add_constants(const Plan& plan, Constants& constants) const override {
     const ProblemClass& problem_class = plan.problem_class();
     const generic::Vector vector = generic::vector_of(problem_class, plan.choice);
-    const bool knows_step = vector.run > 1 && problem_class.inner_source_step;
+    const bool knows_step = (vector.run > 1 || vector.wraps) && problem_class.inner_source_step;
     WindowedStrategy::add_constants(plan, constants);
     constants.number("kElementsPerStore", vector.store);
     constants.number("kElementsPerRun", vector.run);
+    constants.flag("kWraps", vector.wraps);
+    constants.flag("kIsRagged", vector.is_ragged);
     constants.number("kElementsPerLoad", vector.load);
     constants.flag("kPacesStores", problem_class.stages.has_few_blocks);
     constants.flag("kKnowsSourceStep", knows_step);

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <span>
 
-#include "jit/planner/appraisal.hpp"
+#include "jit/planner/tile_estimate.hpp"
 
 namespace permuted::strategies::tiled {
 namespace {

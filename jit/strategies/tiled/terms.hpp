@@ -1,10 +1,10 @@
 #pragma once
 
-#include "jit/planner/appraisal.hpp"
+#include "jit/planner/tile_estimate.hpp"
 #include "jit/strategies/tiled/gather.hpp"
 
 namespace permuted::strategies::tiled {
 
-void add_terms(const Appraisal& appraisal, const Gather& gather, Bill& bill);
+void add_terms(const TileEstimate& estimate, const Gather& gather, CostSum& sum);
 
 }  // namespace permuted::strategies::tiled

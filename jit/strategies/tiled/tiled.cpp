@@ -7,6 +7,7 @@
 #include "jit/planner/windowed.hpp"
 #include "jit/strategies/instance.hpp"
 #include "jit/strategies/tiled/candidates.hpp"
+#include "jit/strategies/tiled/inputs.hpp"
 #include "jit/strategies/tiled/source_rows.hpp"
 #include "jit/strategies/tiled/terms.hpp"
 
@@ -14,10 +15,10 @@ namespace permuted::strategies {
 namespace tiled {
 namespace {
 
-enum SlotGroup {
-  kSourceRowSlots = WindowedStrategy::kFurtherSlots,
-  kDestinationRowSlots,
-  kDestinationUnitSlots,
+enum DimGroup {
+  kSourceRowDims = WindowedStrategy::kFurtherDims,
+  kDestinationRowDims,
+  kDestinationUnitDims,
 };
 
 const Gather& gather_of(const Tile& tile) { return std::any_cast<const Gather&>(tile.details); }
@@ -26,29 +27,30 @@ Tile tile_with(decltype(&plan_gather) make_gather, const ProblemClass& problem_c
                const Choice& choice) {
   const TileRows rows = tile_rows(problem_class, choice);
   Gather gather = make_gather(problem_class, choice, rows);
-  const Int shared_bytes = gather.shared_bytes;
-  return {.rows = rows, .shared_bytes = shared_bytes, .details = std::move(gather)};
+  Tile tile{rows, gather.shared_bytes, plan_inputs(problem_class, choice, rows)};
+  place_staged_inputs(problem_class, std::max(gather.table_offset, rows.fetched_bytes()), tile);
+  tile.details = std::move(gather);
+  return tile;
 }
 
 // The most chunks that a thread may hold in its registers.
 constexpr Int kMaxHeldChunks = 10;
 
-// The destination's whole axes, if further tracks must be found along them.
+// The destination's whole axes, if further offsets must be found along them.
 PerAxis<int> unit_axes(const ProblemClass& problem_class, const Choice& choice) {
-  return problem_class.stages.track_pairs().empty() ? PerAxis<int>() : choice.destination.whole;
+  return problem_class.stages.has_further_offsets() ? choice.destination.whole : PerAxis<int>();
 }
 
 void add_rows(Constants& constants, const Plan& plan) {
-  const auto whole_axes = [&](std::string_view name, SlotGroup group, const PerAxis<int>& axes) {
-    PerAxis<Int> arguments{plan.first_slots[group]};
+  const auto whole_axes = [&](std::string_view name, DimGroup group, const PerAxis<int>& axes) {
+    PerAxis<Int> arguments{plan.first_dims[group]};
     for (const int axis : axes) arguments.push_back(plan.problem_class().axes[axis].min_extent);
     constants.type(name, "WholeAxes", arguments);
   };
   const Choice& choice = plan.choice;
-  whole_axes("SourceRowAxes", kSourceRowSlots, only_in(choice.destination, choice.source));
-  whole_axes("DestinationRowAxes", kDestinationRowSlots,
-             only_in(choice.source, choice.destination));
-  whole_axes("DestinationUnitAxes", kDestinationUnitSlots, unit_axes(plan.problem_class(), choice));
+  whole_axes("SourceRowAxes", kSourceRowDims, only_in(choice.destination, choice.source));
+  whole_axes("DestinationRowAxes", kDestinationRowDims, only_in(choice.source, choice.destination));
+  whole_axes("DestinationUnitAxes", kDestinationUnitDims, unit_axes(plan.problem_class(), choice));
   constants.number("kBoundaryBytes", choice.boundary_bytes);
   constants.number("kVectorBytes", plan.tile.rows.vector_bytes);
   constants.flag("kPrefetches", choice.prefetches);
@@ -163,9 +165,9 @@ class Tiled : public WindowedStrategy {
     return tiled::tile_with(tiled::guess_gather, problem_class, choice);
   }
 
-  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass& problem_class,
-                                                      const Choice& choice) const override {
-    std::vector<PerAxis<int>> groups = WindowedStrategy::slot_groups(problem_class, choice);
+  [[nodiscard]] std::vector<PerAxis<int>> dim_groups(const ProblemClass& problem_class,
+                                                     const Choice& choice) const override {
+    std::vector<PerAxis<int>> groups = WindowedStrategy::dim_groups(problem_class, choice);
     groups.insert(groups.end(), {only_in(choice.destination, choice.source),
                                  only_in(choice.source, choice.destination),
                                  tiled::unit_axes(problem_class, choice)});
@@ -190,19 +192,21 @@ class Tiled : public WindowedStrategy {
 
   [[nodiscard]] Int least_registers(const ProblemClass& problem_class,
                                     const Choice& choice) const override {
-    if (!choice.holds_fetches) return 0;
+    if (!choice.holds_fetches && problem_class.inputs.empty()) return 0;
     const TileRows rows = tiled::tile_rows(problem_class, choice);
+    const Int for_inputs = tiled::registers_for_inputs(problem_class, choice, rows);
+    if (!choice.holds_fetches) return round_up(32 + for_inputs, 8);
     const Int for_addresses = !problem_class.is_exact() ? 20 : rows.clips_source ? 17 : 14;
     // Four for each chunk, and now and then one for its place.
     const Int for_chunks = ceil_div(9 * tiled::fetches_per_thread(choice, rows), 2);
     // While it gathers, a thread may keep its vectors, beside the place of each element of one.
     const Int to_gather =
         rows.realigns_destination ? kChunkBytes / problem_class.destination_element_bytes - 8 : 0;
-    return round_up(for_addresses + for_chunks + std::max<Int>(to_gather, 0), 8);
+    return round_up(for_addresses + for_chunks + for_inputs + std::max<Int>(to_gather, 0), 8);
   }
 
-  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
-    tiled::add_terms(appraisal, tiled::gather_of(appraisal.tile), bill);
+  void add_terms(const TileEstimate& estimate, CostSum& sum) const override {
+    tiled::add_terms(estimate, tiled::gather_of(estimate.tile), sum);
   }
 
   void add_constants(const Plan& plan, Constants& constants) const override {

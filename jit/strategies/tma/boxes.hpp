@@ -5,14 +5,14 @@
 #include <array>
 
 #include "core/base/architecture.hpp"
-#include "core/bind/recipe.hpp"
+#include "core/launch/kernel_config.hpp"
 #include "jit/planner/tile_rows.hpp"
 
 namespace permuted::strategies::tma {
 
 // Mirrors BoxImage in kernels_templates/common/box_image.cuh.
 struct BoxImage {
-  MapRecipe map;
+  MapConfig map;
   Int column_bytes = 0;
   Int column_pitch = 0;
   Int bytes = 0;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "jit/codegen/constants.hpp"
-#include "jit/planner/appraisal.hpp"
 #include "jit/planner/rules.hpp"
+#include "jit/planner/tile_estimate.hpp"
 #include "jit/strategies/instance.hpp"
 #include "jit/strategies/tma/boxes.hpp"
 
@@ -29,18 +29,18 @@ TileRows rows_of_box(const ProblemClass& problem_class, const PerAxis<Int>& box)
   return rows;
 }
 
-void add_terms(const Appraisal& appraisal, Bill& bill) {
-  const Images images = plan_images(appraisal.problem_class, appraisal.choice);
+void add_terms(const TileEstimate& estimate, CostSum& sum) {
+  const Images images = plan_images(estimate.problem_class, estimate.choice);
   const double box_rows =
       (1 / real(images.source.column_bytes) + 1 / real(images.destination.column_bytes)) /
-      appraisal.fill;
+      estimate.fill;
   const double turns = images.transposes ? 1 : 0;
-  const double turned_elements = turns * appraisal.chunk_elements / appraisal.fill;
+  const double turned_elements = turns * estimate.chunk_elements / estimate.fill;
 
-  appraisal.add_common(appraisal.source_run(), {.phases = turns, .passes = turned_elements}, bill);
-  bill.add(kThroughTma, 1);
-  bill.add(kIssueBoxRows, box_rows);
-  bill.add(kIssueGathers, turned_elements);
+  estimate.add_common(estimate.source_run(), {.phases = turns, .passes = turned_elements}, sum);
+  sum.add(kThroughTma, 1);
+  sum.add(kIssueBoxRows, box_rows);
+  sum.add(kIssueGathers, turned_elements);
 }
 
 void add_constants(const Plan& plan, Constants& constants) {
@@ -51,7 +51,7 @@ void add_constants(const Plan& plan, Constants& constants) {
                           side.map.swizzle, fmt::join(side.map.axes, ", ")));
   };
   PerAxis<int> loop_axes;
-  for (const Loop& loop : plan.loops) loop_axes.push_back(loop.slot.axes[0]);
+  for (const Loop& loop : plan.loops) loop_axes.push_back(loop.dim.axes[0]);
   constants.number("kRank", std::ssize(loop_axes));
   constants.type("LoopAxes", "Numbers", loop_axes);
   constants.type("Box", "Numbers", plan.choice.box);
@@ -106,17 +106,17 @@ class Tma : public Strategy {
     std::vector<Loop> all;
     all.reserve(choice.box.size());
     for (int axis = 0; axis < std::ssize(choice.box); ++axis)
-      all.push_back({.slot = {.axes = {axis}, .step = choice.box[axis]}});
+      all.push_back({.dim = {.axes = {axis}, .step = choice.box[axis]}});
     sort_loops(problem_class, choice.order, all);
     return all;
   }
 
-  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass&,
-                                                      const Choice& choice) const override {
+  [[nodiscard]] std::vector<PerAxis<int>> dim_groups(const ProblemClass&,
+                                                     const Choice& choice) const override {
     return {first_axes(choice.box.size())};
   }
 
-  [[nodiscard]] std::vector<MapRecipe> maps(const ProblemClass& problem_class,
+  [[nodiscard]] std::vector<MapConfig> maps(const ProblemClass& problem_class,
                                             const Choice& choice) const override {
     const tma::Images images = tma::plan_images(problem_class, choice);
     return {images.source.map, images.destination.map};
@@ -127,8 +127,8 @@ class Tma : public Strategy {
     return 40 + 80 / problem_class.element_bytes / 8 * 8;
   }
 
-  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
-    tma::add_terms(appraisal, bill);
+  void add_terms(const TileEstimate& estimate, CostSum& sum) const override {
+    tma::add_terms(estimate, sum);
   }
 
   void add_constants(const Plan& plan, Constants& constants) const override {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "jit/codegen/constants.hpp"
-#include "jit/planner/appraisal.hpp"
 #include "jit/planner/rules.hpp"
 #include "jit/planner/strategy.hpp"
+#include "jit/planner/tile_estimate.hpp"
 #include "jit/strategies/instance.hpp"
 #include "jit/strategies/turn/tile_bits.hpp"
 
@@ -34,15 +34,15 @@ Int threads_for(const ProblemClass& problem_class, const PerAxis<Int>& box, Int 
 
 bool is_ragged(const AxisClass& axis, Int box) { return axis.extent_multiple < box; }
 
-void add_terms(const Appraisal& appraisal, Bill& bill) {
-  const double turns = 1 / appraisal.fill;
-  const TileRows& rows = appraisal.tile.rows;
-  appraisal.add_common(appraisal.source_run(), {.phases = 1}, bill);
-  appraisal.add_loads_through_l1(bill);
-  bill.add(kIssueLoads, turns);
-  bill.add(kIssueStores, turns);
-  bill.add(kPassesDestinationRows, 1 / real(rows.destination_row_bytes));
-  bill.add(kPassesLines, 512 / real(std::min<Int>(rows.source_row_bytes, 128)));
+void add_terms(const TileEstimate& estimate, CostSum& sum) {
+  const double turns = 1 / estimate.fill;
+  const TileRows& rows = estimate.tile.rows;
+  estimate.add_common(estimate.source_run(), {.phases = 1}, sum);
+  estimate.add_loads_through_l1(sum);
+  sum.add(kIssueLoads, turns);
+  sum.add(kIssueStores, turns);
+  sum.add(kPassesDestinationRows, 1 / real(rows.destination_row_bytes));
+  sum.add(kPassesLines, 512 / real(std::min<Int>(rows.source_row_bytes, 128)));
 }
 
 void add_bits(Constants& constants, std::string_view name, const TileBits& bits) {
@@ -57,7 +57,7 @@ void add_constants(const Plan& plan, Constants& constants) {
   PerAxis<int> loop_axes;
   std::uint64_t ragged = 0;
   for (const Loop& loop : plan.loops) {
-    const int axis = loop_axes.emplace_back(loop.slot.axes[0]);
+    const int axis = loop_axes.emplace_back(loop.dim.axes[0]);
     if (is_ragged(plan.problem_class().axes[axis], box[axis])) ragged |= std::uint64_t{1} << axis;
   }
   constants.flag("kPrefetches", plan.choice.prefetches);
@@ -147,14 +147,14 @@ class Turn : public Strategy {
       const AxisClass& known = problem_class.axes[axis];
       const bool is_whole = known.is_exact() && known.max_extent == choice.box[axis];
       if (!is_whole || (all.empty() && axis + 1 == std::ssize(choice.box)))
-        all.push_back({.slot = {.axes = {axis}, .step = choice.box[axis]}});
+        all.push_back({.dim = {.axes = {axis}, .step = choice.box[axis]}});
     }
     sort_loops(problem_class, choice.order, all);
     return all;
   }
 
-  [[nodiscard]] std::vector<PerAxis<int>> slot_groups(const ProblemClass&,
-                                                      const Choice& choice) const override {
+  [[nodiscard]] std::vector<PerAxis<int>> dim_groups(const ProblemClass&,
+                                                     const Choice& choice) const override {
     return {first_axes(choice.box.size())};
   }
 
@@ -164,8 +164,8 @@ class Turn : public Strategy {
     return 24 + 5 * ceil_div(turn::chunks_in(problem_class, choice.box), choice.threads);
   }
 
-  void add_terms(const Appraisal& appraisal, Bill& bill) const override {
-    turn::add_terms(appraisal, bill);
+  void add_terms(const TileEstimate& estimate, CostSum& sum) const override {
+    turn::add_terms(estimate, sum);
   }
 
   void add_constants(const Plan& plan, Constants& constants) const override {

@@ -78,6 +78,12 @@ PERMUTED_INLINE T load_global(const unsigned char* address) {
   return *reinterpret_cast<const T*>(address);
 }
 
+// The same for a further input, which the emulator checks against other bounds.
+template <class T>
+PERMUTED_INLINE T load_input(const unsigned char* address) {
+  return load_global<T>(address);
+}
+
 template <class T>
 PERMUTED_INLINE T load_written(unsigned char* address) {
   return *reinterpret_cast<T*>(address);

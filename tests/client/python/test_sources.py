@@ -187,7 +187,7 @@ def test_a_foreign_pack_is_named_once_and_not_used(script, settings, message):
         (lambda data: data[:-1], "damaged or cut short"),
         (lambda data: data[:20], "cut short"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "damaged"),
-        (lambda data: data[:8] + b"\2" + data[9:], "a later release"),
+        (lambda data: data[:8] + b"\3" + data[9:], "a later release"),
         (lambda data: b"{}", "not written by"),
     ],
 )

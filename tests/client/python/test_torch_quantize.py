@@ -268,7 +268,7 @@ def test_a_call_that_recurs_gives_fresh_and_right_parts(device, recipe, monkeypa
     first, second = torch.randn(2, 130, 300, device=device).transpose(1, 2)
     quantize = functools.partial(permuted.quantize, recipe=recipe, columns=True)
     expected = [quantize(x, out=permuted.Quantized(recipe)) for x in (first, second)]
-    results = [quantize(first)]
+    results = [quantize(x) for x in (second, second, first)][-1:]
     monkeypatch.delattr("permuted._quantize.eager.parts_for")
     results.append(quantize(second))
     for result, wanted in zip(results, expected, strict=True):

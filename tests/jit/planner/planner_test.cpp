@@ -3,7 +3,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/classify/extent_ranges.hpp"
+#include "core/work/extent_ranges.hpp"
 #include "jit/codegen/render.hpp"
 #include "jit/strategies/tiled/gather.hpp"
 #include "tests/support/cases/problems.hpp"
@@ -24,9 +24,9 @@ Plan plan_of(const Permutation& permutation, const Strategy* strategy = nullptr)
 
 std::size_t kernels_for_sweep(const Permutation& permutation, Int axis) {
   std::set<std::string> sources;
-  for (const Permutation& member :
+  for (const Request& member :
        one_of_each_class(permutation, std::array{ExtentRange{axis, 1, 4096}})) {
-    sources.insert(render_source(plan_of(member)));
+    sources.insert(render_source(plan_of(std::get<Permutation>(member))));
   }
   return sources.size();
 }
@@ -48,8 +48,8 @@ TEST(Planner, EveryProblemIsInItsClassAndFitsEveryArchitecture) {
     const Canonical canonical = canonicalize(lower(permutation));
     const Architecture architecture =
         parse_architecture(random.pick({"sm_80", "sm_86", "sm_90", "sm_120"}));
-    const Recipe recipe = choose_plan(classify(canonical), architecture).recipe;
-    EXPECT_GT(bind_problem(recipe, canonical).blocks, 0) << test::describe(permutation);
+    const KernelConfig recipe = choose_plan(classify(canonical), architecture).config;
+    EXPECT_GT(bind_launch(recipe, canonical).blocks, 0) << test::describe(permutation);
     EXPECT_LE(recipe.shared_bytes, architecture.shared_bytes_per_block());
     EXPECT_LE(recipe.threads, 1024);
   }
@@ -61,9 +61,9 @@ TEST(Planner, ServesTheHighestRank) {
   std::fill_n(permutation.shape.begin(), 40, 2);
   std::iota(permutation.axes.rbegin(), permutation.axes.rend(), 0);
   const Plan plan = plan_of(permutation);
-  EXPECT_EQ(bind_problem(plan.recipe, canonicalize(lower(permutation))).blocks *
-                plan.tile.rows.tile_bytes,
-            kMaxElements);
+  EXPECT_EQ(
+      bind_launch(plan.config, canonicalize(lower(permutation))).blocks * plan.tile.rows.tile_bytes,
+      kMaxElements);
 }
 
 TEST(Planner, PadsAMatrixTransposeToFewBankConflicts) {
@@ -145,7 +145,7 @@ TEST(Planner, EveryTmaPlanIsWithinTheDriversRules) {
         best_plans(problem_class, architecture, *find_strategy("tma"), 50);
     EXPECT_FALSE(plans.empty()) << to_string(problem_class);
     for (const Plan& plan : plans) {
-      for (const BoundMap& map : bind_problem(plan.recipe, canonical).maps)
+      for (const Launch::Map& map : bind_launch(plan.config, canonical).maps)
         ASSERT_THAT(check_tensor_map(map.arguments), testing::IsEmpty())
             << to_string(problem_class);
     }

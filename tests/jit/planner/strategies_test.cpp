@@ -70,7 +70,8 @@ TEST_P(EachStrategy, RendersExactlyWhatItsTemplateDeclares) {
   const Contract contract =
       contract_named(*matches(render_source(plans[0]), R"(struct Plan : (\w+))").begin());
   for (const Plan& plan : plans) {
-    const Names rendered = defined_in(render_source(plan));
+    const std::string source = render_source(plan);
+    const Names rendered = defined_in(source.substr(source.find("struct Plan ")));
     ASSERT_THAT(rendered, testing::IsSubsetOf(contract.all));
     ASSERT_THAT(rendered, testing::IsSupersetOf(contract.required));
   }
@@ -87,7 +88,7 @@ TEST_P(EachStrategy, BillsEachTermByANameOfItsOwn) {
   const Architecture architecture = parse_architecture("sm_90");
   std::map<std::string_view, const Term*> by_name;
   for (const Plan& plan : sample_of(*GetParam())) {
-    std::vector<Bill::Item> items;
+    std::vector<CostSum::Item> items;
     EXPECT_EQ(CostModel(plan.problem_class(), architecture).cost(plan, &items), plan.cost);
     for (const auto& [term, amount] : items) {
       ASSERT_EQ(by_name.try_emplace(term->name, term).first->second, term) << term->name;

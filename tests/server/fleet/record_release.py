@@ -34,7 +34,7 @@ def b64(data):
 
 
 def get_kernel(problem, **more):
-    request = {"problem": problem, "arch": "sm_90", "recipeVersion": 1, "omitCubin": True}
+    request = {"problem": problem, "arch": "sm_90", "omitCubin": True}
     return "GetKernel", request | {"tier": "class"} | more
 
 

@@ -56,10 +56,22 @@ def promises_of(message, scope):
 def command_surface(*command):
     text = subprocess.check_output([PROGRAM, *command, "--help"], text=True)
     options, _, commands = text.partition("Subcommands:\n")
-    flags = re.findall(r"^  (?:-\w,)?(--[a-z-]+)", options, re.MULTILINE)
+    # A group's flags are indented further, and the text that describes a flag further still.
+    spellings = re.findall(r"^ {2,4}(-\S+)", options, re.MULTILINE)
+    flags = re.findall(r"--[a-z0-9-]+", " ".join(spellings))
     lines = {" ".join(["command", *command, flag]) for flag in flags}
     names = re.findall(r"^  ([a-z]+) ", commands, re.MULTILINE)
     return lines.union(*(command_surface(*command, name) for name in names))
+
+
+def options_in(keywords):
+    """Those that `**keywords` stands for. test_fields.py holds these classes to the library's."""
+    from permuted import _options
+
+    if keywords.name == "sizes_and_options":
+        return ["out", *_options.OptionsWithCopy.__annotations__]
+    unpacked = re.fullmatch(r"Unpack\[_options\.(\w+)\]", str(keywords.annotation))
+    return getattr(_options, unpacked[1]).__annotations__ if unpacked else []
 
 
 def python_surface(thing, path):
@@ -68,6 +80,8 @@ def python_surface(thing, path):
         for at, parameter in enumerate(inspect.signature(thing).parameters.values()):
             place = "keyword" if parameter.kind == parameter.KEYWORD_ONLY else at
             lines.add(f"python {path} {parameter.name} {place}")
+            if parameter.kind == parameter.VAR_KEYWORD:
+                lines |= {f"python {path} {name} keyword" for name in options_in(parameter)}
     elif inspect.ismodule(thing) or inspect.isclass(thing):
         public = [name for name in vars(thing) if not name.startswith("_") or name == "__init__"]
         for name in getattr(thing, "__all__", public):
@@ -76,7 +90,7 @@ def python_surface(thing, path):
 
 
 def public_surface():
-    """A line for each flag, C function, and Python name and parameter."""
+    """A line for each flag, C function, and Python name, parameter and option."""
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", BUILD / "libpermuted.so"])
     functions = {f"c {name}" for name in re.findall(r" T (permuted_\w+)", symbols.decode())}
     sys.path.append(str(BUILD / "python"))

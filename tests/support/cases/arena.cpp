@@ -69,10 +69,11 @@ Arena::Arena(const Permutation& permutation)
       place = {sources_[i].origin, sources_[i].low, sources_[i].high, place.strides};
   }
   const Pages pages = given_.pages.value_or(Pages{});
-  operands_ = {add(given_.scale.shape, {}, given_.scale.dtype),
-               add(given_.bias.shape, {}, given_.bias.dtype),
-               add({pages.count + 1}, {}, pages.source_index_dtype),
-               add({pages.count + 1}, {}, pages.destination_index_dtype)};
+  operands_ = {
+      add(given_.scale.shape, given_.scale.strides, given_.scale.dtype, given_.scale.alignment),
+      add(given_.bias.shape, given_.bias.strides, given_.bias.dtype, given_.bias.alignment),
+      add({pages.count + 1}, {}, pages.source_index_dtype),
+      add({pages.count + 1}, {}, pages.destination_index_dtype)};
   storage_.resize(end_ + 2 * kFullAlignment);
   skip_ = (0 - reinterpret_cast<std::uintptr_t>(storage_.data())) % kFullAlignment;
   Random random(1);

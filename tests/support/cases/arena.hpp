@@ -37,6 +37,10 @@ class Arena {
                             destinations_.back().high - destinations_.front().low);
   }
 
+  std::span<std::byte> factor_bytes(std::size_t number) {
+    return memory().subspan(operands_[number].low, operands_[number].high - operands_[number].low);
+  }
+
   // Empty if the memory holds the result, and is otherwise unchanged.
   std::string mismatch();
 

@@ -88,7 +88,7 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
   if (random.one_in(6)) problem_class.index_bytes = 8;
   const std::vector<Plan> plans = best_plans(problem_class, architecture, *find_strategy(name), 5);
   if (plans.empty()) return std::nullopt;
-  const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+  const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
   PlannedCase each{permutation,
                    reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
   if (random.one_in(3)) make_exact(each);

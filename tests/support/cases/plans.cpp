@@ -47,7 +47,7 @@ PlannedCase with_any_plan(Random& random, const Permutation& permutation,
   if (!random.one_in(5)) try_strategy("tiled", 30);
   try_strategy("generic", 24);
   if (plans.empty()) fail(Code::kInternal, "no plan for {}", describe(permutation));
-  const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+  const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
   const Int group = random.pick({1, 1, 2});
   const Plan& plan = plans[random.between(0, std::ssize(plans) - 1)];
   PlannedCase each{permutation,
@@ -102,7 +102,7 @@ PlannedCase random_tma_case(Random& random, const Architecture& architecture) {
     const std::vector<Plan> plans =
         best_plans(problem_class, architecture, *find_strategy("tma"), 30);
     if (plans.empty()) continue;
-    const Order order = random.pick({Order::kDestination, Order::kSource, Order::kBalanced});
+    const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
     return {permutation, reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
   }
 }

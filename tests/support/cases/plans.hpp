@@ -12,8 +12,9 @@ struct PlannedCase {
 
 // Compiles the case's extents and strides into its plan.
 inline void make_exact(PlannedCase& each) {
-  each.plan.recipe.exact_geometries =
-      geometries_of(bind_problem(each.plan.recipe, canonicalize(lower(each.permutation))));
+  const Canonical problem = canonicalize(lower(each.permutation));
+  const GeometryWords words = geometry_of(each.plan.config, problem, problem.stages.offsets());
+  each.plan.config.exact_geometry.assign(words.begin(), words.end());
 }
 
 PlannedCase with_any_plan(Random& random, const Permutation& permutation,

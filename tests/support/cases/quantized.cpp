@@ -87,8 +87,7 @@ QuantizeProblem QuantizeCase::problem() const {
 }
 
 std::string QuantizeCase::text() const {
-  std::string all =
-      fmt::format("{} aligned={}", variant().entry_of(variant().passes().back()), is_aligned);
+  std::string all = fmt::format("{} aligned={}", to_string(variant()), is_aligned);
   for_each_field(quantization, [&]<class Value>(const auto& field, const Value& value) {
     if constexpr (std::is_same_v<Value, Integers>) {
       all += fmt::format(" {}=({})", field.name, fmt::join(value, ","));
@@ -139,11 +138,11 @@ QuantizeArena::QuantizeArena(const QuantizeCase& given) : problem_(given.problem
   run_on_host(problem_, pointers(expected_.data()));
 }
 
-PartPointers QuantizeArena::pointers(void* base) const {
-  PartPointers all;
+Addresses QuantizeArena::pointers(void* base) const {
+  Addresses all;
   for (const PartId id : kPartIds) {
     if (problem_.parts[id].view.has_memory())
-      all[id] = static_cast<std::byte*>(base) + origins_[id];
+      all.set(id, static_cast<std::byte*>(base) + origins_[id]);
   }
   return all;
 }

@@ -15,7 +15,7 @@ struct QuantizeCase {
 
   // With the alignments that its arena gives.
   [[nodiscard]] QuantizeProblem problem() const;
-  [[nodiscard]] Variant variant() const { return variant_for(problem(), matrices_of(problem())); }
+  [[nodiscard]] Variant variant() const { return QuantizeForm(problem()).variant; }
   [[nodiscard]] std::string text() const;
 };
 
@@ -29,7 +29,7 @@ class QuantizeArena {
 
   std::span<std::byte> memory() { return {storage_.data() + skip_, expected_.size()}; }
   // For a copy of the memory that starts at `base`.
-  [[nodiscard]] PartPointers pointers(void* base) const;
+  [[nodiscard]] Addresses pointers(void* base) const;
   std::span<std::byte> bytes_of(PartId id);
 
   // Empty if the memory is as the CPU path would leave it.

@@ -10,13 +10,27 @@ double random_number(Random& random) {
   return static_cast<double>(random.between(-300, 300)) / 77;
 }
 
+std::vector<Int> dense_in_any_order(Random& random, const std::vector<Int>& shape) {
+  std::vector<std::size_t> order;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    order.insert(order.begin() + random.between(0, std::ssize(order)), axis);
+  std::vector<Int> strides(shape.size());
+  for (Int stride = 1; const std::size_t axis : order)
+    strides[axis] = std::exchange(stride, stride * shape[axis]);
+  return strides;
+}
+
 Operand random_operand(Random& random, const std::vector<Int>& shape) {
   if (random.one_in(3)) return {};
   if (random.one_in(3)) return {.value = random_number(random)};
   Operand operand{.dtype = random.pick({"float32", "float32", "float16", "bfloat16", "float64",
                                         "float8_e4m3fn", "float8_e8m0fnu"})};
-  for (Int axis = random.between(0, std::ssize(shape)); axis < std::ssize(shape); ++axis)
-    operand.shape.push_back(random.one_in(2) ? 1 : shape[axis]);
+  const bool is_whole = random.one_in(3);
+  for (Int axis = is_whole ? 0 : random.between(0, std::ssize(shape)); axis < std::ssize(shape);
+       ++axis)
+    operand.shape.push_back(!is_whole && random.one_in(2) ? 1 : shape[axis]);
+  if (random.one_in(2)) operand.strides = dense_in_any_order(random, operand.shape);
+  if (random.one_in(4)) operand.alignment = bytes_of(operand.dtype);
   return operand;
 }
 

@@ -92,8 +92,8 @@ Outcome launch(Decision& decision, std::span<const View> inputs, std::byte* resu
     const Stream stream = is_on_host ? nullptr : torch::current_stream(decision.device);
     for (std::size_t i = 0; i < decision.pieces.size(); ++i) {
       const Piece& piece = decision.pieces[i];
-      const Pointers pointers{result + piece.destination_offset,
-                              inputs[piece.input].data + piece.source_offset};
+      const Addresses pointers{result + piece.destination_offset,
+                               inputs[piece.input].data + piece.source_offset};
       is_on_host ? for_python::permute_on_host(piece.permutation, pointers, torch::host_threads())
                  : decision.kernels[i].launch(pointers, stream);
     }
@@ -126,7 +126,7 @@ void Accelerator::copy(Tensor& destination, const Tensor& source, bool non_block
       Call call{Operator::kCopy, bytes, min_bytes};
       outcome = try_copy(call, destination, source);
     }
-    ledger_.count(Operator::kCopy, outcome, bytes);
+    decisions_.count(Operator::kCopy, outcome, bytes);
     if (outcome == Outcome::kTaken) return;
   }
   theirs_.copy(destination, source, non_blocking);
@@ -141,7 +141,7 @@ Outcome Accelerator::try_copy(Call& call, Tensor& destination, const Tensor& sou
   const View& from = call.views[1];
   if (from.type != to.type && !is_known_cast(*from.type, *to.type)) return Outcome::kCast;
 
-  std::shared_ptr<Decision> decision = ledger_.find(call.signature);
+  std::shared_ptr<Decision> decision = decisions_.find(call.signature);
   if (!decision) {
     decision = decide(call, to, pieces_of_copy(from, to));
     if (decision->outcome == Outcome::kTaken && from.type != to.type) {
@@ -162,7 +162,8 @@ std::optional<Outcome> Accelerator::judge_cast(const Call& call, const Tensor& d
   const int device = call.device();
   Call cast{};
   cast.add(std::array<std::int64_t, 3>{device, call.views[0].type->code, call.views[1].type->code});
-  if (const std::shared_ptr<Decision> known = ledger_.find(cast.signature)) return known->outcome;
+  if (const std::shared_ptr<Decision> known = decisions_.find(cast.signature))
+    return known->outcome;
   try {
     if (device != torch::kHost &&
         for_python::is_capturing({device, torch::current_stream(device), call.views[0].data}))
@@ -174,7 +175,7 @@ std::optional<Outcome> Accelerator::judge_cast(const Call& call, const Tensor& d
     };
     // Another thread may be capturing.
     device == torch::kHost ? try_cast() : for_python::with_relaxed_capture(try_cast);
-    ledger_.add(cast.signature, std::shared_ptr<Decision>(new Decision{.outcome = outcome}));
+    decisions_.add(cast.signature, std::shared_ptr<Decision>(new Decision{.outcome = outcome}));
     return outcome;
   } catch (const std::exception&) {
     // Such as a lack of memory, or a program that forbids waits for the GPU.
@@ -215,7 +216,7 @@ std::shared_ptr<Decision> Accelerator::remember(const Call& call,
   if (decision->outcome == Outcome::kTaken && !is_for_self_test_) {
     for (const Piece& piece : decision->pieces) for_python::note_call(piece.permutation);
   }
-  return ledger_.add(call.signature, decision);
+  return decisions_.add(call.signature, decision);
 }
 
 // For an operator that makes its result. The first call with a signature is PyTorch's: that checks
@@ -226,7 +227,7 @@ Tensor Accelerator::make(Operator op, std::span<const Tensor> inputs,
   Call call{op, 0, min_bytes_.load(std::memory_order_relaxed)};
   if (call.min_bytes == kOff || is_standing_by) return theirs();
   const auto leave = [&](Outcome outcome) {
-    ledger_.count(op, outcome, call.bytes);
+    decisions_.count(op, outcome, call.bytes);
     const StandingBy standing_by(outcome == Outcome::kFirstCall || outcome == Outcome::kCompiling);
     return theirs();
   };
@@ -239,7 +240,7 @@ Tensor Accelerator::make(Operator op, std::span<const Tensor> inputs,
   }
   for (const IntSpan numbers : arguments) call.add(numbers);
 
-  const std::shared_ptr<Decision> decision = ledger_.find(call.signature);
+  const std::shared_ptr<Decision> decision = decisions_.find(call.signature);
   if (!decision) {
     OwnedTensor result(new Tensor(leave(Outcome::kFirstCall)));
     if (const std::optional<View> made = torch::view_of(*result, false))
@@ -252,7 +253,7 @@ Tensor Accelerator::make(Operator op, std::span<const Tensor> inputs,
                                          decision->result_shape, decision->result_strides);
   outcome = launch(*decision, call.views, torch::view_of(*result, true).value().data);
   if (outcome != Outcome::kTaken) return leave(outcome);
-  ledger_.count(op, outcome, call.bytes);
+  decisions_.count(op, outcome, call.bytes);
   return torch::hand_over(std::move(result));
 }
 

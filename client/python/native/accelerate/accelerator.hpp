@@ -3,7 +3,7 @@
 #include <functional>
 #include <limits>
 
-#include "ledger.hpp"
+#include "decisions.hpp"
 
 namespace permuted::python {
 
@@ -21,7 +21,7 @@ class Accelerator {
   // Smaller results are left to PyTorch. With 0, so is nothing that we can do exactly.
   void set_min_bytes(std::int64_t bytes) { min_bytes_ = bytes; }
   [[nodiscard]] const torch::Kernels& theirs() const { return theirs_; }
-  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  [[nodiscard]] const Decisions& decisions() const { return decisions_; }
 
   void copy(torch::Tensor& destination, const torch::Tensor& source, bool non_blocking);
   torch::Tensor cat(const torch::TensorList& inputs, std::int64_t axis);
@@ -46,7 +46,7 @@ class Accelerator {
   std::optional<Client> client_;
   bool is_for_self_test_;
   std::atomic<std::int64_t> min_bytes_ = kOff;
-  Ledger ledger_;
+  Decisions decisions_;
 };
 
 }  // namespace permuted::python

@@ -113,7 +113,7 @@ std::vector<std::tuple<const char*, const char*, std::int64_t, std::int64_t>> ta
   std::vector<std::tuple<const char*, const char*, std::int64_t, std::int64_t>> rows;
   for (std::size_t op = 0; op < kOperatorNames.size(); ++op) {
     for (std::size_t outcome = 0; outcome < kOutcomeNames.size(); ++outcome) {
-      const Ledger::Tally& tally = self.accelerator().ledger().tallies().at(op).at(outcome);
+      const Decisions::Tally& tally = self.accelerator().decisions().tallies().at(op).at(outcome);
       rows.emplace_back(kOperatorNames.at(op), kOutcomeNames.at(outcome), tally.calls, tally.bytes);
     }
   }
@@ -129,7 +129,7 @@ struct Record {
 
 std::vector<Record> records_of(const Override& self) {
   std::vector<Record> records;
-  for (const auto& decision : self.accelerator().ledger().decisions()) {
+  for (const auto& decision : self.accelerator().decisions().all()) {
     if (decision->calls_taken + decision->calls_too_early > 0)
       records.push_back({decision, decision->calls_taken, decision->calls_too_early});
   }
@@ -184,7 +184,7 @@ void bind_overrides(nb::module_& module) {
           },
           nb::arg().none())
       .def_prop_ro("sweeps",
-                   [](const Override& self) { return self.accelerator().ledger().sweeps(); })
+                   [](const Override& self) { return self.accelerator().decisions().sweeps(); })
       .def("tallies", tallies_of)
       .def("records", records_of);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ledger.hpp"
+#include "decisions.hpp"
 
 namespace permuted::python {
 

@@ -1,10 +1,10 @@
 """A module for each kind of array. Each is imported only once such an array has been seen."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from permuted._arrays import Array
+from permuted._frameworks.instances import is_instance as is_instance
 
 
 class Framework(Protocol):
@@ -16,12 +16,6 @@ class Framework(Protocol):
 
     def stack(self, arrays: Sequence[Any], /) -> Any:
         """One array with a new first axis."""
-
-
-def is_instance(x: object, module: str, name: str) -> bool:
-    """If its module was never imported, nothing is an instance of it."""
-    kind = getattr(sys.modules.get(module), name, None)
-    return kind is not None and isinstance(x, kind)
 
 
 def needs_operator(*arrays: Any) -> bool:

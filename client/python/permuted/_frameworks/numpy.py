@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from permuted._arrays import HOST, Array, bytes_at, element_strides
-from permuted._frameworks import dtypes, is_instance
+from permuted._frameworks import dtypes
+from permuted._frameworks.instances import is_instance
 
 
 def _is_regular(x: Any) -> bool:

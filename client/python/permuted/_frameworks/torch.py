@@ -1,6 +1,7 @@
 """Plain tensors in eager mode. What must be traced or differentiated goes to _torch/."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -115,7 +116,7 @@ def describe(x: Any, writes: bool) -> Array:
 
 
 def record_pinned_use(tensors: Sequence[Any], queue: tuple[int, int, int]) -> list[Any]:
-    """Tells PyTorch's host allocator of the queued work. Returns the storages that it cannot guard.
+    """Tells PyTorch's host allocator of the queued work. Returns the storages, to be held too.
 
     To hold a tensor would not be enough, since `resize_(0)` frees its memory all the same. The one
     public way to tell the allocator is a copy that does not block, so this copies a byte of each.
@@ -130,15 +131,14 @@ def record_pinned_use(tensors: Sequence[Any], queue: tuple[int, int, int]) -> li
     on_host = torch.empty(0, dtype=torch.uint8, device="cpu")
     for storage in storages:
         on_gpu.copy_(on_host.set_(storage, 0, (1,)), non_blocking=True)
-    # Memory that PyTorch only borrows, as from NumPy, cannot be resized.
-    return [storage for storage in storages if not storage.resizable()]
+    # The allocator does not know memory that was pinned where it lay, as by cudaHostRegister.
+    return storages
 
 
 def _clamps_e4m3() -> bool:
     """Some releases give NaN for a value that is too large, and others the largest."""
     with torch.utils._python_dispatch._disable_current_modes():
-        narrow = torch.tensor(1e4, device="cpu").to(torch.float8_e4m3fn)
-        return not narrow.float().isnan()
+        return not math.isnan(torch.tensor(1e4, dtype=torch.float8_e4m3fn, device="cpu").item())
 
 
 _CLAMPS_E4M3 = _clamps_e4m3()

@@ -1,21 +1,20 @@
 """Quantises and dequantises arrays whose memory is at hand."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from permuted import _pinned
-from permuted._arrays import HOST, Array, joined, wait_for
-from permuted._clients import client_for
-from permuted._execute import common_device
+from permuted._arrays import Array, dense_strides
 from permuted._frameworks import describe, framework_of
-from permuted._native import PART_NAMES, Quantization
+from permuted._launch import launch
+from permuted._native import PART_NAMES, Client, Quantization
 from permuted._quantize.arguments import Arguments
-from permuted._quantize.plans import Part, Plan, parts_for, quantization_for
+from permuted._quantize.plans import Part, parts_for, quantization_for
 from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, supplied_parts
 
 _STRIDES_FIELDS = {"values": "strides"} | {name: f"{name}_strides" for name in PARTS[:4]}
 
 
-def _allocate(like: Any, name: str, part: Part) -> Any:
+def allocate(like: Any, name: str, part: Part) -> Any:
     framework: Any = framework_of(like)
     if hasattr(framework, "empty_strided"):
         return framework.empty_strided(like, part)
@@ -33,34 +32,30 @@ def _strides_of(arrays: dict[str, Array]) -> tuple[tuple[str, tuple[int, ...]], 
     )
 
 
-def _run(quantization: Quantization, dequantizes: bool, arrays: dict[str, Array]) -> None:
-    gpu = _pinned.first_on_gpu(arrays.values())
-    arrays = {name: _pinned.seen_from(gpu, name, array) for name, array in arrays.items()}
-    device = common_device(list(arrays.items()))
-    pointers = [arrays[name].pointer if name in arrays else 0 for name in PART_NAMES]
-    if device == HOST:
-        for array in arrays.values():
-            if array.device != HOST:
-                wait_for(array)
-        quantization.run(dequantizes, None, pointers, 0)
-    else:
-        stream = arrays["values"].stream
-        with joined(list(arrays.values()), stream):
-            quantization.run(dequantizes, client_for(device), pointers, stream)
-        _pinned.hold(list(arrays.values()), stream)
-    for array in arrays.values():
-        if array.after_write:
-            array.after_write()
+class Call(NamedTuple):
+    """One that has been checked, and has all of its arrays."""
+
+    quantization: Quantization
+    dequantizes: bool
+    arguments: Arguments
+    results: dict[str, Any]  # By the names of the parts that are written.
+    fresh: dict[str, Part]  # Those of them that the caller did not supply.
+
+    def run(self) -> dict[str, Any]:
+        gpu = _pinned.first_on_gpu(self.arguments.arrays.values())
+        arrays = {n: _pinned.seen_from(gpu, n, each) for n, each in self.arguments.arrays.items()}
+        pointers = [arrays[name].pointer if name in arrays else 0 for name in PART_NAMES]
+
+        def work(client: Client | None, stream: int) -> None:
+            self.quantization.run(self.dequantizes, client, pointers, stream)
+
+        # The stream is that of the values.
+        named = sorted(arrays.items(), key=lambda pair: pair[0] != "values")
+        launch(named, [arrays[name] for name in self.results], work)
+        return self.results
 
 
-def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
-    return quantize_with_plan(x, recipe, scale, maximum, out)[0]
-
-
-def quantize_with_plan(
-    x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None
-) -> tuple[Quantized, Plan | None]:
-    """There is no plan if the library did not read the caller's own arrays."""
+def quantizing(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Call:
     arguments = Arguments()
     source = arguments.read_source(x)
     givens = tuple(
@@ -71,23 +66,24 @@ def quantize_with_plan(
     request = recipe, source.dtype, tuple(source.shape), givens
     parts = parts_for(*request)
     results = supplied_parts(out, parts)
+    fresh = {name: part for name, part in parts.items() if name not in results}
     for name, part in parts.items():
         if name in results:
             arguments.take_supplied(name, f"out.{name}", results[name], part)
         else:
-            results[name] = _allocate(x, name, part)
+            results[name] = allocate(x, name, part)
             arguments.take_fresh(name, results[name], part)
     arguments.check_apart()
     quantization = quantization_for(*request, _strides_of(arguments.arrays))
-    _run(quantization, False, arguments.arrays)
-    plan = None if arguments.has_copied else Plan(quantization, parts)
-    return recipe.result(results, source.dtype, source.shape), plan
+    return Call(quantization, False, arguments, results, fresh)
 
 
-def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
+def dequantizing(stored: Stored, dtype: str | None, out: Any) -> Call:
     dtype = dtype or describe("out", out, True).as_numbers().dtype
-    request = stored.recipe, dtype, tuple(stored.shape), ()
-    parts, values = parts_for(*request), Part(dtype, tuple(stored.shape), (), 0)
+    shape = tuple(stored.shape)
+    request = stored.recipe, dtype, shape, ()
+    parts, values = parts_for(*request), Part(dtype, shape, tuple(dense_strides(shape)), 0)
+    fresh = {"values": values} if out is None else {}
     arguments = Arguments()
     if out is not None:
         arguments.take_supplied("values", "out", out, values)
@@ -98,5 +94,13 @@ def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
         arguments.take_fresh("values", out, values)
     arguments.check_apart()
     quantization = quantization_for(*request, _strides_of(arguments.arrays))
-    _run(quantization, True, arguments.arrays)
-    return out
+    return Call(quantization, True, arguments, {"values": out}, fresh)
+
+
+def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
+    call = quantizing(x, recipe, scale, maximum, out)
+    return recipe.result(call.run(), call.quantization.dtype, call.quantization.shape)
+
+
+def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
+    return dequantizing(stored, dtype, out).run()["values"]

@@ -1,6 +1,5 @@
 """The library's view of a request: its Quantization, and the parts that it has."""
 
-import functools
 from typing import NamedTuple
 
 from permuted._arrays import dense_strides, native_dtype
@@ -33,12 +32,6 @@ class Given(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
-class Plan(NamedTuple):
-    quantization: Quantization
-    parts: dict[str, Part]
-
-
-@functools.lru_cache(maxsize=1024)
 def quantization_for(
     recipe: Recipe,
     dtype: str,
@@ -46,7 +39,7 @@ def quantization_for(
     givens: tuple[Given, ...] = (),
     strides: tuple[tuple[str, tuple[int, ...]], ...] = (),
 ) -> Quantization:
-    """`strides` has pairs of a field and its value. Threads share the result: never change it."""
+    """`strides` has pairs of a field and its value."""
     if ":" in dtype:
         raise TypeError(f"dtype: {dtype.partition(':')[2]} must be float32, bfloat16 or float16")
     quantization = Quantization()
@@ -58,11 +51,10 @@ def quantization_for(
     return quantization
 
 
-@functools.lru_cache(maxsize=1024)
 def parts_for(
     recipe: Recipe, dtype: str, shape: tuple[int, ...], givens: tuple[Given, ...] = ()
 ) -> dict[str, Part]:
-    """As quantize allocates them. Threads share the result: never change it."""
+    """As quantize allocates them."""
     return {
         each.name: Part(
             each.dtype,

@@ -1,65 +1,93 @@
-"""Quantises with little work on the host, if the same call has been checked and made before."""
+"""Quantises and dequantises by way of the native table of calls."""
 
-from typing import Any, NamedTuple
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
 
-from permuted._arrays import HOST
+from permuted._arrays import HOST, width_of
 from permuted._clients import client_for
-from permuted._frameworks import describe, framework_of
-from permuted._native import PART_NAMES
+from permuted._frameworks import framework_of
+from permuted._native import PART_NAMES, BoundCall, Fresh, Quantizing
 from permuted._quantize import eager
-from permuted._quantize.eager import dequantize
-from permuted._quantize.plans import Plan
-from permuted._quantize.quantized import Quantized, Recipe
-
-__all__ = ["dequantize", "quantize"]
-
-_MAX_CALLS = 1024
-# The value of an array would be in no signature.
-_PLAIN_GIVENS = (type(None), int, float)
+from permuted._quantize.plans import Part
+from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, parts_of
+from permuted._recurring import table_of_calls
 
 
-class _Call(NamedTuple):
-    plan: Plan
-    dtype: str
-    device: int
-    facts: dict[str, Any]  # Of each part, as its framework reads them.
+def _fresh(framework: Any, name: str, part: Part) -> Fresh:
+    size = math.prod(part.shape) * (1 if part.is_narrow() else width_of(part.dtype))
+    if name == "values":
+        return Fresh(PART_NAMES.index(name), framework.allocator(part.shape, part.dtype), size, ())
+    allocate = functools.partial(framework.empty_strided, part=part)
+    return Fresh(PART_NAMES.index(name), allocate, size, part.strides)
 
 
-_calls: dict[Any, _Call] = {}
+def _bound(
+    call: eager.Call, given: list[tuple[str, Any]], finish: Callable[[dict[str, Any]], Any]
+) -> BoundCall | None:
+    """`given` has the arguments in the table's order, under the names of their parts."""
+    framework: Any = framework_of(given[0][1])
+    names = [name for name, value in given if type(value) in framework.PLAIN_TYPES]
+    arrays = call.arguments.arrays
+    devices = {array.device for array in arrays.values()}
+    # A host array may have been read as a number, and no signature says what is pinned.
+    if call.arguments.has_copied or len(devices) > 1 or not arrays.keys() >= set(names):
+        return None
+    written = [name for name in names if name in call.results]
+    results = [*written, *call.fresh]
+    return BoundCall(
+        None if HOST in devices else client_for(*devices),
+        Quantizing(call.quantization, call.dequantizes),
+        [PART_NAMES.index(name) for name in names],
+        [PART_NAMES.index(name) for name in written],
+        [_fresh(framework, name, part) for name, part in call.fresh.items()],
+        framework.after_write,
+        lambda made: finish(dict(zip(results, made, strict=True))),
+    )
 
 
-def _repeat(call: _Call, framework: Any, x: Any, pointer: int, stream: int) -> Any:
-    """Returns the parts, or None if the framework made others than the first time."""
-    parts, pointers = {}, {"values": pointer}
-    for name, part in call.plan.parts.items():
-        parts[name] = framework.empty_strided(x, part)
-        seen = framework.read(parts[name])
-        if seen is None or seen[2] != call.facts[name]:
-            return None
-        pointers[name] = seen[0]
-    client = None if call.device == HOST else client_for(call.device)
-    call.plan.quantization.run(False, client, [pointers.get(n, 0) for n in PART_NAMES], stream)
-    return parts
+def _quantize_arguments(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
+    out = Quantized(recipe.recipe, **{name: keywords.get(name) for name in PARTS})
+    return x, recipe, keywords["given_scale"], keywords["given_maximum"], out
+
+
+def _quantize_in_general(*arguments: Any) -> Quantized:
+    return eager.quantize(*_quantize_arguments(*arguments))
+
+
+def _bind_quantize(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
+    call = eager.quantizing(*_quantize_arguments(x, recipe, None, keywords))
+    others = [(name if name in PARTS else "given", value) for name, value in keywords.items()]
+    finish = functools.partial(recipe.result, dtype=call.quantization.dtype, shape=tuple(x.shape))
+    return _bound(call, [("values", x), *others], finish) or _quantize_in_general
+
+
+def _stored(codes: Any, facts: Any, keywords: dict[str, Any]) -> Stored:
+    return Stored(facts[0], facts[1], codes, keywords["scales"], keywords["tensor_scale"])
+
+
+def _dequantize_in_general(codes: Any, facts: Any, out: Any, keywords: dict[str, Any]) -> Any:
+    return eager.dequantize(_stored(codes, facts, keywords), facts[2], out)
+
+
+def _bind_dequantize(codes: Any, facts: Any, out: Any, keywords: dict[str, Any]) -> Any:
+    stored = _stored(codes, facts, keywords)
+    first, *others = stored.parts().items()
+    call, given = eager.dequantizing(stored, facts[2], out), [first, ("values", out), *others]
+    return _bound(call, given, lambda results: results["values"]) or _dequantize_in_general
+
+
+_QUANTIZES = table_of_calls(_bind_quantize, _quantize_in_general)
+_DEQUANTIZES = table_of_calls(_bind_dequantize, _dequantize_in_general)
 
 
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
-    framework: Any = framework_of(x)
-    is_plain = out is None and type(x) in getattr(framework, "PLAIN_TYPES", ())
-    has_numbers = type(scale) in _PLAIN_GIVENS and type(maximum) in _PLAIN_GIVENS
-    if (seen := framework.read(x) if is_plain and has_numbers else None) is None:
-        return eager.quantize(x, recipe, scale, maximum, out)
-    pointer, stream, facts = seen
-    signature = recipe, scale, maximum, facts
-    if (call := _calls.get(signature)) and (parts := _repeat(call, framework, x, pointer, stream)):
-        return recipe.result(parts, call.dtype, x.shape)
-
-    result, plan = eager.quantize_with_plan(x, recipe, scale, maximum, None)
-    if plan is None:
-        return result
-    made = {name: framework.read(getattr(result, name)) for name in plan.parts}
-    if None not in made.values():
-        if len(_calls) >= _MAX_CALLS:
-            _calls.clear()
-        facts = {name: each[2] for name, each in made.items()}
-        _calls[signature] = _Call(plan, result.dtype, describe("x", x).device, facts)
+    keywords = {"given_scale": scale, "given_maximum": maximum, **parts_of(out)}
+    result: Quantized = _QUANTIZES.call(x, recipe, None, keywords)
     return result
+
+
+def dequantize(stored: Stored, dtype: str | None, out: Any) -> Any:
+    keywords = {"scales": stored.scales, "tensor_scale": stored.tensor_scale}
+    return _DEQUANTIZES.call(stored.codes, (stored.recipe, stored.shape, dtype), out, keywords)

@@ -9,10 +9,9 @@ from permuted import _options, _patterns
 from permuted._frameworks.torch import saturates_in_assignment
 from permuted._orders import Order, Pattern, steps_for
 from permuted._symbols import agree, extent_of, is_compiling
-from permuted._torch import compiling, subclasses  # noqa: F401 (compiling acts when it is imported)
-from permuted._torch.move_operators import Move, call, check_differentiable, needs_gradient
+from permuted._torch import compiling, moves, subclasses  # noqa: F401 (compiling acts on import)
+from permuted._torch.moves import Move, call, needs_gradient
 from permuted._torch.options import for_operators, name_of
-from permuted._torch.permute_operator import factor_arguments, is_beyond_operators, permuted_densely
 
 # PyTorch's own operators have nothing like these.
 _OURS_ALONE = ("out_pages", "slots_per_page", "in_place", "bits", "beta", "truncate")
@@ -91,7 +90,8 @@ def _permuted(x: Any, order: Order, dtype: Any, options: _options.Options) -> An
         _spread(name, each, x.shape, steps)
         for name, each in zip(("x", "scale", "bias"), _inputs(x, options))  # noqa: B905 (traced)
     )
-    result = permuted_densely(source, steps.axes, dtype, scale, bias, _options.saturates(options))
+    saturate = _options.saturates(options)
+    result = moves.permuted_densely(source, steps.axes, dtype, scale, bias, saturate)
     return result.view(steps.result) if isinstance(order, Pattern) else result
 
 
@@ -124,7 +124,7 @@ def _by_pytorch(x: Any, order: Order, out: Any, dtype: Any, options: _options.Op
 
 def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     """With no order yet."""
-    if is_beyond_operators():
+    if moves.is_beyond_operators():
         raise TypeError(
             "forward mode and torch.func take no padding, pages, layout, bits, beta or complex "
             "scale"
@@ -132,7 +132,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
     source, scale, bias = _inputs(x, options)
     scale, scale_imaginary = _options.parts_of(scale)
     beta, beta_imaginary = _options.parts_of(_or_zero(options.get("beta")))
-    scale, bias, scale_number, bias_number = factor_arguments(scale, bias)
+    scale, bias, scale_number, bias_number = moves.factor_arguments(scale, bias)
     move = Move(
         source,
         pad_to=options.get("pad_to") or [],
@@ -153,7 +153,7 @@ def _move_of(x: Any, dtype: Any, options: _options.Options) -> Move:
         max_blocks=options.get("max_blocks"),
         truncate=bool(options.get("truncate")),
     )
-    check_differentiable(move)
+    moves.check_differentiable(move)
     return move
 
 
@@ -270,5 +270,5 @@ def copy(dst: Any, src: Any) -> None:
     source = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :]).expand(dst.shape)
     if dst.dtype != src.dtype and (subclasses.is_wrapper(dst) or subclasses.is_wrapper(src)):
         source = source.to(dst.dtype)
-    options = _options.Options(truncate=True, saturate=saturates_in_assignment(dst))
+    options: _options.Options = {"truncate": True, "saturate": saturates_in_assignment(dst)}
     run(source, list(range(dst.ndim)), dst, options)

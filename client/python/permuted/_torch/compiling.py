@@ -5,8 +5,8 @@ torch.compile runs an import for real, even in the function that it traces.
 
 import torch
 
-import permuted._torch.operators  # noqa: F401 (they have such functions too)
 from permuted._symbols import CONSTANT_FUNCTIONS
+from permuted._torch import operators, subclasses  # noqa: F401 (they have such functions too)
 
 for _function in CONSTANT_FUNCTIONS:
     torch.compiler.assume_constant_result(_function)

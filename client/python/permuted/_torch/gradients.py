@@ -1,45 +1,128 @@
-"""Gradients in eager mode. The operator permuted::permute gives the same, at ten times the cost."""
+"""The gradient of our operators, and a short cut to the same for plain calls in eager mode.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+As for a cast in PyTorch, rounding and saturation count as the identity.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
 from permuted._native import CallTable
 from permuted._orders import Order, Pattern, steps_for
+from permuted._patterns import product
+from permuted._torch import moves
+from permuted._torch.moves import Move, permuted_densely
 
 _CAST_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
-class _Way(NamedTuple):
-    """There and back, for one signature."""
+def keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    move = moves.move_of(inputs, (*moves.LISTS, "page_axis", "bits"))
+    ctx.is_permute = moves.is_permute(inputs)
+    if not ctx.is_permute:
+        # A graph that was traced with no gradient may be run with one.
+        moves.check_differentiable(move, lambda x: x is not None and x.requires_grad)
+    ctx.dtypes = [getattr(each, "dtype", None) for each in (move.x, move.scale, move.bias)]
+    ctx.shape = move.x.shape
+    ctx.source_shape, ctx.moved_shape = moves.source_shape(move), moves.moved_shape(move)
+    ctx.move = move._replace(x=None, pages=None, scale=None, bias=None)
+    wants_scale = ctx.is_permute and ctx.needs_input_grad[3]
+    ctx.save_for_backward(move.x if wants_scale else None, move.pages, move.scale)
 
-    table: CallTable
-    order: Any
-    keywords: dict[str, Any]
-    moved_shape: list[int]  # Of the result, with each axis split as the source's are.
-    inverse: tuple[int, ...]
-    shape: Any
-    dtype: Any
+
+def _wide_type(of_gradient: Any, *others: Any) -> Any:
+    is_double = any(each in (torch.float64, torch.complex128) for each in (of_gradient, *others))
+    if of_gradient.is_complex:
+        return torch.complex128 if is_double else torch.complex64
+    return torch.float64 if is_double else torch.float32
 
 
-class _Permute(torch.autograd.Function):  # type: ignore[misc]
+def _with_scale_applied(ctx: Any, gradient: Any, move: Move) -> Any:
+    """Pages, patterns and layouts choose among the scales. Moving ones shows which each met."""
+    if move.scale is not None or move.scale_number is not None:
+        wide = torch.promote_types(ctx.dtypes[0], torch.float32)
+        ones = gradient.new_ones(ctx.shape if move.source_layout else (), dtype=wide)
+        scales = move._replace(x=ones.expand(ctx.shape), dtype=wide, bias_number=None)
+        gradient = gradient.to(wide) * torch.ops.permuted.move(*scales)
+    return gradient.to(ctx.dtypes[0])
+
+
+def _unmoved(gradient: Any, move: Move, shape: Sequence[int], dtype: Any, scale: Any = None) -> Any:
+    """From the order of the result back to `shape`. A layout takes no cast or scale."""
+    if move.destination_layout:
+        back = Move(gradient.contiguous(), dtype=dtype, unpacked_shape=shape)
+        return torch.ops.permuted.move(*back._replace(source_layout=move.destination_layout))
+    if move.source_layout:
+        return gradient
+    steps = steps_for(shape, moves.order_of(move))
+    split = gradient.reshape(steps.moved()) if move.pattern else gradient
+    back = permuted_densely(split, steps.inverse(), dtype, scale, None, False)
+    return back.sum_to_size(steps.split).reshape(shape) if move.pattern else back
+
+
+def _scattered(gradient: Any, pages: Any, axis: int, extent: int) -> Any:
+    """Skipped pages go to a spare one."""
+    shape = list(gradient.shape)
+    shape[axis] = extent + 1
+    pages = pages.long()
+    places = torch.where((pages >= 0) & (pages < extent), pages, extent)
+    return gradient.new_zeros(shape).index_add(axis, places, gradient).narrow(axis, 0, extent)
+
+
+def _summed_into_memory(gradient: Any, move: Move, shape: Sequence[int]) -> Any:
+    """A source's layout may read an element more than once."""
+    offsets = torch.arange(product(shape), device=gradient.device)
+    unpacking = Move(offsets, source_layout=move.source_layout, unpacked_shape=move.unpacked_shape)
+    read = torch.ops.permuted.move(*unpacking._replace(dtype=offsets.dtype))
+    memory = gradient.new_zeros(offsets.shape)
+    return memory.index_add(0, read.flatten(), gradient.flatten()).view(shape)
+
+
+def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+    x, pages, scale = ctx.saved_tensors
+    move: Move = ctx.move._replace(pages=pages, scale=scale)
+    fields = moves.PERMUTE_FIELDS if ctx.is_permute else (*Move._fields, "fields", "numbers")
+    wants = dict(zip(fields, ctx.needs_input_grad, strict=False))
+    number, found = move.scale_number, {}
+    if not ctx.is_permute:
+        gradient, scale, number = _with_scale_applied(ctx, gradient, move), None, None
+    if scale is None and not wants["bias"]:
+        back = _unmoved(gradient, move, ctx.moved_shape, ctx.dtypes[0], number)
+    else:
+        wide = _wide_type(gradient.dtype, *ctx.dtypes)
+        back = _unmoved(gradient, move, ctx.moved_shape, wide)
+        if wants["scale"]:
+            found["scale"] = (back * x.to(wide).conj()).real.to(ctx.dtypes[1])
+        if wants["bias"]:
+            found["bias"] = back.real.to(ctx.dtypes[2])
+        if wants["x"]:
+            factor = number if scale is None else scale.to(wide)
+            back = (back if factor is None else back * factor).to(ctx.dtypes[0])
+    if pages is not None:
+        back = _scattered(back, pages, move.page_axis, ctx.source_shape[move.page_axis])
+    if move.pad_to:
+        back = back[tuple(slice(extent) for extent in ctx.source_shape)]
+    if wants["x"]:
+        found["x"] = _summed_into_memory(back, move, ctx.shape) if move.source_layout else back
+    return tuple(found.get(name) for name in wants)
+
+
+class _Eagerly(torch.autograd.Function):  # type: ignore[misc]
+    """It stays on the native way of a call, where an operator costs ten times as much."""
+
     @staticmethod
-    def forward(ctx: Any, x: Any, way: _Way) -> Any:
-        ctx.way = way
-        return way.table.call(x, way.order, None, way.keywords)
+    def forward(ctx: Any, x: Any, call: tuple[Any, ...]) -> Any:
+        table, order, keywords, ctx.way_back = call
+        return table.call(x, order, None, keywords)
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
-        from permuted._permutes import permute
-
-        way = ctx.way
-        back = permute(gradient.reshape(way.moved_shape), way.inverse, dtype=way.dtype)
-        return back.view(way.shape), None
+        return ctx.way_back(gradient), None
 
 
 # Function.apply only adds tests for torch.func, which the table has made already.
-_apply = super(torch.autograd.Function, _Permute).apply
+_apply = super(torch.autograd.Function, _Eagerly).apply
 
 
 def _is_plain(x: Any, order: Order, out: Any, options: Any) -> bool:
@@ -51,7 +134,7 @@ def _is_plain(x: Any, order: Order, out: Any, options: Any) -> bool:
 
 
 def bind(
-    table: CallTable, x: Any, order: Order, out: Any, options: Any
+    table: CallTable, permute: Callable[..., Any], x: Any, order: Order, out: Any, options: Any
 ) -> Callable[..., Any] | None:
     """Nothing for a call that scales, repeats or has an `out`, which the operator takes."""
     if not _is_plain(x, order, out, options):
@@ -59,7 +142,10 @@ def bind(
     steps = steps_for(x.shape, order)
     if steps.expanded != steps.split:
         return None
-    moved_shape = [steps.split[axis] for axis in steps.axes]
-    inverse = tuple(sorted(range(len(steps.axes)), key=steps.axes.__getitem__))
-    back = moved_shape, inverse, x.shape, x.dtype if options.get("dtype") else None
-    return lambda x, order, _, keywords: _apply(x, _Way(table, order, keywords, *back))
+    moved, inverse, shape = steps.moved(), steps.inverse(), x.shape
+    cast = {"dtype": x.dtype if options.get("dtype") else None}
+
+    def way_back(gradient: Any) -> Any:
+        return permute(gradient.reshape(moved), inverse, None, cast).view(shape)
+
+    return lambda x, order, _, keywords: _apply(x, (table, order, keywords, way_back))

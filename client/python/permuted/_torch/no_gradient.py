@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from permuted._frameworks.torch import is_traced
 from permuted._quantize.forms import givens_behind
 from permuted._quantize.quantized import NO_GRADIENT
+from permuted._torch.moves import needs_gradient
 
 _NAME = "permuted::refuse_gradient"
 
@@ -71,10 +72,6 @@ class _Written(torch.autograd.Function):  # type: ignore[misc]
 _apply = super(torch.autograd.Function, _Written).apply
 
 
-def needs_gradient(x: Any) -> bool:
-    return isinstance(x, torch.Tensor) and x.requires_grad and torch.is_grad_enabled()
-
-
 def check_sources(sources: Sequence[Any]) -> None:
     """Forward mode cannot put the refusal off, and torch.func takes no Function in an operator."""
     for x in sources:
@@ -86,6 +83,14 @@ def check_sources(sources: Sequence[Any]) -> None:
 def check_writable(name: str, out: Any) -> None:
     if needs_gradient(out) and (out if out._base is None else out._base).is_leaf:
         raise TypeError(f"{name}: it is a leaf that needs a gradient; write it under no_grad()")
+
+
+def check_can_refuse(x: Any, supplied: dict[str, Any]) -> None:
+    """Integers cannot carry the refusal to a backward pass, so with only those it comes at once."""
+    for names in (("data", "scales"), ("data_t", "scales_t")) if needs_gradient(x) else ():
+        parts = [supplied.get(name) for name in names]
+        if all(isinstance(each, torch.Tensor) and not each.is_floating_point() for each in parts):
+            raise RuntimeError(NO_GRADIENT)
 
 
 def mark_written(written: Any, sources: Sequence[Any]) -> None:

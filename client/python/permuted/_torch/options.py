@@ -1,6 +1,7 @@
 """From options in any form that eager mode takes, to the forms that our operators take."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from permuted import _options, _readable
 from permuted._frameworks import is_instance
 from permuted._symbols import extent_of, is_recorded
-from permuted._torch.move_operators import needs_gradient
+from permuted._torch.moves import needs_gradient
 from permuted._torch.numbers import held, varies
 from permuted._torch.subclasses import arithmetic_type
 
@@ -35,9 +36,9 @@ def _with_python_complex(value: Any) -> Any:
     return value
 
 
-def _as_tensor(name: str, value: Any, like: Any) -> Any:
+def _as_tensor(name: str, value: Any, like: Any, sides: Sequence[str] = ()) -> Any:
     if isinstance(value, _readable.SEQUENCES):
-        return _tensor_of_sequence(name, value, like)
+        return _tensor_of_sequence(name, value, like, sides)
     if _is_numpy(value):
         if not torch.compiler.is_dynamo_compiling():
             value = value.astype(value.dtype.newbyteorder("="), order="C")
@@ -47,10 +48,10 @@ def _as_tensor(name: str, value: Any, like: Any) -> Any:
     return value
 
 
-def _tensor_of_sequence(name: str, values: Any, like: Any) -> Any:
+def _tensor_of_sequence(name: str, values: Any, like: Any, sides: Sequence[str]) -> Any:
     if not any(is_recorded(each) or varies(each) for each in values):
-        return _readable.from_sequence(name, values, like)
-    dtype = torch.float64 if name in _options.FACTORS else torch.int64
+        return _readable.from_sequence(name, values, like, sides)
+    dtype = getattr(torch, _readable.type_of_listed(name, values, sides))
     return torch.stack([held(each, dtype, like.device) for each in values])
 
 
@@ -62,20 +63,21 @@ def _is_number(value: Any, like: Any) -> bool:
     return isinstance(value, numbers.Number) or varies(value)
 
 
-def _factor(name: str, value: Any, like: Any) -> Any:
+def _factor(name: str, value: Any, like: Any, sides: Sequence[str]) -> Any:
     """A number stays as it is."""
     if not _is_number(value, like):
-        value = _as_tensor(name, value, like)
+        value = _as_tensor(name, value, like, sides)
     if isinstance(value, torch.Tensor) and value.is_complex():
         raise TypeError(f"{name}: a tensor must be real; only a number may be complex")
-    if _is_number(value, like):
-        return value
-    return value.to(getattr(torch, _readable.factor_type(name_of(value.dtype))))
+    return value
 
 
 def _factors(given: dict[str, Any], x: Any, like: Any, dtype: Any) -> dict[str, Any]:
     """A number that may change is held in the type that the kernel would round it to."""
-    made = {name: _factor(name, given[name], like) for name in _options.FACTORS if name in given}
+    sides = name_of(x.dtype), name_of(dtype)
+    made = {
+        name: _factor(name, given[name], like, sides) for name in _options.FACTORS if name in given
+    }
     types = [each.dtype for each in made.values() if not _is_number(each, like)]
     real = arithmetic_type(x.dtype, dtype, *types)
     return {

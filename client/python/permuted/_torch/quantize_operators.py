@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from permuted._frameworks.torch import name_of
-from permuted._quantize import eager, forms
+from permuted._quantize import forms, recurring
 from permuted._quantize.plans import Given, types_of_parts
 from permuted._quantize.quantized import (
     RECIPES_WITH_ONE_MAXIMUM,
@@ -51,7 +51,7 @@ def _part_types_of(x: Any, rest: Sequence[Any]) -> dict[str, Any]:
 
 def _quantize(x: Any, *rest: Any) -> list[Any]:
     scale, maximum = _givens(rest)
-    return list(parts_of(eager.quantize(x, Recipe(*rest[4:]), scale, maximum, None)).values())
+    return list(parts_of(recurring.quantize(x, Recipe(*rest[4:]), scale, maximum, None)).values())
 
 
 @functools.cache
@@ -135,7 +135,9 @@ def _stored(codes: Any, scales: Any, tensor_scale: Any, shape: Any, rest: Sequen
 def _dequantize(
     codes: Any, scales: Any, tensor_scale: Any, shape: Any, dtype: Any, *rest: Any
 ) -> Any:
-    return eager.dequantize(_stored(codes, scales, tensor_scale, shape, rest), name_of(dtype), None)
+    return recurring.dequantize(
+        _stored(codes, scales, tensor_scale, shape, rest), name_of(dtype), None
+    )
 
 
 def _fake_dequantize(

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../../../runtime.hpp"
-#include "stages/host_math.cuh"
+#include "expression/host_math.cuh"
 
 #define PERMUTED_INLINE inline
 #define PERMUTED_UNROLL
@@ -73,6 +73,13 @@ template <class T>
 T load_global(const unsigned char* address) {
   T value;
   emulator::read_global(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+T load_input(const unsigned char* address) {
+  T value;
+  emulator::read_input(&value, address, sizeof value);
   return value;
 }
 

@@ -1,0 +1,24 @@
+// Runs a request whose operands are in this process's memory, for `run` and for quantising.
+#pragma once
+
+#include "cli/commands/commands.hpp"
+#include "core/work/work.hpp"
+
+namespace permuted {
+
+struct Execution {
+  Request request;
+  Work work{};
+  Addresses addresses{};
+  bool has_old_contents = false;  // The destination holds something that matters.
+};
+
+struct Outcome {
+  std::string device;
+  std::string cache{};
+};
+
+// `device` is as the user named it. With "auto", it warns if that turns out to be the CPU.
+Outcome execute(const ClientOptions& client, const std::string& device, const Execution& job);
+
+}  // namespace permuted

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace permuted {
+
+// What a command writes. An output replaces only a file of its own kind, so that a slip on the
+// command line destroys nothing.
+enum class FileKind { kArray, kCubin, kCudaSource, kPicture, kPack, kCases, kQuantization };
+
+// Such as "a .npy file".
+std::string_view name_of(FileKind kind);
+
+// For a regular file.
+bool holds(const std::string& path, FileKind kind);
+
+}  // namespace permuted

@@ -1,0 +1,105 @@
+// The calls of KernelStore that wait for a source.
+#include "client/tiers/kernel_store.hpp"
+#include "core/base/error.hpp"
+#include "core/work/extent_ranges.hpp"
+
+namespace permuted {
+namespace {
+
+// Ten times what it takes to start a daemon and compile.
+constexpr std::chrono::seconds kCapturePatience{5};
+
+}  // namespace
+
+// A graph keeps what it captured, so the class kernel is worth a short wait.
+const LoadedKernel* KernelStore::kernel_to_capture(const SharedShape& shape) {
+  if (!fetcher_->is_taking_work()) return nullptr;
+  const auto deadline = std::chrono::steady_clock::now() + kCapturePatience;
+  try {
+    fetch_and_load({{shape, request_for(*shape, Tier::kClass)}}, [&] {
+      if (options_.while_waiting) options_.while_waiting();
+      if (std::chrono::steady_clock::now() > deadline)
+        fail(Code::kDeadlineExceeded, "a kernel for a graph did not arrive within {} s",
+             kCapturePatience.count());
+    });
+  } catch (const Error& error) {
+    fetcher_->note_failure(error.what());
+  }
+  return shape->kernel;
+}
+
+const LoadedKernel& KernelStore::held_kernel(Shape& shape) {
+  kernels_.update(shape);
+  if (const LoadedKernel* kernel = look_around(shape)) return *kernel;
+  kernels_.add(shape, source_->get_kernel(request_for(shape, Tier::kClass)).kernel());
+  if (const LoadedKernel* kernel = kernels_.update(shape)) return *kernel;
+  fail(Code::kInternal, "the kernel that arrived is for another Class");
+}
+
+void KernelStore::prepare(const Request& example, std::span<const ExtentRange> ranges) {
+  LoadedKernels::ClassSet classes;
+  std::vector<Fetch> fetches;
+  for (const Request& member :
+       one_of_each_class(example, ranges, forces_strategy_, options_.while_waiting)) {
+    const Work work(member);
+    const SharedShape shape = shape_of(member, work, form_of(work), device());
+    classes.insert(LoadedKernels::class_of(*shape));
+    if (kernels_.has_class_of(*shape) || pack_.load(*shape, Tier::kClass) != nullptr) continue;
+    // A tuned kernel would not serve the whole Class.
+    fetches.push_back({shape, request_for(*shape, Tier::kClass)});
+    fetches.back().request.set_untuned(!ranges.empty());
+  }
+  fetch_and_load(fetches, options_.while_waiting);
+  kernels_.mark_prepared(std::move(classes));
+  for (const SharedShape& shape : all_shapes()) kernels_.update(*shape);
+}
+
+void KernelStore::settle() {
+  load_arrivals();
+  std::vector<std::pair<double, SharedShape>> by_time;
+  for (SharedShape& shape : all_shapes()) {
+    const double time =
+        static_cast<double>(shape->calls) * static_cast<double>(shape->nanoseconds_per_call);
+    if (time > 0) by_time.emplace_back(time, std::move(shape));
+  }
+  std::ranges::sort(by_time, std::greater());
+  LoadedKernels::ClassSet classes;
+  std::vector<Fetch> fetches;
+  for (const auto& [time, shape] : by_time) {
+    take_from_pack(*shape, Tier::kExact);
+    const LoadedKernel* kernel = kernels_.update(*shape);
+    if (kernel != nullptr && (kernel->is_final() || shape->supply == Shape::Supply::kPacked))
+      continue;
+    if (budget_.take()) {
+      fetches.push_back({shape, request_for(*shape, Tier::kExact)});
+    } else if (kernel == nullptr && classes.emplace(shape->key.device, shape->coarse).second) {
+      fetches.push_back({shape, request_for(*shape, Tier::kClass)});
+      fetches.back().request.set_untuned(true);
+    }
+  }
+  try {
+    fetch_and_load(fetches, options_.while_waiting);
+  } catch (const Error& error) {
+    // With a pack, to have no compiler may be the plan. Each of these shapes has some kernel.
+    if (!pack_.exists() || error.code() != Code::kFailedPrecondition) throw;
+    fetcher_->note_failure(error.what());
+  }
+}
+
+// What did arrive is kept even if another fetch fails.
+void KernelStore::fetch_and_load(const std::vector<Fetch>& fetches,
+                                 const std::function<void()>& while_waiting) {
+  std::vector<v1::GetKernelRequest> requests;
+  requests.reserve(fetches.size());
+  for (const Fetch& fetch : fetches) requests.push_back(fetch.request);
+  const Batch batch = fetch_batch(*source_, std::move(requests), while_waiting);
+  for (std::size_t i = 0; i < fetches.size(); ++i) {
+    const std::optional<v1::Kernel>& kernel = batch.kernels[i];
+    const bool is_kept = kernel && kernels_.add(*fetches[i].shape, *kernel);
+    if (!is_kept && fetches[i].is_for_exact()) ExactBudget::give_back();
+    kernels_.update(*fetches[i].shape);
+  }
+  if (batch.failure) std::rethrow_exception(batch.failure);
+}
+
+}  // namespace permuted

@@ -1,0 +1,111 @@
+#include "core/cpu/host_expression.hpp"
+
+#include <cstring>
+
+namespace permuted {
+namespace {
+
+Int width_of(Format format) {
+  return format == numbers::kExact ? sizeof(numbers::Exact) : bytes_of(format);
+}
+
+void repeat(const void* element, Int bytes, Int count, std::byte* to) {
+  std::memcpy(to, element, bytes);
+  for (Int done = bytes; done < count * bytes; done *= 2)
+    std::memcpy(to + done, to, std::min(done, count * bytes - done));
+}
+
+}  // namespace
+
+HostExpression::HostExpression(const Canonical& problem)
+    : problem_(problem), nodes_(problem.stages.expression.nodes()), values_(nodes_.size()) {
+  constexpr Int kLineBytes = 64;
+  const Int most = std::min(kMaxCount, problem.elements());
+  Int bytes = 0;
+  for (const Node& node : nodes_) {
+    functions_.push_back(node.operands.empty()
+                             ? nullptr
+                             : vectors::row_function(node, nodes_[node.operands.back()].format));
+    starts_.push_back(bytes);
+    bytes += round_up(most * width_of(node.format), kLineBytes);
+  }
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  rows_ = std::make_unique_for_overwrite<std::byte[]>(bytes + kLineBytes);
+  const auto lag =
+      static_cast<Int>((0 - reinterpret_cast<std::uintptr_t>(rows_.get())) % kLineBytes);
+  for (NodeId id = 0; const Node& node : nodes_) {
+    starts_[id] += lag;
+    values_[id] = row_of(id);
+    if (node.kind == Node::Kind::kNumber)
+      repeat(&problem.values.numbers[node.index], width_of(node.format), most, row_of(id));
+    ++id;
+  }
+}
+
+void HostExpression::start_run(const HostBases& bases, const Offsets& corner,
+                               std::span<const Axis> axes) {
+  for (OperandId id = kSides; id < kSides + problem_.stages.expression.further_inputs(); ++id) {
+    if (problem_.operands[id].element_bytes > 0) find_run(id, bases[id] + corner[id], axes);
+  }
+}
+
+void HostExpression::find_run(OperandId id, const std::byte* first, std::span<const Axis> axes) {
+  InputRun& run = runs_[id];
+  if (first == run.first && std::ranges::equal(axes, run.axes)) return;
+  const Int bytes = problem_.operands[id].element_bytes;
+  Int count = 1;
+  bool is_dense = true;
+  bool varies = false;
+  for (const Axis& axis : axes) {
+    is_dense &= axis.strides[id] == count * bytes;
+    varies |= axis.strides[id] != 0;
+    count *= axis.extent;
+  }
+  run.step = varies ? bytes : 0;
+  run.dense = first;
+  run.first = is_dense ? nullptr : first;
+  if (is_dense) return;
+  run.axes.assign(axes.begin(), axes.end());
+  if (!varies) count = std::min(count, kMaxCount);
+  run.copy.resize(count * bytes);
+  run.dense = run.copy.data();
+  if (!varies) return repeat(first, bytes, count, run.copy.data());
+  Box box;
+  for (Int stride = bytes; const Axis& axis : axes)
+    box.push_back({axis.extent, {axis.strides[id], std::exchange(stride, stride * axis.extent)}});
+  copy_box(run.copy.data(), first, box, bytes);
+}
+
+void HostExpression::evaluate(Int position, Int count, const std::byte* source,
+                              const std::byte* old, std::byte* to) {
+  const NodeIds& results = problem_.stages.expression.results();
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = nodes_[id];
+    const Int bytes = width_of(node.format);
+    if (node.kind == Node::Kind::kRead) {
+      const OperandId own = problem_.stages.traded(node.index);
+      values_[id] = own == kSource        ? source
+                    : own == kDestination ? old
+                                          : runs_[own].dense + position * runs_[own].step;
+      if (problem_.operands[own].element_bytes == bytes) continue;
+      copy_box(row_of(id), values_[id] + node.part * bytes, {{count, {2 * bytes, bytes}}}, bytes);
+      values_[id] = row_of(id);
+    } else if (functions_[id] != nullptr) {
+      vectors::Rows operands{};
+      for (std::size_t i = 0; i < node.operands.size(); ++i)
+        operands[i] = values_[node.operands[i]];
+      std::byte* row = results.size() == 1 && results[0] == id ? to : row_of(id);
+      functions_[id](operands, count, row);
+      values_[id] = row;
+    }
+  }
+  const Int bytes = width_of(nodes_[results[0]].format);
+  if (results.size() == 1) {
+    if (values_[results[0]] != to) std::memcpy(to, values_[results[0]], count * bytes);
+    return;
+  }
+  for (Int part = 0; part < 2; ++part)
+    copy_box(to + part * bytes, values_[results[part]], {{count, {bytes, 2 * bytes}}}, bytes);
+}
+
+}  // namespace permuted

@@ -1,0 +1,22 @@
+#include "core/base/call_table.hpp"
+
+#include <gtest/gtest.h>
+
+namespace permuted {
+namespace {
+
+TEST(CallTable, StaysBoundedButKeepsWhatIsHeldOrRecurs) {
+  CallTable<int, int> table;
+  const auto add = [&](int key) { return table.add(key, std::make_shared<int>(key)); };
+  const std::shared_ptr<int> held = add(-1);
+  const std::weak_ptr<int> recurring = add(-2);
+  EXPECT_EQ(*table.find(-2), -2);
+  for (int key = 0; key < 20'000; ++key) add(key);
+  EXPECT_FALSE(recurring.expired());
+  EXPECT_LE(table.size(), 4096);
+  EXPECT_GT(table.sweeps(), 0);
+  EXPECT_EQ(table.find(-1), held);
+}
+
+}  // namespace
+}  // namespace permuted
