@@ -5,7 +5,12 @@
 namespace permuted::python::torch {
 namespace {
 
-using Absent = std::uint64_t;  // A small std::optional with no value.
+// A std::optional<c10::Device> that names a GPU.
+struct SomeGpu {
+  std::int8_t type = 1;
+  std::int8_t index = 0;
+  bool has_value = true;
+};
 
 // In c10::DeviceType.
 constexpr std::int32_t kCpuType = 0;
@@ -60,7 +65,7 @@ struct Functions {
   bool (*in_parallel_region)();
   // Unlike the operators, these two do not fill a tensor in deterministic mode.
   Tensor (*empty_on_host)(IntArray shape, IntArray strides, std::int8_t dtype, bool is_pinned);
-  Tensor (*empty_on_gpu)(IntArray shape, IntArray strides, std::int8_t dtype, Absent device);
+  Tensor (*empty_on_gpu)(IntArray shape, IntArray strides, std::int8_t dtype, SomeGpu device);
   Status (*enter_device)(std::int32_t device, void** guard);
   Status (*leave_device)(void* guard);
   void* (*get_warning_handler)();
@@ -228,7 +233,8 @@ OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,
   void* guard = nullptr;
   expect(api.enter_device(device, &guard), "choose a device");
   const std::unique_ptr<void, Status (*)(void*)> on_device(guard, api.leave_device);
-  return OwnedTensor(new Tensor(api.empty_on_gpu(IntArray(shape), IntArray(strides), dtype, 0)));
+  const SomeGpu gpu{.index = static_cast<std::int8_t>(device)};
+  return OwnedTensor(new Tensor(api.empty_on_gpu(IntArray(shape), IntArray(strides), dtype, gpu)));
 }
 
 OwnedTensor over_host_memory(void* data, const ElementType& type,
