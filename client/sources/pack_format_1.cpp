@@ -95,7 +95,7 @@ bool can_run(const KernelConfig& config, const Canonical& problem) {
   return std::ranges::equal(words, config.exact_geometry);
 }
 
-// Zero if the Expression does not use it.
+// Where the Expression does not use it, the scale is 1 and the others are zeros.
 double number_of(FormulaNumber index, const Canonical& problem) {
   const numbers::Word bits = problem.values.numbers[index];
   for (const Node& node : problem.stages.expression.nodes()) {
@@ -103,7 +103,7 @@ double number_of(FormulaNumber index, const Canonical& problem) {
     return node.format == numbers::kFloat32 ? numbers::from_bits<numbers::kFloat32>(bits)
                                             : numbers::from_bits<numbers::kFloat64>(bits);
   }
-  return 0;
+  return index == kScaleNumber ? 1 : index == kBiasNumber ? -0.0 : 0;
 }
 
 bool has_further_values(const Stages& stages) {
@@ -128,7 +128,8 @@ void add_stages(const KernelConfig& config, const Canonical& problem, Launch& la
              {pages.strides[kSource], pages.strides[kDestination], pages.strides[kScale],
               pages.strides[kBias]}});
   add_geometry(config, further_geometries(config, problem), launch);
-  for (const OperandRow& row : kStageRows) launch.add_pointer(row.id);
+  for (const OperandId id : {kScale, kBias, kSourcePages, kDestinationPages})
+    launch.add_pointer(id);
   if (!has_further_values(problem.stages)) return;
   launch.add_struct(FurtherValues{{number_of(kScaleImaginary, problem), number_of(kBeta, problem),
                                    number_of(kBetaImaginary, problem)},

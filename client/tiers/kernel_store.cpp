@@ -39,10 +39,13 @@ KernelStore::KernelStore(ClientOptions options, SharedSource source)
 SharedShape KernelStore::shape_of(const Request& request, const Work& work, const Form& form,
                                   int device) {
   const auto* problem = std::get_if<Canonical>(&form);
-  const ShapeKey key =
-      problem != nullptr
-          ? ShapeKey{device, classify(*problem, forces_strategy_), fingerprint_of(*problem)}
-          : ShapeKey{device, std::get<QuantizeForm>(form).variant, {}};
+  ShapeKey key = problem != nullptr ? ShapeKey{device, classify(*problem, forces_strategy_),
+                                               fingerprint_of(*problem)}
+                                    : ShapeKey{device, std::get<QuantizeForm>(form).variant, {}};
+  // A Class knows little of a further input's alignment. But in a pack of format 1 the source
+  // always leads.
+  if (problem != nullptr && problem->stages.lead != kSource)
+    key.fingerprint.push_back(problem->operands[problem->stages.lead].alignment);
   {
     const std::shared_lock lock(table_lock());
     if (SharedShape known = shapes_.find(key)) return known;

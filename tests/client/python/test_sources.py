@@ -143,6 +143,17 @@ assert transposed(4096, 4100) == exact == 0
     assert script(CALLS + code, PERMUTED_PACK=str(path), **NOTHING_AT_HAND) == ""
 
 
+def test_an_old_pack_serves_a_transposed_scale_only_at_its_own_alignment(script):
+    code = """
+    scale = OnGpu(3 << 40, (1024, 768), "<f4", strides=(4, 4096))
+    for offset in (0, 16, 0):
+        x, out = OnGpu((1 << 40) + offset, (1024, 768), "<f4"), OnGpu(2 << 40, (1024, 768), "<f4")
+        permuted.contiguous(x, out=out, scale=scale)
+    print(launches())
+    """
+    assert script(code, PERMUTED_PACK=str(STORED / "stages/format-1.pack")) == "3\n"
+
+
 def test_with_only_a_pack_settle_warns_of_what_it_lacks(script):
     code = "transposed(3, 1 << 22)\npermuted.settle()"
     pack = str(STORED / "format-1.pack")
