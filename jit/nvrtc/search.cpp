@@ -61,8 +61,8 @@ void InstalledNvrtc::list_candidates() {
         untried_.push_back({folder / fmt::format("libnvrtc.so.{}", major), major});
     }
   }
-  std::ranges::stable_partition(
-      untried_, [&](const Candidate& each) { return each.major_version <= driver_major_; });
+  std::stable_partition(untried_.begin(), untried_.end(),
+                        [&](const Candidate& each) { return each.major_version <= driver_major_; });
 }
 
 // Returns false if there is no further one.

@@ -168,3 +168,8 @@ def test_warm_takes_a_cache_directory_and_cases_as_tools_write_them(permuted):
     ]:
         (permuted.folder / "cases.jsonl").write_text(line)
         assert words in permuted("warm", "cases.jsonl", "--arch", "sm_90", code=2)
+
+
+def test_a_trailing_comma_in_a_case_file_is_placed(permuted):
+    (permuted.folder / "cases.jsonl").write_text('\n{"dtype": "int8", "shape": [2, 3],}\n')
+    assert "line 2: column 35: syntax error" in permuted("warm", "cases.jsonl", code=2)

@@ -65,7 +65,7 @@ def _save_cases_at_exit(
 
     def save() -> None:
         with journal:
-            if failures and os.path.exists(files[1]):
+            if failures and os.path.lexists(files[1]):
                 print(
                     f"permuted: {path} is not replaced, since the program failed", file=sys.stderr
                 )

@@ -43,7 +43,7 @@ def _are_integers(values: Any) -> bool:
 
 
 def type_of_listed(name: str, values: Sequence[Any], sides: Sequence[str]) -> str:
-    """A listed factor gives the bits that each of its numbers would, between sides of these types."""
+    """A listed factor gives the bits that each of its numbers would between these sides."""
     if name not in _options.FACTORS or (_is_integer(sides[-1]) and _are_integers(values)):
         return "int64"
     is_narrow = all(

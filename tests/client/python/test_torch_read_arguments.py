@@ -87,3 +87,17 @@ def test_an_odd_argument_may_be_pinned(name):
     check(argument, eager, wide.pin_memory()[..., ::2], argument.values, "cuda")
     with pytest.raises(ValueError, match="pin it"):
         check(argument, eager, wide[..., ::2], argument.values, "cuda")
+
+
+def test_an_integer_factor_is_exact(device):
+    x = torch.tensor([1, 3], device=device)
+    factors = [2**60 + 1, 2**53 + 1]
+    for scale in (factors, torch.tensor(factors, device=device)):
+        assert permuted.contiguous(x, scale=scale).tolist() == [2**60 + 1, 3 * 2**53 + 3]
+
+
+def test_no_gradient_is_dropped_in_silence(device):
+    x, learned = torch.ones(2, device=device), torch.ones((), device=device, requires_grad=True)
+    for options in ({"fill": learned, "pad_to": (3,)}, {"scale": [learned, learned]}):
+        with pytest.raises(TypeError, match="gradient"):
+            permuted.contiguous(x, **options)
