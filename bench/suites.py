@@ -21,6 +21,7 @@ CASTS = [
     *(("bfloat16", "float8_e4m3fn"), ("float8_e4m3fn", "bfloat16")),
 ]
 FULL_ALIGNMENT = 256
+EXPRESSIONS = ("a + b", "a * b", "a / b", "a * (1 + b) + c", "0.5 * a + 2 * b - c", "a * 0.125")
 
 
 def random_shape(rng: random.Random, rank: int, multiple: int, elements: float) -> list[int]:
@@ -97,11 +98,43 @@ def medium_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
     return everyday_case(rng, dtype, size / width_of(dtype), False)
 
 
+def random_input(rng: random.Random, name: str, dtype: str, shape: list[int], way: str) -> Case:
+    """`way` is how it lies beside a dense result."""
+    own, order = list(shape), list(range(len(shape)))
+    if way == "broadcast":
+        for axis in rng.sample(order, rng.randint(1, len(shape) - 1)):
+            own[axis] = 1
+    if way == "transposed":
+        order.append(order.pop(rng.randrange(len(shape) - 1)))
+    whole = [*own[:-1], own[-1] * (2 if way == "half" else 1)]
+    strides = [
+        math.prod(whole[i] for i in order[order.index(axis) + 1 :]) for axis in sorted(order)
+    ]
+    offset = rng.choice((0, own[-1])) * width_of(dtype) if way == "half" else 0
+    alignment = math.gcd(offset, FULL_ALIGNMENT)
+    return {"name": name, "dtype": dtype, "shape": own, "strides": strides, "alignment": alignment}
+
+
+def expression_case(rng: random.Random, megabytes: tuple[float, float]) -> Case:
+    """Inputs are dense, broadcast, transposed or halves of a wider tensor. A quarter mix widths."""
+    text = rng.choice(EXPRESSIONS)
+    types = rng.sample(("bfloat16", "float16", "float32"), 2 if rng.random() < 0.25 else 1)
+    size = math.exp(rng.uniform(*map(math.log, megabytes))) * MB
+    shape = everyday_case(rng, types[0], size / width_of(types[0]), True)["shape"]
+    ways = [rng.choice(("dense", "transposed", "half"))]
+    ways += rng.choices(("dense", "broadcast", "broadcast", "transposed", "half"), k=2)
+    names = [name for name in "abc" if name in text]
+    pairs = zip(names, ways, strict=False)
+    inputs = [random_input(rng, name, rng.choice(types), shape, way) for name, way in pairs]
+    return {"expression": text, "inputs": inputs}
+
+
 # How a case is drawn, and its usual size in MB.
 DRAWN = {
     "casts": (cast_case, LARGE_MEGABYTES),
     "slices": (slice_case, LARGE_MEGABYTES),
     "medium": (medium_case, (0.3, 64.0)),
+    "expressions": (expression_case, (0.5, 200.0)),
 }
 
 

@@ -31,7 +31,7 @@ Analysis analyse(const v1::GetKernelRequest& request) {
 }
 
 Analysis analyse(const v1::ExplainRequest& request) {
-  return analyse(Work(from_wire(request.problem())), Tier::kExact,
+  return analyse(Work(request_in(request)), Tier::kExact,
                  parse_strategy(request.strategy()) != nullptr);
 }
 
@@ -66,8 +66,11 @@ void finish_kernel_response(const v1::GetKernelRequest& request, const Form& for
                             const KernelDesign& design, const internal::Compiled& compiled,
                             v1::GetKernelResponse& response) {
   write_kernel(design, compiled, !request.omit_cubin(), *response.mutable_kernel());
-  if (const auto* problem = std::get_if<Canonical>(&form))
-    *response.mutable_launch() = to_wire(bind_launch(design.config, *problem));
+  if (const auto* problem = std::get_if<Canonical>(&form)) {
+    *response.mutable_launch() =
+        to_wire(bind_launch(design.config, *problem),
+                request.has_evaluation() ? from_wire(request.evaluation()) : Evaluation());
+  }
   response.set_strategy(std::string(design.strategy));
   response.set_tuned(design.is_tuned);
   if (request.include_source()) response.set_source(design.compilation.source());

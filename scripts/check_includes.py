@@ -15,6 +15,7 @@ LAYERS = [
     "core/layout/",
     "core/tma/",
     "core/expression/",
+    "core/cpu/vectors/",
     "core/lower/",
     "core/classify/",
     "core/launch/",

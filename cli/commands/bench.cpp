@@ -76,7 +76,7 @@ Kernels get_kernels(const ClientOptions& client, const std::vector<Case>& cases,
     v1::TuneRequest tune;
     v1::GetKernelRequest request;
     write_request(cases[i].request, request);
-    *tune.mutable_problem() = request.problem();
+    write_request(cases[i].request, tune);
     tune.set_device(device.uuid);
     tune.set_strategy(options.strategy);
     request.set_arch(device.arch);

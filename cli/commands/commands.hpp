@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/formats/input_flags.hpp"
 #include "cli/formats/operand_flags.hpp"
 
 namespace permuted {
@@ -24,6 +25,14 @@ struct RunOptions {
   std::string device;
 };
 void run_command(const CommonOptions& common, const RunOptions& options);
+
+struct EvaluateOptions {
+  Evaluation evaluation;  // All but its inputs.
+  InputFlags inputs;
+  std::string output;
+  std::string device;
+};
+void evaluate_command(const CommonOptions& common, const EvaluateOptions& options);
 
 // `parts` is a folder with a .npy file for each, and with quantization.json.
 struct QuantizeOptions {
@@ -49,6 +58,9 @@ struct KernelOptions {
   SourceOptions source;
   OperandFlags operands;
   Permutation permutation;
+  // In place of the permutation, of which it takes what describes the destination.
+  std::optional<std::string> expression;
+  InputFlags inputs;
   std::string arch;
   std::string strategy;
   std::string device;

@@ -4,6 +4,8 @@
 
 #include "cli/commands/local_gpu.hpp"
 #include "cli/commands/progress.hpp"
+#include "cli/formats/output.hpp"
+#include "cli/formats/text.hpp"
 #include "client/api/for_python.hpp"
 #include "client/sources/settings.hpp"
 #include "client/tiers/bound_launch.hpp"
@@ -86,6 +88,22 @@ Outcome execute(const ClientOptions& client, const std::string& device, const Ex
   return names_a_daemon(client) && bytes <= kMaxInlineBytes
              ? run_in_daemon(Channel(client), device, job)
              : run_here(client, DeviceName(device), job);
+}
+
+void report_array(const CommonOptions& common, const WrittenArray& array, const Outcome& outcome) {
+  // Standard output may be the array itself.
+  std::FILE* to = is_standard_output(array.path) ? stderr : stdout;
+  if (common.json) {
+    Json object{{"output", array.path},
+                {"shape", to_array(array.shape)},
+                {"bytes", array.bytes},
+                {"device", outcome.device}};
+    if (!outcome.cache.empty()) object["cache"] = outcome.cache;
+    return fmt::print(to, "{}\n", to_line(object));
+  }
+  fmt::print(to, "{}: {}({}), {}, on {}{}\n", array.path, array.origin,
+             fmt::join(array.shape, ", "), format_bytes(array.bytes), outcome.device,
+             outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
 }
 
 }  // namespace permuted

@@ -1,4 +1,4 @@
-// Runs a request whose operands are in this process's memory, for `run` and for quantising.
+// Runs a request whose operands are in this process's memory, for `run`, `evaluate` and quantising.
 #pragma once
 
 #include "cli/commands/commands.hpp"
@@ -20,5 +20,13 @@ struct Outcome {
 
 // `device` is as the user named it. With "auto", it warns if that turns out to be the CPU.
 Outcome execute(const ClientOptions& client, const std::string& device, const Execution& job);
+
+struct WrittenArray {
+  std::string path;
+  std::string origin;  // For people, who read it before the shape.
+  PerAxis<Int> shape;
+  Int bytes;
+};
+void report_array(const CommonOptions& common, const WrittenArray& array, const Outcome& outcome);
 
 }  // namespace permuted

@@ -10,22 +10,38 @@
 #include "client/api/open_source.hpp"
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
+#include "core/work/work.hpp"
 #include "proto/wire/problem.hpp"
 
 namespace permuted {
 namespace {
 
-// Checking here first spares a bad request the start of a daemon.
-template <class Request>
-Request request_for(const KernelOptions& options, Inputs* inputs = nullptr) {
+// Adds the files that it reads to `inputs`.
+Request described_by(const KernelOptions& options, Inputs& inputs) {
   Permutation permutation = options.permutation;
-  const GivenOperands operands(options.operands, permutation);
-  if (inputs != nullptr) *inputs = operands.inputs();
-  lower(permutation);
-  Request request;
-  *request.mutable_problem() = to_wire(permutation);
-  request.set_strategy(options.strategy);
-  return request;
+  if (!options.expression) {
+    inputs = GivenOperands(options.operands, permutation).inputs();
+    return permutation;
+  }
+  Evaluation evaluation{.expression = *options.expression,
+                        .destination_dtype = permutation.destination_dtype,
+                        .shape = permutation.shape,
+                        .destination_strides = permutation.destination_strides,
+                        .destination_alignment = permutation.destination_alignment};
+  inputs = GivenInputs(options.inputs, evaluation).files();
+  return evaluation;
+}
+
+// Checking here first spares a bad request the start of a daemon.
+template <class Message>
+Message request_for(const KernelOptions& options, Inputs* inputs = nullptr) {
+  Inputs files;
+  const Request request = described_by(options, inputs != nullptr ? *inputs : files);
+  std::ignore = Work(request);
+  Message message;
+  write_request(request, message);
+  message.set_strategy(options.strategy);
+  return message;
 }
 
 void get_kernel(const CommonOptions& common, const KernelOptions& options,

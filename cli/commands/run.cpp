@@ -5,8 +5,6 @@
 #include "cli/commands/execution.hpp"
 #include "cli/commands/progress.hpp"
 #include "cli/formats/npy_array.hpp"
-#include "cli/formats/output.hpp"
-#include "cli/formats/text.hpp"
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
 #include "core/launch/addresses.hpp"
@@ -129,23 +127,6 @@ void start_from(std::optional<NpyArray>& onto, Job& job) {
   job.has_old_contents = true;
 }
 
-void report(const CommonOptions& common, const RunOptions& options,
-            const std::vector<Int>& input_shape, const Job& job, const Outcome& outcome) {
-  // Standard output may be the array itself.
-  std::FILE* to = is_standard_output(options.output) ? stderr : stdout;
-  if (common.json) {
-    Json object{{"output", options.output},
-                {"shape", to_array(output_shape(job))},
-                {"bytes", job.destination.size()},
-                {"device", outcome.device}};
-    if (!outcome.cache.empty()) object["cache"] = outcome.cache;
-    return fmt::print(to, "{}\n", to_line(object));
-  }
-  fmt::print(to, "{}: ({}) -> ({}), {}, on {}{}\n", options.output, fmt::join(input_shape, ", "),
-             fmt::join(output_shape(job), ", "), format_bytes(std::ssize(job.destination)),
-             outcome.device, outcome.cache.empty() ? "" : ", cache: " + outcome.cache);
-}
-
 }  // namespace
 
 void run_command(const CommonOptions& common, const RunOptions& options) {
@@ -181,7 +162,10 @@ void run_command(const CommonOptions& common, const RunOptions& options) {
     const Progress progress("writing " + options.output, 0);
     outputs.commit();
   }
-  report(common, options, header.shape, job, outcome);
+  report_array(common,
+               {options.output, fmt::format("({}) -> ", fmt::join(header.shape, ", ")),
+                output_shape(job), bytes},
+               outcome);
 }
 
 }  // namespace permuted

@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/split.hpp>
 
 #include "cli/commands/commands.hpp"
+#include "cli/flags/evaluate_flags.hpp"
 #include "cli/flags/quantize_flags.hpp"
 #include "cli/flags/request_flags.hpp"
 #include "cli/flags/serve_command.hpp"
@@ -29,8 +30,9 @@ void add_problem_flags(CLI::App& command, KernelOptions& options) {
   add_field_flags(command, FlagGroup::kOrder, options.permutation);
   add_strategy_flag(command, options.strategy);
   add_stage_flags(command, options.permutation, options.operands);
+  add_expression_flags(command, options);
   command.parse_complete_callback([&command, &options] {
-    if (!options.source.path.empty()) return;
+    if (!options.source.path.empty() || options.expression) return;
     const bool has_layout =
         !(options.permutation.source_layout + options.permutation.destination_layout).empty();
     if (command.count("--shape") == 0 && !has_layout) throw CLI::RequiredError("--shape");
@@ -43,8 +45,9 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
       command
           .add_option("--source", source.path, "Compile your own CUDA file in place of a problem")
           ->type_name("FILE");
-  for (const char* flag : {"--shape", "--dtype", "--axes", "--pattern", "--layout",
-                           "--destination-layout", "--strategy", "--save-source", "--exact"})
+  for (const char* flag :
+       {"--shape", "--dtype", "--axes", "--pattern", "--layout", "--destination-layout",
+        "--strategy", "--save-source", "--exact", "--expression"})
     path->excludes(flag);
   const auto add_list = [&](const std::string& flag, Strings& list, const std::string& form,
                             const std::string& help) {
@@ -65,6 +68,9 @@ class CommandLine {
     app_.require_subcommand(1);
     add_common_flags(app_);
     add_run();
+    add_evaluate_flags(client_command("evaluate", "Work out an expression over .npy files",
+                                      [this] { evaluate_command(common_, evaluate_); }),
+                       evaluate_);
     add_quantize_commands();
     add_kernel_commands();
     add_layout();
@@ -313,6 +319,7 @@ class CommandLine {
                 "permuted"};
   CommonOptions common_;
   RunOptions run_;
+  EvaluateOptions evaluate_;
   QuantizeOptions quantize_;
   KernelOptions kernel_;
   LayoutOptions layout_;

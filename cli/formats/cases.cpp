@@ -7,7 +7,7 @@
 #include "cli/formats/text.hpp"
 #include "core/base/error.hpp"
 #include "core/base/json_limits.hpp"
-#include "core/quantize/parts.hpp"
+#include "core/work/work.hpp"
 
 namespace permuted {
 namespace {
@@ -44,6 +44,13 @@ void read_value(std::string_view key, const json& value, Integers& numbers) {
   for (const json& item : value) read_value(key, item, numbers.emplace_back());
 }
 
+// A field that is null counts as absent, as in the RPC's JSON.
+json without_nulls(const json& object) {
+  json result = json::object();
+  result.merge_patch(object);
+  return result;
+}
+
 const json& object_of(std::string_view key, const json& value) {
   if (!value.is_object()) reject("{}: {} must be an object", key, in_quotes(value.dump()));
   return value;
@@ -56,6 +63,7 @@ void read_value(std::string_view key, const json& value, AxisSizes& sizes) {
 
 void read_value(std::string_view key, const json& value, Operand& factor);
 void read_value(std::string_view key, const json& value, Pages& pages);
+void read_value(std::string_view key, const json& value, std::vector<Evaluation::Input>& inputs);
 
 template <class Value>
 void read_value(std::string_view key, const json& value, std::optional<Value>& optional) {
@@ -90,6 +98,14 @@ void read_value(std::string_view key, const json& value, Pages& pages) {
   read_object(key, object_of(key, value), pages, fmt::format("{}.", key));
 }
 
+void read_value(std::string_view key, const json& value, std::vector<Evaluation::Input>& inputs) {
+  if (!value.is_array()) reject("{}: {} must be a list of objects", key, in_quotes(value.dump()));
+  for (const json& item : value) {
+    read_object("an input", without_nulls(object_of(key, item)), inputs.emplace_back(),
+                fmt::format("{}.", key));
+  }
+}
+
 void read_value(std::string_view key, const json& value, std::vector<ExtentRange>& ranges) {
   for (const auto& item : object_of(key, value).items()) {
     Integers ends;
@@ -105,13 +121,6 @@ template <class Value>
 void take_value(json& object, const char* key, Value& value) {
   if (object.contains(key)) read_value(key, object[key], value);
   object.erase(key);
-}
-
-// A field that is null counts as absent, as in the RPC's JSON.
-json without_nulls(const json& object) {
-  json result = json::object();
-  result.merge_patch(object);
-  return result;
 }
 
 // The parser's own message starts with its number, and then has the place and the cause.
@@ -143,7 +152,7 @@ Quantization quantization_in(const json& object) {
 Case parse_case(const std::string& line, int number, bool takes_recipes) {
   json object = parse_object(line, true);
   if (!object.contains("shape") && !object.contains("source_layout") &&
-      !object.contains("destination_layout"))
+      !object.contains("destination_layout") && !object.contains("expression"))
     reject("shape: it is missing");
   Case entry{.suite = "default", .name = fmt::format("line{}", number)};
   take_value(object, "suite", entry.suite);
@@ -156,8 +165,12 @@ Case parse_case(const std::string& line, int number, bool takes_recipes) {
     return entry;
   }
   take_value(object, "ranges", entry.ranges);
-  read_object("a case", object, std::get<Permutation>(entry.request), "");
-  lower(std::get<Permutation>(entry.request));
+  if (object.contains("expression")) {
+    read_object("an evaluation", object, entry.request.emplace<Evaluation>(), "");
+  } else {
+    read_object("a case", object, std::get<Permutation>(entry.request), "");
+  }
+  std::ignore = Work(entry.request);
   return entry;
 }
 
@@ -182,6 +195,8 @@ template <class Struct>
 nlohmann::ordered_json fields_set_in(const Struct& given) {
   nlohmann::ordered_json object = nlohmann::ordered_json::object();
   const Struct defaults;
+  constexpr bool kNeedsShape =
+      !std::is_same_v<Struct, Evaluation> && !std::is_same_v<Struct, Evaluation::Input>;
   const auto write = [&]<class Value>(std::string_view name, const Value& value,
                                       const Value& none) {
     const std::string key(name);
@@ -190,9 +205,11 @@ nlohmann::ordered_json fields_set_in(const Struct& given) {
       if (!value.dtype.empty()) object[key] = fields_set_in(value);
     } else if constexpr (std::is_same_v<Value, std::optional<Pages>>) {
       if (value) object[key] = fields_set_in(*value);
+    } else if constexpr (std::is_same_v<Value, std::vector<Evaluation::Input>>) {
+      for (const Evaluation::Input& input : value) object[key].push_back(fields_set_in(input));
     } else if constexpr (requires { value.has_value(); }) {
       if (value) object[key] = *value;
-    } else if (value != none || name == "shape") {
+    } else if (value != none || (name == "shape" && kNeedsShape)) {
       object[key] = value;
     }
   };
@@ -229,6 +246,8 @@ std::string format_case(const Case& entry) {
   if (const auto* request = std::get_if<Quantizing>(&entry.request)) {
     object.update(fields_set_in(request->quantization));
     if (request->dequantizes) object["dequantizes"] = true;
+  } else if (const auto* evaluation = std::get_if<Evaluation>(&entry.request)) {
+    object.update(fields_set_in(*evaluation));
   } else {
     object.update(fields_set_in(std::get<Permutation>(entry.request)));
   }

@@ -11,7 +11,7 @@ namespace permuted {
 struct Case {
   std::string suite;
   std::string name;
-  Request request;  // A case with a "recipe" quantises.
+  Request request;  // A case with a "recipe" quantises, and one with an "expression" evaluates.
   std::vector<ExtentRange> ranges;
 };
 

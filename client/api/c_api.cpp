@@ -75,12 +75,7 @@ int permuted_client_launch(const permuted_client* client, const permuted_permuta
 int permuted_client_prepare(const permuted_client* client, const permuted_permutation* permutation,
                             const permuted_extent_range* ranges, size_t range_count) {
   return guarded([&] {
-    std::vector<permuted::ExtentRange> list;
-    for (std::size_t i = 0; i < range_count; ++i) {
-      const permuted_extent_range& range = (&required(ranges, "ranges"))[i];
-      list.push_back({range.axis, range.first, range.last});
-    }
-    required(client, "client").client.prepare(from_c(permutation), list);
+    required(client, "client").client.prepare(from_c(permutation), from_c(ranges, range_count));
   });
 }
 
@@ -138,6 +133,56 @@ int permuted_kernel_launch_with(const permuted_kernel* kernel, const permuted_po
 int permuted_permute_on_host_with(const permuted_permutation* permutation,
                                   const permuted_pointers* pointers) {
   return guarded([&] { permuted::permute_on_host(from_c(permutation), from_c(pointers)); });
+}
+
+int permuted_client_evaluate(const permuted_client* client, const permuted_evaluation* evaluation,
+                             void* destination, const void* const* arrays, size_t count,
+                             CUstream_st* stream) {
+  return guarded([&] {
+    required(client, "client")
+        .client.evaluate(from_c(evaluation), destination, from_c(arrays, count), stream);
+  });
+}
+
+int permuted_evaluate_on_host(const permuted_evaluation* evaluation, void* destination,
+                              const void* const* arrays, size_t count) {
+  return guarded(
+      [&] { permuted::evaluate_on_host(from_c(evaluation), destination, from_c(arrays, count)); });
+}
+
+int permuted_describe_result(const permuted_evaluation* evaluation, permuted_result* result) {
+  return guarded([&] {
+    const permuted::Evaluation given = from_c(evaluation);
+    const std::vector<int64_t> shape = permuted::result_shape(given);
+    permuted_result& filled = required(result, "result") = {};
+    permuted::result_dtype(given).copy(filled.dtype, sizeof filled.dtype - 1);
+    filled.rank = shape.size();
+    std::ranges::copy(shape, filled.shape);
+  });
+}
+
+int permuted_client_prepare_evaluation(const permuted_client* client,
+                                       const permuted_evaluation* evaluation,
+                                       const permuted_extent_range* ranges, size_t range_count) {
+  return guarded([&] {
+    required(client, "client").client.prepare(from_c(evaluation), from_c(ranges, range_count));
+  });
+}
+
+int permuted_kernel_create_for_evaluation(const permuted_client* client,
+                                          const permuted_evaluation* evaluation,
+                                          permuted_kernel** kernel) {
+  return guarded([&] {
+    permuted_kernel*& result = required(kernel, "kernel");
+    result = new permuted_kernel{required(client, "client").client.kernel(from_c(evaluation))};
+  });
+}
+
+int permuted_kernel_evaluate(const permuted_kernel* kernel, void* destination,
+                             const void* const* arrays, size_t count, CUstream_st* stream) {
+  return guarded([&] {
+    required(kernel, "kernel").kernel.evaluate(destination, from_c(arrays, count), stream);
+  });
 }
 
 int permuted_describe_part(const permuted_quantization* quantization, const char* name,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/integers.hpp"
+#include "core/lower/evaluation.hpp"
 #include "core/quantize/parts.hpp"
 
 namespace permuted {
@@ -25,21 +26,44 @@ Struct checked(const Struct* pointer, std::string_view name) {
   return given;
 }
 
+template <class Value>
+std::optional<Value> optional_of(const Value* pointer) {
+  return pointer == nullptr ? std::nullopt : std::optional(*pointer);
+}
+
+template <class Item>
+std::span<const Item> items_of(const Item* first, std::size_t count, std::string_view name) {
+  return {count == 0 ? nullptr : &required(first, name), count};
+}
+
+template <class Array>
+std::vector<Int> checked_shape(const Array& given) {
+  if (given.rank > kMaxRank) reject("rank: {} is over the limit of {}", given.rank, kMaxRank);
+  return list_of(items_of(given.shape, given.rank, "shape").data(), given.rank);
+}
+
 Operand operand_of(const permuted_operand* given) {
   if (given == nullptr) return {};
-  if (given->rank > kMaxRank) reject("rank: {} is over the limit of {}", given->rank, kMaxRank);
-  if (given->rank > 0) required(given->shape, "shape");
-  return {given->value == nullptr ? std::nullopt : std::optional(*given->value),
-          text_of(given->dtype), list_of(given->shape, given->rank),
+  return {optional_of(given->value), text_of(given->dtype), checked_shape(*given),
           list_of(given->strides, given->rank), given->alignment};
+}
+
+Evaluation::Input input_of(const permuted_input& given) {
+  return {text_of(given.name),
+          text_of(given.dtype),
+          checked_shape(given),
+          list_of(given.strides, given.rank),
+          given.alignment,
+          optional_of(given.value),
+          optional_of(given.imaginary),
+          optional_of(given.integer),
+          given.boolean == nullptr ? std::nullopt : std::optional(*given.boolean != 0)};
 }
 
 std::optional<Pages> pages_of(const permuted_pages* given) {
   if (given == nullptr) return std::nullopt;
   return Pages{given->axis, given->count, text_of(given->source_index_dtype),
-               text_of(given->destination_index_dtype),
-               given->destination_extent == nullptr ? std::nullopt
-                                                    : std::optional(*given->destination_extent)};
+               text_of(given->destination_index_dtype), optional_of(given->destination_extent)};
 }
 
 std::vector<std::string> texts_of(const char* const* items) {
@@ -106,6 +130,33 @@ Permutation from_c(const permuted_permutation* pointer) {
         list_of(given.destination_strides, shape_of_result(permutation).size());
   }
   return permutation;
+}
+
+Evaluation from_c(const permuted_evaluation* pointer) {
+  const permuted_evaluation given = checked(pointer, "evaluation");
+  Evaluation evaluation{.expression = text_of(given.expression),
+                        .destination_dtype = text_of(given.destination_dtype),
+                        .shape = list_of(given.shape, given.rank),
+                        .destination_alignment = given.destination_alignment};
+  for (const permuted_input& input : items_of(given.inputs, given.input_count, "inputs"))
+    evaluation.inputs.push_back(input_of(input));
+  if (given.destination_strides != nullptr) {
+    evaluation.destination_strides =
+        list_of(given.destination_strides, shape_of_result(evaluation).size());
+  }
+  return evaluation;
+}
+
+std::vector<const void*> from_c(const void* const* arrays, std::size_t count) {
+  const std::span<const void* const> given = items_of(arrays, count, "arrays");
+  return {given.begin(), given.end()};
+}
+
+std::vector<ExtentRange> from_c(const permuted_extent_range* ranges, std::size_t count) {
+  std::vector<ExtentRange> list;
+  for (const auto& [axis, first, last] : items_of(ranges, count, "ranges"))
+    list.push_back({axis, first, last});
+  return list;
 }
 
 Quantization from_c(const permuted_quantization* pointer) {

@@ -19,6 +19,9 @@ inline std::string text_of(const char* text) { return text == nullptr ? "" : tex
 
 Permutation from_c(const permuted_permutation* pointer);
 Pointers from_c(const permuted_pointers* pointer);
+Evaluation from_c(const permuted_evaluation* pointer);
+std::vector<const void*> from_c(const void* const* arrays, std::size_t count);
+std::vector<ExtentRange> from_c(const permuted_extent_range* ranges, std::size_t count);
 Quantization from_c(const permuted_quantization* pointer);
 QuantizedPointers from_c(const permuted_quantized_pointers* pointer);
 TensorDescriptor from_c(const permuted_tensor_descriptor* pointer);

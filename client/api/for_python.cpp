@@ -1,9 +1,12 @@
 #include "client/api/for_python.hpp"
 
+#include <bit>
+
 #include "client/cuda/contexts.hpp"
 #include "client/tiers/bound_launch.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/expression/parser.hpp"
 #include "core/launch/addresses.hpp"
 #include "core/request/pattern.hpp"
 
@@ -12,7 +15,50 @@ namespace {
 
 permuted::Queue as_ours(const Queue& queue) { return {queue.device, queue.stream, queue.memory}; }
 
+void describe_number(const Number& number, Format format, const Evaluation& evaluation,
+                     Step& step) {
+  step.operation = "Number";
+  step.part = number.part;
+  if (number.input != Number::kLiteral) {
+    step.input = evaluation.inputs[number.input].name;
+  } else if (format == numbers::kFloat64) {
+    step.literal = std::bit_cast<double>(number.bits);
+  } else if (format == numbers::kInt64) {
+    step.literal = static_cast<std::int64_t>(number.bits);
+  } else {
+    step.literal = number.bits != 0;
+  }
+}
+
+Step step_of(const Node& node, const TypedTape& typed, const Evaluation& evaluation) {
+  Step step{.operation = "Cast",
+            .dtype = std::string(name_of(node.format)),
+            .operands = {node.operands.begin(), node.operands.end()},
+            .part = node.part,
+            .saturates = node.saturates};
+  if (node.kind == Node::Kind::kOperation) step.operation = all_operations()[node.index];
+  if (node.kind == Node::Kind::kSelect) step.operation = "Select";
+  if (node.kind == Node::Kind::kNumber)
+    describe_number(typed.numbers[node.index], node.format, evaluation, step);
+  if (node.kind != Node::Kind::kRead) return step;
+  step.operation = "Read";
+  for_each_array(evaluation, [&](OperandId id, const Evaluation::Input& input) {
+    if (id == node.index) step.input = input.name;
+  });
+  return step;
+}
+
 }  // namespace
+
+Replay replay_of(const Evaluation& evaluation) {
+  const TypedTape typed = parse_expression(evaluation);
+  Replay replay{.steps = {},
+                .results = {typed.tape.results.begin(), typed.tape.results.end()},
+                .dtype = std::string(dtype_of(typed.type).name)};
+  for (const Node& node : typed.tape.nodes)
+    replay.steps.push_back(step_of(node, typed, evaluation));
+  return replay;
+}
 
 std::vector<std::int64_t> shape_of_result(const Permutation& permutation) {
   return permuted::shape_of_result(permutation);

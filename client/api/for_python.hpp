@@ -26,6 +26,24 @@ namespace permuted::for_python {
 // Unlike result_shape, it does not judge a destination that is yet to be described.
 PERMUTED_EXPORT std::vector<std::int64_t> shape_of_result(const Permutation& permutation);
 
+// An expression's tape, for a framework that replays it in its own operators.
+struct Step {
+  std::string operation;  // "Read", "Number", "Cast", "Select", or the kName of an operation.
+  std::string dtype;
+  std::vector<int> operands;  // Earlier steps.
+  std::string input{};        // For a read, and for a number that is no literal.
+  int part = 0;
+  bool saturates = false;
+  std::variant<bool, std::int64_t, double> literal{};
+};
+struct Replay {
+  std::vector<Step> steps;
+  std::vector<int> results;  // Two for a complex number.
+  std::string dtype;
+};
+// It looks at no shape.
+PERMUTED_EXPORT Replay replay_of(const Evaluation& evaluation);
+
 // A pattern's two sides. Each axis has its words, and whether they are in parentheses.
 using PatternSide = std::vector<std::pair<std::vector<std::string>, bool>>;
 PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& pattern);

@@ -48,6 +48,15 @@ void forget_numbers(Permutation& permutation) {
   permutation.fill = 0;
 }
 
+void forget_numbers(Evaluation& evaluation) {
+  for (Evaluation::Input& input : evaluation.inputs) {
+    if (input.value) input.value = 1;
+    if (input.imaginary) input.imaginary = 1;
+    if (input.integer) input.integer = 1;
+    if (input.boolean) input.boolean = true;
+  }
+}
+
 void forget_numbers(Quantizing& request) {
   forget_number(request.quantization.scale);
   forget_number(request.quantization.maximum);

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/cpu/narrow_integers.hpp"
+
 namespace permuted {
 namespace {
 
@@ -18,7 +20,10 @@ void repeat(const void* element, Int bytes, Int count, std::byte* to) {
 }  // namespace
 
 HostExpression::HostExpression(const Canonical& problem)
-    : problem_(problem), nodes_(problem.stages.expression.nodes()), values_(nodes_.size()) {
+    : problem_(problem),
+      tape_(with_narrow_integers(problem.stages.expression)),
+      nodes_(tape_.nodes),
+      values_(nodes_.size()) {
   constexpr Int kLineBytes = 64;
   const Int most = std::min(kMaxCount, problem.elements());
   Int bytes = 0;
@@ -33,12 +38,48 @@ HostExpression::HostExpression(const Canonical& problem)
   rows_ = std::make_unique_for_overwrite<std::byte[]>(bytes + kLineBytes);
   const auto lag =
       static_cast<Int>((0 - reinterpret_cast<std::uintptr_t>(rows_.get())) % kLineBytes);
-  for (NodeId id = 0; const Node& node : nodes_) {
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     starts_[id] += lag;
     values_[id] = row_of(id);
-    if (node.kind == Node::Kind::kNumber)
-      repeat(&problem.values.numbers[node.index], width_of(node.format), most, row_of(id));
-    ++id;
+  }
+  fill_constant_rows(most);
+}
+
+void HostExpression::fill_constant_rows(Int count) {
+  std::vector<bool> is_constant;
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = nodes_[id];
+    is_constant.push_back(
+        node.kind != Node::Kind::kRead &&
+        std::ranges::all_of(node.operands, [&](NodeId each) { return is_constant[each]; }));
+    if (node.kind == Node::Kind::kNumber) {
+      repeat(&problem_.values.numbers[node.index], width_of(node.format), count, row_of(id));
+    } else if (is_constant[id]) {
+      std::exchange(functions_[id], nullptr)(operands_of(node), count, row_of(id));
+    }
+  }
+}
+
+vectors::Rows HostExpression::operands_of(const Node& node) const {
+  vectors::Rows rows{};
+  for (std::size_t i = 0; i < node.operands.size(); ++i) rows[i] = values_[node.operands[i]];
+  return rows;
+}
+
+std::array<std::int32_t, 2> HostExpression::lines_of(NodeId real, NodeId imaginary) const {
+  return {static_cast<std::int32_t>(starts_[real]), static_cast<std::int32_t>(starts_[imaginary])};
+}
+
+// The node of a real part reads the imaginary one too. A tape has both, in that order.
+void HostExpression::read(NodeId id, Int count, const std::byte* elements, Int element_bytes) {
+  const Int bytes = width_of(nodes_[id].format);
+  if (element_bytes == bytes) {
+    values_[id] = elements;
+  } else if (nodes_[id].part == 0) {
+    Node imaginary = nodes_[id];
+    imaginary.part = 1;
+    const auto other = static_cast<NodeId>(std::ranges::find(nodes_, imaginary) - nodes_.begin());
+    vectors::split(bytes, lines_of(id, other), count, elements, rows_.get());
   }
 }
 
@@ -78,24 +119,19 @@ void HostExpression::find_run(OperandId id, const std::byte* first, std::span<co
 
 void HostExpression::evaluate(Int position, Int count, const std::byte* source,
                               const std::byte* old, std::byte* to) {
-  const NodeIds& results = problem_.stages.expression.results();
+  const NodeIds& results = tape_.results;
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     const Node& node = nodes_[id];
-    const Int bytes = width_of(node.format);
     if (node.kind == Node::Kind::kRead) {
       const OperandId own = problem_.stages.traded(node.index);
-      values_[id] = own == kSource        ? source
-                    : own == kDestination ? old
-                                          : runs_[own].dense + position * runs_[own].step;
-      if (problem_.operands[own].element_bytes == bytes) continue;
-      copy_box(row_of(id), values_[id] + node.part * bytes, {{count, {2 * bytes, bytes}}}, bytes);
-      values_[id] = row_of(id);
+      const std::byte* elements = own == kSource ? source
+                                  : own == kDestination
+                                      ? old
+                                      : runs_[own].dense + position * runs_[own].step;
+      read(id, count, elements, problem_.operands[own].element_bytes);
     } else if (functions_[id] != nullptr) {
-      vectors::Rows operands{};
-      for (std::size_t i = 0; i < node.operands.size(); ++i)
-        operands[i] = values_[node.operands[i]];
       std::byte* row = results.size() == 1 && results[0] == id ? to : row_of(id);
-      functions_[id](operands, count, row);
+      functions_[id](operands_of(node), count, row);
       values_[id] = row;
     }
   }
@@ -104,8 +140,10 @@ void HostExpression::evaluate(Int position, Int count, const std::byte* source,
     if (values_[results[0]] != to) std::memcpy(to, values_[results[0]], count * bytes);
     return;
   }
-  for (Int part = 0; part < 2; ++part)
-    copy_box(to + part * bytes, values_[results[part]], {{count, {bytes, 2 * bytes}}}, bytes);
+  for (const NodeId part : results) {
+    if (values_[part] != row_of(part)) std::memcpy(row_of(part), values_[part], count * bytes);
+  }
+  vectors::join(bytes, lines_of(results[0], results[1]), count, rows_.get(), to);
 }
 
 }  // namespace permuted

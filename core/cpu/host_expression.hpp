@@ -36,11 +36,16 @@ class HostExpression {
   };
 
   void find_run(OperandId id, const std::byte* first, std::span<const Axis> axes);
+  void fill_constant_rows(Int count);
+  void read(NodeId id, Int count, const std::byte* elements, Int element_bytes);
+  [[nodiscard]] vectors::Rows operands_of(const Node& node) const;
+  [[nodiscard]] std::array<std::int32_t, 2> lines_of(NodeId real, NodeId imaginary) const;
   [[nodiscard]] std::byte* row_of(NodeId id) const { return rows_.get() + starts_[id]; }
 
   const Canonical& problem_;
+  const Tape tape_;
   std::span<const Node> nodes_;
-  std::vector<vectors::RowFunction> functions_;  // Null for a node that reads or is a number.
+  std::vector<vectors::RowFunction> functions_;  // Null for one that reads or is constant.
   std::vector<Int> starts_;
   std::unique_ptr<std::byte[]> rows_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
   std::vector<const std::byte*> values_;

@@ -1,5 +1,7 @@
 #include "core/expression/expression.hpp"
 
+#include <fmt/format.h>
+
 #include <bit>
 
 #include "core/base/error.hpp"
@@ -13,16 +15,72 @@ constexpr auto names_in(operations::List<Operations...>) {
   return std::array{std::string_view(Operations::kName)...};
 }
 
+template <class... Operations>
+constexpr auto exactness_in(operations::List<Operations...>) {
+  return std::array{Operations::kIsExact...};
+}
+
 constexpr auto kOperationNames = names_in(operations::All());
+constexpr auto kIsExact = exactness_in(operations::All());
+
+std::string text_of(const Node& node) {
+  const std::string_view format = name_of(node.format);
+  const std::string operands = fmt::format("{}", fmt::join(node.operands, ","));
+  switch (node.kind) {
+    case Node::Kind::kRead:
+      return fmt::format("in{}{}:{}", node.index, node.part == 1 ? "i" : "", format);
+    case Node::Kind::kNumber:
+      return fmt::format("number{}:{}", node.index, format);
+    case Node::Kind::kWiden:
+      return fmt::format("{}({})", format, operands);
+    case Node::Kind::kRound:
+      return fmt::format("{}_{}({})", node.saturates ? "clamp" : "round", format, operands);
+    case Node::Kind::kSelect:
+      return fmt::format("Select({})", operands);
+    default:
+      return fmt::format("{}({})", kOperationNames.at(node.index), operands);
+  }
+}
 
 }  // namespace
 
-Expression::Expression(std::string name, std::vector<Node> nodes, NodeIds results) {
-  Tape tape{std::move(name), std::move(nodes), std::move(results)};
-  for (const Node& node : tape.nodes) {
-    if (node.kind == Node::Kind::kRead) tape.read |= 1U << node.index;
+Tape pruned(const Tape& tape) {
+  std::vector<bool> is_needed(tape.nodes.size());
+  for (const NodeId id : tape.results) is_needed[id] = true;
+  for (auto id = std::ssize(tape.nodes); id-- > 0;) {
+    if (!is_needed[id]) continue;
+    for (const NodeId operand : tape.nodes[id].operands) is_needed[operand] = true;
   }
-  tape_ = std::make_shared<const Tape>(std::move(tape));
+  Tape kept{.results = tape.results};
+  std::vector<NodeId> places(tape.nodes.size());
+  for (std::size_t id = 0; id < tape.nodes.size(); ++id) {
+    if (!is_needed[id]) continue;
+    places[id] = static_cast<NodeId>(kept.nodes.size());
+    for (NodeId& operand : kept.nodes.emplace_back(tape.nodes[id]).operands)
+      operand = places[operand];
+  }
+  for (NodeId& result : kept.results) result = places[result];
+  return kept;
+}
+
+std::string to_string(const Tape& tape) {
+  std::string text = "tape=[";
+  for (const Node& node : tape.nodes) text += text_of(node) + " ";
+  return fmt::format("{}-> {}]", text, fmt::join(tape.results, ","));
+}
+
+Expression::Expression(std::string name, Tape tape) {
+  NamedTape named{std::move(tape), std::move(name)};
+  for (const Node& node : named.nodes) {
+    if (node.kind == Node::Kind::kRead) named.read |= 1U << node.index;
+  }
+  tape_ = std::make_shared<const NamedTape>(std::move(named));
+}
+
+bool Expression::is_exact() const {
+  return std::ranges::all_of(nodes(), [](const Node& node) {
+    return node.kind != Node::Kind::kOperation || kIsExact.at(node.index);
+  });
 }
 
 int Expression::further_inputs() const {
@@ -62,10 +120,6 @@ NodeId TapeWriter::add(const Node& node) {
   const auto id = static_cast<NodeId>(std::ranges::find(nodes_, node) - nodes_.begin());
   if (id == std::ssize(nodes_)) nodes_.push_back(node);
   return id;
-}
-
-Expression TapeWriter::finish(std::string name, NodeIds results) && {
-  return Expression(std::move(name), std::move(nodes_), std::move(results));
 }
 
 // No integer passes through a type that cannot hold it.

@@ -23,6 +23,7 @@ struct Node {
     kWiden,   // To a format of arithmetic.
     kRound,   // From a format of arithmetic.
     kOperation,  // all_operations()[index].
+    kSelect,     // The bits of its second operand if the first, a bool, is true. Else the third's.
   };
 
   Kind kind;
@@ -35,19 +36,29 @@ struct Node {
   bool operator==(const Node&) const = default;
 };
 
+struct Tape {
+  std::vector<Node> nodes{};
+  NodeIds results{};  // One node, or two for a complex destination.
+};
+
+// Without the nodes that no result depends on.
+Tape pruned(const Tape& tape);
+
+// It tells this tape from every other.
+std::string to_string(const Tape& tape);
+
 // Cheap to copy. The empty one leaves the source's bits as they are.
 class Expression {
  public:
   Expression() = default;
   // `name` must tell it from every other. One with no nodes serves only to be compared.
-  explicit Expression(std::string name, std::vector<Node> nodes = {}, NodeIds results = {});
+  explicit Expression(std::string name, Tape tape = {});
 
   [[nodiscard]] bool empty() const { return tape_ == nullptr; }
   [[nodiscard]] std::string_view name() const { return empty() ? std::string_view() : tape_->name; }
   [[nodiscard]] std::span<const Node> nodes() const {
     return empty() ? std::span<const Node>() : tape_->nodes;
   }
-  // One node, or two for a complex destination.
   [[nodiscard]] const NodeIds& results() const { return tape_->results; }
 
   [[nodiscard]] bool reads(OperandId id) const { return !empty() && (tape_->read >> id & 1) != 0; }
@@ -58,18 +69,18 @@ class Expression {
   }
   // Whether any arithmetic is on 64 bits or more.
   [[nodiscard]] bool is_wide() const;
+  // Whether the CPU and every GPU give the same bits.
+  [[nodiscard]] bool is_exact() const;
 
   bool operator==(const Expression& other) const { return name() == other.name(); }
 
  private:
-  struct Tape {
+  struct NamedTape : Tape {
     std::string name;
-    std::vector<Node> nodes;
-    NodeIds results;
     unsigned read = 0;  // A bit for each operand.
   };
 
-  std::shared_ptr<const Tape> tape_;
+  std::shared_ptr<const NamedTape> tape_;
 };
 
 // Writes a tape. A node that is there already is not added again.
@@ -83,10 +94,16 @@ class TapeWriter {
   NodeId round(NodeId value, Format format, bool saturates);
   // For an operation of kernels_templates/expression/operations.cuh, by its kName.
   NodeId apply(std::string_view operation, const NodeIds& operands);
+  NodeId select(NodeId condition, NodeId if_true, NodeId if_false) {
+    return add({.kind = Node::Kind::kSelect,
+                .format = format_of(if_true),
+                .operands = {condition, if_true, if_false}});
+  }
 
   [[nodiscard]] Format format_of(NodeId value) const { return nodes_[value].format; }
+  [[nodiscard]] Int size() const { return std::ssize(nodes_); }
 
-  Expression finish(std::string name, NodeIds results) &&;
+  Tape finish(NodeIds results) && { return {std::move(nodes_), std::move(results)}; }
 
  private:
   NodeId add(const Node& node);

@@ -35,4 +35,14 @@ void encode_row(Format format, bool saturates, const double* values, const Numbe
   });
 }
 
+double decode_number(Format format, const std::byte* number) {
+  Word bits = 0;
+  std::memcpy(&bits, number, bytes_of(format));
+  double value = 0;
+  with_format(format, [&](auto constant) {
+    value = numbers::decode<HostMath, constant.value, double>(bits);
+  });
+  return value;
+}
+
 }  // namespace permuted

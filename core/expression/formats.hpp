@@ -57,5 +57,6 @@ struct NumberRow {
 };
 
 void encode_row(numbers::Format format, bool saturates, const double* values, const NumberRow& row);
+double decode_number(numbers::Format format, const std::byte* number);
 
 }  // namespace permuted

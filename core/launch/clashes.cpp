@@ -14,7 +14,7 @@ struct Stretch {
   Int begin;
   Int end;
   int tensor;  // One tensor has two stretches if it wraps round a period.
-  bool may_be_its_source;
+  bool may_be_destination;
 };
 
 using Stretches = std::span<const Stretch>;
@@ -22,8 +22,7 @@ using Stretches = std::span<const Stretch>;
 std::optional<Clash> clash_between(const Problem& problem, const Stretch& written,
                                    const Stretch& other) {
   if (written.id != kDestination || written.tensor == other.tensor) return std::nullopt;
-  if (other.id == kSource && other.address == written.address && written.may_be_its_source)
-    return std::nullopt;
+  if (other.may_be_destination && other.address == written.address) return std::nullopt;
   const Int distance = written.address - other.address;
   const Overlap overlap = overlap_between(problem, written.id, other.id, distance);
   if (overlap == Overlap::kNo) return std::nullopt;
@@ -98,11 +97,13 @@ std::optional<Clash> find_clash(const Problem& problem, const Addresses& address
   for (OperandId id = 0; id < kOperandCount; ++id) {
     const Span& span = problem.operands[id].span;
     if (span.bytes() == 0) continue;
+    const bool may_be_destination =
+        problem.operands[id].may_be_destination || (id == kSource && may_be_source);
     for (const void* pointer : addresses.all(id)) {
       const auto address =
           static_cast<Int>(reinterpret_cast<std::uintptr_t>(pointer) & kAddressMask);
       all.push_back({id, address, address + span.begin, address + span.end,
-                     static_cast<int>(all.size()), may_be_source});
+                     static_cast<int>(all.size()), may_be_destination});
     }
   }
   std::ranges::sort(all, {}, &Stretch::begin);

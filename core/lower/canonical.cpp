@@ -110,26 +110,27 @@ void take_alignments(const Problem& problem, Canonical& canonical) {
   }
 }
 
-// Whether an input moves along the destination's rows, but is contiguous along another axis.
-bool is_transposed(const Canonical& problem, OperandId id) {
+// The bytes that an input would waste if it were read without a tile. That is zero unless it is
+// transposed: it moves along the destination's rows, but is contiguous along another axis.
+Int waste_of(const Canonical& problem, OperandId id) {
   const Int bytes = problem.operands[id].element_bytes;
-  return std::abs(problem.axes[0].strides[id]) > bytes &&
-         std::ranges::any_of(problem.axes,
-                             [&](const Axis& axis) { return axis.strides[id] == bytes; });
+  // Each element costs at most a sector.
+  const Int step = std::min(std::abs(problem.axes[0].strides[id]), 2 * kChunkBytes);
+  const auto is_contiguous = [&](const Axis& axis) { return axis.strides[id] == bytes; };
+  if (bytes == 0 || step <= bytes || std::ranges::none_of(problem.axes, is_contiguous)) return 0;
+  return problem.operands[id].span.bytes() / bytes * (step - bytes);
 }
 
-// A transposed input needs a tile, and any other can be read without one. So the largest of those
-// leads. But pages, padding and layouts are those of the source, so with them it does.
-OperandId lead_for(const Canonical& problem) {
+// The input that gains most from a tile leads. But pages, padding and layouts are those of the
+// source, so with them it does.
+OperandId lead_for(const Canonical& problem, OperandId default_lead) {
   const Stages& stages = problem.stages;
-  OperandId lead = kSource;
+  OperandId lead = default_lead;
   if (stages.expression.further_inputs() == 0 || stages.has_pages || stages.masks > 0 ||
-      stages.in_place || problem.is_remapped() || is_transposed(problem, kSource))
+      stages.in_place || problem.is_remapped())
     return lead;
-  for (OperandId id = kSides; id < kStridedOperands; ++id) {
-    const bool is_larger =
-        lead == kSource || problem.operands[id].span.bytes() > problem.operands[lead].span.bytes();
-    if (is_larger && is_transposed(problem, id)) lead = id;
+  for (OperandId id = 0; id < kStridedOperands; ++id) {
+    if (id != kDestination && waste_of(problem, id) > 2 * waste_of(problem, lead)) lead = id;
   }
   return lead;
 }
@@ -265,7 +266,7 @@ Canonical canonicalize(const Problem& problem) {
   take_alignments(problem, canonical);
   if (widens) widen_elements(canonical);
   if (problem.stages.in_place) canonical.stages.group_axes = group_axes_of(canonical);
-  lead_with(lead_for(canonical), canonical);
+  lead_with(lead_for(canonical, problem.default_lead), canonical);
   return canonical;
 }
 

@@ -37,7 +37,7 @@ class FormulaWriter {
       if (formula_.truncates) part = tape_.apply("Truncate", {part});
       part = tape_.round(part, formula_.to, formula_.saturates);
     }
-    return std::move(tape_).finish(name_of(formula_), value);
+    return Expression(name_of(formula_), std::move(tape_).finish(value));
   }
 
  private:

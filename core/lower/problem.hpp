@@ -37,6 +37,8 @@ struct View {
   Remap remap;                     // Applied after the strides.
   // The range of offsets in bytes, if they go beyond the span: inside a Remap, or in padding.
   Int reach = 0;
+  // It is an input that lies as the destination does, and may have the same pointer.
+  bool may_be_destination = false;
 
   [[nodiscard]] bool has_memory() const { return span.bytes() > 0; }
 };
@@ -57,8 +59,9 @@ struct Problem {
   PerAxis<Int> result_shape;  // The destination's shape as the user sees it.
   Stages stages;
   StageValues values;
-  Int max_blocks = 0;  // Zero for no limit.
-  Int tensors = 1;     // Above 1 for a list.
+  Int max_blocks = 0;                // Zero for no limit.
+  Int tensors = 1;                   // Above 1 for a list.
+  OperandId default_lead = kSource;  // It leads unless another input is transposed.
 
   View& source() { return operands[kSource]; }
   View& destination() { return operands[kDestination]; }

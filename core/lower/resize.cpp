@@ -42,22 +42,27 @@ std::vector<Int> factor_target(const Permutation& permutation, std::size_t rank)
   return target;
 }
 
+// For an array that broadcasts against a shape, as that goes from `before` to `after`.
+template <class Array>
+void follow_array(const Array& given, const std::vector<Int>& before, const std::vector<Int>& after,
+                  Growth growth, Array& array) {
+  if (given.shape.size() > before.size()) return;
+  for (std::size_t i = 0, axis = before.size() - given.shape.size(); i < given.shape.size();
+       ++i, ++axis) {
+    // Where the example has one element, the array may be meant to broadcast, or to grow.
+    const bool follows = given.shape[i] == before[axis] && (before[axis] != 1 || growth.is_anew);
+    array.shape[i] = follows ? after[axis] : given.shape[i];
+  }
+  array.strides =
+      growth.is_anew ? strides_anew(given.strides, given.shape, array.shape) : given.strides;
+}
+
 void follow_factor(const Permutation& example, const OperandRow& row, Growth growth,
                    Permutation& member) {
   const Operand& given = example.*row.factor;
   if (given.shape.empty()) return;
-  const std::vector<Int> before = factor_target(example, given.shape.size());
-  const std::vector<Int> after = factor_target(member, given.shape.size());
-  if (given.shape.size() > before.size()) return;
-  Operand& factor = member.*row.factor;
-  for (std::size_t i = 0, axis = before.size() - given.shape.size(); i < given.shape.size();
-       ++i, ++axis) {
-    // Where the example has one element, the factor may be meant to broadcast, or to grow.
-    const bool follows = given.shape[i] == before[axis] && (before[axis] != 1 || growth.is_anew);
-    factor.shape[i] = follows ? after[axis] : given.shape[i];
-  }
-  factor.strides =
-      growth.is_anew ? strides_anew(given.strides, given.shape, factor.shape) : given.strides;
+  follow_array(given, factor_target(example, given.shape.size()),
+               factor_target(member, given.shape.size()), growth, member.*row.factor);
 }
 
 void follow_padding(const Permutation& example, Growth growth, Permutation& member) {
@@ -93,6 +98,16 @@ std::vector<Growth> growths_of(const Permutation& example) {
   growths.push_back({.keeps_padded_shape = true});
   if (has_strides) growths.push_back({.is_anew = true, .keeps_padded_shape = true});
   return growths;
+}
+
+std::vector<Growth> growths_of(const Evaluation&) { return {{}, {.is_anew = true}}; }
+
+void follow_shape(const Evaluation& example, Growth growth, Evaluation& member) {
+  for (std::size_t i = 0; i < example.inputs.size(); ++i)
+    follow_array(example.inputs[i], example.shape, member.shape, growth, member.inputs[i]);
+  member.destination_strides =
+      growth.is_anew ? strides_anew(example.destination_strides, example.shape, member.shape)
+                     : example.destination_strides;
 }
 
 void follow_shape(const Permutation& example, Growth growth, Permutation& member) {

@@ -1,6 +1,7 @@
-// A Permutation is an example of others that differ only in their shape.
+// A request is an example of others that differ only in their shape.
 #pragma once
 
+#include <permuted/evaluation.hpp>
 #include <permuted/permutation.hpp>
 
 namespace permuted {
@@ -16,9 +17,12 @@ struct Growth {
 
 // Each kind of growth that makes a difference for this example. The first is the plainest.
 std::vector<Growth> growths_of(const Permutation& example);
+std::vector<Growth> growths_of(const Evaluation& example);
 
 // `member` is a copy of `example` whose shape has changed. Makes the rest of it follow: the count
 // of pages, the padding, the factors' shapes, and the strides. It may be called again and again.
 void follow_shape(const Permutation& example, Growth growth, Permutation& member);
+// Likewise, for an example that states its shape. The arrays' shapes and strides follow.
+void follow_shape(const Evaluation& example, Growth growth, Evaluation& member);
 
 }  // namespace permuted

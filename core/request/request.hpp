@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "core/request/addresses.hpp"
+#include "core/request/evaluation_fields.hpp"
 
 namespace permuted {
 
@@ -14,6 +15,6 @@ struct Quantizing {
 };
 
 // All that can be asked for. Every interface ends in one of these and its Addresses.
-using Request = std::variant<Permutation, Quantizing>;
+using Request = std::variant<Permutation, Evaluation, Quantizing>;
 
 }  // namespace permuted

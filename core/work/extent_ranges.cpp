@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/classify/coarse_class.hpp"
 #include "core/classify/problem_class.hpp"
+#include "core/lower/evaluation.hpp"
 #include "core/lower/resize.hpp"
 #include "core/work/work.hpp"
 
@@ -33,13 +34,15 @@ Int count_shapes(std::span<const ExtentRange> ranges, Int rank) {
   return count;
 }
 
+// `Example` is a Permutation or an Evaluation.
+template <class Example>
 class Collector {
  public:
-  Collector(const Permutation& example, bool forces_strategy)
+  Collector(const Example& example, bool forces_strategy)
       : example_(example), forces_strategy_(forces_strategy), growths_(growths_of(example)) {}
 
   // Throws only if no kind of growth makes the member valid.
-  void add_shape(Permutation& member) {
+  void add_shape(Example& member) {
     bool is_valid = false;
     for (const Growth growth : std::span(growths_).subspan(1))
       is_valid |= try_to_add(member, growth);
@@ -53,17 +56,19 @@ class Collector {
   std::vector<Request> found() && { return std::move(found_); }
 
  private:
-  void add(Permutation& member, Growth growth) {
+  void add(Example& member, Growth growth) {
     if (member.shape == example_.shape) {
       member = example_;
     } else {
       follow_shape(example_, growth, member);
     }
     add_class_of(lower(member), member);
-    if (member.pages && !member.pages->source_index_dtype.empty()) add_counts_of_pages(member);
+    if constexpr (std::is_same_v<Example, Permutation>) {
+      if (member.pages && !member.pages->source_index_dtype.empty()) add_counts_of_pages(member);
+    }
   }
 
-  void add_class_of(const Problem& problem, const Permutation& member) {
+  void add_class_of(const Problem& problem, const Example& member) {
     if (problem.elements() == 0) return;
     const Canonical canonical = canonicalize(problem);
     if (seen_
@@ -92,7 +97,7 @@ class Collector {
     }
   }
 
-  bool try_to_add(Permutation& member, Growth growth) {
+  bool try_to_add(Example& member, Growth growth) {
     try {
       add(member, growth);
       return true;
@@ -101,24 +106,20 @@ class Collector {
     }
   }
 
-  const Permutation& example_;
+  const Example& example_;
   bool forces_strategy_;
   std::vector<Growth> growths_;
   std::unordered_set<ProblemClass, boost::hash<ProblemClass>> seen_;
   std::vector<Request> found_;
 };
 
-}  // namespace
-
-std::vector<Request> one_of_each_class(const Request& example, std::span<const ExtentRange> ranges,
-                                       bool forces_strategy, const std::function<void()>& poll) {
-  if (std::holds_alternative<Quantizing>(example))
-    return Work(example).is_empty() ? std::vector<Request>() : std::vector{example};
-  const auto& permutation = std::get<Permutation>(example);
-  const Int rank = std::ssize(permutation.shape);
+template <class Example>
+std::vector<Request> collect(const Example& example, std::span<const ExtentRange> ranges,
+                             bool forces_strategy, const std::function<void()>& poll) {
+  const Int rank = std::ssize(example.shape);
   const Int count = count_shapes(ranges, rank);
-  Collector collector(permutation, forces_strategy);
-  Permutation member = permutation;
+  Collector collector(example, forces_strategy);
+  Example member = example;
   Int refused = 0;
   for (Int index = 0; index < count; ++index) {
     if (poll && index % kShapesPerPoll == kShapesPerPoll - 1) poll();
@@ -134,6 +135,20 @@ std::vector<Request> one_of_each_class(const Request& example, std::span<const E
     }
   }
   return std::move(collector).found();
+}
+
+}  // namespace
+
+std::vector<Request> one_of_each_class(const Request& example, std::span<const ExtentRange> ranges,
+                                       bool forces_strategy, const std::function<void()>& poll) {
+  if (const auto* permutation = std::get_if<Permutation>(&example))
+    return collect(*permutation, ranges, forces_strategy, poll);
+  if (const auto* given = std::get_if<Evaluation>(&example)) {
+    Evaluation evaluation = *given;
+    evaluation.shape = shape_of_result(evaluation);
+    return collect(evaluation, ranges, forces_strategy, poll);
+  }
+  return Work(example).is_empty() ? std::vector<Request>() : std::vector{example};
 }
 
 }  // namespace permuted

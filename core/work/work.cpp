@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "core/cpu/host_quantize.hpp"
 #include "core/launch/addresses.hpp"
+#include "core/lower/evaluation.hpp"
 #include "core/lower/sides.hpp"
 
 namespace permuted {
@@ -20,6 +21,13 @@ void state_alignments(const Work& work, Permutation& permutation) {
     (permutation.*row.factor).alignment = stated_alignment(work.view(row.id), kChunkBytes);
 }
 
+void state_alignments(const Work& work, Evaluation& evaluation) {
+  evaluation.destination_alignment = stated_alignment(work.view(kDestination));
+  for_each_array(evaluation, [&](OperandId id, Evaluation::Input& input) {
+    input.alignment = id < kStridedOperands ? stated_alignment(work.view(id)) : 0;
+  });
+}
+
 void state_alignments(const Work& work, Quantizing& request) {
   for (const OperandId id : work.operands()) {
     if (const Int alignment = stated_alignment(work.view(id)); alignment != 0)
@@ -32,7 +40,8 @@ void state_alignments(const Work& work, Quantizing& request) {
 Work::Work(const Request& request) {
   const auto* quantizing = std::get_if<Quantizing>(&request);
   if (quantizing == nullptr) {
-    lowered_ = lower(std::get<Permutation>(request));
+    const auto* evaluation = std::get_if<Evaluation>(&request);
+    lowered_ = evaluation != nullptr ? lower(*evaluation) : lower(std::get<Permutation>(request));
     return;
   }
   lowered_ = lower(quantizing->quantization,

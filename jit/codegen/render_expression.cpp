@@ -35,6 +35,9 @@ std::string code_of(const Node& node, const Stages& stages) {
     case Node::Kind::kRound:
       return fmt::format("numbers::round<hardware::Math, {}, {}, {}>({})", from(), format,
                          node.saturates, values_of(node.operands));
+    case Node::Kind::kSelect:
+      return fmt::format("v{} != 0 ? v{} : v{}", node.operands[0], node.operands[1],
+                         node.operands[2]);
     default:
       return fmt::format("operations::{}::apply<hardware::Math>({})", all_operations()[node.index],
                          values_of(node.operands));

@@ -16,6 +16,22 @@ struct HostMath {
   static double toward_zero(double value) { return __builtin_trunc(value); }
   static float smaller(float a, float b) { return a < b || __builtin_isnan(b) ? a : b; }
   static float size_of(float value) { return __builtin_fabsf(value); }
+  static double size_of(double value) { return __builtin_fabs(value); }
+  static float square_root(float a) { return __builtin_sqrtf(a); }
+  static double square_root(double a) { return __builtin_sqrt(a); }
+  static float exponential(float a) { return __builtin_expf(a); }
+  static double exponential(double a) { return __builtin_exp(a); }
+  static float logarithm(float a) { return __builtin_logf(a); }
+  static double logarithm(double a) { return __builtin_log(a); }
+  static float hyperbolic_tangent(float a) { return __builtin_tanhf(a); }
+  static double hyperbolic_tangent(double a) { return __builtin_tanh(a); }
+  static float error_function(float a) { return __builtin_erff(a); }
+  static double error_function(double a) { return __builtin_erf(a); }
+  template <class Real>
+  static Real reciprocal_square_root(Real a) {
+    return 1 / square_root(a);
+  }
+  static double multiply(double a, double b) { return a * b; }
 
   // A CPU's NaN may have a sign, which would show in a format that has no NaN.
   static float multiply(float a, float b) {

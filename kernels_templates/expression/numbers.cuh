@@ -111,7 +111,9 @@ struct Narrow {
     if (size > kFloatInfinity) return kNan;
     const unsigned subnormal = round_subnormal(size);
     const unsigned normal = round_normal(size);
-    const unsigned code = size < power_of_two(kLeastPower) ? subnormal : normal;
+    // bfloat16's subnormal numbers are a float's own, so they round as the others do.
+    const unsigned code =
+        kFormat != kBfloat16 && size < power_of_two(kLeastPower) ? subnormal : normal;
     const unsigned most = saturates ? kOverflow - 1 : kOverflow;
     return (code < most ? code : most) | sign_of(bits) << (kBits - 1);
   }

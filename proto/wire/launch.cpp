@@ -13,7 +13,10 @@ v1::Launch::Argument::Pointer pointer_named(OperandId id) {
 
 }  // namespace
 
-v1::Launch to_wire(const Launch& launch) {
+v1::Launch to_wire(const Launch& launch, const Evaluation& evaluation) {
+  PerOperand<const std::string*> names{};
+  for_each_array(evaluation,
+                 [&](OperandId id, const Evaluation::Input& input) { names.at(id) = &input.name; });
   v1::Launch message;
   message.set_blocks(launch.blocks);
   auto pointer = launch.pointers.begin();
@@ -21,6 +24,8 @@ v1::Launch to_wire(const Launch& launch) {
     v1::Launch::Argument& argument = *message.add_arguments();
     if (is_value) {
       argument.set_value(&launch.bytes[position], size);
+    } else if (names[pointer->operand] != nullptr) {
+      argument.set_input(*names[pointer++->operand]);
     } else if (pointer->count == 1) {
       argument.set_pointer(pointer_named(pointer++->operand));
     } else {

@@ -7,8 +7,9 @@
 
 namespace permuted {
 
-// For a Problem's launch, whose pointers are all arguments of their own.
-v1::Launch to_wire(const Launch& launch);
+// For a Problem's launch, whose pointers are all arguments of their own. Those of an
+// Evaluation's arrays go by their names.
+v1::Launch to_wire(const Launch& launch, const Evaluation& evaluation = {});
 
 // Adds the passes and their pointers.
 void write_passes(const Work& work, const KernelConfig& config, const Launches& launches,

@@ -55,6 +55,10 @@ struct FieldWriter {
     for (const std::int64_t value : values) reflection.AddInt64(message, field, value);
   }
 
+  void write(const std::vector<Evaluation::Input>& inputs) const {
+    for (const auto& input : inputs) write_fields(input, *reflection.AddMessage(message, field));
+  }
+
   void write(const AxisSizes& sizes) const {
     for (const auto& [name, extent] : sizes) {
       Message* entry = reflection.AddMessage(message, field);
@@ -90,6 +94,11 @@ struct FieldReader {
     values.resize(reflection.FieldSize(message, field));
     for (int i = 0; i < std::ssize(values); ++i)
       values[i] = reflection.GetRepeatedInt64(message, field, i);
+  }
+
+  void read(std::vector<Evaluation::Input>& inputs) const {
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i)
+      read_fields(reflection.GetRepeatedMessage(message, field, i), inputs.emplace_back());
   }
 
   void read(AxisSizes& sizes) const {
@@ -130,6 +139,22 @@ void read_fields(const Message& message, Struct& object) {
   });
 }
 
+template <class Wire>
+std::optional<Quantizing> quantizing_in(const Wire& message) {
+  Quantizing quantizing{.dequantizes = message.dequantizes()};
+  if constexpr (requires { message.alignments(); })
+    quantizing.alignments.insert(message.alignments().begin(), message.alignments().end());
+  if (!message.has_quantization()) {
+    if (quantizing.dequantizes || !quantizing.alignments.empty())
+      reject("quantization: it is missing, but dequantizes or alignments is set");
+    return std::nullopt;
+  }
+  if (message.has_problem() || message.has_evaluation())
+    reject("quantization: give either it or a problem or an evaluation, not both");
+  quantizing.quantization = permuted::from_wire(message.quantization());
+  return quantizing;
+}
+
 }  // namespace
 
 v1::Problem to_wire(const Permutation& permutation) {
@@ -142,6 +167,18 @@ Permutation from_wire(const v1::Problem& problem) {
   Permutation permutation;
   read_fields(problem, permutation);
   return permutation;
+}
+
+v1::Evaluation to_wire(const Evaluation& evaluation) {
+  v1::Evaluation message;
+  write_fields(evaluation, message);
+  return message;
+}
+
+Evaluation from_wire(const v1::Evaluation& message) {
+  Evaluation evaluation;
+  read_fields(message, evaluation);
+  return evaluation;
 }
 
 v1::Quantization to_wire(const Quantization& quantization) {
@@ -160,33 +197,35 @@ template <class Wire>
 void write_request(const Request& request, Wire& message) {
   if (const auto* permutation = std::get_if<Permutation>(&request)) {
     *message.mutable_problem() = to_wire(*permutation);
-    return;
+  } else if (const auto* evaluation = std::get_if<Evaluation>(&request)) {
+    *message.mutable_evaluation() = to_wire(*evaluation);
+  } else if constexpr (requires { message.quantization(); }) {
+    const auto& [quantization, dequantizes, alignments] = std::get<Quantizing>(request);
+    *message.mutable_quantization() = to_wire(quantization);
+    message.set_dequantizes(dequantizes);
+    if constexpr (requires { message.alignments(); })
+      message.mutable_alignments()->insert(alignments.begin(), alignments.end());
   }
-  const auto& [quantization, dequantizes, alignments] = std::get<Quantizing>(request);
-  *message.mutable_quantization() = to_wire(quantization);
-  message.set_dequantizes(dequantizes);
-  if constexpr (requires { message.alignments(); })
-    message.mutable_alignments()->insert(alignments.begin(), alignments.end());
 }
 
 template <class Wire>
 Request request_in(const Wire& message) {
-  Quantizing quantizing{.dequantizes = message.dequantizes()};
-  if constexpr (requires { message.alignments(); })
-    quantizing.alignments.insert(message.alignments().begin(), message.alignments().end());
-  if (!message.has_quantization()) {
-    if (quantizing.dequantizes || !quantizing.alignments.empty())
-      reject("quantization: it is missing, but dequantizes or alignments is set");
-    return from_wire(message.problem());
+  if constexpr (requires { message.quantization(); }) {
+    if (std::optional<Quantizing> quantizing = quantizing_in(message))
+      return *std::move(quantizing);
   }
-  if (message.has_problem()) reject("quantization: give either it or a problem, not both");
-  quantizing.quantization = from_wire(message.quantization());
-  return quantizing;
+  if (!message.has_evaluation()) return from_wire(message.problem());
+  if (message.has_problem()) reject("evaluation: give either it or a problem, not both");
+  return from_wire(message.evaluation());
 }
 
 template void write_request(const Request&, v1::GetKernelRequest&);
 template void write_request(const Request&, v1::ExecuteRequest&);
+template void write_request(const Request&, v1::ExplainRequest&);
+template void write_request(const Request&, v1::TuneRequest&);
 template Request request_in(const v1::GetKernelRequest&);
 template Request request_in(const v1::ExecuteRequest&);
+template Request request_in(const v1::ExplainRequest&);
+template Request request_in(const v1::TuneRequest&);
 
 }  // namespace permuted

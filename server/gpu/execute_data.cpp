@@ -133,7 +133,7 @@ Placement lay_out(const Work& work, bool are_written) {
 Work prepare_execute(const v1::ExecuteRequest& request, Int max_inline_bytes) {
   Work work(without_alignments(request_in(request)));
   if (request.has_problem() && !request.part_offsets().empty())
-    reject("quantization: it is missing, but part_offsets is set");
+    reject("part_offsets: they go only with a quantization or an evaluation");
   if (request.problem().list_length() > 0)
     reject("list_length: Execute moves one tensor; GetKernel gives a kernel for a list");
   if (work.is_empty() && (request.has_ipc() || lay_out(work, true).bytes == 0)) return work;

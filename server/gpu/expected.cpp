@@ -1,5 +1,6 @@
 #include "server/gpu/expected.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -65,20 +66,22 @@ void write_by_plain_loop(const Problem& problem, std::byte* destination, Int sou
   }
 }
 
-// They repeat with a long, odd period, so that a large input is quick to make.
-std::vector<std::byte> make_numbers(Format format, Int bytes) {
+// The part from `offset` on of an endless row of ordinary numbers. They repeat with a long, odd
+// period, so that a large input is quick to make.
+void write_numbers(Format format, std::span<std::byte> to, Int offset) {
   constexpr Int kPeriod = 100'003;
-  const Int width = bytes_of(format);
-  std::vector<std::byte> data(bytes);
-  std::vector<double> values(std::min(bytes / width, kPeriod));
-  for (std::size_t i = 0; i < values.size(); ++i) {
+  std::vector<double> values(kPeriod);
+  for (Int i = 0; i < kPeriod; ++i) {
     values[i] = format == numbers::kBool ? static_cast<double>(noise_word(i) % 2)
                                          : 0.5 + static_cast<double>(noise_word(i) % 1536) / 1024;
   }
-  encode_row(format, false, values.data(), {data.data(), width, std::ssize(values)});
-  for (Int at = kPeriod * width; at < bytes; at += kPeriod * width)
-    std::memcpy(&data[at], data.data(), std::min(kPeriod * width, bytes - at));
-  return data;
+  std::vector<std::byte> period(kPeriod * bytes_of(format));
+  encode_row(format, false, values.data(), {period.data(), bytes_of(format), kPeriod});
+  for (std::size_t done = 0, count = 0; done < to.size(); done += count) {
+    const std::size_t start = (offset + done) % period.size();
+    count = std::min(period.size() - start, to.size() - done);
+    std::memcpy(&to[done], &period[start], count);
+  }
 }
 
 // Distinct page indices at random. Once all `extent` pages are used, the remaining indices are -1,
@@ -101,7 +104,8 @@ void write_by_host_copy(const Problem& problem, std::byte* destination, Int sour
   const Span& span = problem.source().span;
   std::vector<std::byte> source(problem.stages.in_place ? 0 : span.bytes());
   std::byte* lowest = problem.stages.in_place ? destination + span.begin : source.data();
-  write_noise({lowest, static_cast<std::size_t>(span.bytes())}, source_origin + span.begin);
+  write_source(source_numbers(problem), {lowest, static_cast<std::size_t>(span.bytes())},
+               source_origin + span.begin);
   Addresses addresses{destination, lowest - span.begin};
   PerOperand<std::vector<std::byte>> operands;
   for (OperandId id = kSides; id < kOperandCount; ++id) {
@@ -111,9 +115,41 @@ void write_by_host_copy(const Problem& problem, std::byte* destination, Int sour
   host_copy(problem, addresses);
 }
 
+bool is_near(Format format, const std::byte* actual, const std::byte* expected) {
+  const double a = decode_number(format, actual);
+  const double b = decode_number(format, expected);
+  const double step = bytes_of(format) == 1 ? 0.25 : bytes_of(format) == 2 ? 0x1p-6 : 0x1p-12;
+  const double bound = step * std::max({std::abs(a), std::abs(b), 1.0});
+  return std::isfinite(bound) && std::abs(a - b) <= (is_integer(format) ? 1 : bound);
+}
+
 }  // namespace
 
-void write_noise(std::span<std::byte> to, Int offset) {
+std::optional<Int> first_difference(const Problem& problem, std::span<const std::byte> actual,
+                                    const std::byte* expected) {
+  if (std::memcmp(actual.data(), expected, actual.size()) == 0) return std::nullopt;
+  const Format format = format_of(problem.destination().dtype);
+  const bool is_exact = problem.stages.expression.is_exact();
+  const Int width = is_exact ? 1 : bytes_of(format);
+  for (Int at = 0; at < std::ssize(actual); at += width) {
+    if (std::memcmp(&actual[at], expected + at, width) == 0) continue;
+    if (is_exact || !is_near(format, &actual[at], expected + at)) return at;
+  }
+  return std::nullopt;
+}
+
+Format source_numbers(const Problem& problem) {
+  const Expression& expression = problem.stages.expression;
+  const bool has_slow_cases =
+      !expression.is_exact() || std::ranges::any_of(expression.nodes(), [](const Node& node) {
+        if (node.kind != Node::Kind::kOperation) return false;
+        return all_operations()[node.index] == "Divide" || all_operations()[node.index] == "Sqrt";
+      });
+  return has_slow_cases ? format_of(problem.source().dtype) : numbers::kNone;
+}
+
+void write_source(Format format, std::span<std::byte> to, Int offset) {
+  if (format != numbers::kNone) return write_numbers(format, to, offset);
   in_parts(std::ssize(to), kMiB,
            [&](Int begin, Int end) { write_some_noise(&to[begin], offset + begin, end - begin); });
 }
@@ -122,8 +158,11 @@ std::vector<std::byte> make_operand(const Problem& problem, OperandId id) {
   const View& view = problem.operands[id];
   const PageAxis& pages = problem.values.pages;
   if (!view.has_memory()) return {};
-  if (id < kStridedOperands) return make_numbers(format_of(view.dtype), view.span.bytes());
-  return make_indices(pages.count, pages.extents[id - kStridedOperands], view.dtype.bytes);
+  if (id >= kStridedOperands)
+    return make_indices(pages.count, pages.extents[id - kStridedOperands], view.dtype.bytes);
+  std::vector<std::byte> data(view.span.bytes());
+  write_numbers(format_of(view.dtype), data, 0);
+  return data;
 }
 
 void write_expected(const Problem& problem, std::byte* destination, Int source_origin) {

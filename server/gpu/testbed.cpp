@@ -90,7 +90,10 @@ void Testbed::load(const Problem& problem, Int room) {
   const Int destination_bytes = rotations_ * destination_at_.pitch;
   if (!destination_ || std::cmp_less(destination_->bytes(), destination_bytes))
     destination_.emplace(destination_bytes);
-  if (!source_ || std::cmp_less(source_->bytes(), source_bytes)) fill_source(source_bytes);
+  const bool has_other_contents = numbers_ != source_numbers(problem);
+  numbers_ = source_numbers(problem);
+  if (!source_ || has_other_contents || std::cmp_less(source_->bytes(), source_bytes))
+    fill_source(source_bytes);
 }
 
 void Testbed::load_further(OperandId id) {
@@ -112,7 +115,7 @@ void Testbed::fill_source(Int bytes) {
   source_.emplace(bytes);
   for (Int start = 0; start < bytes; start += kStagingBytes) {
     staging_.resize(std::min(kStagingBytes, bytes - start));
-    write_noise(staging_, start);
+    write_source(numbers_, staging_, start);
     source_->upload(start, staging_);
   }
 }
@@ -154,13 +157,13 @@ std::string Testbed::fault_of(const Launcher& launch) {
   for (Int start = 0; start < bytes; start += kStagingBytes) {
     const std::span actual(staging_.data(), std::min(kStagingBytes, bytes - start));
     destination_->download(start, actual);
-    std::atomic<bool> differs = false;
+    std::atomic<Int> wrong = -1;
     in_parts(std::ssize(actual), 8 * kTaskBytes, [&](Int begin, Int end) {
-      if (std::memcmp(&actual[begin], &expected_[start + begin], end - begin) != 0) differs = true;
+      if (const std::optional<Int> at = first_difference(
+              problem_, actual.subspan(begin, end - begin), &expected_[start + begin]))
+        wrong = begin + *at;
     });
-    if (!differs) continue;
-    const Int wrong = std::mismatch(actual.begin(), actual.end(), expected_.begin() + start).first -
-                      actual.begin();
+    if (wrong < 0) continue;
     return fmt::format("a wrong byte at offset {} of the destination",
                        start + wrong - destination_at_.origin);
   }

@@ -52,6 +52,7 @@ class Testbed {
   Placement destination_at_;
   Owned<CUstream> stream_ = make_stream();
   std::optional<DeviceBuffer> source_;
+  Format numbers_ = numbers::kNone;  // What it holds, as source_numbers() says.
   std::optional<DeviceBuffer> destination_;
   // For the operands other than the sides.
   PerOperand<std::optional<DeviceBuffer>> operands_;

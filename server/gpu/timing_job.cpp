@@ -4,6 +4,9 @@
 
 #include "client/cuda/loaded_kernel.hpp"
 #include "core/base/error.hpp"
+#include "core/lower/evaluation.hpp"
+#include "core/lower/resize.hpp"
+#include "core/work/work.hpp"
 #include "proto/wire/lists.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/gpu/testbed.hpp"
@@ -19,22 +22,38 @@ constexpr Int kSpareBytes = 32 * kMiB;
 constexpr std::size_t kFinalists = 4;
 constexpr int kFinalBursts = 15;
 
+Problem problem_in(const Request& request) { return *Work(request).problem(); }
+
+Request with_extent(Request request, std::size_t axis, Int extent) {
+  if (auto* permutation = std::get_if<Permutation>(&request)) {
+    permutation->shape[axis] = extent;
+    return request;
+  }
+  auto& example = std::get<Evaluation>(request);
+  example.shape = shape_of_result(example);
+  Evaluation member = example;
+  member.shape[axis] = extent;
+  follow_shape(example, {.is_anew = true}, member);
+  return member;
+}
+
 // Tries to take a quarter or so off one axis, keeping its low bits so that strides stay as aligned.
-bool shrink_axis(Permutation& permutation, std::size_t axis, const ProblemClass& problem_class) {
-  const Int extent = permutation.shape[axis];
-  const Int before = Testbed::bytes_needed(lower(permutation));
+bool shrink_axis(Request& request, std::size_t axis, const ProblemClass& problem_class) {
+  const Int extent = shape_to_time(request)[axis];
+  const Int before = Testbed::bytes_needed(problem_in(request));
   for (const Int cut : {extent / 4 / 128 * 128, extent / 2, extent / 4}) {
-    permutation.shape[axis] = extent - cut;
     try {
-      const Problem problem = lower(permutation);
+      const Request smaller = with_extent(request, axis, extent - cut);
+      const Problem problem = problem_in(smaller);
       if (Testbed::bytes_needed(problem) < before &&
-          classify(canonicalize(problem)) == problem_class)
+          classify(canonicalize(problem)) == problem_class) {
+        request = smaller;
         return true;
+      }
     } catch (const Error&) {
       // A pattern's sizes do not divide this extent.
     }
   }
-  permutation.shape[axis] = extent;
   return false;
 }
 
@@ -45,9 +64,9 @@ Int free_room() {
   return static_cast<Int>(free_bytes) - kSpareBytes;
 }
 
-Permutation fit_into(Int room, const Permutation& permutation) {
-  Permutation fitted = shrink_within_class(permutation, std::min(room, kAmpleBytes));
-  if (const Int needed = Testbed::bytes_needed(lower(fitted)); needed > room) {
+Request fit_into(Int room, const Request& request) {
+  Request fitted = shrink_within_class(request, std::min(room, kAmpleBytes));
+  if (const Int needed = Testbed::bytes_needed(problem_in(fitted)); needed > room) {
     fail(Code::kResourceExhausted,
          "tuning needs {} MiB of GPU memory for the smallest problem of this Class, but {} MiB are "
          "free",
@@ -58,30 +77,36 @@ Permutation fit_into(Int room, const Permutation& permutation) {
 
 }  // namespace
 
-Permutation shrink_within_class(Permutation permutation, Int max_bytes) {
-  const ProblemClass problem_class = classify(canonicalize(lower(permutation)));
-  std::vector<std::size_t> axes(permutation.shape.size());
+std::vector<Int> shape_to_time(const Request& request) {
+  const auto* evaluation = std::get_if<Evaluation>(&request);
+  return evaluation != nullptr ? shape_of_result(*evaluation)
+                               : std::get<Permutation>(request).shape;
+}
+
+Request shrink_within_class(Request request, Int max_bytes) {
+  const ProblemClass problem_class = classify(canonicalize(problem_in(request)));
+  std::vector<std::size_t> axes(shape_to_time(request).size());
   std::iota(axes.begin(), axes.end(), 0);
-  while (Testbed::bytes_needed(lower(permutation)) > max_bytes) {
-    std::ranges::stable_sort(axes, std::greater(),
-                             [&](std::size_t axis) { return permutation.shape[axis]; });
+  while (Testbed::bytes_needed(problem_in(request)) > max_bytes) {
+    const std::vector<Int> shape = shape_to_time(request);
+    std::ranges::stable_sort(axes, std::greater(), [&](std::size_t axis) { return shape[axis]; });
     if (std::ranges::none_of(
-            axes, [&](std::size_t axis) { return shrink_axis(permutation, axis, problem_class); }))
+            axes, [&](std::size_t axis) { return shrink_axis(request, axis, problem_class); }))
       break;
   }
-  return permutation;
+  return request;
 }
 
 v1::TuneResponse time_kernels(const internal::Job::Time& job, int device) {
   const Int room = free_room();
-  const Permutation permutation = fit_into(room, from_wire(job.problem()));
-  const Problem problem = lower(permutation);
+  const Request request = fit_into(room, request_in(job.request()));
+  const Problem problem = problem_in(request);
   const Canonical canonical = canonicalize(problem);
   Testbed testbed;
   testbed.load(problem, room);
 
   v1::TuneResponse response;
-  assign(response.mutable_timed_shape(), permutation.shape);
+  assign(response.mutable_timed_shape(), shape_to_time(request));
   std::vector<std::pair<v1::TuneResponse::Candidate*, Launcher>> right;
   for (const v1::Kernel& message : job.kernels()) {
     const Launcher launch = make_launcher(LoadedKernel(message, device), canonical);

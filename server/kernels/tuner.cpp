@@ -5,6 +5,7 @@
 #include "core/base/error.hpp"
 #include "jit/requests.hpp"
 #include "proto/wire/problem.hpp"
+#include "server/gpu/timing_job.hpp"
 
 namespace permuted {
 namespace {
@@ -56,7 +57,7 @@ int judge(const std::vector<Plan>& plans, v1::TuneResponse& response) {
 }
 
 struct Contest {
-  const v1::Problem& problem;
+  const v1::TuneRequest& request;
   const DeviceInfo& device;
   const Target& target;
   asio::io_context& io;
@@ -67,13 +68,13 @@ struct Contest {
   // does not fit the free memory, is not timed itself. Then the Class's winner serves both tiers.
   [[nodiscard]] bool needs_exact_contest(const Plan& plan, const v1::TuneResponse& response) const {
     return !plan.config.is_exact() && plan.problem_class().size != SizeClass::kSmall &&
-           std::ranges::equal(response.timed_shape(), problem.shape());
+           std::ranges::equal(response.timed_shape(), shape_to_time(request_in(request)));
   }
 
   // Times the Plans, stores the winner, and lists it first.
   Task<v1::TuneResponse> hold(const std::vector<Plan>& plans) const {
     internal::Job job;
-    *job.mutable_time()->mutable_problem() = problem;
+    *job.mutable_time()->mutable_request() = request;
     co_await compile_all(io, provider, plans, target, *job.mutable_time());
     internal::Result result = co_await devices.run(device, std::move(job));
 
@@ -98,7 +99,7 @@ struct Contest {
 Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_context& io,
                                   asio::thread_pool& threads, KernelProvider& provider,
                                   Devices& devices) {
-  const auto check = [&] { return lower(from_wire(request.problem())); };
+  const auto check = [&] { return *Work(request_in(request)).problem(); };
   const Problem problem = co_await offload(threads, check);
   if (problem.elements() == 0)
     reject("shape: an empty tensor needs no kernel, so there is nothing to tune");
@@ -110,7 +111,7 @@ Task<v1::TuneResponse> run_tuning(const v1::TuneRequest& request, asio::io_conte
 
   const Target target{with_card(parse_architecture(device->arch), device->card), device->model,
                       strategy};
-  const Contest contest{request.problem(), *device, target, io, provider, devices};
+  const Contest contest{request, *device, target, io, provider, devices};
   const auto list_for_class = [&] {
     return tuning_candidates(classify(canonicalize(problem), strategy != nullptr),
                              target.architecture, strategy);

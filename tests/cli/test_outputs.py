@@ -15,6 +15,7 @@ SCALED = "--scale scale.npy --bias bias.npy"
 # For each output: its command, its kind of file, and the inputs that it must not replace.
 OUTPUTS = {
     "run": (f"run x.npy OUT {PAGED} {SCALED} --onto onto.npy", "npy", "x pages slots scale bias"),
+    "evaluate": ("evaluate x*s OUT x=x.npy s=scale.npy", "npy", "x scale"),
     "dequantize": ("dequantize q OUT", "npy", "q/data q/scales q/data_t q/quantization.json"),
     "cubin": (f"compile {SMALL} --scale scale.npy --save-cubin OUT", "cubin", "scale"),
     "source": (f"compile {SMALL} --bias bias.npy --save-source OUT", "source", "bias"),

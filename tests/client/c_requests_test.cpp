@@ -34,4 +34,34 @@ TEST(CRequests, AreJudgedWithTheirDestinationStrides) {
   }
 }
 
+TEST(CRequests, EvaluateWithEachKindOfInput) {
+  const std::array<int64_t, 2> shape{2, 2};
+  const std::array<int64_t, 2> turned{1, 2};
+  const double half = 0.5;
+  const int64_t ten = 10;
+  const int yes = 1;
+  const std::array<permuted_input, 5> inputs{
+      {{.name = "z", .value = &half, .imaginary = &half},
+       {.name = "a", .dtype = "int8", .rank = 2, .shape = shape.data(), .strides = turned.data()},
+       {.name = "k", .integer = &ten},
+       {.name = "on", .boolean = &yes},
+       {.name = "b", .dtype = "float32", .rank = 1, .shape = shape.data()}}};
+  const permuted_evaluation evaluation{.struct_size = sizeof evaluation,
+                                       .expression = "where(on, a * k + b, 0) + (z == 0.5 + 0.5j)",
+                                       .inputs = inputs.data(),
+                                       .input_count = inputs.size()};
+  permuted_result described;
+  ASSERT_EQ(permuted_describe_result(&evaluation, &described), 0) << permuted_last_error();
+  EXPECT_STREQ(described.dtype, "float32");
+  EXPECT_EQ(described.rank, 2);
+
+  const std::array<int8_t, 4> a{1, 2, 3, 4};
+  const std::array<float, 2> b{0.25, 0.5};
+  const std::array<const void*, 2> arrays{a.data(), b.data()};
+  std::array<float, 4> result{};
+  ASSERT_EQ(permuted_evaluate_on_host(&evaluation, result.data(), arrays.data(), 2), 0);
+  EXPECT_EQ(result, (std::array<float, 4>{11.25, 31.5, 21.25, 41.5}));
+  EXPECT_EQ(permuted_evaluate_on_host(&evaluation, result.data(), arrays.data(), 1), 3);
+}
+
 }  // namespace

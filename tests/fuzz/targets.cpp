@@ -6,6 +6,7 @@
 #include "cli/formats/text.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/host_copy.hpp"
+#include "core/lower/evaluation.hpp"
 #include "jit/cache/entry.hpp"
 #include "jit/cache/tuning_record.hpp"
 #include "jit/codegen/render.hpp"
@@ -64,6 +65,27 @@ void run_pattern(std::string_view input) {
                    .shape = parse_integers("shape", parts[0]),
                    .pattern = parts[1],
                    .sizes = parse_sizes(std::span(parts).subspan(2))}));
+}
+
+// Each of the names below that the text holds is an input.
+void run_expression(std::string_view input) {
+  Evaluation evaluation{std::string(input)};
+  for (const Evaluation::Input& each : {Evaluation::Input{"A", "bfloat16", {3, 2}, {1, 3}},
+                                        {"I", "int64", {2}},
+                                        {"M", "bool", {3, 1}},
+                                        {"Z", "complex64", {3, 2}},
+                                        {.name = "K", .value = 0.5}}) {
+    if (input.find(each.name) != std::string_view::npos) evaluation.inputs.push_back(each);
+  }
+  const Problem problem = lower(evaluation);
+  std::vector<std::vector<char>> memory;
+  Addresses addresses;
+  for (OperandId id = 0; id < kOperandCount; ++id)
+    addresses.set(id, memory.emplace_back(problem.operands[id].span.bytes(), '\x80').data());
+  surely([&] {
+    host_copy(problem, addresses);
+    return render_source(choose_plan(classify(canonicalize(problem)), parse_architecture("sm_90")));
+  });
 }
 
 void try_algebra(const Layout& layout) {
@@ -153,7 +175,8 @@ Request decoded(std::string_view input) {
 
 void run_request(std::string_view input) {
   const auto request = decoded<v1::GetKernelRequest>(input);
-  const Problem problem = lower(from_wire(request.problem()));
+  const Problem problem = request.has_evaluation() ? lower(from_wire(request.evaluation()))
+                                                   : lower(from_wire(request.problem()));
   if (problem.elements() == 0) return;
   const Strategy* strategy = parse_strategy(request.strategy());
   const Canonical canonical = canonicalize(problem);
@@ -202,6 +225,7 @@ const std::array<std::string_view, 8> kProblems{
 
 std::vector<std::string> request_seeds() {
   std::vector<std::string> texts{
+      R"({"evaluation": {"expression": "a*k+b", "inputs": [{"name": "a", "dtype": "f16", "shape": [9, 1]}, {"name": "k", "integer": 3}, {"name": "b", "dtype": "u8", "shape": [9, 700], "strides": [1, -9]}]}, "arch": "sm_90"})",
       R"({"problem": {"dtype": "bf16", "shape": [8, 4096, 32, 128], "axes": [0, 2, 3, 1]}, "arch": "sm_90", "strategy": "tma"})",
       R"({"problem": {"dtype": "u8", "shape": [40009, 1423, 129], "axes": [1, 0, 2], "sourceAlignment": 1}, "arch": "sm_80"})",
       R"({"problem": {"dtype": "complex64", "shape": [999, 2001], "conjugates": true, "listLength": 5}, "arch": "sm_120"})"};
@@ -253,6 +277,10 @@ std::vector<FuzzTarget> fuzz_targets() {
        run_pattern,
        {"2,3,4|a b c -> c (a b)", "8x6|(h p) (w q) -> h w (p q)|p=2|q=3",
         "(2, 1, 5)|a 1 ... -> ... () a r 2|r=3"}},
+      {"expression",
+       run_expression,
+       {"A * (1 + K) - I / 3", "where(M & (0 < A <= 1e3), fma(A, .5, -inf), bfloat16(erf(A)))",
+        "abs(conj(Z) / (2j + A)) == minimum(~I, 1_0)"}},
       {"layout",
        run_layout,
        {"(4,(2,3)):(2,(1,8))", "SW_3_3_3 o 0 o (8,64):(64,1)",

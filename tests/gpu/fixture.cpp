@@ -92,20 +92,27 @@ void Gpu::expect_random_plans_exact(int count, CaseMaker make) {
   expect_plans_exact(cases, fault_on_gpu);
 }
 
-void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder fault_of,
-                        const std::string& prelude) {
+std::vector<v1::Kernel> compile_plans(const std::vector<const Plan*>& plans,
+                                      const std::string& prelude) {
   const Architecture architecture = parse_architecture(architecture_of(0));
-  const Int count = std::ssize(cases);
   InstalledNvrtc installed;
   const Nvrtc& nvrtc = installed.for_architecture();
-  std::vector<v1::Kernel> kernels(count);
-  parallel_for(count, usable_cores(), [&](Int i) {
-    kernels[i].set_key(prelude + render_source(cases[i].plan));
+  std::vector<v1::Kernel> kernels(plans.size());
+  parallel_for(std::ssize(plans), usable_cores(), [&](Int i) {
+    kernels[i].set_key(prelude + render_source(*plans[i]));
     kernels[i].set_cubin(
         nvrtc.compile(generated_compilation(kernels[i].key(), architecture.name)).cubin());
-    *kernels[i].mutable_recipe() = to_wire(cases[i].plan.config);
+    *kernels[i].mutable_recipe() = to_wire(plans[i]->config);
   });
-  for (int i = 0; i < count; ++i) {
+  return kernels;
+}
+
+void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder fault_of,
+                        const std::string& prelude) {
+  std::vector<const Plan*> plans(cases.size());
+  std::ranges::transform(cases, plans.begin(), [](const auto& each) { return &each.plan; });
+  const std::vector<v1::Kernel> kernels = compile_plans(plans, prelude);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
     const auto& [permutation, plan] = cases[i];
     const Launcher launch =
         make_launcher(LoadedKernel(kernels[i], 0), canonicalize(lower(permutation)));

@@ -16,7 +16,9 @@ std::string fault_on_gpu(const Permutation& permutation, const AddressLauncher& 
 
 using FaultFinder = std::string (*)(const Permutation&, const Launcher&);
 
-// Compiles each Plan as it is, after `prelude`.
+// These two compile each Plan as it is, after `prelude`.
+std::vector<v1::Kernel> compile_plans(const std::vector<const Plan*>& plans,
+                                      const std::string& prelude = "");
 void expect_plans_exact(const std::vector<test::PlannedCase>& cases, FaultFinder fault_of,
                         const std::string& prelude = "");
 

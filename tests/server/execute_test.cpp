@@ -178,7 +178,7 @@ TEST(Tune, ShrinksAProblemWithinItsClass) {
   for (const Permutation& huge :
        {Permutation{.dtype = "float16", .shape = {16001, 16384}},
         Permutation{.dtype = "float16", .shape = {16, 4096, 32, 128}, .axes = {0, 2, 1, 3}}}) {
-    const Problem shrunk = lower(shrink_within_class(huge, 200 * kMiB));
+    const Problem shrunk = *Work(shrink_within_class(huge, 200 * kMiB)).problem();
     EXPECT_LE(Testbed::bytes_needed(shrunk), 200 * kMiB);
     EXPECT_EQ(classify(canonicalize(shrunk)), classify(canonicalize(lower(huge))));
   }

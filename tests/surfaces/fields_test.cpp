@@ -36,6 +36,8 @@ TEST(Fields, TheListHasEachMemberOfThePublicStructs) {
   EXPECT_EQ(test::count_members<Permutation>(), kRequestFields.size());
   EXPECT_EQ(test::count_members<Operand>(), kOperandFields.size());
   EXPECT_EQ(test::count_members<Pages>(), kPagesFields.size());
+  EXPECT_EQ(test::count_members<Evaluation>(), kEvaluationFields.size());
+  EXPECT_EQ(test::count_members<Evaluation::Input>(), kInputFields.size());
   EXPECT_EQ(test::count_members<Quantization>(), kQuantizationFields.size());
   EXPECT_EQ(test::count_members<QuantizedPointers>() + 1, kPartIds.size());
   // A side has a pointer and a list.
@@ -46,6 +48,8 @@ TEST(Fields, TheSchemaHasTheSame) {
   EXPECT_EQ(names_in(v1::Problem::descriptor()), names_in(kRequestFields));
   EXPECT_EQ(names_in(v1::Problem::Operand::descriptor()), names_in(kOperandFields));
   EXPECT_EQ(names_in(v1::Problem::Pages::descriptor()), names_in(kPagesFields));
+  EXPECT_EQ(names_in(v1::Evaluation::descriptor()), names_in(kEvaluationFields));
+  EXPECT_EQ(names_in(v1::Evaluation::Input::descriptor()), names_in(kInputFields));
   EXPECT_EQ(names_in(v1::Quantization::descriptor()), names_in(kQuantizationFields));
 }
 

@@ -96,6 +96,41 @@ typedef struct permuted_pointers {
   const void* const* sources;
 } permuted_pointers;
 
+/* As Evaluation::Input in <permuted/evaluation.hpp>: an array if it has a dtype, or else a number,
+ * for which one of `value`, `integer` and `boolean` is not null. */
+typedef struct permuted_input {
+  const char* name;
+  const char* dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* Null for dense. */
+  int64_t alignment;
+  const double* value;
+  const double* imaginary;
+  const int64_t* integer;
+  const int* boolean;
+} permuted_input;
+
+/* As Evaluation there. Leave what you do not use as zero. */
+typedef struct permuted_evaluation {
+  size_t struct_size;
+  const char* expression;
+  const permuted_input* inputs;
+  size_t input_count;
+  const char* destination_dtype;
+  size_t rank;
+  const int64_t* shape;               /* Null for what the arrays broadcast to. */
+  const int64_t* destination_strides; /* One for each axis of the result, or null for dense. */
+  int64_t destination_alignment;
+} permuted_evaluation;
+
+/* The library fills it in. */
+typedef struct permuted_result {
+  char dtype[32];
+  size_t rank;
+  int64_t shape[PERMUTED_MAX_RANK];
+} permuted_result;
+
 /* As Quantization in <permuted/quantization.hpp>. Leave what you do not use as zero. */
 typedef struct permuted_quantization {
   size_t struct_size;
@@ -248,6 +283,22 @@ int permuted_kernel_launch_with(const permuted_kernel* kernel, const permuted_po
                                 struct CUstream_st* stream);
 int permuted_permute_on_host_with(const permuted_permutation* permutation,
                                   const permuted_pointers* pointers);
+
+/* `arrays` has a pointer for each of the `count` inputs that are arrays, in their order. */
+int permuted_client_evaluate(const permuted_client* client, const permuted_evaluation* evaluation,
+                             void* destination, const void* const* arrays, size_t count,
+                             struct CUstream_st* stream);
+int permuted_evaluate_on_host(const permuted_evaluation* evaluation, void* destination,
+                              const void* const* arrays, size_t count);
+int permuted_describe_result(const permuted_evaluation* evaluation, permuted_result* result);
+int permuted_client_prepare_evaluation(const permuted_client* client,
+                                       const permuted_evaluation* evaluation,
+                                       const permuted_extent_range* ranges, size_t range_count);
+int permuted_kernel_create_for_evaluation(const permuted_client* client,
+                                          const permuted_evaluation* evaluation,
+                                          permuted_kernel** kernel);
+int permuted_kernel_evaluate(const permuted_kernel* kernel, void* destination,
+                             const void* const* arrays, size_t count, struct CUstream_st* stream);
 
 /* `name` is that of a field of permuted_quantized_pointers, such as "scales". */
 int permuted_describe_part(const permuted_quantization* quantization, const char* name,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <permuted/error.hpp>
+#include <permuted/evaluation.hpp>
 #include <permuted/host.hpp>
 #include <permuted/permutation.hpp>
 #include <permuted/program.hpp>
@@ -12,9 +13,9 @@
 
 namespace permuted {
 
-/// A Permutation that is ready to launch on one device. Cheap to copy, and safe from any thread.
-/// It may outlive its Client and the daemon. Its launches never load a faster kernel, since a load
-/// waits for the GPU; Client::settle does that.
+/// A Permutation or an Evaluation that is ready to launch on one device. Cheap to copy, and safe
+/// from any thread. It may outlive its Client and the daemon. Its launches never load a faster
+/// kernel, since a load waits for the GPU; Client::settle does that.
 class PERMUTED_EXPORT Kernel {
  public:
   /// Queues the permute on `stream`. It does not synchronise or allocate device memory, and may be
@@ -27,6 +28,9 @@ class PERMUTED_EXPORT Kernel {
   void launch(void* destination, const void* source, Stream stream = nullptr) const {
     launch(Pointers{destination, source}, stream);
   }
+  /// The same for an Evaluation, with the numbers that it had.
+  void evaluate(void* destination, const std::vector<const void*>& arrays,
+                Stream stream = nullptr) const;
 
  private:
   friend class Client;
@@ -78,6 +82,7 @@ class PERMUTED_EXPORT Client {
 
   /// Waits for the class kernel, and perhaps its compile, unless that is kept already.
   [[nodiscard]] Kernel kernel(const Permutation& permutation) const;
+  [[nodiscard]] Kernel kernel(const Evaluation& evaluation) const;
 
   /// Launches the best kernel that is at hand, and fetches a better one in the background. It waits
   /// for the daemon only if no built-in kernel serves the problem, a strategy is forced, or the
@@ -89,11 +94,17 @@ class PERMUTED_EXPORT Client {
     launch(permutation, Pointers{destination, source}, stream);
   }
 
+  /// As `launch`. The first call with an expression and a pattern of strides waits for its kernel.
+  void evaluate(const Evaluation& evaluation, void* destination,
+                const std::vector<const void*>& arrays, Stream stream = nullptr) const;
+
   /// Fetches and loads, in parallel, every kernel that the Permutation needs as its axes run
   /// through `ranges`. Later calls for those shapes never wait. The count of pages, the padding,
   /// the factors and strides without gaps follow those axes, and source indices may have any count.
   /// The ranges may make up to 2^24 shapes.
   void prepare(const Permutation& permutation, const std::vector<ExtentRange>& ranges = {}) const;
+  /// Here the ranges are for the axes of the result. Each array that is not broadcast follows.
+  void prepare(const Evaluation& evaluation, const std::vector<ExtentRange>& ranges = {}) const;
 
   /// Waits until every shape that was launched or asked for so far has its exact kernel, as far as
   /// the budget allows ($PERMUTED_EXACT_KERNELS, or 1024 a process). Throws if a fetch fails,
@@ -113,6 +124,8 @@ class PERMUTED_EXPORT Client {
   /// if that is not set.
   [[nodiscard]] Explanation explain(const Permutation& permutation,
                                     const std::string& arch = "") const;
+  [[nodiscard]] Explanation explain(const Evaluation& evaluation,
+                                    const std::string& arch = "") const;
 
   /// Gets your own source compiled, or from the daemon's cache. Each call asks the daemon, which
   /// must be yours and on a Unix socket. A compile error is an Error that holds NVRTC's log.
@@ -126,6 +139,10 @@ class PERMUTED_EXPORT Client {
 /// Checks a Permutation, and returns the shape of its result.
 PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Permutation& permutation);
 
+/// These check an Evaluation, and say what to allocate for it.
+PERMUTED_EXPORT std::vector<std::int64_t> result_shape(const Evaluation& evaluation);
+PERMUTED_EXPORT std::string result_dtype(const Evaluation& evaluation);
+
 /// Whether a destination shares a byte with another tensor, or that cannot be ruled out. Such a
 /// launch is refused.
 PERMUTED_EXPORT bool may_overlap(const Permutation& permutation, const Pointers& pointers);
@@ -135,6 +152,8 @@ PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Point
 inline void permute_on_host(const Permutation& permutation, void* destination, const void* source) {
   permute_on_host(permutation, Pointers{destination, source});
 }
+PERMUTED_EXPORT void evaluate_on_host(const Evaluation& evaluation, void* destination,
+                                      const std::vector<const void*>& arrays);
 
 /// A CUtensorMap. Pass it by value to a kernel that takes a `const __grid_constant__` one.
 struct alignas(128) TensorMap {

@@ -31,6 +31,7 @@ T* pointer_at(Address address) {
 using ReleasesGil = nb::call_guard<WithoutGil>;
 
 void bind_permutes(nb::module_& module);
+void bind_evaluation(nb::module_& module);
 void bind_quantization(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_overrides(nb::module_& module);

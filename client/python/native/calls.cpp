@@ -1,4 +1,6 @@
 // The way of a call that has been made before: read the arguments, look them up, allocate, launch.
+#include <bit>
+
 #include "core/base/call_table.hpp"
 #include "signature.hpp"
 
@@ -30,6 +32,33 @@ struct BoundCall {
   std::optional<for_python::BoundRequest> bound{};  // Set once, under the GIL.
 };
 
+// Puts the value into the input's own number. Returns whether any bit changed.
+template <class Number>
+bool changes(std::optional<Number>& own, Number value) {
+  return std::bit_cast<std::int64_t>(*std::exchange(own, value)) !=
+         std::bit_cast<std::int64_t>(value);
+}
+
+// Nothing if the keywords hold the numbers that the request has.
+std::optional<Request> with_other_numbers(const Request& request, const nb::dict& keywords) {
+  const auto* evaluation = std::get_if<Evaluation>(&request);
+  if (evaluation == nullptr) return std::nullopt;
+  std::optional<Request> changed;
+  for (std::size_t i = 0; const auto& [name, value] : keywords) {
+    const Evaluation::Input& bound = evaluation->inputs.at(i++);
+    Evaluation::Input now{
+        .value = bound.value, .imaginary = bound.imaginary, .integer = bound.integer};
+    bool differs = now.integer && changes(now.integer, nb::cast<std::int64_t>(value));
+    differs |= now.value && changes(now.value, PyComplex_RealAsDouble(value.ptr()));
+    differs |= now.imaginary && changes(now.imaginary, PyComplex_ImagAsDouble(value.ptr()));
+    if (!differs) continue;
+    now.name = bound.name;
+    if (!changed) changed = request;
+    std::get<Evaluation>(*changed).inputs[i - 1] = std::move(now);
+  }
+  return changed;
+}
+
 class Calls {
  public:
   // Both take the arguments of call(). `bind` gives a BoundCall, or else a function that does what
@@ -44,6 +73,7 @@ class Calls {
                                                    std::move(needs_gradient)});
   }
 
+  // `x` is an array, or None for an Evaluation, whose inputs are the keywords.
   nb::object call(nb::handle x, nb::handle order, nb::handle out, const nb::dict& keywords) {
     Signature signature(kinds_);
     if (!parking_at_exit([&] { return read(signature, x, order, out, keywords); }))
@@ -51,7 +81,7 @@ class Calls {
     const nb::object entry = entry_for(signature.numbers, x, order, out, keywords);
     if (!nb::isinstance<BoundCall>(entry)) return call_python(entry, x, order, out, keywords);
     try {
-      return launch(*nb::inst_ptr<BoundCall>(entry), signature);
+      return launch(*nb::inst_ptr<BoundCall>(entry), signature, keywords);
     } catch (const Error& error) {
       // Such as arrays that overlap, which need a temporary, or a result with a null pointer.
       if (error.code() != Code::kInvalidArgument) throw;
@@ -72,13 +102,15 @@ class Calls {
 
   static bool read(Signature& signature, nb::handle x, nb::handle order, nb::handle out,
                    const nb::dict& keywords) {
-    if (!signature.add_first_array(x) || !signature.add_argument(order) ||
+    if (!signature.add_argument(x) || !signature.add_argument(order) ||
         !signature.add_argument(out))
       return false;
     for (const auto& [name, value] : keywords) {  // NOLINT(readability-use-anyofallof): no range
-      if (!signature.add_argument(name) || !signature.add_argument(value)) return false;
+      if (!signature.add_argument(name) ||
+          !(x.is_none() ? signature.add_input(value) : signature.add_argument(value)))
+        return false;
     }
-    return true;
+    return !signature.arrays.empty() && (x.is_none() || signature.arrays[0].object.is(x));
   }
 
   nb::object entry_for(const std::string& numbers, nb::handle x, nb::handle order, nb::handle out,
@@ -88,7 +120,7 @@ class Calls {
                          std::make_shared<nb::object>(call_python(bind_, x, order, out, keywords)));
   }
 
-  static nb::object launch(BoundCall& call, const Signature& signature) {
+  static nb::object launch(BoundCall& call, const Signature& signature, const nb::dict& keywords) {
     Addresses addresses;
     nb::list results;
     for (std::size_t i = 0; i < signature.arrays.size(); ++i) {
@@ -104,8 +136,10 @@ class Calls {
     }
     if (!call.bound) call.bound.emplace(call.request, call.client, addresses);
     {
+      const std::optional<Request> changed = with_other_numbers(call.request, keywords);
       const WithoutGil released;
-      call.bound->run(addresses, signature.stream);
+      changed ? for_python::run(*changed, call.client, addresses, signature.stream)
+              : call.bound->run(addresses, signature.stream);
     }
     if (written.is_valid() && !call.after_write.is_none()) call_python(call.after_write, written);
     return call.finish.is_none() ? nb::object(results[0]) : call_python(call.finish, results);

@@ -98,6 +98,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   nanobind::set_leak_warnings(false);
   python::bind_dlpack(module);
   python::bind_streams(module);
+  python::bind_evaluation(module);
   python::bind_permutes(module);
   python::bind_quantization(module);
   python::bind_calls(module);

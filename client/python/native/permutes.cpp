@@ -30,6 +30,20 @@ void take_pool_from(Permutation& permutation, const Ints& shape) {
   if (axis < shape.size()) extent = shape[axis];
 }
 
+using Plannable = std::variant<Permutation, Evaluation>;
+
+void prepare_ranges(const Client& client, const Plannable& example,
+                    const std::vector<std::array<std::int64_t, 3>>& ranges) {
+  std::vector<ExtentRange> list;
+  list.reserve(ranges.size());
+  for (const auto& [axis, first, last] : ranges) list.push_back({axis, first, last});
+  std::visit([&](const auto& each) { client.prepare(each, list); }, example);
+}
+
+Explanation explain_on(const Client& client, const Plannable& example, const std::string& arch) {
+  return std::visit([&](const auto& each) { return client.explain(each, arch); }, example);
+}
+
 void bind_parts(nb::module_& module) {
   nb::class_<Operand>(module, "Operand")
       .def(nb::init<std::optional<double>, std::string, Ints, Ints>(), nb::arg().none(), nb::arg(),
@@ -61,8 +75,8 @@ void bind_tables(nb::module_& module) {
   }
   for (const OperandRow& row : kFactorRows) factors.emplace_back(row.option, row.name);
   for (const OperandRow& row : kPageIndexRows) page_indices.emplace_back(row.option);
-  std::vector<OperandId> ids;
-  for (const OperandRow& row : kOperands) ids.push_back(row.id);
+  std::vector<OperandId> ids(kOperands.size());
+  std::ranges::transform(kOperands, ids.begin(), &OperandRow::id);
   module.attr("OPERAND_IDS") = ids;
   module.attr("PLAIN_OPTIONS") = plain;
   module.attr("FACTOR_OPTIONS") = factors;
@@ -124,18 +138,9 @@ void bind_permutes(nb::module_& module) {
             for_python::run(permutation, &self, pointers, pointer_at<CUstream_st>(stream));
           },
           ReleasesGil())
-      .def(
-          "prepare",
-          [](const Client& self, const Permutation& permutation,
-             const std::vector<std::array<std::int64_t, 3>>& ranges) {
-            std::vector<ExtentRange> list;
-            list.reserve(ranges.size());
-            for (const auto& [axis, first, last] : ranges) list.push_back({axis, first, last});
-            self.prepare(permutation, list);
-          },
-          ReleasesGil())
+      .def("prepare", prepare_ranges, ReleasesGil())
       .def("settle", &Client::settle, ReleasesGil())
-      .def("explain", &Client::explain, ReleasesGil())
+      .def("explain", explain_on, ReleasesGil())
       .def("compile", &Client::compile, ReleasesGil());
 }
 

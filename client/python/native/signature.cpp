@@ -84,20 +84,30 @@ const ArrayKind* Signature::kind_of(nb::handle array) const {
   return nullptr;
 }
 
-bool Signature::add_first_array(nb::handle array) {
-  kind_ = kind_of(array);
-  if (kind_ == nullptr ||
-      (!kind_->is_watched.is_none() && is_true(PyObject_CallNoArgs(kind_->is_watched.ptr()))))
-    return false;
-  numbers.reserve(512);
-  arrays.reserve(6);
-  add_number(reinterpret_cast<std::intptr_t>(kind_->read.ptr()));
-  return add_array(array);
+bool Signature::start_with(const ArrayKind& kind) {
+  kind_ = &kind;
+  add_number(kArray);
+  add_number(reinterpret_cast<std::intptr_t>(kind.read.ptr()));
+  return kind.is_watched.is_none() || !is_true(PyObject_CallNoArgs(kind.is_watched.ptr()));
 }
 
 bool Signature::add_argument(nb::handle value) {
   const ArrayKind* kind = kind_of(value);
-  return kind == nullptr ? add_value(value, 0) : kind->read.is(kind_->read) && add_array(value);
+  if (kind == nullptr) return add_value(value, 0);
+  return (kind_ == nullptr ? start_with(*kind) : kind->read.is(kind_->read)) && add_array(value);
+}
+
+bool Signature::add_input(nb::handle value) {
+  PyObject* object = value.ptr();
+  int overflow = 0;
+  if (PyLong_CheckExact(object)) PyLong_AsLongLongAndOverflow(object, &overflow);
+  const Tag tag = PyFloat_Check(object)       ? kReal
+                  : PyLong_CheckExact(object) ? kInteger
+                  : PyComplex_Check(object)   ? kComplex
+                                              : kNone;
+  if (tag == kNone) return add_argument(value);
+  add_number(tag);
+  return overflow == 0;
 }
 
 void Signature::add_number(std::int64_t number) {

@@ -31,11 +31,15 @@ class Signature {
     void* pointer;
   };
 
-  explicit Signature(const ArrayKinds& kinds) : kinds_(kinds) {}
+  explicit Signature(const ArrayKinds& kinds) : kinds_(kinds) {
+    numbers.reserve(512);
+    arrays.reserve(6);
+  }
 
-  // These return false for a value that numbers cannot stand for.
-  bool add_first_array(nb::handle array);
+  // False for a value that numbers cannot stand for.
   bool add_argument(nb::handle value);
+  // The same, but of a number only its kind counts.
+  bool add_input(nb::handle value);
 
   // The pointer of a new array of the first one's kind. Null unless it has these strides, or with
   // none is dense, has these bytes and is on the same device: a function mode of PyTorch's may
@@ -48,6 +52,7 @@ class Signature {
   Stream stream = nullptr;
 
  private:
+  bool start_with(const ArrayKind& kind);
   void add_number(std::int64_t number);
   bool add_value(nb::handle value, int depth);
   bool add_array(nb::handle array);

@@ -4,6 +4,7 @@
 
     y = permuted.permute(x, (0, 3, 1, 2))
     y = permuted.rearrange(x, "b h w c -> b c h w")
+    y = permuted.evaluate("a + b", a=x, b=residual.transpose(1, 2))
     q = permuted.quantize(x, "fp8_1x128", columns=True)
 
 PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
@@ -13,6 +14,7 @@ from _permuted_autostart import after_torch as _after_torch
 from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
 from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
+from permuted._evaluate import evaluate
 from permuted._native import Error, host_threads, set_host_threads
 from permuted._native import version as __version__
 from permuted._permutes import contiguous, copy, pack, permute, rearrange, repeat, transpose, unpack
@@ -33,6 +35,7 @@ __all__ = [
     "contiguous",
     "copy",
     "dequantize",
+    "evaluate",
     "explain",
     "host_threads",
     "layout",

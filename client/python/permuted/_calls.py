@@ -77,7 +77,7 @@ class Calls:
             or not all(_is_taken_as_an_array(job, name) for name in arrays[1:])
         ):
             return self._run_in_general
-        return _bound_call(job, framework, [_OPERANDS[name] for name in arrays])
+        return _bound_call(job, x, [_OPERANDS[name] for name in arrays])
 
 
 def _is_taken_as_an_array(job: Job, name: str) -> bool:
@@ -86,14 +86,15 @@ def _is_taken_as_an_array(job: Job, name: str) -> bool:
     return array is not None and array.device == job.source.device and not array.is_pinned
 
 
-def _bound_call(job: Job, framework: Any, operands: list[int]) -> BoundCall:
+def _bound_call(job: Job, x: Any, operands: list[int]) -> BoundCall:
+    framework: Any = framework_of(x)
     client = None if job.source.device == HOST else client_for(job.source.device)
     out = _OPERANDS["out"]
     if job.destinations:
         return BoundCall(client, job.permutation, operands, [out], [], framework.after_write, None)
     shape, dtype = job.permutation.result_shape(), job.permutation.destination_dtype
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
-    allocate = framework.allocator(shape, dtype or None)
+    allocate = framework.allocator(x, shape, dtype or None)
     if job.operand_of("pages") is not None:
         allocate = _zeros.clearing(allocate)
     return BoundCall(

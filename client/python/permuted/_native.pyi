@@ -8,6 +8,7 @@ PLAIN_OPTIONS: list[tuple[str, str]]
 FACTOR_OPTIONS: list[tuple[str, str]]
 PAGE_INDEX_OPTIONS: list[str]
 PART_NAMES: list[str]
+ARRAY_IDS: list[int]
 
 class Error(RuntimeError): ...
 
@@ -78,6 +79,39 @@ class Permutation:
     def may_overlap(self, pointers: Pointers, /) -> bool: ...
     def run_on_host(self, pointers: Pointers, /) -> None: ...
 
+class Step:
+    operation: str
+    dtype: str
+    operands: list[int]
+    input: str
+    part: int
+    saturates: bool
+    literal: bool | int | float
+
+class Replay:
+    steps: list[Step]
+    results: list[int]
+    dtype: str
+
+class Evaluation:
+    shape: Sequence[int]
+    destination_strides: Sequence[int]
+    destination_alignment: int
+    def __init__(self, expression: str, dtype: str, /) -> None: ...
+    def add_array(
+        self, name: str, dtype: str, shape: Sequence[int], strides: Sequence[int], alignment: int, /
+    ) -> None: ...
+    def add_boolean(self, name: str, value: bool, /) -> None: ...
+    def add_integer(self, name: str, value: int, /) -> None: ...
+    def add_real(self, name: str, value: float, imaginary: float | None, /) -> None: ...
+    def result_shape(self) -> list[int]: ...
+    def result_dtype(self) -> str: ...
+    def replay(self) -> Replay: ...
+    def may_overlap(self, destination: int, arrays: Sequence[int], /) -> bool: ...
+    def run(
+        self, client: Client | None, destination: int, arrays: Sequence[int], stream: int, /
+    ) -> None: ...
+
 class QuantizedPart:
     name: str
     dtype: str
@@ -86,6 +120,8 @@ class QuantizedPart:
     bytes: int
 
 class Quantization:
+    dtype: str
+    shape: Sequence[int]
     def parts(self) -> list[QuantizedPart]: ...
     def run(
         self, dequantizes: bool, client: Client | None, pointers: Sequence[int], stream: int, /
@@ -108,7 +144,7 @@ class BoundCall:
     def __init__(
         self,
         client: Client | None,
-        request: Permutation | Quantizing,
+        request: Permutation | Evaluation | Quantizing,
         operands: Sequence[int],
         written: Sequence[int],
         fresh: Sequence[Fresh],
@@ -134,8 +170,10 @@ class Client:
     def settle(self) -> None: ...
     def __init__(self, device: int | None, nvrtc: str, /) -> None: ...
     def launch(self, permutation: Permutation, pointers: Pointers, stream: int, /) -> None: ...
-    def prepare(self, permutation: Permutation, ranges: Sequence[Sequence[int]], /) -> None: ...
-    def explain(self, permutation: Permutation, arch: str, /) -> Explanation: ...
+    def prepare(
+        self, request: Permutation | Evaluation, ranges: Sequence[Sequence[int]], /
+    ) -> None: ...
+    def explain(self, request: Permutation | Evaluation, arch: str, /) -> Explanation: ...
     def compile(self, source: ProgramSource, /) -> Program: ...
 
 class Piece:

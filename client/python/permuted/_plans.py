@@ -8,7 +8,9 @@ from typing import Any
 from permuted._arguments import reversed_axes, split_keywords, stacked_if_needed
 from permuted._arrays import HOST, Array, dense_strides
 from permuted._clients import client_for
+from permuted._evaluate.eager import Call
 from permuted._execute import Job
+from permuted._native import Evaluation, Permutation
 from permuted._orders import Order
 
 
@@ -27,6 +29,13 @@ def _job(x: Any, order: Sequence[int] | str | None, keywords: Any) -> Job:
     job.place_destination()
     job.take_alignments()
     return job
+
+
+def _evaluation(expression: str, order: Any, keywords: dict[str, Any]) -> Call:
+    if order is not None:
+        raise TypeError("an expression takes its arrays as keywords, and has no axes or pattern")
+    out, dtype = keywords.pop("out", None), keywords.pop("dtype", None)
+    return Call(expression, keywords, out, dtype)
 
 
 def _strides_to_try(array: Array | None, given: Sequence[int]) -> list[Sequence[int]]:
@@ -52,9 +61,16 @@ def prepare(
     `order` is axes or a pattern. `ranges` gives the first and last extent that some axes of `x`
     may take: `{1: (1, 4096)}`. The extents of `out`, `out_pages` and factors follow such an
     axis, and `pages` may have any length. A host array needs no kernel.
+
+    It also takes the arguments of `evaluate`. The ranges are then for the axes of the result.
     """
-    job = _job(x, order, sizes_and_options)
     spans = [(axis, first, last) for axis, (first, last) in (ranges or {}).items()]
+    if isinstance(x, str):
+        call = _evaluation(x, order, sizes_and_options)
+        if (device := call.device()) != HOST:
+            client_for(device).prepare(call.evaluation, spans)
+        return None
+    job = _job(x, order, sizes_and_options)
     permutation = job.permutation
     if job.source.device == HOST:
         return permutation.check()
@@ -87,11 +103,17 @@ def explain(
     """Says which kernel would run, and why the others lost.
 
     With an `arch`, such as "sm_90", a host array stands for one on such a GPU.
+    It also takes the arguments of `evaluate`.
     """
-    job = _job(x, order, sizes_and_options)
-    device = None if job.source.device == HOST else job.source.device
-    if device is None and arch is None:
-        job.permutation.check()
+    request: Permutation | Evaluation
+    if isinstance(x, str):
+        call = _evaluation(x, order, sizes_and_options)
+        request, device = call.evaluation, call.device()
+    else:
+        job = _job(x, order, sizes_and_options)
+        request, device = job.permutation, job.source.device
+        request.check()
+    if device == HOST and arch is None:
         return Explanation("host", None, "A host array is copied in tiles, on all cores.")
-    found = client_for(device).explain(job.permutation, arch or "")
+    found = client_for(None if device == HOST else device).explain(request, arch or "")
     return Explanation(found.strategy, found.predicted_share or None, found.text)

@@ -12,19 +12,21 @@ from permuted._native import CallTable
 
 
 def table_of_calls(bind: Callable[..., Any], general: Callable[..., Any]) -> CallTable:
-    """Both functions take the arguments of the table's `call`: an array, two values and keywords.
+    """Both functions take what the table's `call` does: an array or None, two values, keywords.
 
     `general` does any call. `bind` gives a BoundCall, or a function that stands for `general`.
     """
     known: set[type] = set()
 
-    def meet_framework(x: Any, *arguments: Any) -> Any:
-        framework: Any = framework_of(x)
-        for kind in getattr(framework, "PLAIN_TYPES", ()):
-            if kind not in known:
-                known.add(kind)
-                table.add_kind(kind, framework.read, framework.is_watched, framework.needs_gradient)
-        return general(x, *arguments)
+    def meet_framework(x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
+        for each in keywords.values() if x is None else (x,):
+            framework: Any = framework_of(each)
+            for kind in getattr(framework, "PLAIN_TYPES", ()):
+                if kind not in known:
+                    known.add(kind)
+                    hooks = framework.read, framework.is_watched, framework.needs_gradient
+                    table.add_kind(kind, *hooks)
+        return general(x, order, out, keywords)
 
     table = CallTable(bind, meet_framework)
     return table

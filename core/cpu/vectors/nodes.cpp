@@ -1,5 +1,6 @@
 // Most loops here are the kernels' own scalar code, which the compiler vectorises for each
 // instruction set. So their bits cannot drift from the GPU's.
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -11,6 +12,8 @@
 #include <hwy/foreach_target.h>
 // It must come after foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
+// It needs highway.h.
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace permuted::vectors::HWY_NAMESPACE {
@@ -108,10 +111,81 @@ template <class Operation, Format kFormat, std::size_t... kOperand>
   }
 }
 
+// The compiler cannot vectorise a call of the C library. Highway has these three, for arguments
+// from kLeast to kMost.
+template <class Operation>
+struct InVectors;
+using Floats = hn::ScalableTag<float>;
+
+template <>
+struct InVectors<operations::Exp> {
+  static constexpr float kLeast = -87;
+  static constexpr float kMost = 87;
+  static HWY_INLINE auto apply(hn::Vec<Floats> a) { return hn::Exp(Floats(), a); }
+};
+
+template <>
+struct InVectors<operations::Log> {
+  static constexpr float kLeast = std::numeric_limits<float>::min();
+  static constexpr float kMost = std::numeric_limits<float>::max();
+  static HWY_INLINE auto apply(hn::Vec<Floats> a) { return hn::Log(Floats(), a); }
+};
+
+template <>
+struct InVectors<operations::Tanh> {
+  static constexpr float kMost = std::numeric_limits<float>::max();
+  static constexpr float kLeast = -kMost;
+  static HWY_INLINE auto apply(hn::Vec<Floats> a) { return hn::Tanh(Floats(), a); }
+};
+
+// A result depends on its own argument alone, wherever that lies.
+template <class Operation>
+HWY_INLINE void apply_to_vector(const float* arguments, float* results) {
+  using Function = InVectors<Operation>;
+  const Floats tag;
+  const auto vector = hn::LoadU(tag, arguments);
+  hn::StoreU(Function::apply(vector), tag, results);
+  if (hn::AllTrue(tag, hn::And(hn::Ge(vector, hn::Set(tag, Function::kLeast)),
+                               hn::Le(vector, hn::Set(tag, Function::kMost)))))
+    return;
+  std::array<float, hn::MaxLanes(tag)> each{};
+  hn::StoreU(vector, tag, each.data());
+  for (std::size_t i = 0; i < each.size(); ++i) {
+    const bool is_inside = each[i] >= Function::kLeast && each[i] <= Function::kMost;
+    if (!is_inside) results[i] = Operation::template apply<HostMath>(each[i]);
+  }
+}
+
+template <class Operation>
+[[gnu::flatten]] void apply_in_vectors(Rows operands, Int count, std::byte* to) {
+  constexpr Int kLanes = hn::MaxLanes(Floats());
+  const auto* arguments = reinterpret_cast<const float*>(operands[0]);
+  auto* results = reinterpret_cast<float*>(to);
+  Int i = 0;
+  for (; i + kLanes <= count; i += kLanes) apply_to_vector<Operation>(arguments + i, results + i);
+  if (i == count) return;
+  std::array<float, kLanes> last{};
+  std::memcpy(last.data(), arguments + i, (count - i) * sizeof(float));
+  apply_to_vector<Operation>(last.data(), last.data());
+  std::memcpy(results + i, last.data(), (count - i) * sizeof(float));
+}
+
+template <Format kFormat>
+[[gnu::flatten]] void select_rows(Rows operands, Int count, std::byte* to) {
+#pragma GCC ivdep
+  for (Int i = 0; i < count; ++i) {
+    const auto if_true = value_at<kFormat>(operands[1], i);
+    const auto if_false = value_at<kFormat>(operands[2], i);
+    set_value<kFormat>(to, i, operands[0][i] != std::byte{0} ? if_true : if_false);
+  }
+}
+
 template <class Operation, Format kFormat>
 constexpr RowFunction row_function_of() {
   if constexpr ((Operation::kTakes & operations::domain_of(kFormat)) == 0) {
     return nullptr;
+  } else if constexpr (kFormat == numbers::kFloat32 && requires { InVectors<Operation>::kMost; }) {
+    return apply_in_vectors<Operation>;
   } else {
     return []<std::size_t... kOperand>(std::index_sequence<kOperand...>) {
       return apply_to_rows<Operation, kFormat, kOperand...>;
@@ -143,6 +217,17 @@ RowFunction function_in(const Node& node, Format from) {
 }
 
 RowFunction row_function_here(const Node& node, Format from) {
+  if (node.kind == Node::Kind::kSelect) {
+    return std::array{select_rows<numbers::kUint8>, select_rows<numbers::kUint16>,
+                      select_rows<numbers::kUint32>, select_rows<numbers::kUint64>}
+        .at(std::countr_zero(bytes_of(from)));
+  }
+  if (node.kind == Node::Kind::kOperation && is_integer(from) && bytes_of(from) < 8) {
+    return std::array{operation_in<numbers::kUint8>(node.index, operations::All()),
+                      operation_in<numbers::kUint16>(node.index, operations::All()),
+                      operation_in<numbers::kUint32>(node.index, operations::All())}
+        .at(std::countr_zero(bytes_of(from)));
+  }
   switch (node.kind == Node::Kind::kWiden ? node.format : from) {
     case numbers::kFloat32:
       return function_in<numbers::kFloat32>(node, from);

@@ -1,5 +1,5 @@
 // The CPU path's innermost loops. Each is built for several instruction sets, and runs with the
-// best that this CPU has. All give the same bits.
+// best that this CPU has. All give the same bits, but in operations that are not exact.
 #pragma once
 
 #include <functional>

@@ -310,9 +310,23 @@ struct Math {
   }
   // Every NaN comes out with all bits set but the sign.
   static PERMUTED_INLINE float multiply(float a, float b) { return __fmul_rn(a, b); }
+  static PERMUTED_INLINE double multiply(double a, double b) { return __dmul_rn(a, b); }
   // Beside a NaN, it gives the other number.
   static PERMUTED_INLINE float smaller(float a, float b) { return fminf(a, b); }
   static PERMUTED_INLINE float size_of(float value) { return fabsf(value); }
+  static PERMUTED_INLINE double size_of(double value) { return fabs(value); }
+  static PERMUTED_INLINE float square_root(float a) { return sqrtf(a); }
+  static PERMUTED_INLINE double square_root(double a) { return sqrt(a); }
+  static PERMUTED_INLINE float exponential(float a) { return expf(a); }
+  static PERMUTED_INLINE double exponential(double a) { return exp(a); }
+  static PERMUTED_INLINE float logarithm(float a) { return logf(a); }
+  static PERMUTED_INLINE double logarithm(double a) { return log(a); }
+  static PERMUTED_INLINE float hyperbolic_tangent(float a) { return tanhf(a); }
+  static PERMUTED_INLINE double hyperbolic_tangent(double a) { return tanh(a); }
+  static PERMUTED_INLINE float error_function(float a) { return erff(a); }
+  static PERMUTED_INLINE double error_function(double a) { return erf(a); }
+  static PERMUTED_INLINE float reciprocal_square_root(float a) { return rsqrtf(a); }
+  static PERMUTED_INLINE double reciprocal_square_root(double a) { return rsqrt(a); }
   static PERMUTED_INLINE float nearest_integer(float value) { return rintf(value); }
   static PERMUTED_INLINE double nearest_integer(double value) { return rint(value); }
   static PERMUTED_INLINE float toward_zero(float value) { return truncf(value); }

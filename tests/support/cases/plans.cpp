@@ -28,12 +28,10 @@ Plan with_any_threads(Random& random, const Plan& plan, const Architecture& arch
 
 }  // namespace
 
-PlannedCase with_any_plan(Random& random, const Permutation& permutation,
-                          const Architecture& architecture) {
+Plan any_plan(Random& random, const Canonical& problem, const Architecture& architecture) {
   const SizeClass size = random.one_in(10)  ? SizeClass::kSmall
                          : random.one_in(3) ? SizeClass::kMedium
                                             : SizeClass::kLarge;
-  const Canonical problem = canonicalize(lower(permutation));
   ProblemClass problem_class = classify(problem, size);
   if (random.one_in(6)) problem_class.index_bytes = 8;
   const bool is_exact = random.one_in(2);
@@ -46,17 +44,20 @@ PlannedCase with_any_plan(Random& random, const Permutation& permutation,
   if (random.one_in(2)) try_strategy("direct", 12);
   if (!random.one_in(5)) try_strategy("tiled", 30);
   try_strategy("generic", 24);
-  if (plans.empty()) fail(Code::kInternal, "no plan for {}", describe(permutation));
+  if (plans.empty()) fail(Code::kInternal, "no plan for {}", to_string(problem_class));
   const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
   const Int group = random.pick({1, 1, 2});
   const Plan& plan = plans[random.between(0, std::ssize(plans) - 1)];
-  PlannedCase each{permutation,
-                   reordered(with_any_threads(random, plan, architecture), order, group)};
-  if (std::optional<Plan> other = with_other_fetch(each.plan, architecture);
-      other && random.one_in(2))
-    each.plan = *std::move(other);
-  if (is_exact) make_exact(each);
-  return each;
+  Plan chosen = reordered(with_any_threads(random, plan, architecture), order, group);
+  if (std::optional<Plan> other = with_other_fetch(chosen, architecture); other && random.one_in(2))
+    chosen = *std::move(other);
+  if (is_exact) compile_in(chosen, problem);
+  return chosen;
+}
+
+PlannedCase with_any_plan(Random& random, const Permutation& permutation,
+                          const Architecture& architecture) {
+  return {permutation, any_plan(random, canonicalize(lower(permutation)), architecture)};
 }
 
 PlannedCase random_planned_case(Random& random, const Architecture& architecture) {

@@ -10,12 +10,17 @@ struct PlannedCase {
   Plan plan;
 };
 
-// Compiles the case's extents and strides into its plan.
-inline void make_exact(PlannedCase& each) {
-  const Canonical problem = canonicalize(lower(each.permutation));
-  const GeometryWords words = geometry_of(each.plan.config, problem, problem.stages.offsets());
-  each.plan.config.exact_geometry.assign(words.begin(), words.end());
+// These compile the problem's extents and strides into its plan.
+inline void compile_in(Plan& plan, const Canonical& problem) {
+  const GeometryWords words = geometry_of(plan.config, problem, problem.stages.offsets());
+  plan.config.exact_geometry.assign(words.begin(), words.end());
 }
+inline void make_exact(PlannedCase& each) {
+  compile_in(each.plan, canonicalize(lower(each.permutation)));
+}
+
+// Any Plan that tuning might pick, exact or not.
+Plan any_plan(Random& random, const Canonical& problem, const Architecture& architecture);
 
 PlannedCase with_any_plan(Random& random, const Permutation& permutation,
                           const Architecture& architecture);

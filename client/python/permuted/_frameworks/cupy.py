@@ -49,5 +49,5 @@ def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
     return x.data.ptr, stream, (x.shape, x.strides, x.dtype.str, device)
 
 
-def allocator(shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+def allocator(_: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
     return lambda like: empty(like, shape, dtype)

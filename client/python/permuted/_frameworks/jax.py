@@ -10,7 +10,7 @@ import jax
 from permuted._arrays import Array, dtype_name
 from permuted._frameworks import protocols
 
-_PACKED = ("int2", "int4", "uint2", "uint4", "float4", "float6")
+_PACKED = ("int2", "int4", "uint2", "uint4", "float4_", "float6_")
 
 
 def name_of(dtype: Any) -> str:
@@ -31,8 +31,8 @@ def describe(x: Any, writes: bool) -> Array:
         raise TypeError("a JAX array is immutable, so it cannot be a destination")
     if isinstance(x, jax.core.Tracer):
         raise TypeError(
-            "this JAX array is being traced, so it can only be the one source of permute, "
-            "rearrange, repeat, contiguous or quantize"
+            "this JAX array is being traced, so it can only be an input of evaluate, or the one "
+            "source of permute, rearrange, repeat, contiguous or quantize"
         )
     dtype = name_of(x.dtype)
     if not x.is_fully_addressable:

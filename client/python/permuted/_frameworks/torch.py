@@ -11,7 +11,7 @@ from torch import _C
 from torch.autograd import forward_ad
 
 from permuted import _native
-from permuted._arrays import HOST, Array, bytes_at, dtype_name
+from permuted._arrays import HOST, Array, bytes_at, dense_strides, dtype_name
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
@@ -203,6 +203,12 @@ def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
     return x.data_ptr(), stream, (x.shape, x.stride(), x.dtype, device)
 
 
-def allocator(shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+def allocator(like: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+    # Inductor's own way takes half as long. It allocates on the current GPU.
+    quick = getattr(_C._dynamo.guards, "_empty_strided_cuda", None)
+    if quick and like.is_cuda and torch.cuda.device_count() == 1:
+        kind = getattr(torch, dtype) if dtype else like.dtype
+        extents, strides = tuple(shape), tuple(dense_strides(shape))
+        return lambda _: quick(extents, strides, kind)
     keywords = {"dtype": getattr(torch, dtype)} if dtype else {}
     return operator.methodcaller("new_empty", tuple(shape), **keywords)

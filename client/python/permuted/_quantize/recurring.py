@@ -15,10 +15,13 @@ from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, parts
 from permuted._recurring import table_of_calls
 
 
-def _fresh(framework: Any, name: str, part: Part) -> Fresh:
+def _fresh(like: Any, name: str, part: Part) -> Fresh:
+    framework: Any = framework_of(like)
     size = math.prod(part.shape) * (1 if part.is_narrow() else width_of(part.dtype))
     if name == "values":
-        return Fresh(PART_NAMES.index(name), framework.allocator(part.shape, part.dtype), size, ())
+        return Fresh(
+            PART_NAMES.index(name), framework.allocator(like, part.shape, part.dtype), size, ()
+        )
     allocate = functools.partial(framework.empty_strided, part=part)
     return Fresh(PART_NAMES.index(name), allocate, size, part.strides)
 
@@ -41,14 +44,15 @@ def _bound(
         Quantizing(call.quantization, call.dequantizes),
         [PART_NAMES.index(name) for name in names],
         [PART_NAMES.index(name) for name in written],
-        [_fresh(framework, name, part) for name, part in call.fresh.items()],
+        [_fresh(given[0][1], name, part) for name, part in call.fresh.items()],
         framework.after_write,
         lambda made: finish(dict(zip(results, made, strict=True))),
     )
 
 
 def _quantize_arguments(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
-    out = Quantized(recipe.recipe, **{name: keywords.get(name) for name in PARTS})
+    parts: dict[str, Any] = {name: keywords.get(name) for name in PARTS}
+    out = Quantized(recipe.recipe, **parts)
     return x, recipe, keywords["given_scale"], keywords["given_maximum"], out
 
 

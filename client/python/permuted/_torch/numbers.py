@@ -29,4 +29,5 @@ def held(number: Any, dtype: Any, device: Any) -> Any:
         return number.to(device, dtype)
     if is_instance(number, "numpy", "ndarray"):
         return torch.as_tensor(number).to(device, dtype)
-    return (torch.ones((), dtype=torch.float64, device=device) * number).to(dtype)
+    exact = torch.int64 if dtype == torch.int64 else torch.float64
+    return (torch.ones((), dtype=exact, device=device) * number).to(dtype)

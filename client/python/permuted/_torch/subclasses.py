@@ -34,21 +34,27 @@ def is_wrapper(x: Any) -> bool:
     )
 
 
-def _to_sticky_float32(x: Any) -> Any:
-    """Rounds int64 to odd: the last bit says whether anything was lost."""
+def to_sticky_float32(x: Any) -> Any:
+    """Rounds int64 or float64 to odd: the last bit says whether anything was lost."""
     nearest = x.float()
-    lost = torch.where(nearest >= 2.0**63, -1, (x - nearest.long()).sign())
-    is_even = nearest.view(torch.int32) & 1 == 0
-    return torch.where(is_even & (lost != 0), nearest.nextafter(lost * float("inf")), nearest)
+    plain = nearest.detach()
+    lost = (x.detach() - plain.to(x.dtype)).sign().nan_to_num(0)
+    if x.dtype == torch.int64:
+        lost = torch.where(plain >= 2.0**63, -1, lost)
+    other = plain.nextafter(lost.float() * float("inf"))
+    # A tie between the two goes to the even one.
+    is_even = ((plain.double() + other.double()) / 2).float() == plain
+    # The step is added, so that a gradient passes.
+    return torch.where(is_even & (lost != 0) & plain.isfinite(), nearest + (other - plain), nearest)
 
 
-def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
+def narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     """PyTorch would truncate to an integer, and lets float8 overflow as its version likes."""
     if dtype == torch.float8_e8m0fnu or torch.uint64 in (x.dtype, dtype):
         raise TypeError(f"dtype: a {type(x).__name__} cannot be cast from {x.dtype} to {dtype}")
     if x.dtype == torch.int64 and dtype.is_floating_point and dtype.itemsize < 4:
         # PyTorch goes by way of float32, which would round twice.
-        x = _to_sticky_float32(x)
+        x = to_sticky_float32(x)
     if (
         dtype.is_complex
         or dtype == torch.bool
@@ -69,7 +75,7 @@ def _narrowed(x: Any, dtype: Any, saturate: bool) -> Any:
     )
 
 
-def _beside(x: Any, operand: Any) -> Any:
+def beside(x: Any, operand: Any) -> Any:
     """A DTensor takes no plain tensor beside it, so that counts as the same on every rank."""
     if not (hasattr(x, "placements") and torch.is_tensor(operand)) or is_wrapper(operand):
         return operand
@@ -92,15 +98,15 @@ def _widened(factor: Any, real: Any) -> Any:
 
 def converted(x: Any, dtype: Any, scale: Any, bias: Any, saturate: bool) -> Any:
     if scale is None and bias is None:
-        return x if x.dtype == dtype else _narrowed(x, dtype, saturate)
+        return x if x.dtype == dtype else narrowed(x, dtype, saturate)
     types = [x.dtype, dtype, *(each.dtype for each in (scale, bias) if torch.is_tensor(each))]
     real = arithmetic_type(*types)
     # float64 holds a product of two float32s exactly, so this all but equals a fused multiply-add.
     x = x.to(torch.complex128 if x.is_complex() else torch.float64)
-    x = x if scale is None else x * _beside(x, _widened(scale, real))
-    x = x if bias is None else x + _beside(x, _widened(bias, real))
+    x = x if scale is None else x * beside(x, _widened(scale, real))
+    x = x if bias is None else x + beside(x, _widened(bias, real))
     rounded = torch.promote_types(real, torch.complex64) if x.is_complex() else real
-    return _narrowed(x.to(rounded), dtype, saturate)
+    return narrowed(x.to(rounded), dtype, saturate)
 
 
 def padded(x: Any, shape: Sequence[int], fill: Any) -> Any:
@@ -110,13 +116,13 @@ def padded(x: Any, shape: Sequence[int], fill: Any) -> Any:
         if shape[axis] > x.shape[axis]:
             extra = [*x.shape[:axis], shape[axis] - x.shape[axis], *x.shape[axis + 1 :]]
             padding = x.new_ones(extra, dtype=torch.float64) * fill
-            x = torch.cat([x, _narrowed(padding, x.dtype, True)], axis)
+            x = torch.cat([x, narrowed(padding, x.dtype, True)], axis)
     return x
 
 
 def chosen(is_kept: Any, x: Any, other: Any) -> Any:
     """torch.where, for a mask that may be a plain tensor."""
-    return torch.where(_beside(x, is_kept), x, other)
+    return torch.where(beside(x, is_kept), x, other)
 
 
 def gathered(x: Any, pages: Any, axis: int) -> tuple[Any, Any]:
@@ -124,7 +130,7 @@ def gathered(x: Any, pages: Any, axis: int) -> tuple[Any, Any]:
     pages = pages.long()
     along_axis = [-1 if i == axis % x.ndim else 1 for i in range(x.ndim)]
     is_kept = ((pages >= 0) & (pages < x.shape[axis])).view(along_axis)
-    picked = x.index_select(axis, _beside(x, pages.clamp(0, x.shape[axis] - 1)))
+    picked = x.index_select(axis, beside(x, pages.clamp(0, x.shape[axis] - 1)))
     return chosen(is_kept, picked, torch.zeros_like(picked)), is_kept
 
 

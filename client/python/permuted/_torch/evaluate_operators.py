@@ -1,0 +1,102 @@
+"""The operator permuted::evaluate. Its gradient comes from a replay in PyTorch's own operators.
+
+`names` has those of the arrays and then those of the numbers, with commas between. `numbers`
+has their values likewise, since a saved graph cannot hold a list of mixed kinds. In
+evaluate_varying they are tensors on the host, as in move_varying.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from permuted._evaluate.eager import Call
+from permuted._evaluate.replay import Tape, kind_of_number, replay, tape_of
+from permuted._frameworks.torch import name_of
+from permuted._torch.replaying import Operators
+
+
+def _kind_of(number: Any) -> str:
+    if not torch.is_tensor(number):
+        return kind_of_number(number)
+    kinds = {torch.bool: "boolean", torch.int64: "integer", torch.float64: "real"}
+    return kinds.get(number.dtype, "complex")
+
+
+def _number_in(text: str) -> Any:
+    if text in ("True", "False"):
+        return text == "True"
+    return (
+        complex(text) if "j" in text else int(text) if text.lstrip("-").isdigit() else float(text)
+    )
+
+
+def _listed(numbers: str | list[Any]) -> list[Any]:
+    if isinstance(numbers, str):
+        return [_number_in(each) for each in numbers.split(",") if each]
+    return numbers
+
+
+def _by_name(names: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(names.split(","), [*arrays, *numbers], strict=True))
+
+
+def _run(expression: str, names: str, arrays: Any, numbers: Any, dtype: Any) -> Any:
+    values = [each.item() if torch.is_tensor(each) else each for each in _listed(numbers)]
+    return Call(expression, _by_name(names, arrays, values), None, dtype).run()
+
+
+def device_among(arrays: Sequence[Any]) -> Any:
+    """A host tensor with no axes goes with any device."""
+    others = [each.device for each in arrays if each.device.type != "cpu"]
+    return others[0] if others else arrays[0].device
+
+
+def _fake(expression: str, names: str, arrays: Any, numbers: Any, dtype: Any) -> Any:
+    shape = torch.broadcast_shapes(*[each.shape for each in arrays])
+    return arrays[0].new_empty(shape, dtype=dtype, device=device_among(arrays))
+
+
+def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    expression, ctx.names, arrays, numbers, dtype = inputs
+    ctx.numbers = numbers = _listed(numbers)
+    kinds = [name_of(each.dtype) for each in arrays] + [_kind_of(each) for each in numbers]
+    ctx.tape = tape_of(expression, ctx.names, ",".join(kinds), name_of(dtype))
+    ctx.save_for_backward(*arrays)
+
+
+def _gradients(tape: Tape, inputs: dict[str, Any], wanted: Sequence[Any], gradient: Any) -> Any:
+    is_differentiated = torch.is_grad_enabled()
+    with torch.enable_grad():
+        result = replay(tape, inputs, Operators(gradient.device))
+    if not result.requires_grad:
+        return [None] * len(wanted)
+    return torch.autograd.grad(
+        result, wanted, gradient, create_graph=is_differentiated, allow_unused=True
+    )
+
+
+def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+    needs = ctx.needs_input_grad[2]
+    # Each input gets a node of its own, since one may be another, or depend on it.
+    pairs = zip(ctx.saved_tensors, needs, strict=True)
+    arrays = [
+        each.view_as(each) if torch.is_grad_enabled() else each.detach().requires_grad_(is_wanted)
+        for each, is_wanted in pairs
+    ]
+    wanted = [each for each, is_wanted in zip(arrays, needs, strict=True) if is_wanted]
+    found = iter(_gradients(ctx.tape, _by_name(ctx.names, arrays, ctx.numbers), wanted, gradient))
+    of_numbers = [None] * len(ctx.numbers) if isinstance(ctx.needs_input_grad[3], list) else None
+    return None, None, [next(found) if is_wanted else None for is_wanted in needs], of_numbers, None
+
+
+def _define(name: str, numbers: str, *tags: Any) -> None:
+    schema = f"(str expression, str names, Tensor[] arrays, {numbers} numbers, ScalarType dtype)"
+    torch.library.define(name, f"{schema} -> Tensor", tags=(torch.Tag.pt2_compliant_tag, *tags))
+    torch.library.impl(name, ("cpu", "cuda"), _run)
+    torch.library.register_fake(name, _fake)
+    torch.library.register_autograd(name, _backward, setup_context=_keep_inputs)
+
+
+_define("permuted::evaluate", "str")
+_define("permuted::evaluate_varying", "Tensor[]", torch.Tag.cudagraph_unsafe)
