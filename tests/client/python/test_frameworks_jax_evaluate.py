@@ -59,6 +59,15 @@ def test_wide_arithmetic_needs_x64(text):
         assert evaluate("a * 2", a=jnp.ones(2)).dtype == "float64"
 
 
+def test_a_weak_scalar_widens_nothing_in_any_mode():
+    def scaled(a, k):
+        return evaluate("a * k", a=a, k=k)
+
+    for function in (scaled, jax.jit(scaled)):
+        assert function(jnp.ones(2, "bfloat16"), jnp.asarray(2.0)).dtype == "bfloat16"
+        assert function(jnp.asarray(3.0), jnp.asarray(2.0)) == 6
+
+
 def test_what_jax_cannot_hold_is_refused():
     x = jnp.arange(4)
     with pytest.raises(TypeError, match="jax_enable_x64"):

@@ -125,6 +125,16 @@ def test_one_graph_serves_a_changing_number(device):
     assert len(graphs) <= 2
 
 
+def test_a_numpy_array_with_no_axes_is_a_number_in_every_mode(device):
+    def scaled(a):
+        return evaluate("a * k", a=a, k=np.array(2.0))
+
+    a = torch.ones(3, dtype=torch.bfloat16, device=device)
+    same(scaled(a), 2 * a)
+    same(torch.compile(scaled, backend="aot_eager")(a), 2 * a)
+    same(scaled(a.requires_grad_()), 2 * a)
+
+
 def test_a_changing_integer_keeps_all_its_bits(device):
     compiled = torch.compile(lambda a, k: evaluate("a + k", a=a, k=k), backend="aot_eager")
     for k in range(2**60 + 1, 2**60 + 4):

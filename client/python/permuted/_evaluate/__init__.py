@@ -3,7 +3,7 @@
 from typing import Any
 
 from permuted._evaluate import eager
-from permuted._evaluate.inputs import check_expression, is_number
+from permuted._evaluate.inputs import check_expression, is_number, with_plain_numbers
 from permuted._frameworks import is_instance, needs_operator
 from permuted._recurring import table_of_calls
 from permuted._symbols import is_compiling
@@ -30,7 +30,7 @@ def _run(expression: str, inputs: dict[str, Any], out: Any, dtype: Any) -> Any:
 
 
 def _in_general(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any]) -> Any:
-    return _run(facts[0], inputs, out, facts[1])
+    return _run(facts[0], with_plain_numbers(inputs), out, facts[1])
 
 
 def _bind(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any]) -> Any:

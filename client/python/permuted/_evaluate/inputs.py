@@ -19,6 +19,23 @@ def is_number(value: Any) -> bool:
     )
 
 
+def _is_weak(value: Any) -> bool:
+    """JAX holds a Python number so."""
+    is_known = is_instance(value, "jax", "Array") and not is_instance(value, "jax.core", "Tracer")
+    return is_known and value.ndim == 0 and value.weak_type
+
+
+def with_plain_numbers(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Some arrays with no axes look like numbers to a tracer. So they are numbers in every mode."""
+    has_tensor = any(is_instance(each, "torch", "Tensor") for each in inputs.values())
+    plain = {
+        name: x.item()
+        for name, x in inputs.items()
+        if _is_weak(x) or (has_tensor and is_instance(x, "numpy", "ndarray") and x.ndim == 0)
+    }
+    return inputs if all(is_number(x) for x in (inputs | plain).values()) else inputs | plain
+
+
 def add_number(evaluation: Evaluation, name: str, value: Any) -> None:
     """It may also be an array with no axes."""
     number = value.item() if hasattr(value, "item") else value
