@@ -57,6 +57,8 @@ bool read_number(std::string text, Evaluation::Input& input) {
 }
 
 void see_through(const std::vector<Int>& axes, Evaluation::Input& input) {
+  if (axes.size() != input.shape.size())
+    reject("--view: {} has {} axes", input.name, input.shape.size());
   // It checks the axes and the strides.
   lower(Permutation{
       .dtype = input.dtype, .shape = input.shape, .axes = axes, .source_strides = input.strides});
@@ -83,11 +85,8 @@ GivenInputs::GivenInputs(const InputFlags& flags, Evaluation& evaluation) {
     const auto dtype = dtypes.extract(name);
     if (dtype) input.dtype = dtype.mapped();
     read_array(text, !dtype.empty(), input);
-    if (const auto order = axes.extract(name)) {
-      if (parse_integers("--view", order.mapped()).size() != input.shape.size())
-        reject("--view: {} has {} axes", name, input.shape.size());
+    if (const auto order = axes.extract(name))
       see_through(parse_integers("--view", order.mapped()), input);
-    }
   }
   for (const auto& [flag, left] : {std::pair("--view", &axes), {"--dtype", &dtypes}}) {
     if (!left->empty()) reject("{}: no array is called {}", flag, in_quotes(left->begin()->first));

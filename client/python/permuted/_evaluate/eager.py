@@ -54,6 +54,7 @@ class Call:
         if self.destination is None:
             return self._into_fresh()
         if self._is_in_the_way(self.destination):
+            self.device()  # Only for its check, since the launch will not see `out`.
             self.evaluation.destination_strides = ()
             self.evaluation.destination_alignment = 0
             Job(self._into_fresh(), range(len(self.destination.shape)), {}, self._out).run()
@@ -115,7 +116,6 @@ class Call:
         return overlaps or not _is_plain(destination)
 
     def _into_fresh(self) -> Any:
-        self.device()
         dtype = self.evaluation.result_dtype()
         result, made = allocate_result(self._like, dtype, self.evaluation.result_shape(), dtype)
         self._launch(made)

@@ -16,11 +16,16 @@ from permuted._frameworks.torch import name_of
 from permuted._torch.replaying import Operators
 
 
-def _kind_of(number: Any) -> str:
-    if not torch.is_tensor(number):
+def kind_of(number: Any) -> str:
+    """torch.compile shows a NumPy scalar as an array."""
+    if isinstance(number, torch.SymInt | torch.SymFloat):
+        return "integer" if isinstance(number, torch.SymInt) else "real"
+    if isinstance(number, bool | int | float | complex):
         return kind_of_number(number)
-    kinds = {torch.bool: "boolean", torch.int64: "integer", torch.float64: "real"}
-    return kinds.get(number.dtype, "complex")
+    tensor = torch.as_tensor(number)
+    if tensor.is_complex() or tensor.is_floating_point():
+        return "complex" if tensor.is_complex() else "real"
+    return "boolean" if tensor.dtype == torch.bool else "integer"
 
 
 def _number_in(text: str) -> Any:
@@ -60,7 +65,7 @@ def _fake(expression: str, names: str, arrays: Any, numbers: Any, dtype: Any) ->
 def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     expression, ctx.names, arrays, numbers, dtype = inputs
     ctx.numbers = numbers = _listed(numbers)
-    kinds = [name_of(each.dtype) for each in arrays] + [_kind_of(each) for each in numbers]
+    kinds = [name_of(each.dtype) for each in arrays] + [kind_of(each) for each in numbers]
     ctx.tape = tape_of(expression, ctx.names, ",".join(kinds), name_of(dtype))
     ctx.save_for_backward(*arrays)
 

@@ -6,10 +6,10 @@ import torch
 
 from permuted import _patterns
 from permuted._evaluate.inputs import is_number, result_type
-from permuted._evaluate.replay import kind_of_number, replay, tape_of
+from permuted._evaluate.replay import replay, tape_of
 from permuted._symbols import is_jit_tracing
 from permuted._torch import compiling, moves, subclasses  # noqa: F401 (compiling acts on import)
-from permuted._torch.evaluate_operators import device_among
+from permuted._torch.evaluate_operators import device_among, kind_of
 from permuted._torch.numbers import varies
 from permuted._torch.options import name_of
 from permuted._torch.replaying import Operators
@@ -30,18 +30,6 @@ def _as_number(name: str, value: Any) -> Any:
     return value.item() if hasattr(value, "item") else float(value)
 
 
-def _kind_of(number: Any) -> str:
-    """torch.compile shows a NumPy scalar as an array."""
-    if isinstance(number, torch.SymInt | torch.SymFloat):
-        return "integer" if isinstance(number, torch.SymInt) else "real"
-    if isinstance(number, bool | int | float | complex):
-        return kind_of_number(number)
-    tensor = torch.as_tensor(number)
-    if tensor.is_complex() or tensor.is_floating_point():
-        return "complex" if tensor.is_complex() else "real"
-    return "boolean" if tensor.dtype == torch.bool else "integer"
-
-
 def _needs_replay(arrays: list[Any]) -> bool:
     if moves.is_beyond_operators() or is_jit_tracing():
         return True
@@ -59,7 +47,7 @@ def _by_operator(expression: str, names: str, arrays: list[Any], numbers: Any, d
     if not any(varies(each) for each in numbers):
         text = ",".join([f"{each}" for each in numbers])
         return torch.ops.permuted.evaluate(expression, names, arrays, text, dtype)
-    holders = [Operators("cpu").number(each, name_of(_HOLDERS[_kind_of(each)])) for each in numbers]
+    holders = [Operators("cpu").number(each, name_of(_HOLDERS[kind_of(each)])) for each in numbers]
     return torch.ops.permuted.evaluate_varying(expression, names, arrays, holders, dtype)
 
 
@@ -69,7 +57,7 @@ def evaluate(expression: str, inputs: dict[str, Any], out: Any, dtype: Any) -> A
     arrays = {name: x for name, x in inputs.items() if isinstance(x, torch.Tensor)}
     numbers = {name: _as_number(name, x) for name, x in inputs.items() if name not in arrays}
     names = ",".join([*arrays, *numbers])
-    kinds = [name_of(x.dtype) for x in arrays.values()] + [_kind_of(x) for x in numbers.values()]
+    kinds = [name_of(x.dtype) for x in arrays.values()] + [kind_of(x) for x in numbers.values()]
     asked = result_type(
         name_of(dtype) if isinstance(dtype, torch.dtype) else dtype,
         None if out is None else name_of(out.dtype),
