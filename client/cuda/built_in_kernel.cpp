@@ -42,14 +42,25 @@ const auto& loaded_once(std::size_t entry, int device, const Load& load) {
   return kLoaded->try_emplace({entry, device}, kernel).first->second;
 }
 
+// All are loaded together, so that only a process's first call waits for the GPU.
+const std::vector<BuiltInKernel>& built_in_kernels(int device) {
+  return loaded_once(0, device, [&] {
+    std::vector<BuiltInKernel> kernels;
+    kernels.reserve(kBuiltInKinds.size());
+    for (std::size_t kind = 0; kind < kBuiltInKinds.size(); ++kind)
+      kernels.emplace_back(kind, device, built_in_image_for(device));
+    return kernels;
+  });
+}
+
 }  // namespace
+
+void load_built_in_kernels(int device) { built_in_kernels(device); }
 
 void launch_built_in(const Canonical& problem, const Addresses& addresses, int device,
                      CUstream stream) {
   Launch launch = bind_built_in(problem).value();
-  const BuiltInKernel& kernel = loaded_once(launch.entry, device, [&] {
-    return BuiltInKernel(launch.entry, device, built_in_image_for(device));
-  });
+  const BuiltInKernel& kernel = built_in_kernels(device).at(launch.entry);
   kernel.launch(std::move(launch), addresses, stream);
 }
 

@@ -9,6 +9,8 @@ namespace permuted {
 // The first image that the driver can load on this device.
 const BuiltInImage& built_in_image_for(int device);
 
+void load_built_in_kernels(int device);
+
 // These need no compiled kernel, and load theirs on first use. The first is for a problem that
 // bind_built_in serves, and the second for addresses that share a pool.
 void launch_built_in(const Canonical& problem, const Addresses& addresses, int device,

@@ -39,13 +39,13 @@ CUcontext primary_context(int device) {
 }
 
 // An event must be made in the context of the stream that records it.
-CUevent record_event(const Queue& queue) {
+CUevent record_event(const Queue& queue, CUevent_flags flags) {
   const Driver& cuda = driver();
   const ContextScope scope(queue);
   CUcontext own = context_of(queue.stream);
   if (own != nullptr) check(cuda.cuCtxPushCurrent(own), "use the stream");
   CUevent event = nullptr;
-  CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  CUresult result = cuda.cuEventCreate(&event, flags);
   if (result == CUDA_SUCCESS) result = cuda.cuEventRecord(event, queue.stream);
   if (result != CUDA_SUCCESS && event != nullptr) cuda.cuEventDestroy(event);
   if (own != nullptr) cuda.cuCtxPopCurrent(&own);
@@ -135,7 +135,16 @@ bool can_reach(const Queue& queue, const void* memory) {
          reinterpret_cast<CUdeviceptr>(memory);
 }
 
-QueuedWork::QueuedWork(const Queue& queue) : event_(record_event(queue), driver().cuEventDestroy) {}
+QueuedWork::QueuedWork(const Queue& queue, CUevent_flags flags)
+    : event_(record_event(queue, flags), driver().cuEventDestroy) {}
+
+double QueuedWork::seconds_since(const QueuedWork& earlier) const {
+  const RelaxedCapture relaxed;
+  float milliseconds = 0;
+  check(driver().cuEventElapsedTime(&milliseconds, earlier.event_.get(), event_.get()),
+        "time the GPU");
+  return milliseconds / 1e3;
+}
 
 bool QueuedWork::is_done() const {
   const RelaxedCapture relaxed;

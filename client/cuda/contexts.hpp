@@ -66,8 +66,10 @@ bool can_reach(const Queue& queue, const void* memory);
 // Stands for the work that is queued when it is made. Not for a stream that is being captured.
 class QueuedWork {
  public:
-  explicit QueuedWork(const Queue& queue);
+  explicit QueuedWork(const Queue& queue, CUevent_flags flags = CU_EVENT_DISABLE_TIMING);
   [[nodiscard]] bool is_done() const;
+  // Both must be done, and have been made with timing.
+  [[nodiscard]] double seconds_since(const QueuedWork& earlier) const;
   void delay(const Queue& later) const;
 
  private:

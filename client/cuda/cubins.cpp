@@ -54,6 +54,11 @@ CUkernel load_kernel(const std::string& key, std::string_view cubin, const std::
   return kernel;
 }
 
+void load_cubin(const std::string& key, std::string_view cubin) {
+  const RelaxedCapture relaxed;
+  library_of(key, cubin);
+}
+
 int allow_shared_bytes(CUkernel kernel, int device, int bytes) {
   constexpr CUfunction_attribute kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
   const RelaxedCapture relaxed;

@@ -11,6 +11,9 @@ namespace permuted {
 CUkernel load_kernel(const std::string& key, std::string_view cubin, const std::string& entry,
                      int device);
 
+// Under CUDA_MODULE_LOADING=EAGER, load_kernel then waits for nothing.
+void load_cubin(const std::string& key, std::string_view cubin);
+
 // Lets the kernel have this much dynamic shared memory. Returns its limit, which only ever rises.
 int allow_shared_bytes(CUkernel kernel, int device, int bytes);
 

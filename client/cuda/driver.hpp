@@ -38,7 +38,8 @@ namespace permuted {
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuTensorMapEncodeTiled) \
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)      \
   X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing) X(cuEventQuery)      \
-  X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject)
+  X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject)                 \
+  X(cuStreamQuery) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)
 // clang-format on
 
 struct Driver {

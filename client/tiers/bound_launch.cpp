@@ -17,7 +17,8 @@ const LoadedKernel* kernel_for(KernelStore& store, const std::shared_ptr<Shape>&
     if (kernel == nullptr) fail(Code::kFailedPrecondition, "the kernel has not arrived");
     return kernel;
   }
-  ++shape->calls;
+  if (upgrades == Upgrades::kAhead && shape->has_built_in) return store.loaded_kernel(*shape);
+  if (upgrades == Upgrades::kWhenSettled) ++shape->calls;
   return kernel != nullptr ? kernel : &store.held_kernel(*shape);
 }
 
@@ -42,23 +43,38 @@ void align_and_launch(KernelStore& store, const Request& request, Work& work,
 }  // namespace
 
 void launch_once(KernelStore& store, const Request& request, const Addresses& addresses,
-                 CUstream stream) {
+                 CUstream stream, Upgrades upgrades) {
   Work work(request);
   if (work.is_empty()) return;
   work.check(addresses);
   align_and_launch(store, request, work, addresses,
-                   {store.device(addresses.any()), stream, addresses.any()}, Upgrades::kByItself);
+                   {store.device(addresses.any()), stream, addresses.any()}, upgrades);
+}
+
+void load_ahead(KernelStore& store, const Request& request, const Addresses& addresses,
+                CUstream stream) {
+  Work work(request);
+  if (work.is_empty()) return;
+  work.take_alignment(addresses);
+  const Queue queue{store.device(addresses.any()), stream, addresses.any()};
+  const SharedShape shape = store.shape_of(request, work, form_of(work), queue.device);
+  if (store.kernel_for_call(shape, queue) == nullptr) load_built_in_kernels(queue.device);
 }
 
 BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Request request, Upgrades upgrades,
                          std::optional<int> device)
-    : store_(std::move(store)), request_(std::move(request)), work_(request_), upgrades_(upgrades) {
+    : store_(std::move(store)),
+      request_(std::make_shared<const Request>(std::move(request))),
+      work_(*request_),
+      upgrades_(upgrades) {
   if (work_.is_empty()) return;
-  shape_ = store_->shape_of(request_, work_, form_of(work_), device ? *device : store_->device());
-  if (upgrades != Upgrades::kWhenSettled) return;
-  // Asking for it counts as a call, so that settle() upgrades it before its first launch.
-  ++shape_->calls;
-  bound_to(store_->held_kernel(*shape_));
+  const Form form = form_of(work_);
+  shape_ = store_->shape_of(request_, form, device ? *device : store_->device());
+  // Asking for a Kernel counts as a call, so that settle() upgrades it before its first launch.
+  if (upgrades == Upgrades::kWhenSettled) ++shape_->calls;
+  const LoadedKernel* kernel = upgrades == Upgrades::kWhenSettled ? &store_->held_kernel(*shape_)
+                                                                  : store_->loaded_kernel(*shape_);
+  if (kernel != nullptr) bind_to(*kernel, form);
 }
 
 bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) const {
@@ -68,11 +84,11 @@ bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) 
 
 void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   if (!shape_) return;
-  work_.check(addresses);
+  if (upgrades_ != Upgrades::kWhenAsked) work_.check(addresses);
   const Queue queue{shape_->key.device, stream, addresses.any()};
   if (!work_.is_as_aligned(addresses) || is_within_pool(work_, addresses)) {
     Work work = work_;
-    return align_and_launch(*store_, request_, work, addresses, queue, upgrades_);
+    return align_and_launch(*store_, *request_, work, addresses, queue, upgrades_);
   }
   const LoadedKernel* kernel = kernel_for(*store_, shape_, queue, upgrades_);
   if (kernel == nullptr)
@@ -82,7 +98,11 @@ void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
 
 const BoundLaunch::Bound& BoundLaunch::bound_to(const LoadedKernel& kernel) const {
   if (const Bound* latest = latest_; latest != nullptr && latest->kernel == &kernel) return *latest;
-  Launches launches = kernel.bind(form_of(work_));
+  return bind_to(kernel, form_of(work_));
+}
+
+const BoundLaunch::Bound& BoundLaunch::bind_to(const LoadedKernel& kernel, const Form& form) const {
+  Launches launches = kernel.bind(form);
   const std::lock_guard lock(table_lock());
   return *(latest_ = &bounds_.emplace_front(Bound{&kernel, std::move(launches)}));
 }

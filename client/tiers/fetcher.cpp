@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMaxFetchThreads = 4;
+constexpr std::size_t kMaxFetchThreads = 8;
 constexpr std::size_t kMaxWaitingFetches = 256;
 constexpr std::chrono::seconds kLongestWaitToLoad{1};
 constexpr std::chrono::seconds kFirstRest{1};
@@ -36,12 +36,22 @@ void Fetcher::start(Fetch fetch, const KernelSource& source) {
   }
   try {
     start_quiet_thread(
-        [self = shared_from_this(), own = source.for_background()] { self->work(*own); });
+        [self = shared_from_this(), own = for_threads(source)] { self->work(*own); });
   } catch (const std::exception& exception) {
     note_failure(exception.what());
     const std::lock_guard lock(table_lock());
     --threads_;
   }
+}
+
+SharedSource Fetcher::for_threads(const KernelSource& source) {
+  {
+    const std::shared_lock lock(table_lock());
+    if (source_) return source_;
+  }
+  SharedSource own = source.for_background();
+  const std::lock_guard lock(table_lock());
+  return source_ ? source_ : source_ = own;
 }
 
 void Fetcher::work(const KernelSource& source) {
@@ -79,8 +89,10 @@ std::list<Fetcher::Fetch> Fetcher::take_arrivals() {
 }
 
 void Fetcher::note_failure(std::string_view cause) {
+  SharedSource failed;
   {
     const std::lock_guard lock(table_lock());
+    failed.swap(source_);
     if (Clock::now() >= resting_until_) {
       last_rest_ = std::clamp(2 * last_rest_, kFirstRest, kLongestRest);
       resting_until_ = Clock::now() + last_rest_;

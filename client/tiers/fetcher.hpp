@@ -27,7 +27,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   // It arrives whatever happens.
   void start(Fetch fetch, const KernelSource& source);
 
-  // Each round of loads waits for the GPU's queued work. So arrivals are due together: once nothing
+  // Each round of loads makes the GPU run dry. So arrivals are due together: once nothing
   // else is on its way, or the first has waited for a second.
   [[nodiscard]] bool has_arrivals_due() const {
     const Clock::time_point due = arrivals_due_;
@@ -42,6 +42,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   using Clock = std::chrono::steady_clock;
   static constexpr Clock::time_point kNever = Clock::time_point::max();
 
+  SharedSource for_threads(const KernelSource& source);
   void work(const KernelSource& source);
   void note_arrivals();
   void give_up(std::list<Fetch>& fetches);
@@ -52,6 +53,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   std::list<Fetch> waiting_;
   std::list<Fetch> running_;
   std::list<Fetch> arrived_;
+  SharedSource source_;  // For the threads. To make it may read the disk, so it is kept.
   std::size_t threads_ = 0;
   int fork_depth_ = 0;
   Clock::time_point resting_until_;

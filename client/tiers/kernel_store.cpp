@@ -1,6 +1,6 @@
 #include "client/tiers/kernel_store.hpp"
 
-#include "client/cuda/locks.hpp"
+#include "client/cuda/built_in_kernel.hpp"
 #include "core/base/error.hpp"
 #include "core/classify/coarse_class.hpp"
 #include "core/launch/built_in.hpp"
@@ -13,20 +13,20 @@ namespace {
 using Step = Shape::Step;
 using Supply = Shape::Supply;
 
-// An exact kernel saves a few percent, and its load costs about a millisecond. So it is compiled
-// once its shape has had this much of the GPU's time,
-constexpr Int kCompileAfterNanoseconds = 20'000'000;
-// and looked for in the daemon's cache at this call.
+// An exact kernel saves a few percent, and its load makes the GPU run dry. So it is only for a
+// shape that comes back. Many calls do not show that, since one step of a model makes one for each
+// layer. The shape must be called at this age,
+constexpr std::chrono::seconds kLeastAge{1};
+// which grows as a program meets more shapes, until it is longer than that program's steps.
+constexpr std::chrono::milliseconds kAgeForEachShape{20};
+constexpr std::chrono::seconds kMostAge{60};
+// Then it is looked for in the daemon's cache, from this call on,
 constexpr Int kLookInCacheAtCall = 3;
+// and compiled once it has had this much of the GPU's time.
+constexpr Int kCompileAfterNanoseconds = 20'000'000;
 // For the guess at a call's time: a launch, and a GPU that copies 1 TB a second.
 constexpr Int kLaunchNanoseconds = 2000;
 constexpr Int kBytesPerNanosecond = 1000;
-
-Step step_due(const Shape& shape, Int calls) {
-  if (calls < kLookInCacheAtCall) return Step::kNew;
-  return calls >= kCompileAfterNanoseconds / shape.nanoseconds_per_call ? Step::kAskedForCompile
-                                                                        : Step::kLookedInCache;
-}
 
 }  // namespace
 
@@ -36,8 +36,9 @@ KernelStore::KernelStore(ClientOptions options, SharedSource source)
       forces_strategy_(!options_.strategy.empty() && options_.strategy != "auto"),
       pack_(forces_strategy_) {}
 
-SharedShape KernelStore::shape_of(const Request& request, const Work& work, const Form& form,
-                                  int device) {
+template <class MakeRequest>
+SharedShape KernelStore::find_or_add(const Form& form, int device,
+                                     const MakeRequest& make_request) {
   const auto* problem = std::get_if<Canonical>(&form);
   ShapeKey key = problem != nullptr ? ShapeKey{device, classify(*problem, forces_strategy_),
                                                fingerprint_of(*problem)}
@@ -52,17 +53,52 @@ SharedShape KernelStore::shape_of(const Request& request, const Work& work, cons
   }
   const SharedShape shape(new Shape{
       .key = key,
+      .device = &on_device(device),
       .coarse = problem != nullptr
                     ? coarse_class(*problem, std::get<ProblemClass>(key.fine), forces_strategy_)
                     : key.fine,
-      .request = work.with_alignments(request),
+      .request = make_request(),
       .has_built_in =
           problem != nullptr && !forces_strategy_ && bind_built_in(*problem).has_value(),
       .nanoseconds_per_call =
           kLaunchNanoseconds +
           (problem != nullptr ? bytes_moved(*problem) / kBytesPerNanosecond : 0)});
+  ++shapes_met_;
   const std::lock_guard lock(table_lock());
-  return shapes_.add(key, shape);
+  return shapes_.add(std::move(key), shape);
+}
+
+SharedShape KernelStore::shape_of(const Request& request, const Work& work, const Form& form,
+                                  int device) {
+  return find_or_add(
+      form, device, [&] { return std::make_shared<const Request>(work.with_alignments(request)); });
+}
+
+SharedShape KernelStore::shape_of(const std::shared_ptr<const Request>& request, const Form& form,
+                                  int device) {
+  return find_or_add(form, device, [&] { return request; });
+}
+
+DeviceKernels& KernelStore::on_device(int ordinal) {
+  {
+    const std::shared_lock lock(table_lock());
+    if (const auto found = devices_.find(ordinal); found != devices_.end()) return *found->second;
+  }
+  auto device = std::make_unique<DeviceKernels>(ordinal);
+  if (device->gate().is_shut_for_good()) {
+    load_built_in_kernels(ordinal);
+    pack_.load_all_cubins(device->info());
+  }
+  const std::lock_guard lock(table_lock());
+  return *devices_.try_emplace(ordinal, std::move(device)).first->second;
+}
+
+std::vector<DeviceKernels*> KernelStore::all_devices() const {
+  const std::shared_lock lock(table_lock());
+  std::vector<DeviceKernels*> devices;
+  devices.reserve(devices_.size());
+  for (const auto& [ordinal, device] : devices_) devices.push_back(device.get());
+  return devices;
 }
 
 std::vector<SharedShape> KernelStore::all_shapes() const {
@@ -70,50 +106,70 @@ std::vector<SharedShape> KernelStore::all_shapes() const {
   return shapes_.all();
 }
 
-const LoadedKernel* KernelStore::kernel_at_hand(const SharedShape& shape, const Queue& queue) {
-  return count_call(shape, queue, true);
-}
-
 const LoadedKernel* KernelStore::kernel_for_call(const SharedShape& shape, const Queue& queue) {
-  if (const LoadedKernel* kernel = count_call(shape, queue, shape->has_built_in)) return kernel;
-  if (!shape->has_built_in) return &held_kernel(*shape);
-  return is_capturing(queue) ? kernel_to_capture(shape) : nullptr;
+  if (!shape->has_built_in && loaded_kernel(*shape) == nullptr) held_kernel(*shape);
+  if (const LoadedKernel* kernel = kernel_at_hand(shape, queue)) return kernel;
+  return is_capturing(queue) ? kernel_to_capture(shape, queue) : nullptr;
 }
 
-const LoadedKernel* KernelStore::count_call(const SharedShape& shape, const Queue& queue,
-                                            bool asks_for_class) {
-  const Step due = step_due(*shape, ++shape->calls);
-  const LoadedKernel* kernel = look_around(*shape);
-  if (kernel != nullptr && (shape->supply != Supply::kFetched || kernel->is_final() ||
-                            (due <= shape->step && !fetcher_->has_arrivals_due())))
-    return kernel;
+const LoadedKernel* KernelStore::kernel_at_hand(const SharedShape& shape, const Queue& queue) {
+  const Int calls = ++shape->calls;
+  const LoadedKernel* kernel = loaded_kernel(*shape);
+  DeviceKernels& device = *shape->device;
+  if (shape->supply == Supply::kInPack) {
+    if (device.gate().is_open(queue)) load_from_pack(*shape);
+    return shape->kernel;
+  }
+  if (kernel != nullptr && (shape->supply != Supply::kFetched || kernel->is_final())) return kernel;
 
+  const Step due = step_due(*shape, calls);
+  if (fetcher_->has_arrivals_due()) sort_arrivals();
+  if (kernel != nullptr && due <= shape->step && !device.has_unloaded()) return kernel;
   if (is_capturing(queue)) return kernel;
-  if (fetcher_->has_arrivals_due()) load_arrivals();
-  kernel = kernels_.update(*shape);
-  if (kernel == nullptr && !asks_for_class) return nullptr;
+  if (device.has_unloaded()) load_arrivals(device, queue);
+  if (shape->kernel == nullptr || due > shape->step) kernels_.update(*shape);
+  kernel = shape->kernel;
   if (kernel == nullptr) ask_for_class(shape);
   if ((kernel == nullptr || !kernel->is_final()) && due > shape->step) ask_for_exact(shape, due);
   return kernel;
 }
 
-// The best kernel that needs no source.
-const LoadedKernel* KernelStore::look_around(Shape& shape) {
+const LoadedKernel* KernelStore::loaded_kernel(Shape& shape) {
   if (shape.kernel == nullptr) kernels_.update(shape);
-  if (shape.supply == Supply::kUndecided) take_from_pack(shape, Tier::kExact);
-  // Only the kernels that prepare() has loaded may serve it, since a load waits for the GPU.
+  if (shape.supply == Supply::kUndecided) look_in_pack(shape, Tier::kExact);
+  // Only the kernels that prepare() has loaded may serve it.
   if (shape.supply == Supply::kPrepared && shape.kernel == nullptr)
-    take_from_pack(shape, Tier::kClass);
+    look_in_pack(shape, Tier::kClass);
+  if (shape.supply == Supply::kInPack &&
+      (shape.device->gate().is_shut_for_good() ||
+       pack_.loaded(*shape.in_pack, shape.key.device) != nullptr))
+    load_from_pack(shape);
   return shape.kernel;
 }
 
-void KernelStore::take_from_pack(Shape& shape, Tier highest) {
-  if (const LoadedKernel* kernel = pack_.load(shape, highest)) {
-    shape.kernel = kernel;
-    shape.supply = Supply::kPacked;
+void KernelStore::look_in_pack(Shape& shape, Tier highest) {
+  if (const LoadedPack::Entry* entry = pack_.find(shape, highest)) {
+    shape.in_pack = entry;
+    shape.supply = Supply::kInPack;
   }
   Supply undecided = Supply::kUndecided;
   shape.supply.compare_exchange_strong(undecided, Supply::kFetched);
+}
+
+void KernelStore::load_from_pack(Shape& shape) {
+  shape.kernel = &pack_.load(*shape.in_pack, shape);
+  shape.supply = Supply::kPacked;
+}
+
+Step KernelStore::step_due(const Shape& shape, Int calls) const {
+  const Step step = calls >= kCompileAfterNanoseconds / shape.nanoseconds_per_call
+                        ? Step::kAskedForCompile
+                        : Step::kLookedInCache;
+  if (calls < kLookInCacheAtCall || step <= shape.step || shape.device->gate().is_shut_for_good())
+    return Step::kNew;
+  const auto age = std::min<std::chrono::milliseconds>(
+      kLeastAge + shapes_met_.load() * kAgeForEachShape, kMostAge);
+  return std::chrono::steady_clock::now() - shape.first_met >= age ? step : Step::kNew;
 }
 
 void KernelStore::ask_for_class(const SharedShape& shape) {
@@ -128,30 +184,42 @@ void KernelStore::ask_for_exact(const SharedShape& shape, Step step) {
   fetcher_->start({shape, std::move(request)}, *source_);
 }
 
-// The first load waits for the GPU's queued work, and the rest then need not.
-void KernelStore::load_arrivals() {
-  for (const Fetch& fetch : fetcher_->take_arrivals()) {
-    Shape& shape = *fetch.shape;
-    bool is_kept = false;
-    try {
-      is_kept = fetch.kernel && kernels_.add(shape, *fetch.kernel);
-    } catch (const Error& error) {
-      fetcher_->note_failure(error.what());
-    }
-    kernels_.update(shape);
-    if (!fetch.is_for_exact()) {
-      kernels_.end_fetching_class(shape);
-    } else if (!is_kept) {
-      ExactBudget::give_back();
-      if (!fetch.request.only_if_cached()) shape.step = Step::kLookedInCache;
-    }
+void KernelStore::sort_arrivals() {
+  for (Fetch& fetch : fetcher_->take_arrivals()) {
+    DeviceKernels& device = *fetch.shape->device;
+    // Under a gate that never opens, they wait for settle().
+    fetch.kernel ? device.add_unloaded(std::move(fetch)) : load_arrival(fetch);
+  }
+}
+
+// The gate is asked before each, since another thread may queue work meanwhile.
+void KernelStore::load_arrivals(DeviceKernels& device, const Queue& queue) {
+  while (device.has_unloaded() && device.gate().is_open(queue)) {
+    if (const std::optional<Fetch> fetch = device.take_unloaded()) load_arrival(*fetch);
+  }
+}
+
+void KernelStore::load_arrival(const Fetch& fetch) {
+  Shape& shape = *fetch.shape;
+  bool is_kept = false;
+  try {
+    is_kept = fetch.kernel && kernels_.add(shape, *fetch.kernel);
+  } catch (const Error& error) {
+    fetcher_->note_failure(error.what());
+  }
+  kernels_.update(shape);
+  if (!fetch.is_for_exact()) {
+    kernels_.end_fetching_class(shape);
+  } else if (!is_kept) {
+    ExactBudget::give_back();
+    if (!fetch.request.only_if_cached()) shape.step = Step::kLookedInCache;
   }
 }
 
 v1::GetKernelRequest KernelStore::request_for(const Shape& shape, Tier tier) const {
-  const DeviceInfo info = describe_device(shape.key.device);
+  const DeviceInfo& info = shape.device->info();
   v1::GetKernelRequest request;
-  write_request(shape.request, request);
+  write_request(*shape.request, request);
   request.set_tier(std::string(name_of(tier)));
   request.set_arch(info.arch);
   request.set_strategy(options_.strategy);

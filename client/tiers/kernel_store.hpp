@@ -2,9 +2,8 @@
 
 #include <permuted/permuted.hpp>
 
-#include "client/cuda/contexts.hpp"
 #include "client/tiers/batch.hpp"
-#include "client/tiers/fetcher.hpp"
+#include "client/tiers/device_kernels.hpp"
 #include "client/tiers/loaded_kernels.hpp"
 #include "client/tiers/loaded_pack.hpp"
 #include "core/base/call_table.hpp"
@@ -25,13 +24,22 @@ class KernelStore {
 
   // Each of the first three arguments comes from the one before, but the alignments are the work's.
   SharedShape shape_of(const Request& request, const Work& work, const Form& form, int device);
+  // For a request that states the form's alignments.
+  SharedShape shape_of(const std::shared_ptr<const Request>& request, const Form& form, int device);
 
-  // Counts a call. It loads what has arrived, asks for the next tier if that is due, and returns
-  // the best kernel that is loaded, or null. It never waits for a compile.
+  // Counts a call. It loads what has arrived if the device's gate is open, asks for the next tier
+  // if that is due, and returns the best kernel that is loaded, or null. It never waits for a
+  // compile.
   const LoadedKernel* kernel_at_hand(const SharedShape& shape, const Queue& queue);
 
   // The same, but it waits where the built-in kernel will not do. Null means the built-in one.
   const LoadedKernel* kernel_for_call(const SharedShape& shape, const Queue& queue);
+
+  // The best kernel that is loaded already, or null.
+  const LoadedKernel* loaded_kernel(Shape& shape);
+
+  // The first use of a device is its start, which may take some milliseconds.
+  DeviceKernels& on_device(int ordinal);
 
   // The rest of the public calls wait, and are in waiting.cpp.
 
@@ -48,17 +56,22 @@ class KernelStore {
  private:
   using Fetch = Fetcher::Fetch;
 
-  const LoadedKernel* count_call(const SharedShape& shape, const Queue& queue, bool asks_for_class);
-  const LoadedKernel* look_around(Shape& shape);
-  void take_from_pack(Shape& shape, Tier highest);
+  template <class MakeRequest>
+  SharedShape find_or_add(const Form& form, int device, const MakeRequest& make_request);
+  void look_in_pack(Shape& shape, Tier highest);
+  void load_from_pack(Shape& shape);
+  [[nodiscard]] Shape::Step step_due(const Shape& shape, Int calls) const;
   void ask_for_class(const SharedShape& shape);
   void ask_for_exact(const SharedShape& shape, Shape::Step step);
-  void load_arrivals();
-  const LoadedKernel* kernel_to_capture(const SharedShape& shape);
+  void sort_arrivals();
+  void load_arrival(const Fetch& fetch);
+  void load_arrivals(DeviceKernels& device, const Queue& queue);
+  const LoadedKernel* kernel_to_capture(const SharedShape& shape, const Queue& queue);
   void fetch_and_load(const std::vector<Fetch>& fetches,
                       const std::function<void()>& while_waiting);
   [[nodiscard]] v1::GetKernelRequest request_for(const Shape& shape, Tier tier) const;
   [[nodiscard]] std::vector<SharedShape> all_shapes() const;
+  [[nodiscard]] std::vector<DeviceKernels*> all_devices() const;
 
   ClientOptions options_;
   SharedSource source_;
@@ -67,7 +80,10 @@ class KernelStore {
   LoadedPack pack_;
   LoadedKernels kernels_;
   std::shared_ptr<Fetcher> fetcher_ = std::make_shared<Fetcher>();
-  CallTable<ShapeKey, Shape, boost::hash<ShapeKey>> shapes_;  // Guarded by table_lock().
+  std::atomic<Int> shapes_met_ = 0;
+  // These two are guarded by table_lock().
+  std::map<int, std::unique_ptr<DeviceKernels>> devices_;
+  CallTable<ShapeKey, Shape, boost::hash<ShapeKey>> shapes_;
 };
 
 }  // namespace permuted

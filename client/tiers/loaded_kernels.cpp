@@ -23,7 +23,7 @@ const LoadedKernel* LoadedKernels::update(Shape& shape) const {
   if (shape.supply == Shape::Supply::kPacked) return shape.kernel;
   const ClassKey coarse = class_of(shape);
   const std::shared_lock lock(table_lock());
-  if (prepared_.contains(coarse)) shape.supply = Shape::Supply::kPrepared;
+  if (!prepared_.empty() && prepared_.contains(coarse)) shape.supply = Shape::Supply::kPrepared;
   if (const auto exact = exact_kernels_.find(shape.key); exact != exact_kernels_.end())
     return shape.kernel = &exact->second;
   auto found = class_kernels_.find({shape.key.device, shape.key.fine});

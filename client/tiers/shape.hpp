@@ -3,7 +3,10 @@
 #include <atomic>
 #include <boost/container_hash/hash.hpp>
 
+#include <chrono>
+
 #include "client/cuda/loaded_kernel.hpp"
+#include "client/sources/packed_kernels.hpp"
 
 namespace permuted {
 
@@ -22,6 +25,8 @@ inline std::size_t hash_value(const ShapeKey& key) {
   return boost::hash_range(key.fingerprint.begin(), key.fingerprint.end());
 }
 
+class DeviceKernels;
+
 // A problem that has been called, and how far up the tiers it is. Safe from any thread.
 struct Shape {
   // Where its kernels come from.
@@ -29,18 +34,22 @@ struct Shape {
     kUndecided,  // The pack, if there is one, has not been looked at.
     kFetched,    // From the source, tier by tier, as its calls add up.
     kPrepared,   // prepare() has loaded its class kernel. Only settle() fetches a better one.
-    kPacked,     // From the pack. No source is asked.
+    kInPack,     // The pack has one, which is yet to be loaded. No source is asked.
+    kPacked,     // From the pack.
   };
   // How far the way to its exact kernel has gone.
   enum class Step { kNew, kLookedInCache, kAskedForCompile };
 
   const ShapeKey key;
+  DeviceKernels* const device;
   const KernelClass coarse;
-  const Request request;
+  const std::shared_ptr<const Request> request;
   const bool has_built_in;
   const Int nanoseconds_per_call;  // A rough guess at the GPU's time.
+  const std::chrono::steady_clock::time_point first_met = std::chrono::steady_clock::now();
 
   std::atomic<const LoadedKernel*> kernel = nullptr;  // The best that is loaded. Null for none.
+  std::atomic<const PackedKernels::Entry*> in_pack = nullptr;
   std::atomic<Supply> supply = Supply::kUndecided;
   std::atomic<Step> step = Step::kNew;
   std::atomic<Int> calls = 0;

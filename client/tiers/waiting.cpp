@@ -12,8 +12,8 @@ constexpr std::chrono::seconds kCapturePatience{5};
 }  // namespace
 
 // A graph keeps what it captured, so the class kernel is worth a short wait.
-const LoadedKernel* KernelStore::kernel_to_capture(const SharedShape& shape) {
-  if (!fetcher_->is_taking_work()) return nullptr;
+const LoadedKernel* KernelStore::kernel_to_capture(const SharedShape& shape, const Queue& queue) {
+  if (!fetcher_->is_taking_work() || !shape->device->gate().is_open(queue)) return nullptr;
   const auto deadline = std::chrono::steady_clock::now() + kCapturePatience;
   try {
     fetch_and_load({{shape, request_for(*shape, Tier::kClass)}}, [&] {
@@ -30,7 +30,9 @@ const LoadedKernel* KernelStore::kernel_to_capture(const SharedShape& shape) {
 
 const LoadedKernel& KernelStore::held_kernel(Shape& shape) {
   kernels_.update(shape);
-  if (const LoadedKernel* kernel = look_around(shape)) return *kernel;
+  loaded_kernel(shape);
+  if (shape.supply == Shape::Supply::kInPack) load_from_pack(shape);
+  if (const LoadedKernel* kernel = shape.kernel) return *kernel;
   kernels_.add(shape, source_->get_kernel(request_for(shape, Tier::kClass)).kernel());
   if (const LoadedKernel* kernel = kernels_.update(shape)) return *kernel;
   fail(Code::kInternal, "the kernel that arrived is for another Class");
@@ -44,7 +46,11 @@ void KernelStore::prepare(const Request& example, std::span<const ExtentRange> r
     const Work work(member);
     const SharedShape shape = shape_of(member, work, form_of(work), device());
     classes.insert(LoadedKernels::class_of(*shape));
-    if (kernels_.has_class_of(*shape) || pack_.load(*shape, Tier::kClass) != nullptr) continue;
+    if (kernels_.has_class_of(*shape)) continue;
+    if (const LoadedPack::Entry* entry = pack_.find(*shape, Tier::kClass)) {
+      pack_.load(*entry, *shape);
+      continue;
+    }
     // A tuned kernel would not serve the whole Class.
     fetches.push_back({shape, request_for(*shape, Tier::kClass)});
     fetches.back().request.set_untuned(!ranges.empty());
@@ -55,7 +61,10 @@ void KernelStore::prepare(const Request& example, std::span<const ExtentRange> r
 }
 
 void KernelStore::settle() {
-  load_arrivals();
+  sort_arrivals();
+  for (DeviceKernels* device : all_devices()) {
+    while (const std::optional<Fetch> fetch = device->take_unloaded()) load_arrival(*fetch);
+  }
   std::vector<std::pair<double, SharedShape>> by_time;
   for (SharedShape& shape : all_shapes()) {
     const double time =
@@ -66,13 +75,17 @@ void KernelStore::settle() {
   LoadedKernels::ClassSet classes;
   std::vector<Fetch> fetches;
   for (const auto& [time, shape] : by_time) {
-    take_from_pack(*shape, Tier::kExact);
+    look_in_pack(*shape, Tier::kExact);
+    if (shape->supply == Shape::Supply::kInPack) load_from_pack(*shape);
     const LoadedKernel* kernel = kernels_.update(*shape);
     if (kernel != nullptr && (kernel->is_final() || shape->supply == Shape::Supply::kPacked))
       continue;
-    if (budget_.take()) {
-      fetches.push_back({shape, request_for(*shape, Tier::kExact)});
-    } else if (kernel == nullptr && classes.emplace(shape->key.device, shape->coarse).second) {
+    const bool gets_exact = budget_.take();
+    if (gets_exact) fetches.push_back({shape, request_for(*shape, Tier::kExact)});
+    // Where nothing is loaded later, other shapes of its class will need that kernel.
+    const bool needs_class = !gets_exact || shape->device->gate().is_shut_for_good();
+    if (kernel == nullptr && needs_class &&
+        classes.emplace(shape->key.device, shape->coarse).second) {
       fetches.push_back({shape, request_for(*shape, Tier::kClass)});
       fetches.back().request.set_untuned(true);
     }

@@ -1,15 +1,17 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
 namespace permuted {
 
-// Remembers what was worked out for each kind of call. When it is full, it forgets the entries that
-// were found least often, unless someone else holds them.
+// Remembers what was worked out for each kind of call. Once it is full, each new entry makes it
+// forget an old one that nobody holds or has found lately. This is the clock algorithm, whose hand
+// here moves only a few steps at a time, so that no call pays for many entries.
 //
 // The caller does the locking. Several threads may find at once, but none while another adds.
 template <class Key, class Value, class Hash = std::hash<Key>>
@@ -17,7 +19,7 @@ class CallTable {
  public:
   using Pointer = std::shared_ptr<Value>;
 
-  CallTable() = default;
+  explicit CallTable(std::size_t capacity = 4096) : capacity_(capacity) {}
   CallTable(const CallTable&) = delete;
   CallTable& operator=(const CallTable&) = delete;
 
@@ -25,59 +27,64 @@ class CallTable {
   [[nodiscard]] Pointer find(const Key& key) const {
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
-    found->second.finds.fetch_add(1, std::memory_order_relaxed);
+    found->second.was_found.store(true, std::memory_order_relaxed);
     return found->second.value;
   }
 
   // Returns the table's own, which another thread may have added meanwhile.
-  Pointer add(const Key& key, const Pointer& value) {
+  Pointer add(Key key, const Pointer& value) {
+    if (entries_.empty()) entries_.reserve(2 * capacity_);
     // They are destroyed once the table is whole again, since that may run any code.
-    const std::vector<Pointer> forgotten =
-        entries_.size() < capacity_ ? std::vector<Pointer>() : sweep();
-    return entries_.try_emplace(key, value).first->second.value;
+    const Forgotten forgotten = make_room();
+    const auto [entry, is_new] = entries_.try_emplace(std::move(key), value);
+    if (is_new) by_age_.push_back(&*entry);
+    return entry->second.value;
   }
 
   [[nodiscard]] std::vector<Pointer> all() const {
     std::vector<Pointer> values;
     values.reserve(entries_.size());
-    for (const auto& [key, entry] : entries_) values.push_back(entry.value);
+    for (const auto* entry : by_age_) values.push_back(entry->second.value);
     return values;
   }
 
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
-  // How often it has had to forget some.
-  [[nodiscard]] std::size_t sweeps() const { return sweeps_; }
+  // How many entries it has had to forget.
+  [[nodiscard]] std::size_t forgotten() const { return forgotten_; }
 
  private:
-  static constexpr std::size_t kLeastCapacity = 4096;
-  static constexpr std::size_t kKept = kLeastCapacity / 4;
+  static constexpr int kMostSteps = 16;
+  // Two, so that a table which has grown past its capacity shrinks again.
+  using Forgotten = std::array<Pointer, 2>;
 
   struct Entry {
     explicit Entry(Pointer given) : value(std::move(given)) {}
     Pointer value;
-    mutable std::atomic<std::size_t> finds = 0;
+    mutable std::atomic<bool> was_found = false;  // Since the hand last passed it.
   };
-  using Entries = std::unordered_map<Key, Entry, Hash>;
 
-  std::vector<Pointer> sweep() {
-    std::vector<typename Entries::iterator> unheld;
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (entry->second.value.use_count() == 1) unheld.push_back(entry);
+  Forgotten make_room() {
+    Forgotten values;
+    auto next = values.begin();
+    for (int step = 0; step < kMostSteps && size() >= capacity_ && next != values.end(); ++step) {
+      auto* oldest = by_age_.front();
+      by_age_.pop_front();
+      Entry& entry = oldest->second;
+      if (entry.was_found.exchange(false) || entry.value.use_count() > 1) {
+        by_age_.push_back(oldest);
+        continue;
+      }
+      *next++ = std::move(entry.value);
+      entries_.erase(entries_.find(oldest->first));
+      ++forgotten_;
     }
-    std::ranges::sort(unheld, {}, [](auto entry) { return entry->second.finds.load(); });
-    unheld.resize(unheld.size() - std::min(unheld.size(), kKept));
-    std::vector<Pointer> forgotten;
-    forgotten.reserve(unheld.size());
-    for (const auto& entry : unheld)
-      forgotten.push_back(std::move(entries_.extract(entry).mapped().value));
-    capacity_ = std::max(kLeastCapacity, 2 * entries_.size());
-    ++sweeps_;
-    return forgotten;
+    return values;
   }
 
-  Entries entries_;
-  std::size_t capacity_ = kLeastCapacity;
-  std::size_t sweeps_ = 0;
+  std::size_t capacity_;
+  std::unordered_map<Key, Entry, Hash> entries_;
+  std::deque<std::pair<const Key, Entry>*> by_age_;
+  std::size_t forgotten_ = 0;
 };
 
 }  // namespace permuted

@@ -1,55 +1,16 @@
 // How a client rises through the tiers, against a real daemon and the mock driver.
-#include <dlfcn.h>
 #include <permuted/permuted.h>
 #include <sys/wait.h>
 
-#include <csignal>
 #include <future>
 
-#include "core/lower/problem.hpp"
-#include "tests/support/daemon.hpp"
+#include "tests/client/mock_gpu.hpp"
 #include "tests/support/errors.hpp"
 
 namespace permuted {
 namespace {
 
-class Rising : public testing::Test {
- protected:
-  static int ask_mock(const char* function) {
-    static void* const kMock =
-        dlopen((test::program_directory() + "/mock/libcuda.so.1").c_str(), RTLD_NOW);
-    return reinterpret_cast<int (*)()>(dlsym(kMock, function))();
-  }
-  static int loads() { return ask_mock("mock_load_count"); }
-
-  // Returns the number of the library that was launched.
-  static int launch(const Client& client, const Permutation& permutation, Stream stream = nullptr) {
-    client.launch(permutation, as_pointer(Int{2} << 40), as_pointer(Int{1} << 40), stream);
-    return ask_mock("mock_last_launched_library");
-  }
-  static int launch(const Kernel& kernel) {
-    kernel.launch(as_pointer(Int{2} << 40), as_pointer(Int{1} << 40));
-    return ask_mock("mock_last_launched_library");
-  }
-
-  // Launches until it gets another kernel than `before`, and returns that.
-  static int rise(const Client& client, const Permutation& permutation, int before) {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
-    int library = launch(client, permutation);
-    for (; library == before && std::chrono::steady_clock::now() < deadline; usleep(5000))
-      library = launch(client, permutation);
-    EXPECT_NE(library, before);
-    return library;
-  }
-
-  void freeze_daemon() { kill(daemon_.process().pid(), SIGSTOP); }
-  void thaw_daemon() { kill(daemon_.process().pid(), SIGCONT); }
-
-  const int loads_before_ = loads();  // Loads the mock, so that the client finds it by its name.
-  test::Daemon daemon_;
-  const Client client_{daemon_.unix_options()};
-  const Permutation matrix_{.dtype = "float16", .shape = {4096, 4096}};
-};
+using Rising = test::OnMockGpu;
 
 TEST_F(Rising, ACallGoesFromBuiltInToClassToExactAndNeverWaits) {
   freeze_daemon();
@@ -72,6 +33,17 @@ TEST_F(Rising, ACachedExactKernelIsFoundWithoutBeingEarned) {
   // A compile would take ten thousand calls to earn.
   for (int call = 0; call < 5000 && launch(next, small) != exact; ++call) usleep(2000);
   EXPECT_EQ(launch(next, small), exact);
+}
+
+TEST_F(Rising, ShapesThatDoNotComeBackAskForNoExactKernel) {
+  rise(client_, matrix_, launch(client_, matrix_));
+  const std::uint64_t requests = daemon_.requests();
+  // Each has over 20 ms of a GPU's time, in one call for each layer.
+  for (Int tokens = 16'384; tokens < 32'768; tokens += 64) {
+    for (int layer = 0; layer < 80; ++layer)
+      launch(client_, {.dtype = "float16", .shape = {tokens, 8192}});
+  }
+  EXPECT_EQ(daemon_.requests(), requests + 1);
 }
 
 TEST_F(Rising, AHeldKernelAndAPreparedShapeRiseOnlyWhenSettled) {

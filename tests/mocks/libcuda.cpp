@@ -16,11 +16,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -36,6 +39,15 @@ extern "C" int mock_last_blocks();
 extern "C" void mock_pin(CUdeviceptr address, std::size_t bytes);
 // While it is busy, no event is done.
 extern "C" void mock_set_busy(int is_busy);
+// The stream has work that ends after so many milliseconds. Work that is queued on it later,
+// such as an event, ends no earlier. A load waits for all streams, as it does on a GPU.
+extern "C" void mock_occupy(std::uintptr_t stream, int milliseconds);
+// How long loads have waited in all.
+extern "C" int mock_milliseconds_waited();
+// From now on this stream is being captured too. Zero ends that.
+extern "C" void mock_capture(std::uintptr_t stream);
+// How often a stream was queried while it was being captured, which breaks a real capture.
+extern "C" int mock_broken_captures();
 // Destroys the graph that the stream 0xCA is captured into.
 extern "C" void mock_destroy_graph();
 #pragma GCC visibility pop
@@ -54,6 +66,38 @@ thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
 std::map<CUdeviceptr, std::size_t> sizes;
 std::map<std::string, CUdeviceptr> opened;
+
+using Clock = std::chrono::steady_clock;
+std::mutex streams_lock;
+std::map<std::uintptr_t, Clock::time_point> busy_until;  // Guarded by that.
+std::atomic<int> milliseconds_waited = 0;
+std::atomic<std::uintptr_t> captured_stream = 0;
+std::atomic<int> broken_captures = 0;
+
+Clock::time_point end_of(CUstream stream) {
+  const std::lock_guard lock(streams_lock);
+  return busy_until[reinterpret_cast<std::uintptr_t>(stream)];
+}
+
+// The stream 0xCA is always being captured.
+bool is_captured(CUstream stream) {
+  const auto number = reinterpret_cast<std::uintptr_t>(stream);
+  return number == 0xCA || (number != 0 && number == captured_stream);
+}
+
+void wait_for_all_streams() {
+  const Clock::time_point start = Clock::now();
+  Clock::time_point last = start;
+  {
+    const std::lock_guard lock(streams_lock);
+    for (const auto& [stream, end] : busy_until) last = std::max(last, end);
+  }
+  std::this_thread::sleep_until(last);
+  milliseconds_waited += static_cast<int>((last - start) / std::chrono::milliseconds(1));
+}
+
+// An event holds the time at which it is done.
+Clock::time_point& end_of(CUevent event) { return *reinterpret_cast<Clock::time_point*>(event); }
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA spells an address both ways
 void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
@@ -99,6 +143,13 @@ int mock_primary_context_uses() { return primary_context_uses; }
 int mock_last_blocks() { return static_cast<int>(last_blocks); }
 void mock_pin(CUdeviceptr address, std::size_t bytes) { pinned = {address, bytes}; }
 void mock_set_busy(int is_busy) { is_gpu_busy = is_busy != 0; }
+void mock_occupy(std::uintptr_t stream, int milliseconds) {
+  const std::lock_guard lock(streams_lock);
+  busy_until[stream] = Clock::now() + std::chrono::milliseconds(milliseconds);
+}
+int mock_milliseconds_waited() { return milliseconds_waited; }
+void mock_capture(std::uintptr_t stream) { captured_stream = stream; }
+int mock_broken_captures() { return broken_captures; }
 void mock_destroy_graph() {
   for (const auto& [destroy, object] : std::exchange(objects_of_graph, {})) destroy(object);
 }
@@ -133,9 +184,12 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* is_active) {
   return give(is_active, primary_context_uses > 0 || setting("MOCK_CUDA_NO_CONTEXT", 0) == 0);
 }
-// The stream 0xCA is always being captured.
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return give(status, reinterpret_cast<std::uintptr_t>(stream) == 0xCA);
+  return give(status, is_captured(stream));
+}
+CUresult cuStreamQuery(CUstream stream) {
+  if (is_captured(stream)) ++broken_captures;
+  return Clock::now() < end_of(stream) ? CUDA_ERROR_NOT_READY : sticky;
 }
 CUresult cuUserObjectCreate(CUuserObject*, void* object, CUhostFn destroy, unsigned, unsigned) {
   objects_of_graph.emplace_back(destroy, object);
@@ -157,6 +211,7 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 CUresult cuLibraryLoadData(CUlibrary* library, const void*, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
   step("load");
+  wait_for_all_streams();
   return give(library, host(++loads));
 }
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
@@ -197,6 +252,12 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return copy(to, host(from), bytes);
 }
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) {
+  return copy(host(to), from, bytes);
+}
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
+  return copy(to, host(from), bytes);
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
   std::memset(host(to), value, bytes);
   return sticky;
@@ -210,11 +271,23 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
   return give(address, known);
 }
 CUresult cuIpcOpenEventHandle(CUevent* event, CUipcEventHandle handle) {
-  return handle.reserved[0] == 0 ? CUDA_ERROR_INVALID_HANDLE : give_handle(event);
+  return handle.reserved[0] == 0 ? CUDA_ERROR_INVALID_HANDLE : cuEventCreate(event, 0);
 }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return step("wait"); }
 CUresult cuStreamSynchronize(CUstream) { return step("synchronize"); }
-CUresult cuEventQuery(CUevent) { return is_gpu_busy ? CUDA_ERROR_NOT_READY : sticky; }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return give(event, reinterpret_cast<CUevent>(new Clock::time_point()));
+}
+CUresult cuEventDestroy(CUevent event) {
+  delete &end_of(event);
+  return sticky;
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return give(&end_of(event), end_of(stream));
+}
+CUresult cuEventQuery(CUevent event) {
+  return is_gpu_busy || Clock::now() < end_of(event) ? CUDA_ERROR_NOT_READY : sticky;
+}
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }
 
 CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
@@ -253,9 +326,6 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr) { return sticky; }
 CUresult cuIpcGetEventHandle(CUipcEventHandle*, CUevent) { return sticky; }
 CUresult cuStreamCreate(CUstream*, unsigned) { return sticky; }
 CUresult cuStreamDestroy(CUstream) { return sticky; }
-CUresult cuEventCreate(CUevent*, unsigned) { return sticky; }
-CUresult cuEventDestroy(CUevent) { return sticky; }
-CUresult cuEventRecord(CUevent, CUstream) { return sticky; }
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return sticky; }
 CUresult cuStreamEndCapture(CUstream, CUgraph*) { return sticky; }
 CUresult cuGraphInstantiateWithFlags(CUgraphExec*, CUgraph, unsigned long long) { return sticky; }

@@ -55,14 +55,17 @@ Permutation permutation_in(const xla::CallFrame& frame) {
           .saturates = text_in(frame, "overflow") == "saturate"};
 }
 
-// In these two, a null client means the host.
-void permute_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
-  const Addresses pointers{frame.results.items[0]->data, frame.arguments.items[0]->data};
-  for_python::run(permutation_in(frame), client, pointers, stream);
+struct XlaCall {
+  Request request;
+  Addresses addresses;
+};
+
+XlaCall permute_in(const xla::CallFrame& frame) {
+  return {permutation_in(frame), {frame.results.items[0]->data, frame.arguments.items[0]->data}};
 }
 
 // The attribute "parts" numbers the arguments and then the results, as PartId does.
-void quantize_for_xla(const xla::CallFrame& frame, const Client* client, Stream stream) {
+XlaCall quantize_in(const xla::CallFrame& frame) {
   const bool dequantizes = text_in(frame, "task") == "dequantize";
   const xla::Buffer& values = *(dequantizes ? frame.results : frame.arguments).items[0];
   Addresses pointers;
@@ -89,7 +92,15 @@ void quantize_for_xla(const xla::CallFrame& frame, const Client* client, Stream 
                                   .rounding = text_in(frame, "rounding"),
                                   .scale = given("scale"),
                                   .maximum = given("maximum")};
-  for_python::run(Quantizing{quantization, dequantizes}, client, pointers, stream);
+  return {Quantizing{quantization, dequantizes}, pointers};
+}
+
+// A load waits for the GPU's work, which may be a collective that waits for this very replica. So
+// kernels are loaded in the stage before, at whose end XLA's replicas wait for each other.
+void run_on_gpu(const xla::CallFrame& frame, const XlaCall& call, Stream stream) {
+  const auto run =
+      frame.stage == xla::kInitializeStage ? for_python::load_ahead : for_python::run_loaded;
+  run(call.request, *xla_client, call.addresses, stream);
 }
 
 void* error_for(const xla::CallFrame& frame, Code code, const char* message) {
@@ -112,8 +123,10 @@ void* handle_for_xla(xla::CallFrame* frame) {
   try {
     xla::StreamQuery query{{sizeof query}, frame->context, nullptr};
     if (void* error = kIsOnGpu ? frame->api->get_stream(&query) : nullptr) return error;
-    const auto run = text_in(*frame, "task") == "permute" ? permute_for_xla : quantize_for_xla;
-    run(*frame, kIsOnGpu ? xla_client : nullptr, static_cast<Stream>(query.stream));
+    const XlaCall call =
+        text_in(*frame, "task") == "permute" ? permute_in(*frame) : quantize_in(*frame);
+    kIsOnGpu ? run_on_gpu(*frame, call, static_cast<Stream>(query.stream))
+             : for_python::run(call.request, nullptr, call.addresses, nullptr);
     return nullptr;
   } catch (const Error& error) {
     return error_for(*frame, error.code(), error.what());

@@ -10,6 +10,7 @@ namespace permuted::python::xla {
 
 constexpr int kMinorVersion = 3;
 constexpr int kMetadataExtension = 1;
+constexpr int kInitializeStage = 2;
 
 struct Extension {
   std::size_t size;

@@ -24,7 +24,8 @@ def _register() -> None:
     with contextlib.suppress(RuntimeError):
         gpus = jax.devices("cuda")
     if gpus:
-        jax.ffi.register_ffi_target(_TARGET, _native.xla_handler_for_gpu(client_for(None)), "CUDA")
+        on_gpu = _native.xla_handler_for_gpu(client_for(None))
+        jax.ffi.register_ffi_target(_TARGET, {"initialize": on_gpu, "execute": on_gpu}, "CUDA")
 
 
 def handler(results: Any, vmap_method: str | None = None) -> Any:

@@ -1,0 +1,113 @@
+#include "client/cuda/load_gate.hpp"
+
+#include <boost/scope_exit.hpp>
+#include <thread>
+
+#include "posix/posix.hpp"
+
+namespace permuted {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kBetweenTries = 2ms;
+// The caller's own stream may be waiting for the caller too, so no wait for it is endless.
+constexpr auto kLeastPatience = 1s;
+constexpr auto kMostPatience = 8s;
+// A wait in vain has let the GPU run dry. The next one comes this much later, or more.
+constexpr auto kLeastBetweenWaits = 250ms;
+constexpr int kRestsForEachWait = 4;
+
+std::atomic<StreamLister> stream_lister = nullptr;
+
+enum class StreamState { kIdle, kBusy, kCapturing };
+
+// To query a stream that is being captured would break its capture, so that is asked first. For the
+// default stream, that question fails while a stream that it would wait for is being captured.
+StreamState state_of(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+      status != CU_STREAM_CAPTURE_STATUS_NONE)
+    return StreamState::kCapturing;
+  return driver().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY ? StreamState::kBusy
+                                                                : StreamState::kIdle;
+}
+
+bool is_idle_by(CUstream stream, std::chrono::steady_clock::time_point deadline) {
+  StreamState state = state_of(stream);
+  for (; state == StreamState::kBusy && std::chrono::steady_clock::now() < deadline;
+       state = state_of(stream))
+    std::this_thread::sleep_for(20us);
+  return state == StreamState::kIdle;
+}
+
+}  // namespace
+
+void set_stream_lister(StreamLister lister) { stream_lister = lister; }
+
+bool loads_eagerly() { return environment("CUDA_MODULE_LOADING") == "EAGER"; }
+
+bool LoadGate::is_open(const Queue& queue) {
+  if (is_shut_for_good_) return false;
+  const StreamLister lister = stream_lister;
+  if (lister == nullptr) return true;
+  if (Clock::now() < next_try_.load() || is_trying_.exchange(true)) return false;
+  BOOST_SCOPE_EXIT_ALL(this) { is_trying_ = false; };
+  const ContextScope scope(queue);
+  const RelaxedCapture relaxed;
+  std::vector<CUstream> streams = lister(queue.device);
+  streams.push_back(nullptr);
+  if (try_to_open(queue, streams)) return true;
+  next_try_ = Clock::now() + kBetweenTries;
+  return false;
+}
+
+// A host that runs ahead of its GPU never finds its own stream idle. Under DDP it never finds the
+// others idle either, since their work is queued behind its own. So it may wait for its own stream
+// beside busy ones too, but only if that stream was just seen to move, and for about as long.
+bool LoadGate::try_to_open(const Queue& queue, std::span<const CUstream> streams) {
+  if (is_capturing(queue)) return are_others_idle(queue.stream, streams, true);
+  const bool is_alone = are_others_idle(queue.stream, streams, false);
+  if (is_alone && state_of(queue.stream) == StreamState::kIdle) return true;
+
+  const Clock::duration lag = take_lag(queue);
+  const Clock::time_point start = Clock::now();
+  if (start < next_wait_ || (!is_alone && lag == 0s)) return false;
+  const auto patience = std::clamp<Clock::duration>(2 * lag, is_alone ? kLeastPatience : 0s,  //
+                                                    kMostPatience);
+  if (is_idle_by(queue.stream, start + patience) && are_others_idle(queue.stream, streams, false))
+    return true;
+  const Clock::time_point end = Clock::now();
+  next_wait_ =
+      end + std::max<Clock::duration>(kLeastBetweenWaits, kRestsForEachWait * (end - start));
+  return false;
+}
+
+// It starts at the stream that was last found busy, which usually still is.
+bool LoadGate::are_others_idle(CUstream own, std::span<const CUstream> streams,
+                               bool skips_captures) {
+  for (std::size_t step = 0; step < streams.size(); ++step) {
+    const std::size_t index = (last_busy_ + step) % streams.size();
+    if (streams[index] == (own == CU_STREAM_LEGACY ? nullptr : own)) continue;
+    const StreamState state = state_of(streams[index]);
+    if (state == StreamState::kIdle || (state == StreamState::kCapturing && skips_captures))
+      continue;
+    last_busy_ = index;
+    return false;
+  }
+  return true;
+}
+
+// Zero unless a marker has just been found done.
+LoadGate::Clock::duration LoadGate::take_lag(const Queue& queue) {
+  if (!marker_) {
+    if (state_of(queue.stream) == StreamState::kBusy)
+      marker_.emplace(Marker{QueuedWork(queue), Clock::now()});
+    return {};
+  }
+  if (marker_->work.is_done()) return std::exchange(marker_, std::nullopt).value().lag;
+  marker_->lag = Clock::now() - marker_->queued;
+  return {};
+}
+
+}  // namespace permuted
