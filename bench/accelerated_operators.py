@@ -17,6 +17,7 @@ from timing import graph_seconds, rotations_for
 
 import permuted
 
+F = torch.nn.functional
 Work = Callable[[Any], Any]
 
 
@@ -47,6 +48,19 @@ CALLS: dict[str, Work] = {
     "roll one": lambda x: x.roll(3, 3),
     "roll two": lambda x: x.roll((3, 3), (1, 2)),
     "pixel_shuffle": lambda x: torch.pixel_shuffle(x, 2),
+    "stack many": lambda x: torch.stack(x.unbind(1), 2),
+    "pad after": lambda x: F.pad(x, (0, 8, 0, 2)),
+    "pad around": lambda x: F.pad(x, (1, 1, 1, 1)),
+    "upsample": lambda x: F.interpolate(x, scale_factor=2),
+    "add bias": lambda x: x + x[0, 0, 0],
+    "add transposed": lambda x: x[..., :64] + x[..., 64:].mT,
+    "mul halves": lambda x: x[..., :64] * x[..., 64:],
+    "mul_ by channel": lambda x: x.mul_(x.new_ones(32, 1, 1)),
+    "div by number": lambda x: x[..., :96] / 3,
+    "where": lambda x: torch.where(x[0, 0] > 0, x, 0),
+    "masked_fill": lambda x: x.masked_fill(x[0, 0] > 0, 0),
+    "relu slice": lambda x: x[..., :64].relu(),
+    "sigmoid slice": lambda x: x[..., :64].sigmoid(),
 }
 
 
@@ -113,13 +127,15 @@ def added_microseconds(call: Callable[[], object], device: str) -> tuple[float, 
 
 
 def report_overheads(device: str) -> None:
-    x, out = torch.ones(2, 8, 8, device=device).unbind()
+    x, out = torch.zeros(2, 8, 8, device=device).unbind()
     for name, call in {
         "copy_": lambda: out.copy_(x),
         "contiguous": lambda: x.T.contiguous(),
         "cat": lambda: torch.cat([x, x]),
         "flip": lambda: x.flip(0),
         "roll": lambda: x.roll(1, 0),
+        "add_": lambda: out.add_(x),
+        "mul": lambda: x * 2,
     }.items():
         print(
             "a small {}: {:.2f} us, and {:.2f} more".format(name, *added_microseconds(call, device))

@@ -52,6 +52,40 @@ def transformer(model: str, config: str, **settings: Any) -> Any:
     return getattr(transformers, model)(getattr(transformers, config)(**settings))
 
 
+class Called(torch.nn.Module):
+    """For a model that takes more than one tensor, or is run by another method."""
+
+    def __init__(self, model: Any, call: Callable[[Any, Any], Any]) -> None:
+        super().__init__()
+        self.model, self.call = model, call
+
+    def forward(self, x: Any) -> Any:
+        return self.call(self.model, x)
+
+
+def flux() -> Any:
+    import diffusers
+
+    text, pooled = (torch.randn(1, *shape, dtype=torch.bfloat16) for shape in ([512, 4096], [768]))
+    time, image_ids, text_ids = torch.ones(1), torch.zeros(4096, 3), torch.zeros(512, 3)
+    return Called(
+        diffusers.FluxTransformer2DModel(num_layers=2, num_single_layers=4),
+        lambda model, x: model(x, text, pooled, time, image_ids, text_ids),
+    )
+
+
+def vae_decoder() -> Any:
+    import diffusers
+
+    model = diffusers.AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * 4,
+        up_block_types=("UpDecoderBlock2D",) * 4,
+        block_out_channels=(128, 256, 512, 512),
+        layers_per_block=2,
+    )
+    return Called(model, lambda model, x: model.decode(x))
+
+
 def images(count: int, side: int = 224) -> Any:
     return torch.randn(count, 3, side, side)
 
@@ -62,6 +96,9 @@ def tokens(count: int, length: int) -> Any:
 
 LLAMA = {"hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8}
 LLAMA |= {"num_hidden_layers": 3, "vocab_size": 2048}
+SMALL_LLAMA = LLAMA | {"hidden_size": 2048, "intermediate_size": 8192}
+QWEN3 = {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 8}
+QWEN3 |= {"num_attention_heads": 16, "num_key_value_heads": 8, "vocab_size": 2048}
 WAV2VEC2 = {"feat_extract_norm": "layer", "do_stable_layer_norm": True}
 
 # How each runs, the model, and its input.
@@ -88,6 +125,24 @@ MODELS: dict[str, Callable[[], tuple[Callable[[Any, Any, Wrap], Step], Any, Any]
         torch.randn(16, 160000),
     ),
     "sam": lambda: (inference, transformer("SamVisionModel", "SamVisionConfig"), images(4, 1024)),
+    "qwen3": lambda: (
+        inference,
+        transformer("Qwen3Model", "Qwen3Config", **QWEN3),
+        tokens(16, 1024),
+    ),
+    "flux": lambda: (inference, flux(), torch.randn(1, 4096, 64)),
+    "whisper": lambda: (
+        inference,
+        transformer("WhisperModel", "WhisperConfig").encoder,
+        torch.randn(64, 80, 3000),
+    ),
+    "efficientnet": lambda: (inference, timm_model("efficientnet_b0"), images(256)),
+    "sd_vae": lambda: (inference, vae_decoder(), torch.randn(4, 4, 64, 64)),
+    "llama_train": lambda: (
+        training,
+        transformer("LlamaForCausalLM", "LlamaConfig", **SMALL_LLAMA),
+        tokens(8, 2048),
+    ),
     # These two wait for the host, and not for the GPU.
     "swin_t_one_image": lambda: (inference, timm_model("swin_tiny_patch4_window7_224"), images(1)),
     "gpt2_short": lambda: (inference, transformer("GPT2Model", "GPT2Config"), tokens(1, 16)),

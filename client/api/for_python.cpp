@@ -2,13 +2,17 @@
 
 #include <bit>
 
+#include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/contexts.hpp"
+#include "client/sources/settings.hpp"
 #include "client/tiers/bound_launch.hpp"
 #include "core/base/error.hpp"
-#include "core/cpu/host_copy.hpp"
+#include "core/base/quiet_thread.hpp"
 #include "core/expression/parser.hpp"
 #include "core/launch/addresses.hpp"
+#include "core/launch/built_in.hpp"
 #include "core/request/pattern.hpp"
+#include "jit/cache/disk_store.hpp"
 
 namespace permuted::for_python {
 namespace {
@@ -75,8 +79,26 @@ std::array<PatternSide, 2> parse_pattern(const std::string& pattern) {
   return sides;
 }
 
-void permute_on_host(const Permutation& permutation, const Addresses& addresses, int threads) {
-  host_copy(lower(permutation), addresses, {}, threads);
+void run_on_host(const Request& request, const Addresses& addresses, int threads) {
+  Work(request).run_on_host(addresses, {}, threads);
+}
+
+bool is_exact(const Request& request) {
+  const Work work(request);
+  return work.problem() == nullptr || work.problem()->stages.expression.is_exact();
+}
+
+bool has_built_in_kernel(const Request& request) {
+  const Work work(request);
+  return work.problem() != nullptr && !work.is_empty() &&
+         bind_built_in(canonicalize(*work.problem())).has_value();
+}
+
+void run_built_in(const Request& request, const Addresses& addresses, const Queue& queue) {
+  Work work(request);
+  work.check(addresses);
+  work.take_alignment(addresses);
+  launch_built_in(canonicalize(*work.problem()), addresses, queue.device, queue.stream);
 }
 
 bool may_overlap(const Request& request, const Addresses& addresses) {
@@ -88,6 +110,17 @@ void run(const Request& request, const Client* client, const Addresses& addresse
   client != nullptr ? launch_once(*ClientAccess::store_of(*client), request, addresses, stream)
                     : Work(request).run_on_host(addresses);
   note_call(request, client != nullptr ? &addresses : nullptr);
+}
+
+void load_ahead(const Request& request, const Client& client, const Addresses& addresses,
+                Stream stream) {
+  permuted::load_ahead(*ClientAccess::store_of(client), request, addresses, stream);
+}
+
+void run_loaded(const Request& request, const Client& client, const Addresses& addresses,
+                Stream stream) {
+  launch_once(*ClientAccess::store_of(client), request, addresses, stream, Upgrades::kAhead);
+  note_call(request, &addresses);
 }
 
 BoundRequest::BoundRequest(const Request& request, const Client* client, const Addresses& example) {
@@ -107,8 +140,8 @@ void BoundRequest::run(const Addresses& addresses, Stream stream) const {
   on_gpu_ ? on_gpu_->launch(addresses, stream) : on_host_->run_on_host(addresses);
 }
 
-OptionalKernel::OptionalKernel(const Client& client, const Permutation& permutation, int device)
-    : bound_(std::make_shared<const BoundLaunch>(ClientAccess::store_of(client), permutation,
+OptionalKernel::OptionalKernel(const Client& client, Request request, int device)
+    : bound_(std::make_shared<const BoundLaunch>(ClientAccess::store_of(client), std::move(request),
                                                  Upgrades::kWhenAsked, device)) {}
 
 bool OptionalKernel::is_ready(Stream stream, const void* destination) const {
@@ -118,6 +151,10 @@ bool OptionalKernel::is_ready(Stream stream, const void* destination) const {
 void OptionalKernel::launch(const Addresses& addresses, Stream stream) const {
   bound_->launch(addresses, stream);
 }
+
+bool OptionalKernel::is_from_pack() const { return bound_->is_from_pack(); }
+
+const Request& OptionalKernel::request() const { return bound_->request(); }
 
 int device_of(const void* memory) {
   if (memory == nullptr) return current_device();
@@ -150,5 +187,47 @@ void synchronize(const Queue& queue) { permuted::synchronize(as_ours(queue)); }
 void order_streams(const Queue& earlier, const Queue& later) {
   permuted::order_streams(as_ours(earlier), as_ours(later));
 }
+
+void set_stream_lister(std::vector<Stream> (*lister)(int device)) {
+  permuted::set_stream_lister(lister);
+}
+
+bool may_load(const Client& client, const Queue& queue) {
+  return ClientAccess::store_of(client)->on_device(queue.device).gate().is_open(as_ours(queue));
+}
+
+void upload(const Queue& queue, void* to, std::span<const std::byte> from) {
+  const ContextScope scope(as_ours(queue));
+  check(driver().cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(to), from.data(), from.size(),
+                                   queue.stream),
+        "copy to the GPU");
+  synchronize(queue);
+}
+
+void download(const Queue& queue, std::span<std::byte> to, const void* from) {
+  const ContextScope scope(as_ours(queue));
+  check(driver().cuMemcpyDtoHAsync(to.data(), reinterpret_cast<CUdeviceptr>(from), to.size(),
+                                   queue.stream),
+        "copy from the GPU");
+  synchronize(queue);
+}
+
+std::string architecture_of(int device) { return permuted::architecture_of(device); }
+
+std::string cache_directory() {
+  const std::string directory = default_cache_directory();
+  return !directory.empty() && prepare_cache_directory(directory).empty() ? directory : "";
+}
+
+Moment::Moment(const Queue& queue)
+    : work_(std::make_shared<const QueuedWork>(as_ours(queue), CU_EVENT_DEFAULT)) {}
+
+bool Moment::has_come() const { return work_->is_done(); }
+
+double Moment::seconds_since(const Moment& earlier) const {
+  return work_->seconds_since(*earlier.work_);
+}
+
+void in_background(std::function<void()> work) { start_quiet_thread(std::move(work)); }
 
 }  // namespace permuted::for_python

@@ -17,6 +17,7 @@ struct PERMUTED_EXPORT ClientAccess {
 };
 
 class BoundLaunch;
+class QueuedWork;
 class Work;
 
 }  // namespace permuted
@@ -48,8 +49,10 @@ PERMUTED_EXPORT Replay replay_of(const Evaluation& evaluation);
 using PatternSide = std::vector<std::pair<std::vector<std::string>, bool>>;
 PERMUTED_EXPORT std::array<PatternSide, 2> parse_pattern(const std::string& pattern);
 
-PERMUTED_EXPORT void permute_on_host(const Permutation& permutation, const Addresses& addresses,
-                                     int threads);
+PERMUTED_EXPORT void run_on_host(const Request& request, const Addresses& addresses, int threads);
+
+// Throws for a bad request. Returns whether the CPU and every GPU give it the same bits.
+PERMUTED_EXPORT bool is_exact(const Request& request);
 
 PERMUTED_EXPORT bool may_overlap(const Request& request, const Addresses& addresses);
 
@@ -57,9 +60,18 @@ PERMUTED_EXPORT bool may_overlap(const Request& request, const Addresses& addres
 // Addresses lower the alignments that the request states.
 PERMUTED_EXPORT void note_call(const Request& given, const Addresses* on_gpu = nullptr);
 
+// What that would write. Entries in a row are a journal too.
+PERMUTED_EXPORT std::string journal_entry(const Request& given, const Addresses* on_gpu = nullptr);
+
 // As Client::launch, or with no client on the host. It notes the call.
 PERMUTED_EXPORT void run(const Request& request, const Client* client, const Addresses& addresses,
                          Stream stream);
+
+// The two halves of that, for a caller that may load kernels at one time and not at another.
+PERMUTED_EXPORT void load_ahead(const Request& request, const Client& client,
+                                const Addresses& addresses, Stream stream);
+PERMUTED_EXPORT void run_loaded(const Request& request, const Client& client,
+                                const Addresses& addresses, Stream stream);
 
 // The same for a request that will come again, at addresses that are as aligned as the example.
 class PERMUTED_EXPORT BoundRequest {
@@ -75,13 +87,16 @@ class PERMUTED_EXPORT BoundRequest {
 // For a caller with a way of its own, which it takes until a compiled kernel has arrived.
 class PERMUTED_EXPORT OptionalKernel {
  public:
-  OptionalKernel(const Client& client, const Permutation& permutation, int device);
+  OptionalKernel(const Client& client, Request request, int device);
 
   // It counts as a call, and rises through the tiers as Client::launch does. It never waits for a
   // compile.
   [[nodiscard]] bool is_ready(Stream stream, const void* destination) const;
-  // Only once it is ready, and for pointers that are as aligned as the Permutation says.
+  // Only once it is ready. The pointers must be as aligned as the Request says, and are not
+  // checked for overlap.
   void launch(const Addresses& addresses, Stream stream) const;
+  [[nodiscard]] bool is_from_pack() const;
+  [[nodiscard]] const Request& request() const;
 
  private:
   std::shared_ptr<const BoundLaunch> bound_;
@@ -105,5 +120,37 @@ PERMUTED_EXPORT std::function<bool()> watch(const Queue& queue);
 PERMUTED_EXPORT void with_relaxed_capture(const std::function<void()>& work);
 PERMUTED_EXPORT void synchronize(const Queue& queue);
 PERMUTED_EXPORT void order_streams(const Queue& earlier, const Queue& later);
+
+// The second is only for a request that has one, and asks for no better kernel.
+PERMUTED_EXPORT bool has_built_in_kernel(const Request& request);
+PERMUTED_EXPORT void run_built_in(const Request& request, const Addresses& addresses,
+                                  const Queue& queue);
+
+// As in client/cuda/load_gate.hpp.
+PERMUTED_EXPORT void set_stream_lister(std::vector<Stream> (*lister)(int device));
+PERMUTED_EXPORT bool may_load(const Client& client, const Queue& queue);
+
+// Both return once the bytes have arrived, after the work that is now queued.
+PERMUTED_EXPORT void upload(const Queue& queue, void* to, std::span<const std::byte> from);
+PERMUTED_EXPORT void download(const Queue& queue, std::span<std::byte> to, const void* from);
+
+// Such as "sm_90".
+PERMUTED_EXPORT std::string architecture_of(int device);
+// Empty if the user has none.
+PERMUTED_EXPORT std::string cache_directory();
+
+// The time at which the GPU ends the work that is now queued.
+class PERMUTED_EXPORT Moment {
+ public:
+  explicit Moment(const Queue& queue);
+  [[nodiscard]] bool has_come() const;
+  [[nodiscard]] double seconds_since(const Moment& earlier) const;
+
+ private:
+  std::shared_ptr<const QueuedWork> work_;
+};
+
+// On a thread of its own, which takes no signal.
+PERMUTED_EXPORT void in_background(std::function<void()> work);
 
 }  // namespace permuted::for_python

@@ -28,8 +28,7 @@ bool is_new_call(const std::string& entry) {
   return true;
 }
 
-void append_to_journal(const internal::Journal& journal) {
-  const std::string entry = journal.SerializeAsString();
+void append_to_journal(const std::string& entry) {
   if (!is_new_call(entry)) return;
   const Descriptor file(open(journal_path().c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (file && !write_all(file.get(), entry)) print_warning("a call could not be saved as a case");
@@ -65,15 +64,18 @@ void forget_numbers(Quantizing& request) {
 }  // namespace
 
 void note_call(const Request& given, const Addresses* on_gpu) {
-  if (journal_path().empty()) return;
+  if (!journal_path().empty()) append_to_journal(journal_entry(given, on_gpu));
+}
+
+std::string journal_entry(const Request& given, const Addresses* on_gpu) {
   Work work(given);
-  if (work.is_empty()) return;
+  if (work.is_empty()) return {};
   if (on_gpu != nullptr) work.take_alignment(*on_gpu);
   Request request = work.with_alignments(given);
   std::visit([](auto& each) { forget_numbers(each); }, request);
   internal::Journal journal;
   write_request(request, *journal.add_calls());
-  append_to_journal(journal);
+  return journal.SerializeAsString();
 }
 
 }  // namespace permuted::for_python

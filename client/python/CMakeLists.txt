@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NB_STATIC STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_definitions(_native PRIVATE PERMUTED_VERSION="${PROJECT_VERSION}")
 # For the tables of fields and operands, which are headers alone.
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-    from permuted import Acceleration
+    from permuted._acceleration import Profile
 
 prints_report = True  # `permuted profile` prints its own.
 _has_started = False  # A virtual environment runs each .pth file twice.
@@ -76,20 +76,23 @@ def _warn(message: str) -> None:
     warnings.warn(f"PERMUTED_ACCELERATE: {message}", RuntimeWarning, stacklevel=1)
 
 
-def _print_report(acceleration: Acceleration) -> None:
+def _print_report(profile: Profile, as_json: bool) -> None:
     """A helper process may have no calls."""
-    if prints_report and not (report := acceleration.report()).startswith("permuted took 0 of 0"):
-        print(f"\nIn process {os.getpid()}, {report}", flush=True)
+    if prints_report and profile.has_calls():
+        heading = "" if as_json else f"\nIn process {os.getpid()}:\n"
+        print(heading + profile.text(as_json), flush=True)
 
 
 def _accelerate(words: set[str]) -> None:
     try:
-        import permuted
+        from permuted import _acceleration
     except ImportError as error:
         return _warn(str(error))
-    acceleration = permuted.accelerate(cpu="cpu" in words)
     if "report" in words:
-        at_exit_of_this_process(lambda: _print_report(acceleration))
+        profile = _acceleration.Profile("cpu" in words)
+        at_exit_of_this_process(lambda: _print_report(profile, "json" in words))
+    else:
+        _acceleration.accelerate(cpu="cpu" in words)
 
 
 def start() -> None:
@@ -99,7 +102,7 @@ def start() -> None:
     if _has_started or words <= {"0", "false", "no", "off"}:
         return
     _has_started = True
-    if words <= {"1", "true", "yes", "on", "cpu", "report"}:
+    if words <= {"1", "true", "yes", "on", "cpu", "report", "json"}:
         after_torch(lambda: _accelerate(words))
     else:
         _warn(f"{value!r} must be 1, cpu, report or 0, so it is off")

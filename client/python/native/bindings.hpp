@@ -35,6 +35,8 @@ void bind_evaluation(nb::module_& module);
 void bind_quantization(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_overrides(nb::module_& module);
+void bind_records(nb::module_& module);
+void bind_pytorch_streams(nb::module_& module);
 void bind_xla(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_kernels(nb::module_& module);

@@ -102,7 +102,9 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   python::bind_permutes(module);
   python::bind_quantization(module);
   python::bind_calls(module);
+  python::bind_records(module);
   python::bind_overrides(module);
+  python::bind_pytorch_streams(module);
   python::bind_xla(module);
   python::bind_layouts(module);
   python::bind_kernels(module);

@@ -1,6 +1,6 @@
 """Changes the memory layout of GPU tensors at the speed of a plain copy.
 
-    permuted.accelerate()  # PyTorch's own strided copies now run on our kernels.
+    permuted.accelerate()  # PyTorch's own strided copies and arithmetic now run on our kernels.
 
     y = permuted.permute(x, (0, 3, 1, 2))
     y = permuted.rearrange(x, "b h w c -> b c h w")
@@ -56,7 +56,9 @@ __all__ = [
 def _register_operators() -> None:
     """A saved graph names our operators, and may be loaded before any call of ours."""
     try:
-        import permuted._torch.operators  # noqa: F401
+        from permuted._torch import libraries, operators  # noqa: F401
+
+        libraries.watch_streams()
     except Exception as error:  # This runs within `import torch`, which must not fail for us.
         import warnings
 

@@ -2,13 +2,12 @@
 
 import os
 import sys
-from pathlib import Path
 
-from permuted._clients import nvrtc_setting
+from permuted._clients import PROGRAM, nvrtc_setting
 
 
 def main() -> None:
-    program = str(Path(__file__).parent / "lib" / "permuted")
+    program = str(PROGRAM)
     if sys.argv[1:2] == ["profile"]:
         from permuted import _profile
 

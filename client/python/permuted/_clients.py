@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from permuted import _lifetimes
@@ -9,7 +10,10 @@ from permuted._native import Client
 
 _FOLDERS_OF_WHEELS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
 
+PROGRAM = Path(__file__).parent / "lib" / "permuted"
+
 _clients: dict[int | None, Client] = {}
+after_settle: list[Callable[[], None]] = []
 
 
 def nvrtc_setting() -> str:
@@ -36,4 +40,6 @@ def settle() -> None:
     """
     for client in list(_clients.values()):
         client.settle()
+    for action in after_settle:
+        action()
     _lifetimes.release_finished()

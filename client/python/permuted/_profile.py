@@ -1,6 +1,7 @@
 """`permuted profile`: runs a Python program under accelerate(), and prints the report."""
 
 import argparse
+import json
 import os
 import runpy
 import subprocess
@@ -11,15 +12,16 @@ from pathlib import Path
 from types import ModuleType
 
 import _permuted_autostart as autostart
-from permuted._acceleration import Acceleration, accelerate
+from permuted._acceleration import Profile
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "permuted profile",
-        description="Runs a Python program under permuted.accelerate(), and prints what was taken.",
+        description="Runs a Python program under permuted.accelerate(), and prints its gain.",
     )
     parser.add_argument("--cpu", action="store_true", help="take host tensors too")
+    parser.add_argument("--json", action="store_true", help="print it as one line of JSON")
     parser.add_argument("--save-cases", metavar="FILE", type=Path, help="for 'permuted warm'")
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
     # One list, since argparse would drop a `--` that follows a positional argument.
@@ -48,8 +50,10 @@ def _run(command: list[str], is_module: bool) -> None:
         exec(compile(path.read_bytes(), path, "exec"), vars(program))
 
 
-def _print_report(started: list[Acceleration]) -> None:
-    print("\n" + (started[0].report() if started else "This process did not import PyTorch."))
+def _print_report(started: list[Profile], as_json: bool) -> None:
+    note = "This process did not import PyTorch."
+    without = json.dumps({"process": os.getpid(), "calls": 0, "notes": [note]}) if as_json else note
+    print("\n" + (started[0].text(as_json) if started else without))
 
 
 def _save_cases_at_exit(
@@ -80,12 +84,12 @@ def main(arguments: Sequence[str], program: str) -> None:
     failures: list[BaseException] = []
     if options.save_cases:
         _save_cases_at_exit(options.save_cases, options.command, program, failures)
-    started: list[Acceleration] = []
+    started: list[Profile] = []
     autostart.prints_report = False
-    autostart.after_torch(lambda: started.append(accelerate(cpu=options.cpu)))
-    autostart.at_exit_of_this_process(lambda: _print_report(started))
+    autostart.after_torch(lambda: started.append(Profile(options.cpu)))
+    autostart.at_exit_of_this_process(lambda: _print_report(started, options.json))
     # Each Python process that it starts, such as a rank, prints a report of its own.
-    os.environ["PERMUTED_ACCELERATE"] = "report,cpu" if options.cpu else "report"
+    os.environ["PERMUTED_ACCELERATE"] = "report" + ",cpu" * options.cpu + ",json" * options.json
     try:
         _run(options.command, options.is_module)
     except (Exception, SystemExit) as error:  # Ctrl-C is how a server is meant to end.

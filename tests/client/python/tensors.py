@@ -1,5 +1,7 @@
 """What the tests with PyTorch share."""
 
+import contextlib
+
 import pytest
 import torch
 
@@ -12,6 +14,36 @@ def noise(shape, dtype, device):
     """Any bits, so NaNs with payloads too."""
     raw = torch.randint(0, 256, (*shape, dtype.itemsize), dtype=torch.uint8, device=device)
     return raw.view(dtype).squeeze(-1)
+
+
+def random_view(rng, shape, dtype, device, is_regular=True):
+    """Sliced, permuted and expanded. One that is not regular has any strides."""
+    if not is_regular:
+        strides = [rng.choice([0, 1, 1, 2, 3, 4, 6, 12]) for _ in shape]
+        return noise([12 * sum(shape)], dtype, device).as_strided(shape, strides)
+    order = rng.sample(range(len(shape)), len(shape))
+    extents = [1 if rng.random() < 0.1 else shape[axis] for axis in order]
+    steps = [rng.choice([1, 1, 1, 2]) for _ in shape]
+    starts = [rng.choice([0, 0, 0, 1]) for _ in shape]
+    x = noise(
+        [a + n * step for a, n, step in zip(starts, extents, steps, strict=True)], dtype, device
+    )
+    x = x[tuple(slice(a, None, step) for a, step in zip(starts, steps, strict=True))]
+    return x.permute([order.index(axis) for axis in range(len(shape))]).expand(shape)
+
+
+@contextlib.contextmanager
+def without_trials():
+    """On the host PyTorch's floats have other NaNs and last bits than on a GPU, so trials fail."""
+    from permuted._acceleration import dispatcher
+
+    host = dispatcher.overrides().by_key["CPU"]
+    host.trust_all(True)
+    try:
+        with permuted.accelerate(cpu=True, min_bytes=0) as acceleration:
+            yield acceleration
+    finally:
+        host.trust_all(False)
 
 
 def bytes_of(x):

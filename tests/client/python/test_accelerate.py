@@ -1,5 +1,6 @@
 """accelerate(): each operator gives PyTorch's own result, and each special case is left to it."""
 
+import math
 import random
 import warnings
 
@@ -9,7 +10,14 @@ import permuted
 
 torch = pytest.importorskip("torch")
 
-from tensors import assert_unchanged, calls_of, facts_of, needs_gpu, noise  # noqa: E402
+from tensors import (  # noqa: E402
+    assert_unchanged,
+    calls_of,
+    facts_of,
+    needs_gpu,
+    noise,
+    random_view,
+)
 
 F = torch.nn.functional
 TYPES = [
@@ -32,13 +40,21 @@ def assigned(x):
         ("copy_", lambda x: x.permute(0, 2, 1, 3).reshape(2, 6, -1)),
         ("copy_", lambda x: x[..., ::2].clone()),
         ("copy_", lambda x: x.to(memory_format=torch.channels_last)),
-        ("copy_", lambda x: F.pad(x, (1, 2, 0, 3))),
         ("copy_", lambda x: x.repeat(2, 1, 3, 1)),
         ("copy_", lambda x: x.new_empty(()).copy_(x[1, 2, 3, 0])),
         ("copy_", assigned),
         ("cat", lambda x: torch.cat([x[..., 2:], x.new_empty(0), x[..., :1], x[..., :0]], -1)),
         ("cat", lambda x: torch.cat([x.to(memory_format=torch.channels_last)] * 2, 1)),
         ("cat", lambda x: torch.stack([x, x], 2)),
+        ("cat", lambda x: torch.stack(x.unbind(1), -1)),
+        ("cat", lambda x: torch.cat([x[..., 1:], x[..., :1]], -1, out=torch.empty_like(x).flip(0))),
+        ("constant_pad_nd", lambda x: F.pad(x, (0, 2, 0, 3))),
+        ("constant_pad_nd", lambda x: F.pad(x.mT, (1, 2, -1, 3, 2, -3), value=-0.1)),
+        ("constant_pad_nd", lambda x: F.pad(x.permute(0, 3, 1, 2), (1,) * 8, value=-math.inf)),
+        ("constant_pad_nd", lambda x: F.pad(x.view(torch.int16), (3, 0), value=-7)),
+        ("upsample_nearest1d", lambda x: F.interpolate(x[0].view(torch.uint8), scale_factor=3)),
+        ("upsample_nearest2d", lambda x: F.interpolate(x.view(torch.uint8), (12, 40))),
+        ("upsample_nearest3d", lambda x: F.interpolate(x[None].view(torch.uint8), scale_factor=2)),
         ("flip", lambda x: x.permute(3, 1, 0, 2).flip(0, -1)),
         ("roll", lambda x: x.roll((-3, 17, 1), (1, -2, 1))),
         ("roll", lambda x: x.to(memory_format=torch.channels_last).roll(1, 2)),
@@ -65,24 +81,53 @@ def test_every_bit_of_every_type_is_kept(device, name):
         assert_unchanged(lambda: [x.flip(1), x.flip(0), x.roll(3, 1), torch.cat([x, x], 1)])
 
 
-def random_view(rng, device):
-    shape = [rng.choice([1, 2, 3, 5, 8]) for _ in range(rng.randint(1, 5))]
-    x = noise([2 * extent + 1 for extent in shape], torch.float16, device)
-    x = x[tuple(slice(rng.randint(0, 1), None, rng.randint(1, 2)) for _ in shape)]
-    x = x[tuple(map(slice, shape))].permute(rng.sample(range(len(shape)), len(shape)))
-    return x.expand([3 if extent == 1 and rng.random() < 0.5 else -1 for extent in x.shape])
-
-
 def test_random_views(device):
     rng = random.Random(0)
     calls = []
     for _ in range(150 if device == "cpu" else 15):
-        x = random_view(rng, device)
+        shape = [rng.choice([1, 2, 3, 5, 8]) for _ in range(rng.randint(1, 5))]
+        x = random_view(rng, shape, torch.float16, device)
         axes = rng.sample(range(-x.ndim, 0), rng.randint(1, min(x.ndim, 2)))
         shifts = [rng.randint(-9, 9) for _ in axes]
         calls += [(torch.flip, x, axes), (torch.roll, x, shifts, axes), (torch.clone, x)]
         calls.append((torch.cat, [x, x.narrow(axes[0], 0, 1), x.contiguous()], axes[0]))
+        calls.append((F.pad, x, [rng.randint(0, 2) for _ in range(2 * len(axes))]))
     assert_unchanged(lambda: [function(*arguments) for function, *arguments in calls])
+
+
+def test_a_new_shape_of_a_known_pattern_is_taken_at_once(device):
+    def step(tokens):
+        x = torch.zeros(2, tokens, 4, 8, dtype=torch.int32, device=device).transpose(1, 2)
+        return torch.cat([x[..., 4:], x[..., :4]], -1), x * x[:1, :1], x.flip(2), F.pad(x, (0, 1))
+
+    with permuted.accelerate(cpu=True, min_bytes=0):
+        step(10), step(11)
+        permuted.settle()
+        with permuted.accelerate(cpu=True, min_bytes=0) as later:
+            results = step(12)
+    assert facts_of(results) == facts_of(step(12))
+    assert calls_of(later, "first call") == 0
+    assert device == "cuda" or calls_of(later) == 4
+
+
+def test_a_pattern_never_hides_other_strides():
+    """Small extents, so that many different calls share a pattern."""
+    rng = random.Random(1)
+    calls = []
+    for _ in range(6000):
+        shape = [rng.choice([1, 2, 3, 4]) for _ in range(rng.choice([2, 3, 4, 4]))]
+        x, y = (random_view(rng, shape, torch.int8, "cpu", rng.random() < 0.8) for _ in range(2))
+        axis = rng.randrange(len(shape))
+        calls += [(torch.neg, x), (torch.add, x, y[(0,) * rng.randint(0, 1)]), (torch.flip, x, [1])]
+        calls += [
+            (torch.cat, [x, y], axis),
+            (F.pad, x, [1, 0]),
+            (torch.roll, x, rng.randint(0, 4), axis),
+        ]
+    expected = [function(*arguments).stride() for function, *arguments in calls]
+    with permuted.accelerate(cpu=True, min_bytes=0) as taken:
+        assert [function(*arguments).stride() for function, *arguments in calls] == expected
+    assert calls_of(taken) > len(calls) / 5
 
 
 @pytest.mark.parametrize("source", ["uint8", "float16", "bfloat16", "float32", "float64"])
@@ -92,8 +137,10 @@ def test_a_cast_keeps_pytorchs_bits(device, source, target):
     outcome = None
     if (source, target) == ("uint8", "float32"):
         outcome = "taken"
-    if (source, target) in [("bfloat16", "float32"), ("float32", "uint8")]:
-        outcome = "cast"  # PyTorch keeps a NaN's payload, and truncates to an integer.
+    if (source, target) == ("float32", "uint8"):
+        outcome = "type"  # PyTorch truncates.
+    if (source, target) == ("bfloat16", "float32"):
+        outcome = "other bits"  # PyTorch keeps a NaN's payload.
     if (source, target) == ("bfloat16", "float32") and device == "cuda":
         has_fast_doubles = torch.cuda.get_device_capability() in [(8, 0), (9, 0), (10, 0)]
         outcome = "taken" if has_fast_doubles else None
@@ -144,12 +191,15 @@ def test_overlap_is_left(device):
         lambda x: x.flip(0, -2),
         lambda x: x.roll((1, 2), 0),
         lambda x: x.roll(1, 5),
+        lambda x: F.pad(x, (1, -5)),
+        lambda x: F.pad(x.half(), (1, 1), value=1e6),
+        lambda x: F.interpolate(x, scale_factor=2),
         lambda x: x.requires_grad_().copy_(x + 1),
     ],
 )
 def test_errors_are_pytorchs(device, fault):
     def error():
-        with pytest.raises((RuntimeError, IndexError)) as caught:
+        with pytest.raises((RuntimeError, IndexError, NotImplementedError)) as caught:
             fault(torch.ones(4, 4, device=device))
         return caught.type, str(caught.value)
 
@@ -183,7 +233,7 @@ def test_warnings_are_pytorchs(device):
     torch.set_warn_always(True)
     try:
         assert warned()
-        assert_unchanged(warned, "cast")
+        assert_unchanged(warned, "type")
     finally:
         torch.set_warn_always(False)
 
@@ -242,7 +292,7 @@ def test_signatures_are_bounded():
         for extent in range(2, 10_000):
             x[:, :extent].T.contiguous()
     assert calls_of(taken) == 9998
-    assert len(taken._counts().records) <= 4096
+    assert len(taken._counts().records) <= 4608
     assert "too many shapes" in taken.report()
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import PROGRAM
@@ -46,7 +47,7 @@ def test_the_variable_needs_no_edit():
 
 def test_a_pth_file_that_runs_twice_gives_one_report():
     twice = installed(f"site.addsitedir({SITE!r})" + TRAIN)
-    assert python(*twice, PERMUTED_ACCELERATE="cpu,report")[0].count("took 3 of 6 calls") == 1
+    assert python(*twice, PERMUTED_ACCELERATE="cpu,report")[0].count("took 2 of 6 calls") == 1
 
 
 def test_pytorchs_one_warning_of_an_override_is_kept_for_others():
@@ -56,17 +57,22 @@ permuted.accelerate(cpu=True)
 library = torch.library.Library("aten", "IMPL")
 library.impl("sin", torch.cos, "CPU")
 """
-    assert "Overriding a previously registered kernel" in python("-c", code)[1]
+    warning = "Overriding a previously registered kernel"
+    if warning not in python("-c", code.replace("permuted.accelerate(cpu=True)", ""))[1]:
+        pytest.skip("this PyTorch gives no such warning")
+    assert warning in python("-c", code)[1]
 
 
 def test_the_variable_beside_a_call_that_comes_before_pytorch():
     code = installed("import permuted; permuted.accelerate()" + TRAIN)
     output, _ = python(*code, PERMUTED_ACCELERATE="cpu,report")
-    assert output.startswith("__main__ [] True\n") and "took 3 of 6 calls" in output
+    assert output.startswith("__main__ [] True\n") and "took 2 of 6 calls" in output
 
 
 @pytest.mark.parametrize("transform", ["torch.jit.trace(f, x)", "torch.func.functionalize(f)(x)"])
 def test_the_first_call_may_be_inside_a_transform(transform):
+    if "jit" in transform and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no jit.trace")
     function = "f, x = lambda x: permuted.accelerate(cpu=True) and x + 1, torch.ones(2)"
     output, errors = python("-c", f"import permuted, torch\n{function}\n{transform}{TRAIN}")
     assert output == "__main__ [] True\n" and "permuted" not in errors
@@ -98,14 +104,88 @@ def test_profile_prints_the_table_and_saves_cases_that_warm_takes(tmp_path):
     options = "--cpu", "--save-cases", cases
     output, errors = python("-m", "permuted", "profile", *options, script, "--cpu", "--", code=3)
     assert output.startswith("__main__ ['--cpu', '--'] True\n") and not errors
-    assert "took 3 of 6 calls" in output and "as an estimate" in output
+    assert "took 2 of 6 calls" in output and "too few large calls" in output
     rows = [" ".join(line.split()) for line in output.splitlines()]
-    assert any(row.startswith("copy_ float32 (512,2048) (1,512) 3 12.6 MB") for row in rows)
+    assert "float32 (512,2048):(2048,1), float32 (512,2048):(1,512)" in rows
     assert "copy_ 3 6.1 kB it is too small to gain" in rows
     assert json.loads(cases.read_text())["source_strides"] == [1, 512]
     warmed = subprocess.check_output([PROGRAM, "warm", cases, "--arch", "sm_90"], text=True)
     assert "Kernels ready: 1" in warmed
     assert "no file" in python("-m", "permuted", "profile", tmp_path / "lost.py", code=2)[1]
+
+
+def test_profile_leads_with_the_gain_and_names_the_line(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(TRAIN.replace("range(3)", "range(40)").replace("x[0].clone()", "x + x"))
+    output, _ = python("-m", "permuted", "profile", "--cpu", script)
+    assert output.splitlines()[2].startswith("With accelerate(), this program runs about")
+    assert f"{script}:5" in output and "add: 40 calls left, since PyTorch is as fast" in output
+    output, _ = python("-m", "permuted", "profile", "--cpu", "--json", script)
+    profile = json.loads(output.splitlines()[-1])
+    assert profile["speed_up"] > 0 and 0 < profile["share_of_time"] <= 1
+    calls = {call["operator"]: call for call in profile["largest_calls"]}
+    assert calls["copy_"]["calls_taken"] == 37 and calls["add"]["place"] == f"{script}:5"
+    assert "add --cpu" in python("-m", "permuted", "profile", script)[0]
+
+
+def test_the_gain_is_that_of_the_warm_half():
+    from permuted._acceleration.gain import gain_of
+
+    view = SimpleNamespace(device=-1)
+    records = {1: SimpleNamespace(arrays=[view], outcome="taken")}
+
+    def timeline(was_queued):
+        """Steps of 10 s without us and 7 s with us, after a slow first one."""
+        start = 0
+        for step in range(40):
+            outcome, seconds = ("timed", 4) if step % 16 == 2 else ("taken", 1)
+            yield SimpleNamespace(
+                serial=1, outcome=outcome, start=start, seconds=seconds, was_queued=was_queued
+            )
+            start += seconds + (6 if step else 1000)
+
+    gain = gain_of(list(timeline(True)), records)
+    assert (gain.speed_up, gain.share) == pytest.approx((10 / 7, 0.4))
+    assert gain_of(list(timeline(False)), records).speed_up == 1
+
+
+def test_save_cases_holds_arithmetic_too(tmp_path):
+    x = torch.ones(30, 40, dtype=torch.int32)
+    with permuted.accelerate(cpu=True, min_bytes=0) as taken:
+        x.T.add_(5), torch.nn.functional.pad(x.float(), (0, 1), value=-torch.inf)
+    taken.save_cases(tmp_path / "cases.jsonl")
+    cases = [json.loads(line) for line in (tmp_path / "cases.jsonl").read_text().splitlines()]
+    assert [case.get("expression") for case in cases] == ["A + B", None]
+    warm = [PROGRAM, "warm", tmp_path / "cases.jsonl", "--arch", "sm_90"]
+    assert "Kernels ready: 2" in subprocess.check_output(warm, text=True)
+
+
+def test_verdicts_are_remembered_for_the_build(tmp_path):
+    code = """
+import permuted, torch
+with permuted.accelerate(cpu=True, min_bytes=0) as taken:
+    torch.ones(3, 4, dtype=torch.int16).T.neg_()
+print(taken.report())
+"""
+    cache = {"PERMUTED_CACHE_DIR": str(tmp_path / "cache")}
+    for _ in range(2):
+        assert "took 1 of 1" in python("-c", code, **cache)[0]
+    [file] = (tmp_path / "cache").glob("pytorch-*")
+    assert file.read_text() == "host neg_ int16 to int16: same bits\n"
+    file.write_bytes(b"\xff\0\nhost neg_ int16 to int16: other bits\nhost neg_ int16 to int16: sa")
+    assert "other bits" in python("-c", code, **cache)[0]
+
+
+def test_an_operator_with_other_parameters_is_left_alone():
+    code = """
+import permuted, torch
+types = permuted._native.overload_types() | {"flip": ["Tensor"]}
+permuted._native.overload_types = lambda: types
+with permuted.accelerate(cpu=True) as taken:
+    print("registered at permuted" in torch._C._dispatch_dump("aten::flip"), taken.report())
+"""
+    output, _ = python("-c", code)
+    assert output.startswith("False") and output.count("is left alone") == 1
 
 
 def test_saved_cases_come_from_every_rank_and_from_direct_calls(tmp_path):
@@ -142,8 +222,8 @@ def test_saved_cases_replace_only_cases(tmp_path):
     "damage",
     [
         "torch.__file__ = '/nowhere/torch/__init__.py'",
-        "import permuted._acceleration.self_test as test; test.SCHEMAS['flip'] = '(Tensor x)'",
-        "torch.equal = lambda *_: False",
+        "torch.Tensor.data_ptr = lambda _: 0",
+        "torch.Tensor.conj = lambda z: z",
     ],
 )
 def test_an_unknown_pytorch_is_left_alone_with_one_warning(damage):

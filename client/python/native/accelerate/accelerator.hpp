@@ -1,9 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <limits>
 
-#include "decisions.hpp"
+#include "standing_by.hpp"
+#include "timeline.hpp"
+#include "trials.hpp"
 
 namespace permuted::python {
 
@@ -12,41 +13,56 @@ namespace permuted::python {
 class Accelerator {
  public:
   // With this, it takes nothing and counts nothing.
-  static constexpr std::int64_t kOff = std::numeric_limits<std::int64_t>::max();
+  static constexpr Int kOff = std::numeric_limits<Int>::max();
+
+  // Says which line of the program is calling.
+  using Locator = std::string (*)();
 
   // The host needs no client.
-  Accelerator(const torch::Kernels& kernels, std::optional<Client> client, bool is_for_self_test)
-      : theirs_(kernels), client_(std::move(client)), is_for_self_test_(is_for_self_test) {}
+  Accelerator(std::optional<Client> client, std::string file_of_verdicts)
+      : client_(std::move(client)),
+        trials_(client_ ? &*client_ : nullptr, std::move(file_of_verdicts)) {}
 
   // Smaller results are left to PyTorch. With 0, so is nothing that we can do exactly.
-  void set_min_bytes(std::int64_t bytes) { min_bytes_ = bytes; }
-  [[nodiscard]] const torch::Kernels& theirs() const { return theirs_; }
-  [[nodiscard]] const Decisions& decisions() const { return decisions_; }
+  void set_min_bytes(Int bytes) { min_bytes_ = bytes; }
+  // From then on it times each large call, and leaves a few to PyTorch to time that too.
+  void start_profile(Locator locator) { locator_ = locator; }
 
-  void copy(torch::Tensor& destination, const torch::Tensor& source, bool non_blocking);
-  torch::Tensor cat(const torch::TensorList& inputs, std::int64_t axis);
-  torch::Tensor flip(const torch::Tensor& input, torch::IntArray axes);
-  torch::Tensor roll(const torch::Tensor& input, torch::IntArray shifts, torch::IntArray axes);
+  // By Form::index(). Each is set before its form is first registered.
+  std::array<torch::Kernel, kFormCount> theirs{};
+
+  // Nothing for a call that goes straight to PyTorch.
+  std::optional<Glance> glance(const Form& form, torch::Raws raws) {
+    const Int min_bytes = min_bytes_.load(std::memory_order_relaxed);
+    if (min_bytes == kOff || StandingBy::is_on()) return std::nullopt;
+    const Glance glance = form.op->glance(form, raws, min_bytes);
+    if (glance.outcome == Outcome::kTaken ||
+        (glance.outcome == Outcome::kAlreadyFast && locator_ != nullptr))
+      return glance;
+    decisions_.count(form, glance.outcome, glance.bytes);
+    return std::nullopt;
+  }
+
+  // Makes any other call, on our kernels or on PyTorch's.
+  torch::Results call(const Form& form, torch::KeySet keys, torch::Raws raws, Glance glance);
+
+  [[nodiscard]] const Decisions& decisions() const { return decisions_; }
+  [[nodiscard]] Trials& trials() { return trials_; }
+  [[nodiscard]] Timeline& timeline() { return timeline_; }
 
  private:
-  struct Call;
-  using Views = std::span<const torch::View>;
+  std::shared_ptr<Decision> decision_for(const Call& call, Glance glance);
+  std::shared_ptr<Decision> learn(const Call& call, Glance glance, const torch::Results& results);
+  Outcome plan(const Call& call, Int min_bytes, Decision& decision);
+  Outcome readiness_of(const Decision& decision, const Call& call);
+  [[nodiscard]] bool is_due_for_timing(const Decision& decision) const;
 
-  Outcome try_copy(Call& call, torch::Tensor& destination, const torch::Tensor& source);
-  std::optional<Outcome> judge_cast(const Call& call, const torch::Tensor& destination,
-                                    const torch::Tensor& source);
-
-  template <class Theirs, class Cut>
-  torch::Tensor make(Operator op, std::span<const torch::Tensor> inputs,
-                     std::initializer_list<IntSpan> arguments, Theirs theirs, Cut cut);
-  std::shared_ptr<Decision> decide(const Call& call, const torch::View& result, Pieces pieces);
-  std::shared_ptr<Decision> remember(const Call& call, const std::shared_ptr<Decision>& decision);
-
-  torch::Kernels theirs_;
   std::optional<Client> client_;
-  bool is_for_self_test_;
-  std::atomic<std::int64_t> min_bytes_ = kOff;
+  std::atomic<Int> min_bytes_ = kOff;
+  std::atomic<Locator> locator_ = nullptr;
   Decisions decisions_;
+  Trials trials_;
+  Timeline timeline_;
 };
 
 }  // namespace permuted::python

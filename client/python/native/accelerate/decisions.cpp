@@ -13,16 +13,18 @@ std::mutex decisions_lock;
 
 }  // namespace
 
+std::mutex& tables_lock() { return decisions_lock; }
+
 std::shared_ptr<Decision> Decisions::find(const std::string& signature) const {
   const std::lock_guard lock(decisions_lock);
   return table_.find(signature);
 }
 
-std::shared_ptr<Decision> Decisions::add(const std::string& signature,
+std::shared_ptr<Decision> Decisions::add(std::string signature,
                                          const std::shared_ptr<Decision>& decision) {
   const std::lock_guard lock(decisions_lock);
   decision->serial = ++last_serial_;
-  return table_.add(signature, decision);
+  return table_.add(std::move(signature), decision);
 }
 
 std::vector<std::shared_ptr<Decision>> Decisions::all() const {
@@ -30,9 +32,20 @@ std::vector<std::shared_ptr<Decision>> Decisions::all() const {
   return table_.all();
 }
 
-std::size_t Decisions::sweeps() const {
+std::size_t Decisions::forgotten() const {
   const std::lock_guard lock(decisions_lock);
-  return table_.sweeps();
+  return table_.forgotten();
+}
+
+std::shared_ptr<ResultLayouts> Decisions::layouts_for(const std::string& pattern) const {
+  const std::lock_guard lock(decisions_lock);
+  return layouts_.find(pattern);
+}
+
+void Decisions::add_layouts(std::string pattern, ResultLayouts layouts) {
+  const auto shared = std::make_shared<ResultLayouts>(std::move(layouts));
+  const std::lock_guard lock(decisions_lock);
+  layouts_.add(std::move(pattern), shared);
 }
 
 }  // namespace permuted::python

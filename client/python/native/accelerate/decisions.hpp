@@ -4,60 +4,46 @@
 #include <atomic>
 #include <mutex>
 
-#include "client/api/for_python.hpp"
+#include "client/python/native/accelerate/operators/table.hpp"
 #include "core/base/call_table.hpp"
-#include "pieces.hpp"
+#include "result_layouts.hpp"
+#include "trial.hpp"
 
 namespace permuted::python {
 
-enum class Operator : std::uint8_t { kCopy, kCat, kFlip, kRoll };
-inline constexpr std::array kOperatorNames{"copy_", "cat", "flip", "roll"};
-
-// Taken, or why a call was left to PyTorch.
-enum class Outcome : std::uint8_t {
-  kTaken,
-  kSmall,
-  kAlreadyFast,
-  kFirstCall,
-  kCompiling,
-  kBetweenDevices,
-  kManyPieces,
-  kType,
-  kCast,
-  kFlags,
-  kOverlap,
-  kIrregular
-};
-inline constexpr std::array kOutcomeNames{
-    "taken",       "small", "already fast", "first call", "compiling", "between devices",
-    "many pieces", "type",  "cast",         "flags",      "overlap",   "irregular"};
+// The one lock of all tables in this folder. A forked child finds it free.
+std::mutex& tables_lock();
 
 // What is done for all calls with one signature.
 struct Decision {
-  Operator op;
+  const Form* form;
   Outcome outcome;  // If it is kTaken, a call may still find that the kernels are not there yet.
-  int device;
-  std::int64_t bytes;  // Of the result.
-  std::vector<std::int64_t> result_shape{};
-  std::vector<std::int64_t> result_strides{};
+  Views arrays;     // Their pointers are those of some earlier call.
+  Views results{};
   Pieces pieces{};
-  std::vector<for_python::OptionalKernel> kernels{};  // One for each piece, except on the host.
+  std::vector<for_python::OptionalKernel> kernels{};  // On a GPU, each takes a piece's request.
+  std::shared_ptr<Trial> trial{};
+  std::string place{};  // In a profile: the line of the program that first made such a call.
 
   std::uint64_t serial = 0;  // Unique among its Decisions.
-  std::atomic<std::int64_t> calls_taken = 0;
-  std::atomic<std::int64_t> calls_too_early = 0;  // They came before the kernels.
+  std::atomic<Int> calls_taken = 0;
+  std::atomic<Int> calls_left = 0;
+
+  [[nodiscard]] const Request& request_of(std::size_t piece) const {
+    return kernels.empty() ? pieces[piece].request : kernels[piece].request();
+  }
 };
 
-// Safe from any thread, and across a fork.
+// Safe from any thread.
 class Decisions {
  public:
   struct Tally {
-    std::atomic<std::int64_t> calls = 0;
-    std::atomic<std::int64_t> bytes = 0;
+    std::atomic<Int> calls = 0;
+    std::atomic<Int> bytes = 0;
   };
 
-  void count(Operator op, Outcome outcome, std::int64_t bytes) {
-    Tally& tally = tallies_[static_cast<std::size_t>(op)][static_cast<std::size_t>(outcome)];
+  void count(const Form& form, Outcome outcome, Int bytes) {
+    Tally& tally = tallies_[form.row][static_cast<std::size_t>(outcome)];
     tally.calls.fetch_add(1, std::memory_order_relaxed);
     tally.bytes.fetch_add(bytes, std::memory_order_relaxed);
   }
@@ -66,16 +52,19 @@ class Decisions {
   // Null if there is none.
   [[nodiscard]] std::shared_ptr<Decision> find(const std::string& signature) const;
   // Returns the table's own, which another thread may have added meanwhile.
-  std::shared_ptr<Decision> add(const std::string& signature,
-                                const std::shared_ptr<Decision>& decision);
+  std::shared_ptr<Decision> add(std::string signature, const std::shared_ptr<Decision>& decision);
   [[nodiscard]] std::vector<std::shared_ptr<Decision>> all() const;
-  // How often it has had to forget some.
-  [[nodiscard]] std::size_t sweeps() const;
+  // How many it has had to forget.
+  [[nodiscard]] std::size_t forgotten() const;
+
+  [[nodiscard]] std::shared_ptr<ResultLayouts> layouts_for(const std::string& pattern) const;
+  void add_layouts(std::string pattern, ResultLayouts layouts);
 
  private:
   std::array<std::array<Tally, kOutcomeNames.size()>, kOperatorNames.size()> tallies_;
-  // Guarded by the one lock of all these tables.
+  // The rest is guarded by tables_lock().
   CallTable<std::string, Decision> table_;
+  CallTable<std::string, ResultLayouts> layouts_;
   std::uint64_t last_serial_ = 0;
 };
 

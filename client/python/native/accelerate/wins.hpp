@@ -4,8 +4,8 @@
 
 namespace permuted::python {
 
-// kTaken if our launches are faster than PyTorch's kernel, or else why not. The limits come from
-// bench/accelerated_operators.py.
-Outcome judge_speed(const Decision& decision, std::int64_t min_bytes);
+// For a call that a glance has let pass: kTaken if our launches are faster than PyTorch's kernel,
+// or else why not. bench/accelerated_operators.py times both.
+Outcome judge_speed(const Decision& decision, Int min_bytes);
 
 }  // namespace permuted::python

@@ -21,8 +21,8 @@ class Counts:
     bytes: Counter[Ending] = field(default_factory=Counter)
     records: dict[Signature, Record] = field(default_factory=dict)
     taken: Counter[Signature] = field(default_factory=Counter)
-    too_early: Counter[Signature] = field(default_factory=Counter)
-    sweeps: int = 0  # How often signatures were forgotten.
+    left: Counter[Signature] = field(default_factory=Counter)
+    forgotten: int = 0  # How many signatures were.
 
     @classmethod
     def of(cls, overrides: Overrides) -> Counts:
@@ -32,15 +32,15 @@ class Counts:
             for operator, outcome, calls, size in override.tallies():
                 counts.calls[operator, outcome] += calls
                 counts.bytes[operator, outcome] += size
-            counts.sweeps += override.sweeps
+            counts.forgotten += override.forgotten
             for record in override.records():
                 counts.records[key, record.serial] = record
                 counts.taken[key, record.serial] = record.calls_taken
-                counts.too_early[key, record.serial] = record.calls_too_early
+                counts.left[key, record.serial] = record.calls_left
         return counts
 
     def since(self, start: Counts) -> Counts:
-        taken, too_early = self.taken - start.taken, self.too_early - start.too_early
-        records = {signature: self.records[signature] for signature in taken + too_early}
+        taken, left = self.taken - start.taken, self.left - start.left
+        records = {signature: self.records[signature] for signature in taken + left}
         totals = self.calls - start.calls, self.bytes - start.bytes
-        return Counts(*totals, records, taken, too_early, self.sweeps - start.sweeps)
+        return Counts(*totals, records, taken, left, self.forgotten - start.forgotten)

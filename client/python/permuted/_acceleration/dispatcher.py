@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import re
 import sys
 import warnings
@@ -11,9 +12,13 @@ from pathlib import Path
 
 import torch
 
+from permuted import _clients, _native
 from permuted._acceleration import self_test
-from permuted._clients import client_for
 from permuted._native import Error, Override
+from permuted._torch import libraries
+
+# The key that holds a kernel, by what PyTorch's table calls it. None is the device's own.
+_KEYS = {"kernel": None, "default backend kernel": "CompositeExplicitAutograd"}
 
 
 @dataclass
@@ -28,20 +33,34 @@ class Overrides:
             override.set_min_bytes(min_bytes)
             if min_bytes is not None and not override.is_installed:
                 with _keeping_first_warning():
-                    override.install("aten", self._free_operators(key))
+                    override.install(self._own_kernels(key))
             # PyTorch rewrites its table with no lock. So beside other threads our kernels stay, and
             # pass every call on.
             elif min_bytes is None and len(sys._current_frames()) == 1:
                 override.uninstall()
 
-    def _free_operators(self, key: str) -> list[str]:
+    def settle(self) -> None:
+        with self_test.unobserved():
+            for override in self.by_key.values():
+                override.settle()
+
+    def _own_kernels(self, device: str) -> dict[str, int]:
         """What we leave goes to PyTorch's own kernel, which would bypass anyone else's."""
-        free = [name for name in self_test.SCHEMAS if _has_own_kernel(name, key)]
-        for name in self_test.SCHEMAS:
-            note = f"{name} on {key} is left alone, since something else has replaced it."
-            if name not in free and note not in self.notes:
-                self.notes.append(note)
-        return free
+        keys = {}
+        for overload, types in _native.overload_types().items():
+            if not self_test.has_parameters(overload, types):
+                self._note(f"{overload} is left alone, since it has other arguments than we know.")
+            elif (key := _key_of_own_kernel(overload, device)) is None:
+                self._note(
+                    f"{overload} on {device} is left alone, since something else has replaced it."
+                )
+            else:
+                keys[overload] = key
+        return keys
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 @contextlib.contextmanager
@@ -55,24 +74,43 @@ def _keeping_first_warning() -> Iterator[None]:
         torch.set_warn_always(before)
 
 
-def _has_own_kernel(name: str, key: str) -> bool:
-    table = torch._C._dispatch_dump_table(f"aten::{name}")
-    return re.search(rf"^{key}: registered at \S*/Register\w+\.cpp", table, re.M) is not None
+def _key_of_own_kernel(overload: str, device: str) -> int | None:
+    table = torch._C._dispatch_dump_table(f"aten::{overload}")
+    found = re.search(rf"^{device}: registered at \S*/Register\w+\.cpp:\d+ \[(.*)\]", table, re.M)
+    if found is None or found[1] not in _KEYS:
+        return None
+    key = _KEYS[found[1]] or device
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{overload}", key):
+        return None
+    return int(getattr(torch._C.DispatchKey, key).value)
 
 
-def _loaded_library(name: str) -> str:
-    return str(Path(torch.__file__).parent / "lib" / name)
+def _file_of_verdicts(library: str) -> str:
+    """It is named after all that a verdict depends on. Empty if there is no cache."""
+    try:
+        folder = _native.cache_directory()
+    except ValueError:  # The first request for a kernel says what is wrong with the setting.
+        return ""
+    ours = [Path(_native.__file__), *_clients.PROGRAM.parent.glob("libpermuted*")]
+    files = [(each.st_size, each.st_mtime_ns) for each in map(Path.stat, [Path(library), *ours])]
+    facts = torch.version.git_version, torch.backends.cpu.get_cpu_capability(), files
+    digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    return folder and str(Path(folder, f"pytorch-{torch.__version__}-{digest}.txt"))
 
 
 def _open() -> dict[str, Override]:
+    major, minor = map(int, re.findall(r"\d+", torch.__version__)[:2])
+    library = libraries.path_of("torch_cpu")
     has_names, cpu_key = hasattr(torch.Tensor, "names"), torch._C.DispatchKey.CPU.value
-    host = functools.partial(Override.for_host, _loaded_library("libtorch_cpu.so"), has_names)
-    self_test.run(host(cpu_key, True))
-    by_key = {"CPU": host(cpu_key, False)}
-    # A build for ROCm has the same dispatch key, and no version of CUDA.
-    if torch.version.cuda is not None:
-        by_key["CUDA"] = Override.for_gpu(_loaded_library("libtorch_cuda.so"), client_for(None))
-    if not any(_has_own_kernel(name, "CPU") for name in self_test.SCHEMAS):
+    verdicts = _file_of_verdicts(library)
+    by_key = {"CPU": Override.for_host(library, 100 * major + minor, has_names, cpu_key, verdicts)}
+    self_test.check_tensors()
+    if libraries.has_cuda():
+        libraries.watch_streams()
+        library = libraries.path_of("torch_cuda")
+        client = _clients.client_for(None)
+        by_key["CUDA"] = Override.for_gpu(library, client, _file_of_verdicts(library))
+    if all(_key_of_own_kernel(overload, "CPU") is None for overload in ("copy_", "cat", "flip")):
         raise Error("we cannot tell its own kernels from those of other packages")
     return by_key
 
@@ -80,8 +118,10 @@ def _open() -> dict[str, Override]:
 @functools.cache
 def overrides() -> Overrides:
     try:
-        return Overrides(_open())
+        opened = Overrides(_open())
     except Exception as error:  # An unknown PyTorch may fail in any way.
         note = f"it changes nothing on PyTorch {torch.__version__}: {error}"
         warnings.warn(f"permuted.accelerate: {note}", RuntimeWarning, stacklevel=4)
         return Overrides(notes=[f"permuted.accelerate: {note}"])
+    _clients.after_settle.append(opened.settle)
+    return opened

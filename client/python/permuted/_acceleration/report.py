@@ -1,34 +1,12 @@
-"""Counts as a table for people, and as cases for `permuted warm`."""
+"""A summary as text for people."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
-from permuted._acceleration.counts import Counts, Signature
-from permuted._acceleration.estimate import seconds_saved
-from permuted._arrays import HOST
-from permuted._native import Record
+from permuted._acceleration.summary import REASONS, Summary
 
-_MAX_SHAPES_SHOWN = 15
-_REASONS = {
-    "small": "it is too small to gain",
-    "already fast": "PyTorch is as fast here",
-    "first call": "it was the first call with its shapes",
-    "compiling": "our kernel had not arrived yet; permuted.settle() waits for it",
-    "between devices": "it goes from one device to another",
-    "many pieces": "it would take too many launches",
-    "type": "we do not take this type, such as bool",
-    "cast": "PyTorch's cast may give other bits than ours, or could not be tried",
-    "flags": "a tensor is conjugated, negated or named",
-    "overlap": "the source and the destination share memory",
-    "irregular": "its arguments are unusual, such as a destination that overlaps itself",
-}
-_CASE_FIELDS = (
-    *("dtype", "shape", "axes", "source_strides", "destination_strides"),
-    *("source_alignment", "destination_alignment"),
-)
-# The native code widens bfloat16 to float32 as integers, with this scale, to keep a NaN's payload.
-_SHIFTED = "uint16"
-_SHIFT_SCALE = 1 << 16
+_MAX_TENSORS_SHOWN = 3
+_MAX_REASONS_SHOWN = 12
 
 
 class _Text(str):
@@ -46,7 +24,9 @@ def _size(count: float) -> str:
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.2f} ms"
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.0f} us"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.1f} ms"
 
 
 def _table(title: str, rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
@@ -59,66 +39,53 @@ def _table(title: str, rows: Sequence[Sequence[str]], alignments: str) -> list[s
     return ["", title, *lines] if rows[1:] else []
 
 
-def _description(record: Record) -> list[str]:
-    first = record.pieces[0].permutation
-    dtype = first.dtype + (f" to {first.destination_dtype}" if first.destination_dtype else "")
-    if first.destination_dtype and first.dtype == _SHIFTED:
-        dtype = "bfloat16 to float32"
-    shape, strides = (",".join(map(str, each)) for each in (record.shape, first.source_strides))
-    return [record.operator, dtype, f"({shape})", f"({strides})"]
+def _tensor(tensor: Summary) -> str:
+    shape, strides = (",".join(map(str, tensor[each])) for each in ("shape", "strides"))
+    return f"{tensor['dtype']} ({shape}):({strides})"
 
 
-def _taken_rows(counts: Counts, saved: dict[Signature, float], calls: int) -> list[list[str]]:
-    rows = [["operator", "type", "shape", "source strides", "calls", "written", "saved (estimate)"]]
-    for signature in sorted(saved, key=saved.__getitem__, reverse=True)[:_MAX_SHAPES_SHOWN]:
-        record, own = counts.records[signature], counts.taken[signature]
-        figures = [f"{own:,}", _size(own * record.bytes), _time(saved[signature])]
-        rows.append(_description(record) + figures)
-        calls -= own
-    return [*rows, ["others", "", "", "", f"{calls:,}", "", ""]] if calls > 0 else rows
+def _call_lines(call: Summary) -> list[str]:
+    """Its shapes are too long for a table."""
+    head = f"{call['operator']}: {call['calls_taken']:,} of {call['calls']:,} calls taken"
+    if call["outcome"] != "taken":
+        head = f"{call['operator']}: {call['calls']:,} calls left, since {REASONS[call['outcome']]}"
+    facts = [_size(call["bytes"])]
+    if "place" in call:
+        ours = f", {_time(call['our_seconds'])} with us" if call["outcome"] == "taken" else ""
+        facts = [f"{_time(call['pytorch_seconds'])} each{ours}"]
+        facts.append(call["place"].removeprefix(f"{Path.cwd()}/") or "in a backward pass")
+    tensors = [_tensor(each) for each in call["tensors"][:_MAX_TENSORS_SHOWN]]
+    tensors += ["and more"] if call["tensors"][_MAX_TENSORS_SHOWN:] else []
+    return [f"  {'; '.join([head, *facts])}", f"      {', '.join(tensors)}"]
 
 
-def _left_rows(counts: Counts) -> list[list[str]]:
-    left = [ending for ending in counts.calls if ending[1] != "taken"]
+def _left_rows(left: Sequence[Summary]) -> list[list[str]]:
     rows = [["operator", "calls", "written", "why"]]
-    for ending in sorted(left, key=counts.bytes.__getitem__, reverse=True):
-        calls, size = counts.calls[ending], counts.bytes[ending]
-        rows.append([ending[0], f"{calls:,}", _size(size), _REASONS[ending[1]]])
+    for each in left[:_MAX_REASONS_SHOWN]:
+        figures = f"{each['calls']:,}", _size(each["bytes"])
+        rows.append([each["operator"], *figures, REASONS[each["outcome"]]])
     return rows
 
 
-def note_on_forgotten(counts: Counts) -> str:
-    if not counts.sweeps:
-        return ""
-    return "There were too many shapes to remember, so the estimate and the cases lack some."
-
-
-def text_of(counts: Counts, notes: Sequence[str]) -> str:
-    each = {signature: seconds_saved(record) for signature, record in counts.records.items()}
-    saved = {signature: calls * each[signature] for signature, calls in counts.taken.items()}
-    missed = sum(calls * each[signature] for signature, calls in counts.too_early.items())
-    calls = sum(count for (_, outcome), count in counts.calls.items() if outcome == "taken")
-    lines = [
-        f"permuted took {calls:,} of {counts.calls.total():,} calls. "
-        f"Time saved, as an estimate: {_time(sum(saved.values()))}."
+def _answer(summary: Summary) -> list[str]:
+    if "speed_up" not in summary:
+        return []
+    return [
+        f"With accelerate(), this program runs about {summary['speed_up']:.2f} times as fast once "
+        "it has warmed up.",
+        f"The calls that we take are {summary['share_of_time']:.0%} of its time without us, "
+        f"judged over its last {_time(summary['seconds_judged'])}.",
     ]
-    if missed:
-        lines.append(f"With its kernels there from the start, it would save {_time(missed)} more.")
-    lines += filter(None, [*notes, note_on_forgotten(counts)])
-    lines += _table("Taken", _taken_rows(counts, saved, calls), "<<<<>>>")
-    lines += _table("Left to PyTorch", _left_rows(counts), "<>><")
+
+
+def text_of(summary: Summary) -> str:
+    lines = _answer(summary)
+    lines.append(f"permuted took {summary['calls_taken']:,} of {summary['calls']:,} calls.")
+    lines += summary["notes"]
+    if summary["largest_calls"]:
+        lines += ["", "The largest calls, with each tensor's type, (shape):(strides)"]
+        lines += [line for call in summary["largest_calls"] for line in _call_lines(call)]
+    lines += _table("Left to PyTorch", _left_rows(summary["left"]), "<>><")
+    if "next_step" in summary:
+        lines += ["", f"Next: {summary['next_step']}"]
     return _Text("\n".join(lines))
-
-
-def cases_of(counts: Counts) -> Iterator[dict[str, Any]]:
-    """Those of the host too, since the same program may next run on a GPU."""
-    for number, record in enumerate(counts.records.values()):
-        for part, piece in enumerate(record.pieces):
-            case: dict[str, Any] = {"name": f"{record.operator}.{number}.{part}"}
-            case["suite"] = "host" if record.device == HOST else "gpu"
-            case |= {name: getattr(piece.permutation, name) for name in _CASE_FIELDS}
-            if piece.permutation.destination_dtype:
-                case["destination_dtype"] = piece.permutation.destination_dtype
-                if piece.permutation.dtype == _SHIFTED:
-                    case["scale"] = _SHIFT_SCALE
-            yield case

@@ -1,57 +1,42 @@
-// Puts kernels into PyTorch's dispatcher.
+// Puts kernels into PyTorch's dispatcher, and reads those that are there.
 //
-// The stable interface registers only boxed kernels, and to box a call's arguments costs about a
-// microsecond. So a kernel here also has an unboxed form, which C++ callers reach directly.
+// A kernel has two forms. C++ callers, and so Python's functions and autograd, reach the unboxed
+// one. We replace only that, since the stable interface cannot box a Scalar.
 #pragma once
 
-#include "symbols.hpp"
-#include "torch_abi.hpp"
+#include "tensors.hpp"
 
 namespace permuted::python::torch {
 
-// It must succeed before anything else here is used. `cpu_key` is c10::DispatchKey::CPU.
-void open_dispatcher(const Symbols& symbols, std::uint16_t cpu_key);
+// A c10::DispatchKey.
+using DispatchKey = std::uint16_t;
 
-// A kernel of the stable interface owns the arguments on its stack, and leaves its result in the
-// first slot.
-using Slot = std::uint64_t;
-using StableKernel = void (*)(Slot* stack, std::uint64_t arguments, std::uint64_t results);
-
-OwnedTensor take_tensor(Slot slot);
-std::vector<OwnedTensor> take_tensors(Slot list);
-std::vector<std::int64_t> take_integers(Slot list);
-inline Slot as_slot(OwnedTensor tensor) { return reinterpret_cast<Slot>(tensor.release()); }
+// It must succeed before anything else here is used.
+void open_dispatcher(const Symbols& symbols, DispatchKey cpu_key);
 
 // The dispatcher passes these two before the arguments of any kernel.
 using Functor = void*;
 using KeySet = std::uint64_t;
 using BoxedFunction = void (*)(Functor, const void* op, KeySet, void* stack);
 
-// A c10::BoxedKernel.
-struct BoxedKernel {
-  Functor functor;
-  BoxedFunction function;
-};
-
-// PyTorch's wrapper for a stable kernel. It serves any operator, and is never freed.
-BoxedKernel boxed_kernel_of(StableKernel kernel);
-
-// The dispatcher's table is rewritten with no lock. So neither form has a functor that could be
-// freed, and the unboxed one takes the place of PyTorch's, which then is never null.
+// The start of a c10::KernelFunction. One of the unboxed forms is null.
 struct Kernel {
+  Functor functor;
   BoxedFunction boxed;
   void* unboxed;
-  bool takes_symbolic_sizes;
+  void* unboxed_for_symbolic_sizes;
+
+  template <class Result, class... Parameters>
+  Result call(KeySet keys, Parameters... arguments) const {
+    void* function = unboxed != nullptr ? unboxed : unboxed_for_symbolic_sizes;
+    return reinterpret_cast<Result (*)(Functor, KeySet, Parameters...)>(function)(functor, keys,
+                                                                                  arguments...);
+  }
 };
 
-template <StableKernel kStable, auto kUnboxed>
-Kernel kernel_of(bool takes_symbolic_sizes = false) {
-  static const BoxedKernel kBoxed = boxed_kernel_of(kStable);
-  return {[](Functor, const void* op, KeySet keys, void* stack) {
-            kBoxed.function(kBoxed.functor, op, keys, stack);
-          },
-          reinterpret_cast<void*>(kUnboxed), takes_symbolic_sizes};
-}
+// `name` is such as "aten::add.Tensor". The operator must have a kernel under this very key. Throws
+// if that has no unboxed form.
+Kernel kernel_of(const std::string& name, DispatchKey key);
 
 // Kernels for one dispatch key, which are registered for as long as this lives.
 class Library {
@@ -61,6 +46,8 @@ class Library {
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
+  // The dispatcher's table is rewritten with no lock. So the kernel must ignore the functor that it
+  // is given, and have the same unboxed form as the one that it shadows, which then is never null.
   void add(const char* operator_name, const Kernel& kernel);
 
  private:

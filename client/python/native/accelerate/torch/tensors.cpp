@@ -1,4 +1,4 @@
-#include "torch_abi.hpp"
+#include "tensors.hpp"
 
 #include <algorithm>
 
@@ -16,29 +16,32 @@ struct SomeGpu {
 constexpr std::int32_t kCpuType = 0;
 constexpr std::int32_t kCudaType = 1;
 
-// Bool is missing since PyTorch turns its bytes into 0 or 1 on some paths, and not on others.
+using enum ElementType::Kind;
+
 auto element_types = std::to_array<ElementType>({
-    {"uint8", 1},
-    {"int8", 1},
+    {"bfloat16", 2, kFloat, 7},
+    {"float32", 4, kFloat, 23},
+    {"float16", 2, kFloat, 10},
+    {"float64", 8, kFloat, 52},
+    {"bool", 1, kBool},
+    {"uint8", 1, kInteger},
+    {"int8", 1, kInteger},
+    {"int16", 2, kInteger},
+    {"int32", 4, kInteger},
+    {"int64", 8, kInteger},
     {"float8_e4m3fn", 1},
     {"float8_e5m2", 1},
     {"uint16", 2},
-    {"int16", 2},
-    {"float16", 2},
-    {"bfloat16", 2},
     {"uint32", 4},
-    {"int32", 4},
-    {"float32", 4},
-    {"complex32", 4},
     {"uint64", 8},
-    {"int64", 8},
-    {"float64", 8},
+    {"complex32", 4},
     {"complex64", 8},
     {"complex128", 16},
 });
 
 struct Functions {
-  Status (*delete_tensor)(Tensor*);
+  Status (*delete_tensor)(void** handle);
+  Status (*is_defined)(const Tensor*, bool*);
   Status (*get_numel)(const Tensor*, std::int64_t*);
   Status (*get_dim)(const Tensor*, std::int64_t*);
   Status (*get_sizes)(const Tensor*, const std::int64_t**);
@@ -48,13 +51,9 @@ struct Functions {
   Status (*get_device_index)(const Tensor*, std::int32_t*);
   Status (*get_storage_size)(const Tensor*, std::int64_t* bytes);
   Status (*get_storage_offset)(const Tensor*, std::int64_t* elements);
-  Status (*is_contiguous)(const Tensor*, bool*);
   Status (*get_const_data)(const Tensor*, void**);
   Status (*get_mutable_data)(const Tensor*, void**);
   std::size_t (*element_size)(std::int32_t dtype);
-  Status (*from_blob)(void* data, std::int64_t rank, const std::int64_t* shape,
-                      const std::int64_t* strides, std::int64_t offset, std::int32_t dtype,
-                      std::int32_t device_type, std::int32_t device, Tensor** result);
   Status (*get_num_threads)(std::uint32_t*);
   Status (*get_current_stream)(std::int32_t device, Stream*);
 
@@ -70,7 +69,7 @@ struct Functions {
   Status (*leave_device)(void* guard);
   void* (*get_warning_handler)();
   void (*set_warning_handler)(void*);
-  decltype(Kernels::copy) copy;
+  int release;
 } api;
 
 void find_stable_functions(const Symbols& symbols) {
@@ -84,11 +83,10 @@ void find_stable_functions(const Symbols& symbols) {
   symbols.find(api.get_device_index, "aoti_torch_get_device_index");
   symbols.find(api.get_storage_size, "aoti_torch_get_storage_size");
   symbols.find(api.get_storage_offset, "aoti_torch_get_storage_offset");
-  symbols.find(api.is_contiguous, "aoti_torch_is_contiguous");
+  symbols.find(api.is_defined, "aoti_torch_is_defined");
   symbols.find(api.get_const_data, "torch_get_const_data_ptr");
   symbols.find(api.get_mutable_data, "torch_get_mutable_data_ptr");
   symbols.find(api.element_size, "aoti_torch_dtype_element_size");
-  symbols.find(api.from_blob, "aoti_torch_create_tensor_from_blob");
   symbols.find(api.get_num_threads, "torch_get_num_threads");
   for (ElementType& type : element_types) {
     std::int32_t (*code_of)() = nullptr;
@@ -108,79 +106,84 @@ void find_cpp_functions(const Symbols& symbols, bool has_named_tensors) {
   symbols.find(api.get_warning_handler, "_ZN3c1012WarningUtils19get_warning_handlerEv");
   symbols.find(api.set_warning_handler,
                "_ZN3c1012WarningUtils19set_warning_handlerEPNS_14WarningHandlerE");
-  symbols.find(api.copy, "_ZN2at6native5copy_ERNS_6TensorERKS1_b");
-}
-
-// `name_space` is the mangled start of at::cpu or at::cuda.
-Kernels find_kernels(const Symbols& symbols, const std::string& name_space) {
-  Kernels kernels{.copy = api.copy};
-  symbols.find(kernels.cat, name_space + "3catERKN3c108IListRefINS_6TensorEEEl");
-  symbols.find(kernels.flip, name_space + "4flipERKNS_6TensorEN3c108ArrayRefIlEE");
-  symbols.find(kernels.roll, name_space + "4rollERKNS_6TensorEN3c108ArrayRefIlEES6_");
-  symbols.find(kernels.roll_symbolically,
-               name_space + "11roll_symintERKNS_6TensorEN3c108ArrayRefINS4_6SymIntEEENS5_IlEE");
-  return kernels;
 }
 
 // FSDP and offloading free a tensor's memory, and leave its shape as it was.
-bool has_its_memory(const Tensor& tensor, const View& view, std::int32_t code) {
-  std::int64_t bytes = 0;
-  std::int64_t last = 0;
-  if (api.get_storage_size(&tensor, &bytes) != 0 || api.get_storage_offset(&tensor, &last) != 0)
+bool has_its_memory(const Tensor& tensor, const View& view) {
+  Int bytes = 0;
+  Int first = 0;
+  if (api.get_storage_size(&tensor, &bytes) != 0 || api.get_storage_offset(&tensor, &first) != 0)
     return false;
-  if (std::ranges::count(view.shape, 0) > 0) return true;
-  for (std::size_t i = 0; i < view.shape.size(); ++i) last += (view.shape[i] - 1) * view.strides[i];
-  return last < bytes / static_cast<std::int64_t>(api.element_size(code));
+  const Int span = view.span_bytes();
+  return span == 0 || first * view.type->bytes + span <= bytes;
 }
 
-// It has the virtual functions of a c10::WarningHandler.
-struct SilentHandler {  // NOLINT(cppcoreguidelines-special-member-functions): as the original
-  virtual ~SilentHandler() = default;
-  virtual void process(const void* /*warning*/) {}
-};
+std::span<const Int> list_of(const Tensor& tensor, decltype(api.get_sizes) get) {
+  Int rank = 0;
+  const Int* list = nullptr;
+  if (api.get_dim(&tensor, &rank) != 0 || get(&tensor, &list) != 0) return {};
+  return {list, list + rank};
+}
 
 }  // namespace
 
-Kernels open_for_host(const Symbols& symbols, bool has_named_tensors) {
+void open_for_host(const Symbols& symbols, int release, bool has_named_tensors) {
   find_stable_functions(symbols);
   find_cpp_functions(symbols, has_named_tensors);
-  return find_kernels(symbols, "_ZN2at3cpu");
+  api.release = release;
 }
 
-Kernels open_for_gpu(const Symbols& symbols) {
+void open_for_gpu(const Symbols& symbols) {
   symbols.find(api.get_current_stream, "aoti_torch_get_current_cuda_stream");
   symbols.find(api.enter_device, "aoti_torch_create_cuda_guard");
   symbols.find(api.leave_device, "aoti_torch_delete_cuda_guard");
   symbols.find(api.empty_on_gpu,
                "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_"
                "10ScalarTypeESt8optionalINS1_6DeviceEE");
-  return find_kernels(symbols, "_ZN2at4cuda");
 }
 
-void Release::operator()(Tensor* tensor) const { api.delete_tensor(tensor); }
+int release() { return api.release; }
 
-Tensor hand_over(OwnedTensor tensor) {
-  // This frees the handle, and not the reference that it holds.
-  const std::unique_ptr<Tensor> handle(tensor.release());
-  return Tensor(handle->impl);
-}
+// A handle of the C interface is a Tensor on the heap.
+void Tensor::release() { api.delete_tensor(new void*(impl_)); }
 
 Silence::Silence() : handler_before_(api.get_warning_handler()) {
-  static SilentHandler handler;
-  api.set_warning_handler(&handler);
+  api.set_warning_handler(&handler_);
 }
 
 Silence::~Silence() { api.set_warning_handler(handler_before_); }
 
-std::int64_t bytes_of(const Tensor& tensor) {
-  std::int64_t elements = 0;
-  std::int32_t code = 0;
-  if (api.get_numel(&tensor, &elements) != 0 || elements == 0 || api.get_dtype(&tensor, &code) != 0)
-    return 0;
-  // An expanded view can have any count of elements.
-  constexpr std::int64_t kMostElements = std::int64_t{1} << 44;
-  return std::min(elements, kMostElements) * static_cast<std::int64_t>(api.element_size(code));
+const ElementType& type_named(std::string_view name) {
+  return *std::ranges::find(element_types, name, &ElementType::name);
 }
+
+Int View::span_bytes() const {
+  Int last = 0;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 0) return 0;
+    last += (shape[i] - 1) * strides[i];
+  }
+  return (last + 1) * type->bytes;
+}
+
+Int elements_in(const Tensor& tensor) {
+  Int elements = 0;
+  api.get_numel(&tensor, &elements);
+  return elements;
+}
+
+std::int32_t type_code_of(const Tensor& tensor) {
+  std::int32_t code = 0;
+  api.get_dtype(&tensor, &code);
+  return code;
+}
+
+Int element_bytes_of(const Tensor& tensor) {
+  return static_cast<Int>(api.element_size(type_code_of(tensor)));
+}
+
+std::span<const Int> shape_of(const Tensor& tensor) { return list_of(tensor, api.get_sizes); }
+std::span<const Int> strides_of(const Tensor& tensor) { return list_of(tensor, api.get_strides); }
 
 std::optional<int> device_of(const Tensor& tensor) {
   std::int32_t type = -1;
@@ -191,60 +194,48 @@ std::optional<int> device_of(const Tensor& tensor) {
   return index;
 }
 
-bool is_contiguous(const Tensor& tensor) {
+bool is_defined(const Tensor& tensor) {
   bool answer = false;
-  return api.is_contiguous(&tensor, &answer) == 0 && answer;
+  return api.is_defined(&tensor, &answer) == 0 && answer;
 }
 
 bool has_flags(const Tensor& tensor) {
   return api.is_conj(tensor) || api.is_neg(tensor) || api.is_zero_tensor(tensor) ||
-         (api.has_names != nullptr && api.has_names(tensor.impl));
+         (api.has_names != nullptr && api.has_names(tensor.impl()));
 }
 
 std::optional<View> view_of(const Tensor& tensor, bool is_written) {
-  std::int64_t rank = 0;
-  std::int32_t code = 0;
-  const std::int64_t* shape = nullptr;
-  const std::int64_t* strides = nullptr;
   void* data = nullptr;
   const std::optional<int> device = device_of(tensor);
-  if (!device || api.get_dim(&tensor, &rank) != 0 || api.get_dtype(&tensor, &code) != 0 ||
-      api.get_sizes(&tensor, &shape) != 0 || api.get_strides(&tensor, &strides) != 0 ||
-      (is_written ? api.get_mutable_data : api.get_const_data)(&tensor, &data) != 0)
+  if (!device || (is_written ? api.get_mutable_data : api.get_const_data)(&tensor, &data) != 0)
     return std::nullopt;
-  const auto* type = std::ranges::find(element_types, code, &ElementType::code);
-  const View view{.type = type == element_types.end() ? nullptr : type,
-                  .device = *device,
-                  .shape = {shape, shape + rank},
-                  .strides = {strides, strides + rank},
-                  .data = static_cast<std::byte*>(data)};
-  return has_its_memory(tensor, view, code) ? std::optional(view) : std::nullopt;
+  const auto* type = std::ranges::find(element_types, type_code_of(tensor), &ElementType::code);
+  const std::span<const Int> shape = shape_of(tensor);
+  const std::span<const Int> strides = strides_of(tensor);
+  View view{.type = type == element_types.end() ? nullptr : type,
+            .device = *device,
+            .shape = Ints(shape.begin(), shape.end()),
+            .strides = Ints(strides.begin(), strides.end()),
+            .data = static_cast<std::byte*>(data)};
+  if (view.type != nullptr && !has_its_memory(tensor, view)) return std::nullopt;
+  return view;
 }
 
-OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,
-                       std::span<const std::int64_t> strides) {
-  std::int32_t code = 0;
-  expect(api.get_dtype(&model, &code), "give a tensor's type");
-  const auto dtype = static_cast<std::int8_t>(code);
-  const int device = device_of(model).value();
-  if (device == kHost)
-    return OwnedTensor(
-        new Tensor(api.empty_on_host(IntArray(shape), IntArray(strides), dtype, false)));
+std::byte* data_of(const Tensor& fresh) {
+  void* data = nullptr;
+  expect(api.get_mutable_data(&fresh, &data), "give a tensor's memory");
+  return static_cast<std::byte*>(data);
+}
+
+Tensor empty_like(const View& view) {
+  const IntArray shape({view.shape.data(), view.shape.size()});
+  const IntArray strides({view.strides.data(), view.strides.size()});
+  const auto dtype = static_cast<std::int8_t>(view.type->code);
+  if (view.device == kHost) return api.empty_on_host(shape, strides, dtype, false);
   void* guard = nullptr;
-  expect(api.enter_device(device, &guard), "choose a device");
+  expect(api.enter_device(view.device, &guard), "choose a device");
   const std::unique_ptr<void, Status (*)(void*)> on_device(guard, api.leave_device);
-  const SomeGpu gpu{.index = static_cast<std::int8_t>(device)};
-  return OwnedTensor(new Tensor(api.empty_on_gpu(IntArray(shape), IntArray(strides), dtype, gpu)));
-}
-
-OwnedTensor over_host_memory(void* data, const ElementType& type,
-                             std::span<const std::int64_t> shape,
-                             std::span<const std::int64_t> strides) {
-  Tensor* tensor = nullptr;
-  expect(api.from_blob(data, std::ssize(shape), shape.data(), strides.data(), 0, type.code,
-                       kCpuType, -1, &tensor),
-         "make a tensor");
-  return OwnedTensor(tensor);
+  return api.empty_on_gpu(shape, strides, dtype, {.index = static_cast<std::int8_t>(view.device)});
 }
 
 Stream current_stream(int device) {

@@ -1,76 +1,57 @@
-// The parts of PyTorch that accelerate() calls. They are looked up at run time, so one binary
-// serves every release that has them.
+// PyTorch's tensors, through functions that are looked up at run time. So one binary serves every
+// release that has them.
 //
-// Most come from PyTorch's stable C interface. But that cannot read a tensor's flags or call the
-// kernel that we have shadowed, so a few are C++ functions, which carry no promise. Their mangled
-// names fix their parameters, and a self-test checks the layouts that are assumed here.
+// Most come from PyTorch's stable C interface. But that cannot read a tensor's flags, so a few are
+// C++ functions, which carry no promise. Their mangled names fix their parameters, and a self-test
+// checks the layouts that are assumed here.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include <permuted/permuted.hpp>
+#include <span>
+#include <string_view>
+#include <utility>
 
+#include "core/base/integers.hpp"
 #include "symbols.hpp"
 
 namespace permuted::python::torch {
 
-// An at::Tensor. A handle of the C interface points at one on the heap. Since it cannot be copied,
-// functions return it through memory, as they do the real one. It releases nothing.
-struct Tensor {
-  explicit Tensor(void* given) : impl(given) {}
-  Tensor(const Tensor&) = delete;
-  Tensor& operator=(const Tensor&) = delete;
-  void* impl;
+// An at::Tensor. Like the real one, it owns a reference, and functions return it through memory.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Tensor& operator=(Tensor&& other) noexcept {
+    std::swap(impl_, other.impl_);
+    return *this;
+  }
+  ~Tensor() {
+    if (impl_ != nullptr) release();
+  }
+
+  [[nodiscard]] const void* impl() const { return impl_; }
+
+ private:
+  void release();
+
+  void* impl_ = nullptr;
 };
-
-struct Release {
-  void operator()(Tensor* tensor) const;
-};
-using OwnedTensor = std::unique_ptr<Tensor, Release>;
-
-// For a result that goes back to PyTorch.
-Tensor hand_over(OwnedTensor tensor);
-
-// A SymInt above this is a plain integer. Any other is a pointer.
-constexpr std::int64_t kMostSymbolic = -(std::int64_t{1} << 62) - 1;
 
 // A c10::ArrayRef of integers or of SymInts.
 struct IntArray {
-  explicit IntArray(std::span<const std::int64_t> given) : data(given.data()), size(given.size()) {}
-  [[nodiscard]] std::span<const std::int64_t> values() const { return {data, size}; }
+  explicit IntArray(std::span<const Int> given) : data(given.data()), size(given.size()) {}
+  [[nodiscard]] std::span<const Int> values() const { return {data, size}; }
 
-  const std::int64_t* data;
+  const Int* data;
   std::size_t size;
-};
-
-// A c10::IListRef<at::Tensor>. Only in its unboxed form does it hold an array.
-struct TensorList {
-  static constexpr int kUnboxed = 0;
-  const Tensor* data;
-  std::size_t size;
-  int form = kUnboxed;
-};
-
-// PyTorch's own kernels for one kind of device.
-struct Kernels {
-  Tensor& (*copy)(Tensor& destination, const Tensor& source, bool non_blocking);
-  Tensor (*cat)(const TensorList& tensors, std::int64_t axis);
-  Tensor (*flip)(const Tensor& tensor, IntArray axes);
-  Tensor (*roll)(const Tensor& tensor, IntArray shifts, IntArray axes);
-  Tensor (*roll_symbolically)(const Tensor& tensor, IntArray symbolic_shifts, IntArray axes);
 };
 
 // These take libtorch_cpu and libtorch_cuda, and throw an Error that names what is missing. The
-// first must succeed before anything else here is used.
-Kernels open_for_host(const Symbols& symbols, bool has_named_tensors);
-Kernels open_for_gpu(const Symbols& symbols);
+// first must succeed before anything else here is used. `release` is 216 for 2.16.
+void open_for_host(const Symbols& symbols, int release, bool has_named_tensors);
+void open_for_gpu(const Symbols& symbols);
+
+int release();
 
 // Drops PyTorch's warnings on this thread, for work that the user did not ask for.
 class Silence {
@@ -80,44 +61,65 @@ class Silence {
   Silence(const Silence&) = delete;
   Silence& operator=(const Silence&) = delete;
 
+  [[nodiscard]] bool has_dropped_any() const { return handler_.has_dropped_any; }
+
  private:
+  // It has the virtual functions of a c10::WarningHandler.
+  struct Handler {  // NOLINT(cppcoreguidelines-special-member-functions): as the original
+    virtual ~Handler() = default;
+    virtual void process(const void* /*warning*/) { has_dropped_any = true; }
+    bool has_dropped_any = false;
+  } handler_;
   void* handler_before_;
 };
 
 struct ElementType {
+  // In the order in which PyTorch promotes them. We only move the others.
+  enum Kind : std::uint8_t { kBool, kInteger, kFloat, kOther };
+
   std::string_view name;  // PyTorch's, and ours too.
-  std::int64_t bytes;
+  Int bytes;
+  Kind kind = kOther;
+  int mantissa_bits = 0;
   std::int32_t code = -1;
 };
 
+const ElementType& type_named(std::string_view name);
+
 constexpr int kHost = -1;
 
-// A tensor's facts, which are valid until it is changed.
+using Ints = PerAxis<Int>;
+
 struct View {
   const ElementType* type;  // Null for a type that we leave alone.
   int device;               // kHost, or the ordinal of a GPU.
-  std::span<const std::int64_t> shape;
-  std::span<const std::int64_t> strides;
-  std::byte* data;
+  Ints shape;
+  Ints strides;
+  std::byte* data = nullptr;
+
+  // From its first byte to its last.
+  [[nodiscard]] Int span_bytes() const;
 };
 
-std::int64_t bytes_of(const Tensor& tensor);
+// These are quick, and serve before a tensor is known to be worth a whole View.
+Int elements_in(const Tensor& tensor);
+Int element_bytes_of(const Tensor& tensor);
+std::int32_t type_code_of(const Tensor& tensor);
+std::span<const Int> shape_of(const Tensor& tensor);
+std::span<const Int> strides_of(const Tensor& tensor);
 // Nothing for a tensor that is neither on the host nor on a GPU.
 std::optional<int> device_of(const Tensor& tensor);
-bool is_contiguous(const Tensor& tensor);
+
+bool is_defined(const Tensor& tensor);
 // Whether it is conjugated, negated, a tensor of zeros with no memory, or has named axes.
 bool has_flags(const Tensor& tensor);
 // Nothing for one whose memory was freed. A copy-on-write tensor that is to be written gets its own
 // memory first.
 std::optional<View> view_of(const Tensor& tensor, bool is_written);
+std::byte* data_of(const Tensor& fresh);
 
-// Of the same type, on the same device, and never filled.
-OwnedTensor empty_like(const Tensor& model, std::span<const std::int64_t> shape,
-                       std::span<const std::int64_t> strides);
-// It does not own the memory.
-OwnedTensor over_host_memory(void* data, const ElementType& type,
-                             std::span<const std::int64_t> shape,
-                             std::span<const std::int64_t> strides);
+// Never filled, even in deterministic mode.
+Tensor empty_like(const View& view);
 
 Stream current_stream(int device);
 // As many as PyTorch would use here, such as one in a DataLoader's worker.
