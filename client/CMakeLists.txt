@@ -1,6 +1,6 @@
 # The daemon and the tests link these objects directly. Users get them as one shared library that
 # exports only its public API.
-set(folders api cuda sources tiers)
+set(folders api cuda sources tiers transfer)
 if(PERMUTED_DAEMON)
   list(APPEND folders transport)
 endif()

@@ -34,6 +34,7 @@ LAYERS = [
     "jit/",
     "client/include/",
     "client/cuda/",
+    "client/transfer/",
     "client/sources/",
     "client/transport/",
     "client/tiers/",

@@ -11,9 +11,9 @@
 #include "client/tiers/bound_launch.hpp"
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
+#include "core/work/placement.hpp"
 #include "proto/wire/problem.hpp"
 #include "server/gpu/execute_data.hpp"
-#include "server/gpu/round_trip.hpp"
 
 namespace permuted {
 namespace {
@@ -45,7 +45,6 @@ Outcome run_in_daemon(const Channel& channel, const std::string& device, const E
         reinterpret_cast<char*>(job.work.bytes_at(id, job.addresses).data()), view.span.bytes(),
         written.offsets[id] + view.span.begin);
   }
-  if (response.device() == "cpu") warn_of_cpu(DeviceName(device), "the daemon has no GPU");
   return {response.device(), response.cache()};
 }
 
@@ -60,16 +59,15 @@ Outcome run_on_cpu(const Execution& job, const DeviceName& asked, std::string_vi
 }
 
 Outcome run_here(const ClientOptions& options, const DeviceName& name, const Execution& job) {
+  constexpr double kStartSeconds = 1;  // For a context and a compile.
+  if (name.is_auto() && !gains_from_gpu(job.work, host_threads(), kStartSeconds))
+    return run_on_cpu(job, DeviceName("cpu"), "");
   const LocalGpu gpu = open_local_gpu(name);
   if (!gpu.device) return run_on_cpu(job, name, gpu.why_none);
   if (job.work.is_empty()) return {name_of(*gpu.device)};
   try {
     const Progress progress("working on " + name_of(*gpu.device), 0);
-    const BoundLaunch bound(ClientAccess::store_of(Client(options)), job.request,
-                            Upgrades::kWhenSettled);
-    run_through_gpu(job.work, job.addresses, [&](const Addresses& addresses, CUstream stream) {
-      bound.launch(addresses, stream);
-    });
+    launch_once(*ClientAccess::store_of(Client(options)), job.request, job.addresses, nullptr);
   } catch (const Error& error) {
     // The request is valid, so what is refused is this GPU.
     const bool is_beyond_gpu =

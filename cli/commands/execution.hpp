@@ -18,7 +18,8 @@ struct Outcome {
   std::string cache{};
 };
 
-// `device` is as the user named it. With "auto", it warns if that turns out to be the CPU.
+// `device` is as the user named it. With "auto", it warns if a GPU would be faster and cannot be
+// had.
 Outcome execute(const ClientOptions& client, const std::string& device, const Execution& job);
 
 struct WrittenArray {

@@ -6,6 +6,7 @@
 #include "client/cuda/contexts.hpp"
 #include "client/sources/settings.hpp"
 #include "client/tiers/bound_launch.hpp"
+#include "client/transfer/transfer.hpp"
 #include "core/base/error.hpp"
 #include "core/base/quiet_thread.hpp"
 #include "core/expression/parser.hpp"
@@ -95,10 +96,24 @@ bool has_built_in_kernel(const Request& request) {
 }
 
 void run_built_in(const Request& request, const Addresses& addresses, const Queue& queue) {
-  Work work(request);
-  work.check(addresses);
-  work.take_alignment(addresses);
-  launch_built_in(canonicalize(*work.problem()), addresses, queue.device, queue.stream);
+  launch_built_in(request, addresses, queue.device, queue.stream);
+}
+
+bool is_pageable(const Request& request, const Addresses& addresses) {
+  return pageable_operands(Work(request), addresses).any();
+}
+
+bool try_loading_built_in(const Client& client, const Queue& queue) {
+  if (has_loaded_built_in_kernels(queue.device)) return true;
+  if (may_load(client, queue)) load_built_in_kernels(queue.device);
+  return has_loaded_built_in_kernels(queue.device);
+}
+
+void transfer(const Request& request, const Addresses& addresses, const Queue& queue, int threads) {
+  const Work work(request);
+  run_in_boxes(request, work, addresses,
+               1 << (queue.memory == addresses[kSource] ? kDestination : kSource),
+               {.queue = as_ours(queue), .threads = threads});
 }
 
 bool may_overlap(const Request& request, const Addresses& addresses) {

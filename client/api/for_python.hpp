@@ -126,6 +126,16 @@ PERMUTED_EXPORT bool has_built_in_kernel(const Request& request);
 PERMUTED_EXPORT void run_built_in(const Request& request, const Addresses& addresses,
                                   const Queue& queue);
 
+// Returns whether they are loaded. It loads them only if may_load().
+PERMUTED_EXPORT bool try_loading_built_in(const Client& client, const Queue& queue);
+
+// Whether any operand is in pageable host memory.
+PERMUTED_EXPORT bool is_pageable(const Request& request, const Addresses& addresses);
+// For a plain move between `queue.memory`, on a GPU, and host memory. It needs only the built-in
+// kernels, and returns when it is done.
+PERMUTED_EXPORT void transfer(const Request& request, const Addresses& addresses,
+                              const Queue& queue, int threads);
+
 // As in client/cuda/load_gate.hpp.
 PERMUTED_EXPORT void set_stream_lister(std::vector<Stream> (*lister)(int device));
 PERMUTED_EXPORT bool may_load(const Client& client, const Queue& queue);

@@ -42,6 +42,9 @@ const auto& loaded_once(std::size_t entry, int device, const Load& load) {
   return kLoaded->try_emplace({entry, device}, kernel).first->second;
 }
 
+std::atomic<std::uint64_t> devices_with_kernels = 0;
+std::uint64_t bit_of_device(int device) { return device < 64 ? std::uint64_t{1} << device : 0; }
+
 // All are loaded together, so that only a process's first call waits for the GPU.
 const std::vector<BuiltInKernel>& built_in_kernels(int device) {
   return loaded_once(0, device, [&] {
@@ -49,6 +52,7 @@ const std::vector<BuiltInKernel>& built_in_kernels(int device) {
     kernels.reserve(kBuiltInKinds.size());
     for (std::size_t kind = 0; kind < kBuiltInKinds.size(); ++kind)
       kernels.emplace_back(kind, device, built_in_image_for(device));
+    devices_with_kernels |= bit_of_device(device);
     return kernels;
   });
 }
@@ -57,11 +61,22 @@ const std::vector<BuiltInKernel>& built_in_kernels(int device) {
 
 void load_built_in_kernels(int device) { built_in_kernels(device); }
 
+bool has_loaded_built_in_kernels(int device) {
+  return (devices_with_kernels & bit_of_device(device)) != 0;
+}
+
 void launch_built_in(const Canonical& problem, const Addresses& addresses, int device,
                      CUstream stream) {
   Launch launch = bind_built_in(problem).value();
   const BuiltInKernel& kernel = built_in_kernels(device).at(launch.entry);
   kernel.launch(std::move(launch), addresses, stream);
+}
+
+void launch_built_in(const Request& request, const Addresses& addresses, int device,
+                     CUstream stream) {
+  Work work(request);
+  work.take_alignment(addresses);
+  launch_built_in(canonicalize(*work.problem()), addresses, device, stream);
 }
 
 void copy_within_pool(const Canonical& problem, const Addresses& addresses, int device,

@@ -3,6 +3,7 @@
 #include "client/cuda/built_in_images.hpp"
 #include "client/cuda/driver.hpp"
 #include "core/launch/built_in.hpp"
+#include "core/request/request.hpp"
 
 namespace permuted {
 
@@ -10,10 +11,13 @@ namespace permuted {
 const BuiltInImage& built_in_image_for(int device);
 
 void load_built_in_kernels(int device);
+bool has_loaded_built_in_kernels(int device);
 
-// These need no compiled kernel, and load theirs on first use. The first is for a problem that
-// bind_built_in serves, and the second for addresses that share a pool.
+// These need no compiled kernel, and load theirs on first use. The first two are for a problem that
+// bind_built_in serves, and the third for addresses that share a pool.
 void launch_built_in(const Canonical& problem, const Addresses& addresses, int device,
+                     CUstream stream);
+void launch_built_in(const Request& request, const Addresses& addresses, int device,
                      CUstream stream);
 void copy_within_pool(const Canonical& problem, const Addresses& addresses, int device,
                       CUstream stream);

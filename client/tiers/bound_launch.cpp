@@ -2,6 +2,7 @@
 
 #include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/locks.hpp"
+#include "client/transfer/transfer.hpp"
 #include "core/base/error.hpp"
 #include "core/launch/addresses.hpp"
 
@@ -40,6 +41,28 @@ void align_and_launch(KernelStore& store, const Request& request, Work& work,
   kernel->launch(kernel->bind(form), addresses, queue.stream);
 }
 
+// Something that is not pageable, if there is any. It tells the device and the context.
+const void* memory_on_gpu(const Work& work, const Addresses& addresses, OperandSet pageable) {
+  if (pageable.none()) return addresses.any();
+  for (const OperandId id : work.operands()) {
+    if (!pageable[id]) return addresses[id];
+  }
+  return nullptr;
+}
+
+// The link sets the pace, so any kernel will do, and none is fetched only to be faster.
+void transfer(KernelStore& store, const Request& request, const Work& work,
+              const Addresses& addresses, OperandSet pageable, const Queue& queue) {
+  const auto launch = [&](const Request& part, const Addresses& on_gpu, CUstream stream) {
+    Work own(part);
+    align_and_launch(store, part, own, on_gpu, {queue.device, stream, on_gpu.any()},
+                     Upgrades::kAhead);
+  };
+  run_with_pageable(
+      request, work, addresses, pageable,
+      {.queue = queue, .launch = launch, .while_waiting = store.options().while_waiting});
+}
+
 }  // namespace
 
 void launch_once(KernelStore& store, const Request& request, const Addresses& addresses,
@@ -47,8 +70,11 @@ void launch_once(KernelStore& store, const Request& request, const Addresses& ad
   Work work(request);
   if (work.is_empty()) return;
   work.check(addresses);
-  align_and_launch(store, request, work, addresses,
-                   {store.device(addresses.any()), stream, addresses.any()}, upgrades);
+  const OperandSet pageable = pageable_operands(work, addresses);
+  const void* memory = memory_on_gpu(work, addresses, pageable);
+  const Queue queue{store.device(memory), stream, memory};
+  pageable.any() ? transfer(store, request, work, addresses, pageable, queue)
+                 : align_and_launch(store, request, work, addresses, queue, upgrades);
 }
 
 void load_ahead(KernelStore& store, const Request& request, const Addresses& addresses,
@@ -85,7 +111,11 @@ bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) 
 void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   if (!shape_) return;
   if (upgrades_ != Upgrades::kWhenAsked) work_.check(addresses);
-  const Queue queue{shape_->key.device, stream, addresses.any()};
+  // Only a Kernel's callers do not say where their memory is.
+  const OperandSet pageable =
+      upgrades_ == Upgrades::kWhenSettled ? pageable_operands(work_, addresses) : OperandSet();
+  const Queue queue{shape_->key.device, stream, memory_on_gpu(work_, addresses, pageable)};
+  if (pageable.any()) return transfer(*store_, *request_, work_, addresses, pageable, queue);
   if (!work_.is_as_aligned(addresses) || is_within_pool(work_, addresses)) {
     Work work = work_;
     return align_and_launch(*store_, *request_, work, addresses, queue, upgrades_);

@@ -11,7 +11,7 @@ enum class Upgrades {
   kByItself,     // It never waits for a compile that it can do without, but may load a kernel.
   kWhenSettled,  // It has waited for its class kernel once, and after that loads nothing.
   kWhenAsked,    // Only has_compiled_kernel() fetches and loads, and the caller checks addresses.
-  kAhead,        // load_ahead() has done that. It loads only a kernel that it cannot do without.
+  kAhead,  // Nothing, as after load_ahead(). It loads only a kernel that it cannot do without.
 };
 
 // Checks and launches a request, with the alignments that its addresses have.

@@ -48,7 +48,39 @@ void copy_nest(std::byte* destination, const std::byte* source, const PerAxis<Ax
   }
 }
 
+Int page_at(const void* indices, int index_bytes, Int position) {
+  if (index_bytes == 0) return position;
+  return index_bytes == 4 ? static_cast<const std::int32_t*>(indices)[position]
+                          : static_cast<const Int*>(indices)[position];
+}
+
 }  // namespace
+
+std::optional<HostBases> bases_of(const Stages& stages, const StageValues& values,
+                                  const Addresses& addresses, Int turn) {
+  const PageAxis& pages = values.pages;
+  std::array<Int, kSides> page_of_side{};
+  for (const OperandRow& row : kPageIndexRows) {
+    page_of_side[row.side] =
+        page_at(addresses[row.id], stages.index_bytes[row.side], turn % pages.count);
+  }
+  if (stages.in_place) page_of_side[kDestination] = page_of_side[kSource];
+
+  HostBases bases{};
+  for (OperandId id = 0; id < kSides + stages.expression.further_inputs(); ++id) {
+    const OperandId side = id == kDestination ? kDestination : kSource;
+    const Int page = page_of_side[side];
+    if (page < 0 || page >= pages.extents[side]) return std::nullopt;
+    const Slots& slots = values.slots;
+    const Int offset =
+        side == kDestination && stages.has_slots
+            ? page / slots.per_page * slots.page_stride + page % slots.per_page * pages.strides[id]
+            : page * pages.strides[id];
+    const Int tensor = id < kSides ? turn / pages.count : 0;
+    bases[id] = static_cast<std::byte*>(addresses.all(stages.traded(id))[tensor]) + offset;
+  }
+  return bases;
+}
 
 // It keeps the order given, unless that makes the inner loop short.
 void copy_box(std::byte* destination, const std::byte* source, Box box, Int element_bytes) {

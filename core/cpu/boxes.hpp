@@ -1,7 +1,10 @@
 // Plain loops over a box: a list of axes, innermost first, with their strides for each offset.
 #pragma once
 
+#include <optional>
+
 #include "core/lower/canonical.hpp"
+#include "core/request/addresses.hpp"
 
 namespace permuted {
 
@@ -9,6 +12,11 @@ using Box = PerAxis<Axis>;
 
 // Where one page of one tensor starts in each strided operand. Offsets count from these.
 using HostBases = std::array<std::byte*, kStridedOperands>;
+
+// `turn` counts through the pages, then the tensors. The indices must be in host memory. Returns
+// nothing if one is out of range, which means that the page is skipped.
+std::optional<HostBases> bases_of(const Stages& stages, const StageValues& values,
+                                  const Addresses& addresses, Int turn);
 
 // The offsets of the element that lies `steps` further along an axis.
 inline Offsets moved(Offsets at, const Axis& axis, Int steps) {

@@ -14,43 +14,10 @@ namespace {
 // Enough work to be worth a thread.
 constexpr Int kTaskBytes = kMiB;
 
-Int page_at(const void* indices, int index_bytes, Int position) {
-  if (index_bytes == 0) return position;
-  return index_bytes == 4 ? static_cast<const std::int32_t*>(indices)[position]
-                          : static_cast<const Int*>(indices)[position];
-}
-
-// `turn` counts through the pages, then the tensors. Returns nothing if a page index is out of
-// range, which means that the page is skipped.
-std::optional<HostBases> bases_of(const Canonical& problem, const Addresses& addresses, Int turn) {
-  const PageAxis& pages = problem.values.pages;
-  std::array<Int, kSides> page_of_side{};
-  for (const OperandRow& row : kPageIndexRows) {
-    page_of_side[row.side] =
-        page_at(addresses[row.id], problem.stages.index_bytes[row.side], turn % pages.count);
-  }
-  if (problem.stages.in_place) page_of_side[kDestination] = page_of_side[kSource];
-
-  HostBases bases{};
-  for (OperandId id = 0; id < kSides + problem.stages.expression.further_inputs(); ++id) {
-    const OperandId side = id == kDestination ? kDestination : kSource;
-    const Int page = page_of_side[side];
-    if (page < 0 || page >= pages.extents[side]) return std::nullopt;
-    const Slots& slots = problem.values.slots;
-    const Int offset =
-        side == kDestination && problem.stages.has_slots
-            ? page / slots.per_page * slots.page_stride + page % slots.per_page * pages.strides[id]
-            : page * pages.strides[id];
-    const Int tensor = id < kSides ? turn / pages.count : 0;
-    bases[id] = static_cast<std::byte*>(addresses.all(problem.stages.traded(id))[tensor]) + offset;
-  }
-  return bases;
-}
-
 void copy_nibbles(const Canonical& problem, const Addresses& addresses,
                   const ProgressSink& progress, int threads) {
   for (Int tensor = 0; tensor < problem.tensors; ++tensor) {
-    const HostBases bases = bases_of(problem, addresses, tensor).value();
+    const HostBases bases = bases_of(problem.stages, problem.values, addresses, tensor).value();
     const auto move_part = [&](Int begin, Int end) {
       move_nibbles(problem, bases, begin, end);
       if (progress) progress(end - begin);
@@ -83,7 +50,8 @@ class PagesAside {
   template <class Visit>
   void for_each_move(const Addresses& addresses, const Visit& visit) const {
     for (Int turn = 0; turn < problem_.pages(); ++turn) {
-      const std::optional<HostBases> bases = bases_of(problem_, addresses, turn);
+      const std::optional<HostBases> bases =
+          bases_of(problem_.stages, problem_.values, addresses, turn);
       if (bases && (*bases)[kSource] != (*bases)[kDestination]) visit(turn, *bases);
     }
   }
@@ -134,7 +102,8 @@ void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& 
     HostMover mover(canonical, tiling.most_elements());
     Int elements = 0;
     for (Int i = begin; i < end; ++i) {
-      const std::optional<HostBases> bases = bases_of(canonical, addresses, i / tiles);
+      const std::optional<HostBases> bases =
+          bases_of(canonical.stages, canonical.values, addresses, i / tiles);
       if (!bases) continue;
       if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
         continue;

@@ -7,6 +7,7 @@
 
 #include "client/cuda/built_in_kernel.hpp"
 #include "client/cuda/loaded_kernel.hpp"
+#include "client/transfer/transfer.hpp"
 
 namespace permuted {
 
@@ -18,9 +19,6 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle
 
 Owned<CUstream> make_stream();
 Owned<CUevent> make_event(unsigned flags = CU_EVENT_DEFAULT);
-
-// Queues some work.
-using Launcher = std::function<void(const Addresses&, CUstream)>;
 
 // For pointers that are as aligned as the problem says.
 Launcher make_launcher(const LoadedKernel& kernel, const Form& form);

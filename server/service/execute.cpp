@@ -1,6 +1,9 @@
 // The method Execute.
+#include <permuted/host.hpp>
+
 #include "core/base/error.hpp"
 #include "core/base/text.hpp"
+#include "core/work/placement.hpp"
 #include "jit/nvrtc/architectures.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/lists.hpp"
@@ -47,7 +50,12 @@ Task<v1::ExecuteResponse> Service::execute(v1::ExecuteRequest& request, const Ca
   const Work& work = analysis.work;
   const Placement written = request.has_ipc() ? Placement() : lay_out(work, true);
   reserve_result(written.bytes, caller);
-  const std::optional<DeviceInfo> device = co_await device_for(request.device());
+  // For the way to the worker, and now and then a compile.
+  constexpr double kStartSeconds = 0.01;
+  std::optional<DeviceInfo> device;
+  if (request.has_ipc() || !DeviceName(request.device()).is_auto() ||
+      gains_from_gpu(work, host_threads(), kStartSeconds))
+    device = co_await device_for(request.device());
   if (request.has_ipc() && !device)
     fail(Code::kFailedPrecondition, "device: CUDA IPC needs a GPU, but this would run on the CPU");
 

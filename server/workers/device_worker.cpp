@@ -6,10 +6,11 @@
 #include "client/cuda/loaded_kernel.hpp"
 #include "core/base/error.hpp"
 #include "core/launch/addresses.hpp"
+#include "proto/wire/problem.hpp"
 #include "server/gpu/device_name.hpp"
 #include "server/gpu/execute_data.hpp"
+#include "server/gpu/gpu.hpp"
 #include "server/gpu/inventory.hpp"
-#include "server/gpu/round_trip.hpp"
 #include "server/gpu/timing_job.hpp"
 #include "server/workers/job_loop.hpp"
 
@@ -81,7 +82,8 @@ void execute(const internal::Job::Execute& job, int device, internal::Result& re
     kernel.launch(kernel.bind(form_of(work)), addresses, stream);
   };
   if (request.has_ipc()) return execute_ipc(work, request, launch);
-  run_through_gpu(work, inline_addresses(work, request, *result.mutable_data()), launch);
+  run_on_mirrors(request_in(request), work, inline_addresses(work, request, *result.mutable_data()),
+                 OperandSet().set(), {.queue = {device}}, launch);
 }
 
 }  // namespace

@@ -72,11 +72,11 @@ def test_through_a_named_daemon(permuted):
     assert permuted.json("status", "--server", "unix:named.sock")["requests"] == 2
 
 
-def test_says_that_it_used_the_cpu(permuted):
+def test_a_move_stays_on_the_cpu_unless_a_gpu_is_named(permuted):
     np.save(permuted.folder / "in.npy", np.eye(2))
     output, errors = permuted.start("run", "in.npy", "out.npy").communicate()
     assert "on cpu" in output
-    assert "ran on the CPU" in errors
+    assert errors == ""
     assert "there is no 'cuda:0'" in permuted("run", "in.npy", "x.npy", "--device", "cuda", code=1)
 
 

@@ -12,6 +12,9 @@
 //   MOCK_CUDA_MINOR       Of the same.
 //   MOCK_CUDA_MIB         Of free memory.
 //   MOCK_CUDA_INIT        What cuInit returns.
+//   MOCK_CUDA_PAGEABLE    Addresses from this one on are pageable, unless they are pinned or were
+//                         allocated here. Otherwise all count as a GPU's.
+//   MOCK_CUDA_PINNED_MIB  How much can be pinned.
 //   MOCK_CUDA_NO_CONTEXT  No thread starts with a context, and the primary one is not yet made.
 #include <unistd.h>
 
@@ -48,6 +51,8 @@ extern "C" int mock_milliseconds_waited();
 extern "C" void mock_capture(std::uintptr_t stream);
 // How often a stream was queried while it was being captured, which breaks a real capture.
 extern "C" int mock_broken_captures();
+extern "C" int mock_pinned_mebibytes();
+extern "C" int mock_allocated_mebibytes();
 // Destroys the graph that the stream 0xCA is captured into.
 extern "C" void mock_destroy_graph();
 #pragma GCC visibility pop
@@ -64,7 +69,9 @@ std::pair<CUdeviceptr, std::size_t> pinned;
 std::vector<std::pair<CUhostFn, void*>> objects_of_graph;
 thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
-std::map<CUdeviceptr, std::size_t> sizes;
+std::mutex memory_lock;
+std::map<CUdeviceptr, std::size_t> sizes;  // Guarded by that.
+std::atomic<std::size_t> registered_bytes = 0;
 std::map<std::string, CUdeviceptr> opened;
 
 using Clock = std::chrono::steady_clock;
@@ -150,6 +157,13 @@ void mock_occupy(std::uintptr_t stream, int milliseconds) {
 int mock_milliseconds_waited() { return milliseconds_waited; }
 void mock_capture(std::uintptr_t stream) { captured_stream = stream; }
 int mock_broken_captures() { return broken_captures; }
+int mock_pinned_mebibytes() { return static_cast<int>(registered_bytes >> 20); }
+int mock_allocated_mebibytes() {
+  const std::lock_guard lock(memory_lock);
+  std::size_t bytes = 0;
+  for (const auto& [address, size] : sizes) bytes += size;
+  return static_cast<int>(bytes >> 20);
+}
 void mock_destroy_graph() {
   for (const auto& [destroy, object] : std::exchange(objects_of_graph, {})) destroy(object);
 }
@@ -232,18 +246,47 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  const std::lock_guard lock(memory_lock);
   sizes[*address] = bytes;
   return sticky;
 }
 CUresult cuMemFree(CUdeviceptr address) {
+  const std::lock_guard lock(memory_lock);
   sizes.erase(address);
   std::free(host(address));
   return sticky;
 }
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream) {
+  return cuMemAlloc(address, bytes);
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) { return cuMemFree(address); }
+CUresult cuMemHostRegister(void*, size_t bytes, unsigned) {
+  if (registered_bytes + bytes > size_t(setting("MOCK_CUDA_PINNED_MIB", 1024)) << 20)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  registered_bytes += bytes;
+  return sticky;
+}
+CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
+                                CUdeviceptr address) {
+  auto* type = static_cast<unsigned*>(values[0]);
+  if (address - pinned.first < pinned.second) return give(type, CU_MEMORYTYPE_HOST);
+  const char* first_pageable = std::getenv("MOCK_CUDA_PAGEABLE");
+  if (first_pageable == nullptr || address < std::stoull(first_pageable))
+    return give(type, CU_MEMORYTYPE_DEVICE);
+  const std::lock_guard lock(memory_lock);
+  const auto next = sizes.upper_bound(address);
+  const bool is_ours =
+      next != sizes.begin() && address - std::prev(next)->first < std::prev(next)->second;
+  return give(type, is_ours ? CU_MEMORYTYPE_DEVICE : 0);
+}
+CUresult cuCtxGetCurrent(CUcontext* context) { return give_handle(context); }
+CUresult cuCtxGetId(CUcontext, unsigned long long* id) { return give(id, 1); }
+CUresult cuEventSynchronize(CUevent) { return sticky; }
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return give(free, *total = size_t(setting("MOCK_CUDA_MIB", 100)) << 20);
 }
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  const std::lock_guard lock(memory_lock);
   return give(bytes, sizes[*base = address]);
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {

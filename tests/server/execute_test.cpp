@@ -108,7 +108,9 @@ TEST(Execute, AStickyErrorOrAKillCostsOnlyTheWorker) {
   const test::TemporaryDirectory directory;
   const Daemon daemon(mock_gpu(directory / "fault"));
   const auto execute = [&] {
-    return daemon.channel().execute(inline_request({.dtype = "int8", .shape = {2, 2}}, 4));
+    v1::ExecuteRequest request = inline_request({.dtype = "int8", .shape = {2, 2}}, 4);
+    request.set_device("cuda:0");
+    return daemon.channel().execute(request);
   };
   EXPECT_EQ(daemon.worker("cuda:0"), 0) << "the worker starts on first use";
   test::write_file(directory / "fault", "");

@@ -22,6 +22,9 @@ class PERMUTED_EXPORT Kernel {
   /// captured in a CUDA graph. A destination may share no byte with another tensor, unless it is
   /// in place.
   ///
+  /// Any tensor may be in host memory. If that is not pinned, the call waits for the stream's
+  /// earlier work and for its own, and cannot be captured.
+  ///
   /// Pointers that are less aligned than the Permutation said still give the right result: they get
   /// a kernel of their own, which the first such launch must fetch from the daemon.
   void launch(const Pointers& pointers, Stream stream = nullptr) const;

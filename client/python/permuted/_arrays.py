@@ -30,7 +30,8 @@ class Array:
     # The host must wait for our work: it reads the memory itself, or cannot be told of our stream.
     is_unordered: bool = False
     is_host_visible: bool = False  # Managed or mapped memory, which the CPU can work on too.
-    is_pinned: bool = False  # It is host memory, described as `device` sees it.
+    is_on_host: bool = False  # It is host memory, described as `device` sees it.
+    is_pinned: bool = False  # And kernels reach it where it lies.
     is_conjugated: bool = False
     # The array could not be used as it lies, so this describes a dense copy of it.
     is_staged: bool = False

@@ -73,7 +73,7 @@ class Calls:
         job.place_destination()
         if (
             job.has_copied
-            or job.source.is_pinned
+            or job.source.is_on_host
             or not all(_is_taken_as_an_array(job, name) for name in arrays[1:])
         ):
             return self._run_in_general
@@ -81,9 +81,9 @@ class Calls:
 
 
 def _is_taken_as_an_array(job: Job, name: str) -> bool:
-    """A factor on the host may have been read as a number. No signature says what is pinned."""
+    """A factor on the host may have been read as a number. No signature says where it lies."""
     array = job.destinations[0] if name == "out" else job.operand_of(name)
-    return array is not None and array.device == job.source.device and not array.is_pinned
+    return array is not None and array.device == job.source.device and not array.is_on_host
 
 
 def _bound_call(job: Job, x: Any, operands: list[int]) -> BoundCall:

@@ -15,13 +15,12 @@ from permuted._sides import Sides, View, members
 def dense_copy(name: str, array: Any, dtype: str | None, sides: Sequence[Any]) -> Any:
     """Of an array that a call reads. `sides` are that call's source and its `out`, or None.
 
-    A copy of pinned memory would be pageable, so it is made on the GPU if either side is there.
+    A host array's copy is made on the GPU if either side is there, so the call need not wait.
     """
     source = describe(name, array)
     axes = range(len(source.shape))
     for like in sides if source.device == HOST else ():
-        if like is not None and (gpu := _pinned.first_on_gpu([describe("out", like)])):
-            _pinned.seen_from(gpu, name, source)
+        if like is not None and _pinned.first_on_gpu([describe("out", like)]):
             kind = dtype or source.dtype.rpartition(":")[2]
             return Job(array, axes, {}, framework_of(like).empty(like, source.shape, kind)).run()
     return Job(array, axes, {"dtype": dtype}).run()
@@ -93,7 +92,7 @@ class Job:
         return dense_copy(name, array, dtype, [members(side)[0] for side in self._given])
 
     def _apply_options(self) -> list[Array | None]:
-        like = members(self._sides.out)[0] if self.source.is_pinned else self._sides.inputs[0]
+        like = members(self._sides.out)[0] if self.source.is_on_host else self._sides.inputs[0]
         asked = self._options.get("dtype")
         sides = [each.dtype for each in (self.source, *self.destinations[:1])]
         sides += [] if asked is None else [_options.name_of_dtype(asked)]

@@ -1,10 +1,10 @@
-"""Pinned host memory beside a GPU's, which kernels read and write across the link."""
+"""Host memory beside a GPU's. Kernels reach what is pinned, and the library stages the rest."""
 
 import dataclasses
 from collections.abc import Iterable
 
 from permuted import _lifetimes, _native
-from permuted._arrays import HOST, Array, place_of, width_of
+from permuted._arrays import HOST, Array, width_of
 from permuted._frameworks import is_instance
 
 # Enough to keep the link busy, and few enough to leave the GPU to other streams. Writes wait for no
@@ -33,12 +33,15 @@ def seen_from(gpu: Array | None, name: str, array: Array) -> Array:
     """A host array as one on that GPU and its stream. Other arrays stay as they are."""
     if gpu is None or array.device != HOST:
         return array
-    if not all(_native.can_reach(gpu.queue(), end) for end in _ends(array)):
+    is_pinned = all(_native.can_reach(gpu.queue(), end) for end in _ends(array))
+    if not is_pinned and _native.is_capturing(gpu.queue()):
         raise ValueError(
-            f"{name} is on the host, in memory that {place_of(gpu.device)} cannot reach; pin it, "
+            f"{name} is in pageable host memory, which a CUDA graph cannot capture; pin it, "
             "as with pin_memory() or cupyx.empty_pinned(), or move it to the GPU"
         )
-    return dataclasses.replace(array, device=gpu.device, stream=gpu.stream, is_pinned=True)
+    return dataclasses.replace(
+        array, device=gpu.device, stream=gpu.stream, is_on_host=True, is_pinned=is_pinned
+    )
 
 
 def hold(arrays: list[Array], stream: int) -> None:

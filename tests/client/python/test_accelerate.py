@@ -294,10 +294,3 @@ def test_signatures_are_bounded():
     assert calls_of(taken) == 9998
     assert len(taken._counts().records) <= 4608
     assert "too many shapes" in taken.report()
-
-
-@needs_gpu
-def test_copies_between_devices_are_left():
-    x = torch.randn(300, 400)
-    assert_unchanged(lambda: x.T.cuda().T.contiguous().cpu(), "between devices")
-    assert facts_of(x.cuda().cpu()) == facts_of(x)

@@ -1,4 +1,4 @@
-"""Pinned host memory beside a GPU's, with the mock driver. test_torch_serving.py has a real one."""
+"""Host memory beside a GPU's, with the mock driver. test_torch_serving.py has a real one."""
 
 SETUP = """
 import gc, time, weakref
@@ -39,16 +39,32 @@ assert launches() == 8
     assert "synchronize" not in (tmp_path / "trace").read_text()
 
 
-def test_memory_that_is_not_wholly_pinned_is_refused(script):
+def test_memory_that_is_not_wholly_pinned_is_staged(script):
     code = """
+address = ctypes.c_size_t()
+mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(1 << 19))
+gpu = OnGpu(address.value, (512, 512))
+values = np.random.default_rng(0).random((512, 1024), np.float32)
 for host in (np.zeros((512, 512), np.float16), pinned(missing_bytes=1)):
-    with pytest.raises(ValueError, match="out is on the host.*pin it"):
-        permuted.permute(gpu, out=host)
-    with pytest.raises(ValueError, match="x is on the host.*pin it"):
-        permuted.permute(host[::-1], out=gpu)
+    permuted.contiguous(values[::-1, 512:], out=gpu)
+    permuted.copy(host, gpu)
+    assert np.array_equal(host, values[::-1, 512:].astype(np.float16))
+    with pytest.raises(ValueError, match="out is in pageable host memory.*CUDA graph"):
+        permuted.permute(OnGpu(address.value, (512, 512), stream=0xCA), out=host)
 assert launches() == 0
+permuted.permute(host, out=gpu)
+permuted.evaluate("a + b", a=gpu, b=values[:, :512], out=gpu)
+assert launches() == 2
 """
-    script(SETUP + code)
+    script(SETUP + code, MOCK_CUDA_PAGEABLE=str(1 << 30))
+
+
+def test_with_no_memory_to_pin_the_error_says_so(script):
+    code = """
+with pytest.raises(permuted.Error, match="cannot pin host memory"):
+    permuted.permute(np.zeros((512, 512), np.float16), out=gpu)
+"""
+    script(SETUP + code, MOCK_CUDA_PAGEABLE=str(1 << 30), MOCK_CUDA_PINNED_MIB="0")
 
 
 def test_a_pinned_array_lives_until_the_kernel_is_done(script):

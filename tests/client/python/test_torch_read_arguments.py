@@ -81,12 +81,11 @@ def test_a_list_may_mix_conjugated_views_and_plain_tensors(device):
 
 @needs_gpu
 @pytest.mark.parametrize("name", TAKES_A_LIST)
-def test_an_odd_argument_may_be_pinned(name):
+def test_an_odd_argument_may_be_on_the_host(name):
     argument = ARGUMENTS[name]
     wide = torch.tensor(argument.values.astype("int16")).repeat_interleave(2, -1)
     check(argument, eager, wide.pin_memory()[..., ::2], argument.values, "cuda")
-    with pytest.raises(ValueError, match="pin it"):
-        check(argument, eager, wide[..., ::2], argument.values, "cuda")
+    check(argument, eager, wide[..., ::2], argument.values, "cuda")
 
 
 def test_an_integer_factor_is_exact(device):

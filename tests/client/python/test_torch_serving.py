@@ -90,8 +90,9 @@ def test_pages_go_to_the_host_and_back():
     torch.cuda.synchronize()
     assert torch.equal(torch.stack(host).cuda(), torch.stack(layers)[:, pages].transpose(2, 3))
     assert torch.equal(torch.stack(back)[:, pages], torch.stack(layers)[:, pages])
-    with pytest.raises(ValueError, match="pin it"):
-        permuted.permute(layers[0], (0, 2, 1, 3), out=host[0].clone(), pages=pages)
+    pageable = torch.zeros(host[0].shape, dtype=torch.bfloat16)
+    permuted.permute(layers[0], (0, 2, 1, 3), out=pageable, pages=pages)
+    assert torch.equal(pageable, host[0])
 
 
 @needs_gpu

@@ -66,6 +66,9 @@ def copy_of(data, **more):
     return {"problem": problem, "inlineData": {"source": base64.b64encode(data).decode()}} | more
 
 
+COPY_ON_GPU = copy_of(b"data", device="cuda:0")
+
+
 @dataclass
 class Reply:
     status: int

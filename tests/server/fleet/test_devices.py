@@ -1,10 +1,17 @@
 """GPUs and drivers other than those that we know, through the mock driver."""
 
 import json
+import os
 import re
 
 import pytest
 from processes import MOCK_GPU, MOCK_NVRTC, copy_of, kernel, run
+
+REPEATED = {"name": "x", "dtype": "float32", "shape": [os.cpu_count() << 18], "strides": [0]}
+SLOW_ON_CPU = {
+    "evaluation": {"expression": "erf(" * 20 + "x" + ")" * 20, "inputs": [REPEATED]},
+    "inlineData": {"source": "AAAAAA=="},
+}
 
 
 def gpu(major, minor):
@@ -16,7 +23,9 @@ def gpu(major, minor):
     [(7, 5, "cuda:0"), (10, 9, "cuda:0"), (6, 1, "cpu"), (42, 0, "cpu")],
 )
 def test_auto_serves_every_gpu_on_the_cpu_at_worst(start, major, minor, device):
-    assert start(env=gpu(major, minor)).post("Execute", copy_of(b"data")).json()["device"] == device
+    daemon = start(env=gpu(major, minor))
+    assert daemon.post("Execute", copy_of(b"data")).json()["device"] == "cpu"
+    assert daemon.post("Execute", SLOW_ON_CPU).json()["device"] == device
 
 
 def test_only_a_real_gpu_gets_the_cubin_of_an_earlier_one(start):

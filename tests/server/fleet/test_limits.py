@@ -9,6 +9,7 @@ import shutil
 
 import pytest
 from processes import (
+    COPY_ON_GPU,
     MOCK_GPU,
     MOCK_NVRTC,
     ROOT,
@@ -148,9 +149,9 @@ def test_waiting_compiles_and_a_hit_beside_them(start):
 def test_256_waiting_executes(start, folder):
     daemon = start(env=MOCK_GPU | MOCK_NVRTC | {"MOCK_CUDA_STEPS": folder})
     (folder / "launch").touch()
-    calls = [daemon.begin("Execute", copy_of(b"data")) for _ in range(257)]
+    calls = [daemon.begin("Execute", COPY_ON_GPU) for _ in range(257)]
     eventually(lambda: daemon.metric("queue_depth", pool="cuda:0") == 256)
-    assert "--max-waiting-executes" in refusal(daemon.post("Execute", copy_of(b"data")))
+    assert "--max-waiting-executes" in refusal(daemon.post("Execute", COPY_ON_GPU))
     (folder / "launch").unlink()
     for call in calls:
         with call:

@@ -8,7 +8,15 @@ import time
 from pathlib import Path
 
 import pytest
-from processes import MOCK_GPU, MOCK_NVRTC, Reply, copy_of, eventually, is_alive, kernel
+from processes import (
+    COPY_ON_GPU,
+    MOCK_GPU,
+    MOCK_NVRTC,
+    Reply,
+    eventually,
+    is_alive,
+    kernel,
+)
 
 
 @pytest.fixture
@@ -23,7 +31,7 @@ def steps_in(folder):
 
 
 def execute(daemon):
-    return base64.b64decode(daemon.post("Execute", copy_of(b"data")).json()["destination"])
+    return base64.b64decode(daemon.post("Execute", COPY_ON_GPU).json()["destination"])
 
 
 def test_each_sticky_error_in_a_row_doubles_the_wait_for_a_new_worker(start, gpu, folder):
@@ -32,7 +40,7 @@ def test_each_sticky_error_in_a_row_doubles_the_wait_for_a_new_worker(start, gpu
     def fail(times):
         (folder / "fault").touch()
         for _ in range(times):
-            assert "MOCK" in daemon.post("Execute", copy_of(b"data")).error(500, "internal")
+            assert "MOCK" in daemon.post("Execute", COPY_ON_GPU).error(500, "internal")
         (folder / "fault").unlink()
 
     began = time.monotonic()
@@ -50,7 +58,7 @@ def test_a_worker_that_hangs_is_replaced_and_the_queue_goes_on(start, gpu):
     execute(daemon)
     worker = daemon.worker("cuda:0")
     os.kill(worker, signal.SIGSTOP)
-    with daemon.begin("Execute", copy_of(b"data")) as hung:
+    with daemon.begin("Execute", COPY_ON_GPU) as hung:
         eventually(lambda: daemon.metric("jobs_running", pool="cuda:0") == 1)
         assert execute(daemon) == b"data"
         assert "2 s (--device-timeout)" in Reply.read_from(hung).error(504, "deadline_exceeded")
@@ -60,7 +68,7 @@ def test_a_worker_that_hangs_is_replaced_and_the_queue_goes_on(start, gpu):
 def test_a_worker_killed_in_mid_job_fails_that_request_alone(start, gpu, folder):
     daemon = start(env=gpu)
     (folder / "launch").touch()
-    with daemon.begin("Execute", copy_of(b"data")) as call:
+    with daemon.begin("Execute", COPY_ON_GPU) as call:
         eventually(lambda: "launch" in steps_in(folder))
         os.kill(daemon.worker("cuda:0"), signal.SIGKILL)
         assert "cuda:0 worker died" in Reply.read_from(call).error(503, "unavailable")
@@ -72,7 +80,7 @@ def test_a_worker_killed_in_mid_job_fails_that_request_alone(start, gpu, folder)
 def test_workers_die_with_the_front_even_in_mid_job(start, gpu, folder):
     daemon = start(env=gpu)
     (folder / "launch").touch()
-    with daemon.begin("Execute", copy_of(b"data")):
+    with daemon.begin("Execute", COPY_ON_GPU):
         eventually(lambda: "launch" in steps_in(folder))
         workers = [daemon.worker("cuda:0"), daemon.worker("compile")]
         daemon.freeze_compiler()
@@ -85,7 +93,7 @@ def test_ipc_waits_for_the_event_and_replies_only_when_it_is_complete(start, gpu
         return base64.b64encode((4).to_bytes(8, "little") + name * 56).decode()
 
     ipc = {side: {"handle": handle(side[0].encode())} for side in ("source", "destination")}
-    request = {"problem": copy_of(b"data")["problem"], "ipc": ipc | {"readyEvent": handle(b"e")}}
+    request = {"problem": COPY_ON_GPU["problem"], "ipc": ipc | {"readyEvent": handle(b"e")}}
     daemon = start(env=gpu)
     (folder / "synchronize").touch()
     with daemon.begin("Execute", request) as call:

@@ -35,8 +35,14 @@ Outcome launch(const Decision& decision, const Call& call, torch::Results& resul
     for (std::size_t i = 0; i < decision.pieces.size(); ++i) {
       const Piece& piece = decision.pieces[i];
       const Addresses addresses = piece.addresses_in({memory.data(), memory.size()});
-      is_on_host ? for_python::run_on_host(piece.request, addresses, torch::host_threads())
-                 : decision.kernels[i].launch(addresses, stream);
+      if (is_on_host) {
+        for_python::run_on_host(piece.request, addresses, torch::host_threads());
+      } else if (call.is_transfer()) {
+        for_python::transfer(piece.request, addresses, queue_of(call.on_device()),
+                             torch::host_threads());
+      } else {
+        decision.kernels[i].launch(addresses, stream);
+      }
     }
   } catch (const Error&) {
     return Outcome::kIrregular;
@@ -55,7 +61,7 @@ torch::Results Accelerator::call(const Form& form, torch::KeySet keys, torch::Ra
   if (outcome == Outcome::kTaken) {
     decision = decision_for(call, glance);
     outcome = decision ? readiness_of(*decision, call) : Outcome::kFirstCall;
-    if (locator_ != nullptr) start = timeline_.now(call.arrays[0]);
+    if (locator_ != nullptr) start = timeline_.now(call.on_device());
   }
   torch::Results results;
   if (outcome == Outcome::kTaken) outcome = launch(*decision, call, results);
@@ -65,7 +71,7 @@ torch::Results Accelerator::call(const Form& form, torch::KeySet keys, torch::Ra
                                  outcome == Outcome::kTimed);
     results = form.call(theirs[form.index()], keys, raws);
   }
-  if (start && decision) timeline_.add({decision, outcome}, *start, call.arrays[0]);
+  if (start && decision) timeline_.add({decision, outcome}, *start, call);
   if (outcome == Outcome::kFirstCall) decision = learn(call, glance, results);
   if (decision) ++(outcome == Outcome::kTaken ? decision->calls_taken : decision->calls_left);
   return results;
@@ -108,12 +114,14 @@ Outcome Accelerator::plan(const Call& call, Int min_bytes, Decision& decision) {
   try {
     decision.pieces = call.form->op->cut(call, decision.results);
     if (decision.pieces.empty()) return Outcome::kType;
-    if (const Outcome speed = min_bytes == 0 ? Outcome::kTaken : judge_speed(decision, min_bytes);
+    if (const Outcome speed =
+            min_bytes == 0 ? Outcome::kTaken : judge_speed(decision, call, min_bytes);
         speed != Outcome::kTaken)
       return speed;
     decision.trial = trials_.trial_for(call, decision.results, theirs[call.form->index()]);
     if (decision.trial->verdict() == Trial::Verdict::kOther) return Outcome::kOtherBits;
     for (Piece& piece : decision.pieces) {
+      if (call.is_transfer()) continue;
       for_python::note_call(piece.request);
       if (client_) decision.kernels.emplace_back(*client_, std::move(piece.request), call.device());
     }
@@ -133,7 +141,12 @@ Outcome Accelerator::readiness_of(const Decision& decision, const Call& call) {
   bool has_kernels = true;
   if (client_) {
     try {
-      const for_python::Queue queue = queue_of(call.arrays[0]);
+      const for_python::Queue queue = queue_of(call.on_device());
+      if (call.is_transfer()) {
+        if (const Outcome outcome = judge_transfer(decision, call); outcome != Outcome::kTaken)
+          return outcome;
+        has_kernels = for_python::try_loading_built_in(*client_, queue);
+      }
       for (const auto& kernel : decision.kernels)
         has_kernels &= kernel.is_ready(queue.stream, queue.memory);
       if (trial.verdict() == Trial::Verdict::kOpen) trials_.advance(trial, queue);
@@ -145,6 +158,19 @@ Outcome Accelerator::readiness_of(const Decision& decision, const Call& call) {
   if (!trial.is_exact() && trial.is_from_pack() != decision.kernels[0].is_from_pack())
     return Outcome::kOtherBits;
   return is_due_for_timing(decision) ? Outcome::kTimed : Outcome::kTaken;
+}
+
+// From pinned memory PyTorch need not wait. In a capture, or where waits are forbidden, it has
+// errors.
+Outcome Accelerator::judge_transfer(const Decision& decision, const Call& call) const {
+  const Piece& piece = decision.pieces[0];
+  const std::array memory{call.arrays[0].data, call.arrays[1].data, call.arrays[0].data};
+  if (!for_python::is_pageable(piece.request, piece.addresses_in(memory)) ||
+      (min_bytes_ > 0 && !has_threads_to_win(call, torch::host_threads())))
+    return Outcome::kAlreadyFast;
+  return for_python::is_capturing(queue_of(call.on_device())) || torch::reports_waits()
+             ? Outcome::kIrregular
+             : Outcome::kTaken;
 }
 
 bool Accelerator::is_due_for_timing(const Decision& decision) const {

@@ -55,6 +55,7 @@ class Accelerator {
   std::shared_ptr<Decision> learn(const Call& call, Glance glance, const torch::Results& results);
   Outcome plan(const Call& call, Int min_bytes, Decision& decision);
   Outcome readiness_of(const Decision& decision, const Call& call);
+  [[nodiscard]] Outcome judge_transfer(const Decision& decision, const Call& call) const;
   [[nodiscard]] bool is_due_for_timing(const Decision& decision) const;
 
   std::optional<Client> client_;

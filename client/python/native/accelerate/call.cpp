@@ -101,7 +101,7 @@ struct SignatureWriter {
 
   void operator()(const View& view) const {
     add(std::array<Int, 1>{view.type->code | alignment_at(view) << 8 |
-                           std::ssize(view.shape) << 24});
+                           std::ssize(view.shape) << 24 | Int{view.device} << 32});
     add(span_of(view.shape));
     add(span_of(view.strides));
   }
@@ -133,7 +133,10 @@ Outcome read_arguments(torch::Raws raws, Call& call) {
       return outcome;
   }
   if (call.arrays.empty()) return Outcome::kIrregular;
-  const auto is_elsewhere = [&](const View& view) { return view.device != call.device(); };
+  const auto is_elsewhere = [&](const View& view) {
+    return view.device != call.device() &&
+           !(call.form->op->transfers && view.device == torch::kHost);
+  };
   return std::ranges::any_of(call.arrays, is_elsewhere) || (call.out && is_elsewhere(*call.out))
              ? Outcome::kBetweenDevices
              : Outcome::kTaken;

@@ -69,7 +69,12 @@ struct Call {
   boost::container::small_vector<Argument, 4> arguments{};  // All but `out`.
   std::optional<View> out{};
 
-  [[nodiscard]] int device() const { return arrays.front().device; }
+  // A copy may have one tensor on the host and one on a GPU. It is then that GPU's call.
+  [[nodiscard]] bool is_transfer() const { return arrays.front().device != arrays.back().device; }
+  [[nodiscard]] const View& on_device() const {
+    return arrays.front().device == torch::kHost ? arrays.back() : arrays.front();
+  }
+  [[nodiscard]] int device() const { return on_device().device; }
   // Null if it makes its results.
   [[nodiscard]] const View* written() const {
     return form->writes == Writes::kSelf ? arrays.data() : out ? &*out : nullptr;

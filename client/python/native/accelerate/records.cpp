@@ -18,7 +18,8 @@ Outcome lasting_outcome(const Decision& decision) {
 nb::bytes journal_of(const Record& record) {
   const Decision& decision = *record.decision;
   std::string journal;
-  if (lasting_outcome(decision) != Outcome::kTaken) return nb::bytes("");
+  const bool is_transfer = decision.arrays.front().device != decision.arrays.back().device;
+  if (lasting_outcome(decision) != Outcome::kTaken || is_transfer) return nb::bytes("");
   for (const Request& request : decision.trial->requests())
     journal += for_python::journal_entry(request);
   for (std::size_t piece = 0; piece < decision.pieces.size(); ++piece)

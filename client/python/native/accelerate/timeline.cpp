@@ -33,9 +33,9 @@ std::optional<Instant> Timeline::now(const View& tensor) {
   return Moment(queue);
 }
 
-void Timeline::add(Entry entry, const Instant& start, const View& tensor) {
-  const std::optional<Instant> end = now(tensor);
-  entry.was_queued = tensor.device == torch::kHost || !has_come(start);
+void Timeline::add(Entry entry, const Instant& start, const Call& call) {
+  const std::optional<Instant> end = now(call.on_device());
+  entry.was_queued = call.device() == torch::kHost || call.is_transfer() || !has_come(start);
   const std::lock_guard lock(tables_lock());
   if (end) pending_.push_back({std::move(entry), start, *end});
   take_ended();

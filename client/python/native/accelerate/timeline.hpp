@@ -24,7 +24,7 @@ class Timeline {
   // Nothing for a call that cannot be timed: it is being captured, or is on another GPU.
   std::optional<Instant> now(const View& tensor);
   // For a call that has just been made.
-  void add(Entry entry, const Instant& start, const View& tensor);
+  void add(Entry entry, const Instant& start, const Call& call);
 
   // Those that have ended, oldest first.
   std::vector<Entry> entries();

@@ -92,14 +92,17 @@ std::vector<Bytes> Trial::run_ours(const Round& round) const {
     if (i == call.arrays.size() && call.form->writes == Writes::kSelf) view.data = pointers[0];
     pointers.push_back(view.data);
   }
+  const View& on_device = views[&call.on_device() - call.arrays.data()];
   for (std::size_t i = 0; const Piece& piece : round.pieces) {
     const Addresses addresses = piece.addresses_in(pointers);
     if (!round.runs_on_gpu) {
       for_python::run_on_host(piece.request, addresses, 1);
+    } else if (call.is_transfer()) {
+      for_python::transfer(piece.request, addresses, queue_of(on_device), torch::host_threads());
     } else if (round.kernels.empty()) {
-      for_python::run_built_in(piece.request, addresses, queue_of(views[0]));
+      for_python::run_built_in(piece.request, addresses, queue_of(on_device));
     } else {
-      round.kernels[i++].launch(addresses, queue_of(views[0]).stream);
+      round.kernels[i++].launch(addresses, queue_of(on_device).stream);
     }
   }
   std::vector<Bytes> results;

@@ -21,6 +21,7 @@ std::string kind_of(const Call& call, const Views& results) {
     const bool is_list = std::holds_alternative<const torch::TensorList*>(call.form->parameters[i]);
     if (const View* view = call.array(i); view != nullptr && !is_list) {
       kind.append(" ").append(view->type->name).append(view->shape.empty() ? "()" : "");
+      if (view->device != call.device()) kind += "@host";
     } else if (const Number* number = call.number(i)) {
       kind.append(number->integer ? " integer" : " real").append(number->real == 1 ? "=1" : "");
     } else if (const auto* word = std::get_if<std::string>(&argument)) {

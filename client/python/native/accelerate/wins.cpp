@@ -22,7 +22,8 @@ bool is_joined_fast(const Piece& piece, Int element_bytes) {
 
 }  // namespace
 
-Outcome judge_speed(const Decision& decision, Int min_bytes) {
+Outcome judge_speed(const Decision& decision, const Call& call, Int min_bytes) {
+  if (call.is_transfer()) return Outcome::kTaken;
   const Pieces& pieces = decision.pieces;
   const View& result = decision.results[0];
   const Operator* op = decision.form->op;
@@ -38,6 +39,17 @@ Outcome judge_speed(const Decision& decision, Int min_bytes) {
                              return is_joined_fast(piece, result.type->bytes);
                            });
   return is_wide_arithmetic || is_fast_cat ? Outcome::kAlreadyFast : Outcome::kTaken;
+}
+
+// The driver stages a dense tensor itself, about as fast as two of our threads. For any other,
+// PyTorch first makes a dense copy on the host.
+bool has_threads_to_win(const Call& call, int threads) {
+  const View& on_gpu = call.on_device();
+  const View& on_host = call.arrays[&on_gpu == call.arrays.data() ? 1 : 0];
+  const bool is_sent_as_it_lies = on_host.span_bytes() <= bytes_of(on_host) &&
+                                  (on_host.strides == on_gpu.strides ||
+                                   on_host.strides == dense_strides(span_of(on_host.shape)));
+  return threads > 2 || !is_sent_as_it_lies;
 }
 
 }  // namespace permuted::python

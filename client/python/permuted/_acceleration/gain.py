@@ -53,7 +53,7 @@ def _typical(calls: Sequence[TimedCall]) -> float:
 def _times_of(record: Record, calls: Sequence[TimedCall]) -> Times:
     taken = [call for call in calls if call.outcome == "taken"]
     pytorch = _typical([call for call in calls if call.outcome != "taken"] or taken)
-    device = record.arrays[0].device
+    device = min(view.device for view in record.arrays)
     if taken or device == HOST or record.outcome != "taken":
         return Times(pytorch, _typical(taken) if taken else pytorch)
     moved = sum({view.pointer: view.bytes for view in record.arrays + record.results}.values())

@@ -18,7 +18,7 @@ REASONS = {
     "first call": "it was the first call with its pattern of strides",
     "compiling": "our kernel had not arrived yet; permuted.settle() waits for it",
     "timed": "the profile timed PyTorch's kernel",
-    "between devices": "it goes from one device to another",
+    "between devices": "it goes from one GPU to another",
     "many pieces": "it would take too many launches",
     "type": "we do not take these types or numbers",
     "other bits": "this PyTorch gives other bits than we do",

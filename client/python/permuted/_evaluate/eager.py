@@ -71,7 +71,7 @@ class Call:
         """For calls with the same signature. None if an array needs more than its pointer."""
         device = self.device()
         arrays = [*self.arrays.values(), *([self.destination] if self.destination else [])]
-        if any(each.is_staged or each.is_pinned or not _is_plain(each) for each in arrays):
+        if any(each.is_staged or each.is_on_host or not _is_plain(each) for each in arrays):
             return None
         client = None if device == HOST else client_for(device)
         framework: Any = framework_of(self._like)

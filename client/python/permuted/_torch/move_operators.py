@@ -21,7 +21,7 @@ from permuted._execute import Job
 from permuted._frameworks.torch import name_of
 from permuted._native import Permutation
 from permuted._orders import steps_for
-from permuted._torch import gradients, moves, offloading
+from permuted._torch import gradients, moves
 from permuted._torch.moves import Move, order_of
 
 _PERMUTE_SCHEMA = (
@@ -119,9 +119,7 @@ def _move(*arguments: Any) -> Any:
 def _move_into(out: Any, out_pages: Any, *arguments: Any) -> None:
     move = _read(arguments)
     _refuse_gradient("move_into", out, move.x, move.scale, move.bias)
-    read = (move.x, move.pages, move.scale, move.bias, out_pages)
-    with offloading.within_reach(out, *read) as (written, x, pages, scale, bias, indices):
-        _run(move._replace(x=x, pages=pages, scale=scale, bias=bias), written, indices)
+    _run(move, out, out_pages)
 
 
 def _move_onto(out: Any, *arguments: Any) -> Any:

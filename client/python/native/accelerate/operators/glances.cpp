@@ -133,8 +133,10 @@ Glance glance_at_copy(const Form& /*form*/, torch::Raws raws, Int min_bytes) {
   const Tensor& source = *std::get<const Tensor*>(raws[1]);
   const Glance glance = by_size(bytes_in(destination), min_bytes);
   if (glance.outcome != Outcome::kTaken) return glance;
+  // Several threads must start, and each needs a slot of 1 MiB to fill.
+  constexpr Int kLeastTransfer = 4;
   if (torch::device_of(source) != torch::device_of(destination))
-    return {Outcome::kBetweenDevices, glance.bytes};
+    return by_size(glance.bytes, saturating_product(kLeastTransfer, min_bytes));
   const auto is_of_fast_types = [&](const Operands& operands) {
     return operands.have_one_type() ||
            torch::type_code_of(source) == torch::type_named("float32").code;

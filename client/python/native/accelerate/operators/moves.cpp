@@ -42,7 +42,10 @@ bool is_known_cast(const ElementType& from, const ElementType& to) {
 Pieces cut_copy(const Call& call, const Views& results) {
   const View& source = call.arrays[1];
   const View& result = results[0];
-  if (!is_moved(source, result) && !is_known_cast(*source.type, *result.type)) return {};
+  // Across the link PyTorch casts on either side, and then comes back here with the copy itself.
+  if (!is_moved(source, result) &&
+      (call.is_transfer() || !is_known_cast(*source.type, *result.type)))
+    return {};
   Box box(result, result);
   std::ranges::fill(box.source.strides, 0);
   const std::size_t new_axes = result.shape.size() - source.shape.size();
@@ -336,7 +339,7 @@ Samples samples_of_upsampling(const Call& real, const Views& results) {
 
 }  // namespace
 
-const Operator kCopy{glance_at_copy, outline_of_broadcast, cut_copy, samples_of_copy};
+const Operator kCopy{glance_at_copy, outline_of_broadcast, cut_copy, samples_of_copy, false, true};
 const Operator kCat{glance_at_input, outline_of_cat, cut_cat, samples_of_cat};
 const Operator kFlip{glance_at_input, outline_of_flip, cut_flip, samples_of_flip};
 const Operator kRoll{glance_at_input, outline_of_roll, cut_roll, samples_of_roll};

@@ -35,6 +35,8 @@ struct Operator {
   Samples (*samples)(const Call& call, const Views& results);
   // Whether a host tensor with no axes may stand beside a GPU's, as a number.
   bool takes_numbers = false;
+  // Whether it moves elements between the host and a GPU.
+  bool transfers = false;
 };
 
 // A tensor of a sample, in C order. With a gap between its rows, it makes PyTorch take its kernel

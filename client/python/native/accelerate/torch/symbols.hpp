@@ -17,9 +17,14 @@ class Symbols {
     if (handle_ == nullptr) throw Error(Code::kFailedPrecondition, path + " is not loaded");
   }
 
+  // Null if there is none.
+  [[nodiscard]] void* address_of(const std::string& name) const {
+    return dlsym(handle_, name.c_str());
+  }
+
   template <class Function>
   void find(Function*& function, const std::string& name) const {
-    function = reinterpret_cast<Function*>(dlsym(handle_, name.c_str()));
+    function = reinterpret_cast<Function*>(address_of(name));
     if (function == nullptr) throw Error(Code::kFailedPrecondition, "it has no function " + name);
   }
 

@@ -69,6 +69,7 @@ struct Functions {
   Status (*leave_device)(void* guard);
   void* (*get_warning_handler)();
   void (*set_warning_handler)(void*);
+  const int* sync_debug_mode;  // The start of a c10::cuda::WarningState.
   int release;
 } api;
 
@@ -134,6 +135,8 @@ void open_for_host(const Symbols& symbols, int release, bool has_named_tensors) 
 }
 
 void open_for_gpu(const Symbols& symbols) {
+  api.sync_debug_mode = static_cast<const int*>(
+      symbols.address_of("_ZZN3c104cuda13warning_stateEvE14warning_state_"));
   symbols.find(api.get_current_stream, "aoti_torch_get_current_cuda_stream");
   symbols.find(api.enter_device, "aoti_torch_create_cuda_guard");
   symbols.find(api.leave_device, "aoti_torch_delete_cuda_guard");
@@ -243,6 +246,8 @@ Stream current_stream(int device) {
   expect(api.get_current_stream(device, &stream), "give its current stream");
   return stream;
 }
+
+bool reports_waits() { return api.sync_debug_mode == nullptr || *api.sync_debug_mode != 0; }
 
 int host_threads() {
   std::uint32_t threads = 1;

@@ -122,6 +122,8 @@ std::byte* data_of(const Tensor& fresh);
 Tensor empty_like(const View& view);
 
 Stream current_stream(int device);
+// Whether torch.cuda.set_sync_debug_mode is on, or we cannot tell.
+bool reports_waits();
 // As many as PyTorch would use here, such as one in a DataLoader's worker.
 int host_threads();
 

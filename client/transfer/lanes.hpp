@@ -1,0 +1,50 @@
+// A GPU cannot reach pageable memory, so its bytes pass through pinned buffers. One thread fills
+// them at a sixth of the link's rate. So each of several threads has a lane of its own: two slots,
+// which it fills in turn, and a stream.
+#pragma once
+
+#include <array>
+
+#include "client/cuda/driver.hpp"
+#include "core/base/integers.hpp"
+
+namespace permuted {
+
+// Smaller slots do not fill the link, and larger ones lose on small tensors.
+constexpr Int kSlotBytes = kMiB;
+constexpr Int kMostLanesOfCall = 16;
+// So a process pins at most 64 MiB, and takes at most as much of each GPU.
+constexpr Int kMostLanes = 32;
+
+// As one context sees it.
+struct Lane {
+  struct Slot {
+    std::byte* pinned;
+    std::byte* scratch;  // On the GPU.
+    CUevent is_free;
+  };
+
+  CUstream stream;
+  std::array<Slot, 2> slots;
+};
+
+// Lanes in the current context, which nobody else uses for as long as this lives. They are made at
+// first use, and kept.
+class LeasedLanes {
+ public:
+  // It gets from 1 to `wanted`, and waits while other threads have them all. Throws if there is no
+  // memory for one.
+  explicit LeasedLanes(Int wanted);
+  // It waits for their streams.
+  ~LeasedLanes();
+  LeasedLanes(const LeasedLanes&) = delete;
+  LeasedLanes& operator=(const LeasedLanes&) = delete;
+
+  [[nodiscard]] const std::vector<const Lane*>& lanes() const { return lanes_; }
+
+ private:
+  std::vector<class PinnedPair*> pairs_;
+  std::vector<const Lane*> lanes_;
+};
+
+}  // namespace permuted
