@@ -22,6 +22,10 @@ target_compile_definitions(permuted_client_objects PUBLIC PERMUTED_VERSION="${PR
 target_include_directories(permuted_client_objects PUBLIC include)
 target_link_libraries(permuted_client_objects PUBLIC permuted_jit)
 
+if(PERMUTED_DAEMON)
+  target_link_libraries(permuted_client_objects PUBLIC OpenSSL::SSL)
+endif()
+
 add_library(permuted_client STATIC)
 target_link_libraries(permuted_client PUBLIC permuted_client_objects built_in_images)
 

@@ -14,6 +14,7 @@ if(PERMUTED_DAEMON)
     toml++/toml.h libtomlplusplus-dev
     seccomp.h libseccomp-dev
     hiredis/hiredis.h libhiredis-dev
+    nghttp2/nghttp2.h libnghttp2-dev
     prometheus/registry.h prometheus-cpp-dev
     zlib.h zlib1g-dev)
 endif()

@@ -16,7 +16,6 @@ target_link_libraries(permuted_planning PUBLIC core_headers)
 add_folder_library(permuted_includes STATIC includes)
 target_link_libraries(permuted_includes PUBLIC permuted_posix)
 
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp nvrtc/*.cpp cache/*.cpp)
 add_library(permuted_jit STATIC ${sources})
 compile_by_folder(permuted_jit)

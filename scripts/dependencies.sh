@@ -77,7 +77,7 @@ install_build_tools() {
   find_boost
   install_system_packages g++ cmake ninja-build ccache mold git "libboost$boost-dev" libprotobuf-dev \
     protobuf-compiler libfmt-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libssl-dev libseccomp-dev \
-    libhiredis-dev prometheus-cpp-dev zlib1g-dev libtomlplusplus-dev libhwy-dev
+    libhiredis-dev libnghttp2-dev prometheus-cpp-dev zlib1g-dev libtomlplusplus-dev libhwy-dev
   toolkit_root >/dev/null || install_python_packages nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
 }
 
@@ -111,19 +111,20 @@ programs=$root/.deps/programs
 install_programs() {
   if ! command -v micromamba >/dev/null; then
     command -v valkey-server >/dev/null || install_system_packages redis-server
-  elif [[ ! -e $programs/stamp ]]; then
-    echo "dev: installing Valkey, docker-compose and kubectl into $programs" >&2
+  elif [[ ! -e $programs/stamp || ! -e $programs/bin/grpcurl ]]; then
+    echo "dev: installing Valkey, docker-compose, kubectl and grpcurl into $programs" >&2
     micromamba create --quiet --yes --prefix "$programs" --channel conda-forge valkey-server \
-      docker-compose kubernetes-client >&2
+      docker-compose kubernetes-client grpcurl >&2
     touch "$programs/stamp"
   fi
 }
 
 install_test_tools() {
   find_boost
-  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl systemd
+  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl openssl systemd
   install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0 protobuf prometheus-client redis \
-    connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0 pyyaml
+    connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0 pyyaml \
+    grpcio grpcio-health-checking grpcio-reflection cuda-bindings h2
   install_python_headers
   install_frameworks
   install_programs

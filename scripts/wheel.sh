@@ -10,7 +10,7 @@ shift
 
 # These end up in the wheel, so their notices do too.
 bundled=(libboost-headers=1.84 fmt=9 spdlog=1.11 cli11=2.3 nlohmann_json tomlplusplus openssl libhiredis
-  libseccomp libzlib)
+  libseccomp libzlib libnghttp2)
 highway=1.0.3
 highway_sha256=566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e
 prometheus=1.0.1

@@ -66,6 +66,13 @@ void complete_remote(ServeOptions& options) {
         "PERMUTED_REMOTE_KEY or --remote-key-file, such as the output of 'openssl rand -hex 32'");
   }
   if (remote.server->password.empty()) remote.server->password = options.remote_password;
+  if (remote.server->address.uses_tls()) remote.server->tls = client_context(options.remote_tls);
+  if (remote.server->address.is_exposed() && !options.daemon.allows_cleartext) {
+    reject(
+        "--remote-cache: {} would carry the password in clear text; use rediss://, or add "
+        "--allow-cleartext on a network that you trust",
+        to_string(*remote.server));
+  }
 }
 
 // `only` names one setting, or is empty for all.
@@ -80,8 +87,8 @@ void apply_all(const std::vector<Setting>& settings, ServeFlags flags, std::stri
 // Unlike a key of the file, such a variable may be another program's, so it is no error.
 Strings unknown_variables(const std::vector<Setting>& settings) {
   std::set<std::string> known;
-  for (const char* name :
-       {"config", "server", "connect-timeout", "program", "exact-kernels", "accelerate", "pack"})
+  for (const char* name : {"config", "server", "connect-timeout", "program", "exact-kernels",
+                           "accelerate", "pack", "server-ca", "client-certificate", "client-key"})
     known.insert(variable_for(name));
   for (const Setting& setting : settings) {
     const std::string variable = variable_for(setting.name);

@@ -54,9 +54,7 @@ class Table {
   }
 
   void add(Text name, Text help, bool& is_on) {
-    add(name, "", help, [&is_on](Text origin, Text text) {
-      is_on = index_of_word(origin, text, {"false", "true", "0", "1", "no", "yes"}) % 2 == 1;
-    });
+    add(name, "", help, [&is_on](Text origin, Text text) { is_on = parse_boolean(origin, text); });
   }
 
   void add(Text name, Text help, int& count, int least) {
@@ -83,6 +81,10 @@ class Table {
       time = parse_seconds(origin, text);
       if (time == 0ms) reject("{}: {} must be 0.001 or more", origin, in_quotes(text));
     });
+  }
+
+  void add_file(Text name, Text help, std::string& path) {
+    add(name, "FILE", help, [&path](Text origin, Text text) { path = path_setting(origin, text); });
   }
 
   // A flag shows in the list of processes, so a secret comes from a variable or a file.
@@ -113,6 +115,13 @@ void add_access(Table& table, DaemonSettings& daemon) {
       .repeats = true;
   table.add("share-with-group", "Let the group of a Unix socket use it", daemon.shares_with_group);
   table.add_secret("token", "Holds the token for TCP", daemon.token);
+  table.add_file("tls-certificate", "Serve TCP with TLS. SIGHUP reads these three files again",
+                 daemon.tls.certificate);
+  table.add_file("tls-key", "Its key (default the certificate's file)", daemon.tls.key);
+  table.add_file("tls-client-ca", "Take only clients with a certificate from this authority",
+                 daemon.tls.authority);
+  table.add("allow-cleartext", "Go without TLS beyond loopback, on a network that you trust",
+            daemon.allows_cleartext);
 }
 
 void add_caches(Table& table, ServeOptions& options) {
@@ -126,12 +135,18 @@ void add_caches(Table& table, ServeOptions& options) {
   table.add("tuning-refresh", "Notice another daemon's tuning within this", daemon.tuning_refresh);
 
   RemoteSettings& remote = daemon.remote;
-  table.add("remote-cache", "URL", "redis://HOST[:PORT], a Valkey or Redis that hosts share",
+  table.add("remote-cache", "URL", "rediss://HOST[:PORT], a Valkey or Redis that hosts share",
             [&remote](Text origin, Text url) {
               if (!url.empty()) remote.server = parse_remote_server(origin, url);
             });
   table.add_secret("remote-password", "Holds its password", options.remote_password);
   table.add_secret("remote-key", "Holds the key that signs its entries", remote.secret);
+  table.add_file("remote-tls-ca", "Its authority (default the system's)",
+                 options.remote_tls.authority);
+  table.add_file("remote-tls-certificate", "Ours, if it asks for one",
+                 options.remote_tls.certificate);
+  table.add_file("remote-tls-key", "Its key (default the certificate's file)",
+                 options.remote_tls.key);
   table.add("remote-connect-timeout", "To connect to it", remote.connect_time);
   table.add("remote-timeout", "For one operation", remote.operation_time);
   table.add("remote-rest", "Between tries, after three failures", remote.rest_time);

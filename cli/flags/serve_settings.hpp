@@ -11,6 +11,7 @@ namespace permuted {
 struct ServeOptions {
   DaemonSettings daemon;
   std::string nvrtc;
+  TlsFiles remote_tls{};
   std::string remote_password;
 };
 

@@ -1,5 +1,6 @@
 #include "client/transport/address.hpp"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -101,27 +102,45 @@ bool is_port(std::string_view text) {
 
 Address parse_address(std::string_view field, std::string_view text) {
   constexpr std::string_view kUnix = "unix:";
-  constexpr std::string_view kHttp = "http://";
   if (text.starts_with(kUnix) && text != kUnix) {
     return {.path = std::filesystem::absolute(text.substr(kUnix.size())).lexically_normal()};
   }
-  std::string_view rest = text.substr(text.starts_with(kHttp) ? kHttp.size() : 0);
+  const bool has_scheme = text.starts_with("http://") || text.starts_with("https://");
+  const std::string_view scheme = text.substr(0, has_scheme ? text.find(':') : 0);
+  std::string_view rest = text.substr(has_scheme ? text.find("//") + 2 : 0);
   if (rest.ends_with('/')) rest.remove_suffix(1);
   const std::size_t colon = rest.rfind(':');
   std::string_view host = rest.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (colon == std::string_view::npos || host.empty() || host.find('/') != std::string_view::npos ||
       !is_port(rest.substr(colon + 1))) {
-    reject("{}: {} is not unix:PATH, HOST:PORT or http://HOST:PORT", field, in_quotes(text));
+    reject("{}: {} is not unix:PATH, HOST:PORT, http://HOST:PORT or https://HOST:PORT", field,
+           in_quotes(text));
   }
-  return {.host = std::string(host), .port = std::string(rest.substr(colon + 1))};
+  return {.host = std::string(host),
+          .port = std::string(rest.substr(colon + 1)),
+          .scheme = std::string(scheme)};
+}
+
+bool Address::is_exposed() const {
+  in_addr v4{};
+  in6_addr v6{};
+  const bool is_loopback =
+      host == "localhost" ||
+      (inet_pton(AF_INET, host.c_str(), &v4) == 1 &&
+       ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) ||
+      (inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
+  return !is_unix() && !uses_tls() && !is_loopback;
+}
+
+std::string Address::authority() const {
+  const bool is_ipv6 = host.find(':') != std::string::npos;
+  return (is_ipv6 ? "[" + host + "]" : host) + ":" + port;
 }
 
 std::string to_string(const Address& address) {
   if (address.is_unix()) return "unix:" + address.path;
-  const bool is_ipv6 = address.host.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}", is_ipv6 ? "[" + address.host + "]" : address.host,
-                     address.port);
+  return (address.uses_tls() ? "https://" : "http://") + address.authority();
 }
 
 Descriptor connect_to(const Address& address, std::string& why) {

@@ -12,11 +12,18 @@ struct Address {
   std::string path;  // Of a Unix socket, and absolute. Empty for TCP.
   std::string host;
   std::string port;
+  std::string scheme{};  // "http", "https", or empty if none was given.
 
   [[nodiscard]] bool is_unix() const { return !path.empty(); }
+  [[nodiscard]] bool uses_tls() const { return scheme == "https"; }
+  // Whether others could read its traffic: it has no TLS, and does not name this host's loopback.
+  [[nodiscard]] bool is_exposed() const;
+  // "HOST:PORT".
+  [[nodiscard]] std::string authority() const;
 };
 
-// Takes "unix:PATH", "HOST:PORT" and "http://HOST:PORT". `field` names it in errors.
+// Takes "unix:PATH", and "HOST:PORT" with or without "http://" or "https://". `field` names it in
+// errors.
 Address parse_address(std::string_view field, std::string_view text);
 std::string to_string(const Address& address);
 

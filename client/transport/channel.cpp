@@ -45,8 +45,22 @@ auto marking_failure(Step step) {
   }
 }
 
-std::string host_of(const Address& address) {
-  return address.is_unix() ? "localhost" : to_string(address).substr(std::size("http://") - 1);
+// Null for clear text.
+TlsContext tls_for(const Address& address) {
+  if (address.uses_tls()) {
+    return client_context({.certificate = environment("PERMUTED_CLIENT_CERTIFICATE"),
+                           .key = environment("PERMUTED_CLIENT_KEY"),
+                           .authority = environment("PERMUTED_SERVER_CA")});
+  }
+  constexpr const char* kName = "PERMUTED_ALLOW_CLEARTEXT";
+  const std::string allowed = environment(kName);
+  if (address.is_exposed() && (allowed.empty() || !parse_boolean(kName, allowed))) {
+    reject(
+        "server: {} would carry the token, and code for your GPU, in clear text; use https://, or "
+        "set {}=1 on a network that you trust",
+        to_string(address), kName);
+  }
+  return nullptr;
 }
 
 bool is_answer(const HttpResponse& response) {
@@ -82,7 +96,9 @@ Channel::Channel(const ClientOptions& options) : options_(options) {
   if (server == kLocalServer)
     fail(Code::kFailedPrecondition,
          "this needs a daemon, but --server or PERMUTED_SERVER is 'local'");
-  if (!server.empty()) named_ = parse_address("server", server);
+  if (server.empty()) return;
+  named_ = parse_address("server", server);
+  tls_ = tls_for(*named_);
 }
 
 Address Channel::address() const {
@@ -164,7 +180,7 @@ Connection Channel::connection_over(Descriptor socket, const Address& where) con
   if (!named_ && peer_user(socket.get()) != geteuid()) {
     fail(Code::kPermissionDenied, "the daemon at {} belongs to another user", to_string(where));
   }
-  return {std::move(socket), host_of(where), watch_for_hang(where)};
+  return {std::move(socket), where, tls_, watch_for_hang(where)};
 }
 
 // Only silence counts. A daemon that refuses the connection is stopping, which the call will see.
@@ -173,7 +189,7 @@ bool Channel::misses_probe(const Address& where) const {
   std::string ignored;
   try {
     if (Descriptor socket = connect_to(where, ignored)) {
-      Connection(std::move(socket), host_of(where), options_.while_waiting)
+      Connection(std::move(socket), where, tls_, options_.while_waiting)
           .exchange({.method = "GET", .target = "/healthz"}, kProbePatience);
       return false;
     }

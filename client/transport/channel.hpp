@@ -65,6 +65,7 @@ class Channel {
 
   ClientOptions options_;  // With the environment's defaults filled in.
   std::optional<Address> named_;
+  TlsContext tls_;
   // Where these are not set, they come from the environment at each call.
   std::optional<Address> private_address_;
   std::optional<DaemonProgram> program_;

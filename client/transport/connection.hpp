@@ -4,7 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "posix/posix.hpp"
+#include "client/transport/address.hpp"
+#include "client/transport/tls.hpp"
 
 namespace permuted {
 
@@ -26,11 +27,9 @@ struct HttpResponse {
 // One HTTP/1.1 connection, for one thread at a time.
 class Connection {
  public:
-  // `while_waiting` is as in ClientOptions.
-  Connection(Descriptor socket, std::string host, std::function<void()> while_waiting = {})
-      : socket_(std::move(socket)),
-        host_(std::move(host)),
-        while_waiting_(std::move(while_waiting)) {}
+  // With a context, it speaks TLS. `while_waiting` is as in ClientOptions.
+  Connection(Descriptor socket, const Address& address, const TlsContext& tls,
+             std::function<void()> while_waiting);
   // Ends the connection, even if a forked child has a copy of its descriptor.
   ~Connection();
   Connection(Connection&&) = default;
@@ -42,6 +41,7 @@ class Connection {
  private:
   Descriptor socket_;
   std::string host_;
+  std::shared_ptr<SSL> session_;
   std::function<void()> while_waiting_;
 };
 

@@ -46,6 +46,13 @@ std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view
   return std::chrono::milliseconds(std::llround(seconds * 1000));
 }
 
+bool parse_boolean(std::string_view field, std::string_view text) {
+  const auto is_text = [text](std::string_view word) { return boost::iequals(text, word); };
+  if (std::ranges::any_of(std::array{"true", "1", "yes"}, is_text)) return true;
+  if (std::ranges::any_of(std::array{"false", "0", "no"}, is_text)) return false;
+  reject("{}: {} is not one of false, true, 0, 1, no, yes", field, in_quotes(text));
+}
+
 Int parse_bytes(std::string_view field, std::string_view text) {
   constexpr std::array<std::pair<std::string_view, Int>, 14> kUnits{{{"", 1},
                                                                      {"B", 1},

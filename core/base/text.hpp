@@ -26,6 +26,9 @@ std::string as_utf8(std::string_view bytes);
 // Such as "30" or "0.25", up to a year. `field` names it in errors.
 std::chrono::milliseconds parse_seconds(std::string_view field, std::string_view text);
 
+// "true", "1" or "yes", or one of their opposites, in any case.
+bool parse_boolean(std::string_view field, std::string_view text);
+
 // "2GiB", "500MB" or "4096".
 Int parse_bytes(std::string_view field, std::string_view text);
 

@@ -39,21 +39,44 @@ Descriptor claim_socket_path(const Address& address) {
 struct Listener {
   Descriptor lock;
   Descriptor socket;
-  bool is_unix;
+  Address address;
 };
 
-std::vector<Listener> open_listeners(DaemonSettings& settings) {
-  if (settings.token.empty() && !std::ranges::all_of(settings.addresses, &Address::is_unix)) {
+// Gives it TLS if there is a certificate, unless it says "http://".
+void secure_tcp(Address& address, const DaemonSettings& settings) {
+  if (settings.token.empty())
     reject("--listen: TCP needs a token, on loopback too; set PERMUTED_TOKEN or --token-file");
+  const bool has_certificate = !settings.tls.certificate.empty();
+  if (address.scheme.empty() && has_certificate) address.scheme = "https";
+  if (address.uses_tls() && !has_certificate)
+    reject("--listen: {} needs --tls-certificate", to_string(address));
+  if (address.is_exposed() && !settings.allows_cleartext) {
+    reject(
+        "--listen: {} would carry the token and kernels in clear text; give --tls-certificate and "
+        "--tls-key, or add --allow-cleartext on a network that you trust",
+        to_string(address));
+  }
+}
+
+// Null if there is no certificate.
+TlsContext read_tls_files(const TlsFiles& files) {
+  if (!files.certificate.empty()) return server_context(files);
+  if (!files.key.empty() || !files.authority.empty())
+    reject("--tls-key and --tls-client-ca need --tls-certificate");
+  return nullptr;
+}
+
+std::vector<Listener> open_listeners(DaemonSettings& settings) {
+  for (Address& address : settings.addresses) {
+    if (!address.is_unix()) secure_tcp(address, settings);
   }
   if (settings.detaches && std::ranges::none_of(settings.addresses, &Address::is_unix))
     reject("--detach: it logs beside a Unix socket, so add --listen unix:PATH");
   std::vector<Listener> listeners;
   for (Address& address : settings.addresses) {
     Descriptor lock = address.is_unix() ? claim_socket_path(address) : Descriptor();
-    listeners.push_back({std::move(lock),
-                         listen_on(address, settings.shares_with_group ? 0660 : 0600),
-                         address.is_unix()});
+    Descriptor socket = listen_on(address, settings.shares_with_group ? 0660 : 0600);
+    listeners.push_back({std::move(lock), std::move(socket), address});
   }
   return listeners;
 }
@@ -97,16 +120,20 @@ void prepare_process(DaemonSettings& settings) {
 
 class Daemon {
  public:
-  explicit Daemon(const DaemonSettings& settings)
+  Daemon(const DaemonSettings& settings, TlsContext tls)
       : settings_(settings),
         service_(io_, settings, [this] { stop("asked to"); }),
         router_(service_, traffic_, settings),
-        http_(io_, router_, traffic_, settings.traffic),
-        signals_(io_, SIGTERM, SIGINT) {}
+        http_(io_, router_, traffic_, settings.traffic, std::move(tls)),
+        signals_(io_, SIGTERM, SIGINT),
+        hangups_(io_) {
+    if (!settings.tls.certificate.empty()) hangups_.add(SIGHUP);
+  }
 
   // The process ends in here, so that no unfinished request is unwound.
   [[noreturn]] void run(std::vector<Listener>& listeners) {
-    for (Listener& listener : listeners) http_.serve(std::move(listener.socket), listener.is_unix);
+    for (Listener& listener : listeners) http_.serve(std::move(listener.socket), listener.address);
+    start_detached(io_, reload_at_hangups());
     signals_.async_wait([this](boost::system::error_code, int) { stop("signalled"); });
     if (settings_.idle_exit > 0s) start_detached(io_, stop_when_idle());
     for (const Address& address : settings_.addresses)
@@ -127,6 +154,18 @@ class Daemon {
     notify_service_manager("STOPPING=1");
     router_.start_draining();
     start_detached(io_, drain());
+  }
+
+  Task<void> reload_at_hangups() {
+    while (true) {
+      co_await hangups_.async_wait(asio::use_awaitable);
+      try {
+        http_.use(server_context(settings_.tls));
+        spdlog::info("read the TLS files again");
+      } catch (const Error& error) {
+        spdlog::warn("keeping the TLS files as they were: {}", error.what());
+      }
+    }
   }
 
   Task<void> drain() {
@@ -152,17 +191,19 @@ class Daemon {
   Router router_;
   HttpServer http_;
   asio::signal_set signals_;
+  asio::signal_set hangups_;
   bool is_stopping_ = false;
 };
 
 }  // namespace
 
 void run_daemon(DaemonSettings settings) {
+  TlsContext tls = read_tls_files(settings.tls);
   std::vector<Listener> listeners = open_listeners(settings);
   if (settings.detaches && !detach(settings)) return;
   prepare_process(settings);
   try {
-    Daemon(settings).run(listeners);
+    Daemon(settings, std::move(tls)).run(listeners);
   } catch (...) {
     finish_logging();
     throw;

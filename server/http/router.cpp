@@ -9,6 +9,7 @@
 #include "client/transport/channel.hpp"
 #include "core/base/error.hpp"
 #include "jit/nvrtc/compilation.hpp"
+#include "server/http/grpc.hpp"
 #include "server/http/gzip.hpp"
 
 namespace permuted {
@@ -131,8 +132,8 @@ Reply page_reply(unsigned status, std::string text, std::string_view type = kPla
   return {.status = status, .content_type = type, .body = std::move(text), .is_page = true};
 }
 
-Reply with_header(Reply reply, std::string_view line) {
-  reply.extra_header = line;
+Reply with_header(Reply reply, Header header) {
+  reply.extra_header = header;
   return reply;
 }
 
@@ -162,12 +163,13 @@ std::optional<std::chrono::milliseconds> parse_timeout(std::string_view text) {
 }  // namespace
 
 Reply error_reply(const Error& error, std::optional<unsigned> status) {
-  return {
-      .status = status.value_or(http_status(error.code())),
-      .content_type = content_type_of(Encoding::kJson),
-      .body = encode_error(error),
-      .extra_header = error.code() == Code::kUnauthenticated ? "WWW-Authenticate: Bearer\r\n" : "",
-      .error = error};
+  return {.status = status.value_or(http_status(error.code())),
+          .content_type = content_type_of(Encoding::kJson),
+          .body = encode_error(error),
+          .extra_header = error.code() == Code::kUnauthenticated
+                              ? Header{"WWW-Authenticate", "Bearer"}
+                              : Header(),
+          .error = error};
 }
 
 void Router::Call::make_room_for(std::uint64_t body_bytes) const {
@@ -200,6 +202,8 @@ void Router::record(const CallRecord& call) {
 
 Router::Verdict Router::admit(const RequestHead& head) {
   try {
+    if (head.lacks_tls)
+      fail(Code::kFailedPrecondition, "this address takes only TLS, so call it with https://");
     // Browsers add this header, and no web page has business here.
     if (head.has_origin)
       fail(Code::kPermissionDenied, "Origin: requests from web pages are refused");
@@ -212,7 +216,8 @@ Router::Verdict Router::admit(const RequestHead& head) {
 
 // These answer on a surplus connection too, or a busy daemon would be taken for a dead one.
 std::optional<Router::Verdict> Router::page(const RequestHead& head) {
-  if (head.method != "GET") return std::nullopt;
+  if (head.is_grpc && (head.path == kHealthCheck || head.path == kHealthWatch)) return Probe();
+  if (head.is_grpc || head.method != "GET") return std::nullopt;
   if (head.path == "/healthz") return page_reply(200, "ok\n");
   if (head.path == "/readyz") return Probe();
   if (head.path != "/metrics") return std::nullopt;
@@ -228,8 +233,11 @@ Router::Verdict Router::route(const RequestHead& head) const {
     fail(Code::kResourceExhausted, "the limit of {} connections is reached (--max-connections)",
          limits.connections);
   }
-  if (!head.path.starts_with(kServicePath))
-    fail(Code::kNotFound, "path: {} is not under {}", in_quotes(head.path), kServicePath);
+  if (head.is_grpc && is_reflection(head.path)) return Reflection();
+  if (!head.path.starts_with(kServicePath)) {
+    fail(head.is_grpc ? Code::kUnimplemented : Code::kNotFound, "path: {} is not under {}",
+         in_quotes(head.path), kServicePath);
+  }
   const Method* method = find_method(head.path);
   if (method == nullptr) {
     fail(Code::kUnimplemented, "path: this daemon has no method {}",
@@ -237,9 +245,10 @@ Router::Verdict Router::route(const RequestHead& head) const {
   }
   if (head.method != "POST") {
     const Error error(Code::kUnimplemented, "method: " + in_quotes(head.method) + " must be POST");
-    return with_header(error_reply(error, 405), "Allow: POST\r\n");
+    return with_header(error_reply(error, 405), {"Allow", "POST"});
   }
-  const std::optional<Encoding> encoding = encoding_of(head.content_type);
+  const std::optional<Encoding> encoding =
+      head.is_grpc ? grpc_encoding_of(head.content_type) : encoding_of(head.content_type);
   if (!encoding) {
     return error_reply({Code::kInvalidArgument,
                         fmt::format("Content-Type: {} is not application/proto or application/json",
@@ -248,12 +257,12 @@ Router::Verdict Router::route(const RequestHead& head) const {
   }
   const bool is_gzip = head.content_encoding == "gzip";
   if (!is_gzip && !head.content_encoding.empty() && head.content_encoding != "identity") {
-    fail(Code::kUnimplemented, "Content-Encoding: {} is not supported; use gzip or identity",
-         in_quotes(head.content_encoding));
+    fail(Code::kUnimplemented, "{}: {} is not supported; use gzip or identity",
+         head.is_grpc ? "grpc-encoding" : "Content-Encoding", in_quotes(head.content_encoding));
   }
   if (is_draining_) {
     return with_header(error_reply({Code::kUnavailable, "the daemon is stopping"}),
-                       "Retry-After: 1\r\n");
+                       {"Retry-After", "1"});
   }
   const bool is_json = *encoding == Encoding::kJson;
   const Int data_bytes = data_limit(method->payload, is_json, is_owner, limits);
@@ -263,7 +272,8 @@ Router::Verdict Router::route(const RequestHead& head) const {
       is_gzip,
       {is_owner, is_json, std::make_shared<Reservation>(traffic_, limits.buffered_bytes),
        method->payload == Payload::kTensors ? std::make_shared<std::atomic<bool>>() : nullptr},
-      parse_timeout(head.timeout_ms),
+      head.is_grpc ? parse_grpc_timeout(head.timeout) : parse_timeout(head.timeout),
+      head.is_grpc ? "grpc-timeout" : "Connect-Timeout-Ms",
       limits.body_bytes,
       limits.body_bytes + data_bytes,
       data_bytes > 0 ? "--max-body and --max-inline" : "--max-body"};
@@ -313,6 +323,7 @@ Task<Reply> Router::invoke(Call call, std::string body) {
 
 Task<Reply> Router::invoke_with_timeout(Call call, std::string body) {
   const std::chrono::milliseconds timeout = *call.timeout;
+  const std::string_view header = call.timeout_header;
   // Work that goes on unheard holds no connection, so that limit alone would not bound it.
   if (traffic_.calls >= settings_.traffic.connections) {
     co_return error_reply(
@@ -323,8 +334,7 @@ Task<Reply> Router::invoke_with_timeout(Call call, std::string body) {
   std::optional<Reply> reply = co_await within(timeout, invoke(std::move(call), std::move(body)));
   if (reply) co_return std::move(*reply);
   co_return error_reply(
-      {Code::kDeadlineExceeded,
-       fmt::format("Connect-Timeout-Ms: the {} ms have passed", timeout.count())});
+      {Code::kDeadlineExceeded, fmt::format("{}: the {} ms have passed", header, timeout.count())});
 }
 
 }  // namespace permuted

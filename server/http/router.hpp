@@ -1,4 +1,4 @@
-// From an HTTP request to a method of the Service: Connect's rules, and who may call.
+// From an HTTP request to a method of the Service: Connect's and gRPC's rules, and who may call.
 #pragma once
 
 #include <sys/types.h>
@@ -16,13 +16,20 @@ struct RequestHead {
   std::string_view method;
   std::string_view path;
   std::string_view content_type;
-  std::string_view content_encoding;
+  std::string_view content_encoding;  // Or gRPC's header for it, as with the timeout.
   std::string_view authorization;
-  std::string_view timeout_ms;
+  std::string_view timeout;
   bool has_origin = false;
+  bool is_grpc = false;
   bool is_unix = false;
   std::optional<uid_t> peer_user;
-  bool is_surplus = false;  // Its connection is one too many.
+  bool is_surplus = false;  // Its connection or its stream is one too many.
+  bool lacks_tls = false;   // It came in clear text to an address that has TLS.
+};
+
+struct Header {
+  std::string_view name;
+  std::string_view value;
 };
 
 struct Reply {
@@ -30,7 +37,7 @@ struct Reply {
   std::string_view content_type;
   std::string body;
   std::string body_tail;  // A large result follows the rest of the body, and is not copied into it.
-  std::string_view extra_header;  // A whole line, with its end.
+  Header extra_header{};
 
   // For the log and the metrics, which leave pages out.
   bool is_page = false;
@@ -56,6 +63,7 @@ class Router {
     bool is_gzip;
     Caller caller;
     std::optional<std::chrono::milliseconds> timeout;
+    std::string_view timeout_header;
     Int max_structure_bytes;
     Int max_body_bytes;
     std::string_view body_flags;  // They set that limit.
@@ -64,9 +72,11 @@ class Router {
     void make_room_for(std::uint64_t body_bytes) const;
   };
 
-  // A request for /readyz, which may have to wait for a first look at NVRTC.
+  // A request for /readyz or gRPC's health service. It may have to wait for a first look at NVRTC.
   struct Probe {};
-  using Verdict = std::variant<Call, Probe, Reply>;
+  // A request for gRPC's reflection service.
+  struct Reflection {};
+  using Verdict = std::variant<Call, Probe, Reflection, Reply>;
 
   Router(Service& service, Traffic& traffic, const DaemonSettings& settings);
 

@@ -43,10 +43,9 @@ Address address_in(std::string_view field, std::string_view text) {
 }  // namespace
 
 RemoteServer parse_remote_server(std::string_view field, std::string_view url) {
-  if (url.starts_with("rediss://") || url.starts_with("valkeys://"))
-    reject_url(field, "TLS is not built in, so name the local end of a tunnel");
-  if (!url.starts_with("redis://") && !url.starts_with("valkey://"))
-    reject_url(field, "it must start with redis:// or valkey://");
+  const bool uses_tls = url.starts_with("rediss://") || url.starts_with("valkeys://");
+  if (!uses_tls && !url.starts_with("redis://") && !url.starts_with("valkey://"))
+    reject_url(field, "it must start with redis:// or valkey://, or for TLS with rediss://");
   url.remove_prefix(url.find("//") + 2);
 
   RemoteServer server;
@@ -64,11 +63,12 @@ RemoteServer parse_remote_server(std::string_view field, std::string_view url) {
   if (server.database.find_first_not_of("0123456789") != std::string::npos)
     reject_url(field, "the database must be a number");
   server.address = address_in(field, url.substr(0, slash));
+  if (uses_tls) server.address.scheme = "https";
   return server;
 }
 
 std::string to_string(const RemoteServer& server) {
-  return "redis" + to_string(server.address).substr(std::size("http") - 1) +
+  return (server.address.uses_tls() ? "rediss://" : "redis://") + server.address.authority() +
          (server.database.empty() ? "" : "/" + server.database);
 }
 

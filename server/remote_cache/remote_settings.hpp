@@ -6,18 +6,21 @@
 #include <string_view>
 
 #include "client/transport/address.hpp"
+#include "client/transport/tls.hpp"
 
 namespace permuted {
 
 // Where a Valkey or Redis is, and how to log in.
 struct RemoteServer {
   Address address;
+  TlsContext tls;    // Set this if the address uses TLS.
   std::string user;  // Empty means the default one.
   std::string password;
   std::string database;  // Empty means 0.
 };
 
-// "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]", or the same with "valkey". `field` names it
+// "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]", or the same with "valkey". With an "s"
+// after either, it uses TLS. `field` names it
 // in errors, which never show the password.
 RemoteServer parse_remote_server(std::string_view field, std::string_view url);
 

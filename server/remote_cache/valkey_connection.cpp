@@ -3,6 +3,7 @@
 #include <hiredis/hiredis.h>
 
 #include <boost/asio/connect.hpp>
+#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/write.hpp>
 
 #include "core/base/error.hpp"
@@ -45,19 +46,22 @@ std::optional<ValkeyReply> take_reply(redisReader& reader) {
 }  // namespace
 
 ValkeyConnection::ValkeyConnection(asio::io_context& io)
-    : socket_(io), reader_(redisReaderCreate(), redisReaderFree) {
+    : stream_(Socket(io)), reader_(redisReaderCreate(), redisReaderFree) {
   if (!reader_) throw std::bad_alloc();
 }
 
 Task<void> ValkeyConnection::connect(const Address& address) {
-  asio::ip::tcp::resolver resolver(socket_.get_executor());
-  const auto endpoints =
+  asio::ip::tcp::resolver resolver(stream_.get_executor());
+  std::vector<Socket::endpoint_type> endpoints;
+  const auto found =
       co_await resolver.async_resolve(address.host, address.port, asio::use_awaitable);
-  co_await asio::async_connect(socket_, endpoints, asio::use_awaitable);
-  socket_.set_option(asio::ip::tcp::no_delay(true));
+  for (const auto& each : found) endpoints.emplace_back(each.endpoint());
+  co_await asio::async_connect(stream_.socket(), endpoints, asio::use_awaitable);
+  stream_.socket().set_option(asio::ip::tcp::no_delay(true));
 }
 
 Task<void> ValkeyConnection::log_in(const RemoteServer& server) {
+  if (server.tls) co_await stream_.connect_tls(server.tls, server.address.host);
   std::vector<ValkeyCommand> commands;
   if (!server.user.empty()) {
     commands.push_back({"AUTH", server.user, server.password});
@@ -79,7 +83,7 @@ Task<void> ValkeyConnection::log_in(const RemoteServer& server) {
 
 Task<ValkeyReply> ValkeyConnection::exchange(const ValkeyCommand& command) {
   const std::string request = wire_form(command);
-  co_await asio::async_write(socket_, asio::buffer(request), asio::use_awaitable);
+  co_await asio::async_write(stream_, asio::buffer(request), asio::use_awaitable);
   co_return co_await read_reply();
 }
 
@@ -87,7 +91,7 @@ Task<ValkeyReply> ValkeyConnection::read_reply() {
   std::string bytes(kReadBytes, '\0');
   for (std::size_t total = 0; total <= kMaxReplyBytes;) {
     const std::size_t count =
-        co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable);
+        co_await stream_.async_read_some(asio::buffer(bytes), asio::use_awaitable);
     // We ask for no lists, and hiredis would allocate for whatever length a list claims.
     if (total == 0 && std::string_view("+-:$").find(bytes[0]) == std::string_view::npos)
       fail(Code::kUnavailable, "its reply is malformed: {}",
@@ -97,11 +101,6 @@ Task<ValkeyReply> ValkeyConnection::read_reply() {
     if (std::optional<ValkeyReply> reply = take_reply(*reader_)) co_return std::move(*reply);
   }
   fail(Code::kResourceExhausted, "its reply is over {} bytes", kMaxReplyBytes);
-}
-
-void ValkeyConnection::close() {
-  boost::system::error_code ignored;
-  socket_.close(ignored);
 }
 
 }  // namespace permuted

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <boost/asio/ip/tcp.hpp>
 #include <vector>
 
-#include "server/base/async.hpp"
+#include "server/base/byte_stream.hpp"
 #include "server/remote_cache/remote_settings.hpp"
 
 struct redisReader;
@@ -29,15 +28,15 @@ class ValkeyConnection {
 
   // These throw if the connection cannot be used any more.
   Task<void> connect(const Address& address);
-  Task<void> log_in(const RemoteServer& server);
+  Task<void> log_in(const RemoteServer& server);  // With TLS first, if it has that.
   Task<ValkeyReply> exchange(const ValkeyCommand& command);
 
-  void close();
+  void close() { stream_.close(); }
 
  private:
   Task<ValkeyReply> read_reply();
 
-  asio::ip::tcp::socket socket_;
+  ByteStream stream_;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
 };
 

@@ -28,6 +28,8 @@ struct DaemonSettings {
   std::vector<Address> addresses;
   std::string token;               // Required for TCP.
   bool shares_with_group = false;  // Opens Unix sockets to the group that owns them.
+  TlsFiles tls;
+  bool allows_cleartext = false;  // Beyond loopback.
 
   std::string cache_directory;  // Empty keeps the cache in memory only.
   Int disk_cache_bytes = kDefaultCacheBytes;

@@ -44,9 +44,9 @@ class PERMUTED_EXPORT Kernel {
 };
 
 struct ClientOptions {
-  /// "unix:PATH" or "http://HOST:PORT", or "local" to compile in this process. Empty means
-  /// $PERMUTED_SERVER, or else a private daemon, which is started when it is first needed and exits
-  /// when idle. If that cannot be started, it warns once and compiles here.
+  /// "unix:PATH", "https://HOST:PORT" or "http://HOST:PORT", or "local" to compile in this process.
+  /// Empty means $PERMUTED_SERVER, or else a private daemon, which is started when it is first
+  /// needed and exits when idle. If that cannot be started, it warns once and compiles here.
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};

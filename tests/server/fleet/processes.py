@@ -21,7 +21,7 @@ PROGRAM = BUILD / "permuted"
 SERVICE = "/permuted.v1.KernelService/"
 TOKEN = "test-token"
 # It only bounds a test that fails.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))
 
 MOCK_GPU = {"LD_LIBRARY_PATH": str(BUILD / "mock")}
 # For tests that do not look at cubins. It compiles at once.
@@ -114,9 +114,10 @@ class Daemon:
 
         def url():
             assert self.process.poll() is None, (self.folder / "log").read_text()
-            return next((m.split()[-1] for m in self.messages("info") if "http://" in m), None)
+            return next((m.split()[-1] for m in self.messages("info") if "on http" in m), None)
 
         self.url = eventually(url)
+        self.authority = self.url.partition("//")[2]
 
     def kill(self):
         self.process.kill()
@@ -133,7 +134,7 @@ class Daemon:
         return connection
 
     def request(self, verb, path, body=None, headers=None, tcp=False):
-        connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=PATIENCE)
+        connection = http.client.HTTPConnection(self.authority, timeout=PATIENCE)
         try:
             if not tcp:
                 connection.sock = self.connect()
@@ -212,8 +213,10 @@ def run(env, *arguments, code=0):
 class Valkey:
     PASSWORD = "open sesame"
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=()):
+        """`tls` has the flags that name its files."""
         self.folder = folder
+        self.tls = tls
         self.program = shutil.which("valkey-server") or shutil.which("redis-server")
         assert self.program, "there is no valkey-server or redis-server; ./dev test installs one"
         # Bound but not listening, it keeps others from taking the port while the server is down.
@@ -223,7 +226,7 @@ class Valkey:
         self.port = self.holder.getsockname()[1]
         self.client = redis.Redis("127.0.0.1", self.port, password=self.PASSWORD)
         self.env = {
-            "PERMUTED_REMOTE_CACHE": f"redis://127.0.0.1:{self.port}",
+            "PERMUTED_REMOTE_CACHE": f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.port}",
             "PERMUTED_REMOTE_PASSWORD": self.PASSWORD,
             "PERMUTED_REMOTE_KEY": "the fleet's key",
             # A busy test machine must not pass for a slow server.
@@ -233,7 +236,8 @@ class Valkey:
         self.start()
 
     def start(self):
-        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        port = ["--port", "0", *self.tls, "--tls-port"] if self.tls else ["--port"]
+        options = ["--bind", "127.0.0.1", *port, str(self.port), "--save", ""]
         command = [self.program, *options, "--requirepass", self.PASSWORD]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
 
