@@ -21,6 +21,7 @@
 #include "tests/support/cases/problems.hpp"
 #include "tests/support/daemon.hpp"
 #include "tests/support/execute.hpp"
+#include "tests/support/grpc_call.hpp"
 
 namespace permuted {
 namespace {
@@ -49,6 +50,7 @@ class Requests {
 
   void send_one(test::Random& random) {
     const Int dice = random.between(0, 999);
+    if (dice < 80) return get_kernels_over_grpc(random);
     if (dice < 450) return get_kernel(problems_[random.between(0, std::ssize(problems_) - 1)]);
     if (dice < 700)
       return execute(test::random_permutation(random, dice == 450 ? kMiB : kKiB), "cpu");
@@ -63,7 +65,24 @@ class Requests {
 
  private:
   void get_kernel(const Permutation& permutation) {
-    const v1::GetKernelResponse reply = channel_.get_kernel(test::kernel_request(permutation));
+    check_kernel(permutation, channel_.get_kernel(test::kernel_request(permutation)));
+  }
+
+  void get_kernels_over_grpc(test::Random& random) {
+    const auto asked =
+        std::span(problems_).subspan(random.between(0, std::ssize(problems_) - 3), 3);
+    std::vector<std::string> messages;
+    for (const Permutation& each : asked)
+      messages.push_back(test::kernel_request(each).SerializeAsString());
+    messages = test::call_over_grpc(channel_.address(), "GetKernel", messages);
+    for (std::size_t i = 0; i < asked.size(); ++i) {
+      v1::GetKernelResponse reply;
+      require(reply.ParseFromString(messages[i]), "a gRPC reply is malformed");
+      check_kernel(asked[i], reply);
+    }
+  }
+
+  void check_kernel(const Permutation& permutation, const v1::GetKernelResponse& reply) {
     const Problem problem = lower(permutation);
     if (problem.elements() == 0) return;
     const Launch binding = bind_launch(from_wire(reply.kernel().recipe()), canonicalize(problem));

@@ -14,6 +14,8 @@ services:
     build: {context: .., dockerfile: deploy/Containerfile}
     environment:
       PERMUTED_LISTEN: unix:/run/permuted/daemon.sock,0.0.0.0:7433
+      # Its network is private to this host, and the port is published only on loopback.
+      PERMUTED_ALLOW_CLEARTEXT: "true"
       PERMUTED_TOKEN: ${PERMUTED_TOKEN:?put it in deploy/.env}
       PERMUTED_REMOTE_CACHE: redis://valkey:6379
       PERMUTED_REMOTE_PASSWORD: ${PERMUTED_REMOTE_PASSWORD:?put it in deploy/.env}

@@ -1,6 +1,7 @@
 #include "jit/requests.hpp"
 
 #include "core/base/error.hpp"
+#include "jit/standalone.hpp"
 #include "proto/wire/kernel_config.hpp"
 #include "proto/wire/launch.hpp"
 #include "proto/wire/lists.hpp"
@@ -73,7 +74,7 @@ void finish_kernel_response(const v1::GetKernelRequest& request, const Form& for
   }
   response.set_strategy(std::string(design.strategy));
   response.set_tuned(design.is_tuned);
-  if (request.include_source()) response.set_source(design.compilation.source());
+  if (request.include_source()) response.set_source(standalone_source(request_in(request), design));
 }
 
 v1::CompileResponse compile_response(const v1::CompileRequest& request,

@@ -51,7 +51,7 @@ set_target_properties(unit_tests PROPERTIES ENABLE_EXPORTS ON)
 # It links nothing of the client or the daemon, which shows that jit/ stands alone.
 add_test_program(jit_tests FOLDERS jit LIBRARIES permuted_jit)
 
-add_library(daemon_support STATIC support/daemon.cpp support/execute.cpp)
+add_library(daemon_support STATIC support/daemon.cpp support/execute.cpp support/grpc_call.cpp)
 target_compile_options(daemon_support PRIVATE -O0)
 target_link_libraries(daemon_support PUBLIC test_support permuted_commands)
 add_dependencies(daemon_support permuted)
@@ -70,11 +70,14 @@ foreach(build old new 12)
 endforeach()
 
 # They link to the mock for its name, and load whichever driver the machine has.
-foreach(name transpose reduce row_sums)
-  add_executable(example_${name} ../examples/kernels/${name}.cpp)
+foreach(path kernels/transpose kernels/reduce kernels/row_sums cutensor/port)
+  cmake_path(GET path FILENAME name)
+  add_executable(example_${name} ../examples/${path}.cpp)
   target_link_libraries(example_${name} PRIVATE libpermuted mock_cuda cuda_headers)
   set_target_properties(example_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
-  configure_file(../examples/kernels/${name}.cu ${PROJECT_BINARY_DIR}/examples/${name}.cu COPYONLY)
+  if(path MATCHES ^kernels/)
+    configure_file(../examples/${path}.cu ${PROJECT_BINARY_DIR}/examples/${name}.cu COPYONLY)
+  endif()
   add_dependencies(daemon_support example_${name})
 endforeach()
 

@@ -57,7 +57,7 @@ void get_kernel(const CommonOptions& common, const KernelOptions& options,
   if (!response.has_kernel() && !(options.cubin_path + options.source_path).empty()) {
     reject("shape: an empty tensor needs no kernel, so there is none to save");
   }
-  cubin.write(kernel.cubin());
+  cubin.write(as_file(kernel.cubin()));
   source.write(response.source());
   outputs.commit();
   if (outputs.use_standard_output()) return;

@@ -33,7 +33,7 @@ void compile_for_one(const CommonOptions& common, const KernelOptions& options,
   Output& cubin = outputs.add_if_named(options.cubin_path, FileKind::kCubin);
   const v1::CompileResponse response = open_source(common.client)->compile(request);
   fmt::print(stderr, "{}", response.log());
-  cubin.write(response.cubin());
+  cubin.write(as_file(response.cubin()));
   outputs.commit();
   if (outputs.use_standard_output()) return;
   const std::map<std::string, std::string> names(response.lowered_names().begin(),

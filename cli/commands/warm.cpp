@@ -53,8 +53,13 @@ using Fetched = std::map<std::pair<std::string, std::string>, internal::Pack::En
 std::vector<v1::GetKernelRequest> targets_of(const WarmOptions& options,
                                              const v1::GetStatusResponse& status) {
   std::set<std::string> missing;
-  for (const std::string& arch : options.architectures)
-    missing.insert(parse_architecture(arch).name);
+  for (const std::string& arch : options.architectures) {
+    const Architecture architecture = parse_architecture(arch);
+    if (architecture.is_virtual() && !options.pack_path.empty())
+      reject("--arch: a pack holds cubins, so name sm_{} in place of {}", architecture.number,
+             arch);
+    missing.insert(architecture.name);
+  }
   const std::set<std::string> wanted = missing;
   std::map<std::pair<std::string, std::string>, v1::Card> cards;  // By architecture and model.
   for (const v1::GetStatusResponse::Device& device : status.devices()) {

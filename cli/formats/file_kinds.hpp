@@ -15,4 +15,7 @@ std::string_view name_of(FileKind kind);
 // For a regular file.
 bool holds(const std::string& path, FileKind kind);
 
+// PTX in a cubin's place ends in a NUL, which does not belong in a text file.
+std::string_view as_file(std::string_view cubin);
+
 }  // namespace permuted

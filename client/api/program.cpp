@@ -42,7 +42,8 @@ std::string to_string(const Dim3& size) {
 
 struct Program::State {
   v1::CompileResponse response;
-  int device;
+  int device = 0;
+  std::exception_ptr why_no_device;
 };
 
 class Function::State {
@@ -127,13 +128,20 @@ v1::CompileRequest compile_request(const ProgramSource& source,
 
 Program Client::compile(const ProgramSource& source) const {
   v1::CompileRequest request = compile_request(source);
-  const int device = store_->device();
-  if (source.arch.empty()) request.set_arch(architecture_of(device));
-  return Program(std::make_shared<const Program::State>(
-      Program::State{store_->source().compile(request), device}));
+  const auto state = std::make_shared<Program::State>();
+  try {
+    state->device = store_->device();
+  } catch (const Error&) {
+    if (source.arch.empty()) throw;
+    state->why_no_device = std::current_exception();
+  }
+  if (source.arch.empty()) request.set_arch(architecture_of(state->device));
+  state->response = store_->source().compile(request);
+  return Program(state);
 }
 
 Function Program::function(const std::string& name) const {
+  if (state_->why_no_device) std::rethrow_exception(state_->why_no_device);
   const v1::CompileResponse& response = state_->response;
   const auto lowered = response.lowered_names().find(name);
   const std::string& entry = lowered == response.lowered_names().end() ? name : lowered->second;
@@ -141,6 +149,7 @@ Function Program::function(const std::string& name) const {
       name, load_kernel(response.key(), response.cubin(), entry, state_->device), state_->device));
 }
 
+const std::string& Program::cubin() const { return state_->response.cubin(); }
 const std::string& Program::log() const { return state_->response.log(); }
 const std::string& Program::cache() const { return state_->response.cache(); }
 

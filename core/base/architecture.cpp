@@ -55,7 +55,10 @@ void take_figure(std::string_view name, Int figure, Int least, Int most, Int& in
 }  // namespace
 
 std::optional<Architecture> find_architecture(std::string_view text) {
-  std::string digits(text.substr(text.starts_with("sm_") ? 3 : text.starts_with("sm") ? 2 : 0));
+  const std::string prefix = text.starts_with("compute_") ? "compute_" : "sm_";
+  std::string digits(text.substr(text.starts_with(prefix) ? prefix.size()
+                                 : text.starts_with("sm") ? 2
+                                                          : 0));
   std::erase(digits, '.');
   int number = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), number);
@@ -68,7 +71,7 @@ std::optional<Architecture> find_architecture(std::string_view text) {
   const Limits& limits = known != kKnown.end() ? *known
                          : number < kAmpere    ? kLeastBeforeAmpere
                                                : kLeastSinceAmpere;
-  return Architecture{"sm_" + digits, number, limits.threads_per_sm, limits.card,
+  return Architecture{prefix + digits, number, limits.threads_per_sm, limits.card,
                       known != kKnown.end()};
 }
 

@@ -15,12 +15,15 @@ struct Architecture {
   Card card;              // A well-known one of this architecture, unless with_card() made this.
   bool is_known = false;  // If not, the limits above are cautious guesses.
 
+  // Whether it stands for PTX, and not for a cubin.
+  [[nodiscard]] bool is_virtual() const { return name.starts_with("compute_"); }
+
   // The driver keeps some of an SM's shared memory for each block.
   [[nodiscard]] Int shared_bytes_per_block() const { return card.shared_bytes_per_sm - kKiB; }
 };
 
-// Takes "sm_90", "sm90", "90" and "9.0", with an "a" or "f" after them where NVIDIA has one. Only
-// NVRTC knows which ones exist, so any number from 70 on is taken.
+// Takes "sm_90", "sm90", "90", "9.0" and "compute_90", with an "a" or "f" after them where NVIDIA
+// has one. Only NVRTC knows which ones exist, so any number from 70 on is taken.
 Architecture parse_architecture(std::string_view text);
 
 // The same, but gives nothing in place of an error.

@@ -36,7 +36,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [CHOWN]}
-          volumeMounts: &mounts
+          volumeMounts:
             - {name: socket, mountPath: /run/permuted}
             - {name: cache, mountPath: /var/cache/permuted}
       containers:
@@ -46,6 +46,10 @@ spec:
             # It sees the node's GPUs without claiming one. Only Execute and Tune use them.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: PERMUTED_LISTEN, value: "unix:/run/permuted/daemon.sock,0.0.0.0:7433"}
+            - {name: PERMUTED_TLS_CERTIFICATE, value: /etc/permuted/tls/tls.crt}
+            - {name: PERMUTED_TLS_KEY, value: /etc/permuted/tls/tls.key}
+            # Only for the Valkey beside it. With one that has TLS, remove this and use rediss://.
+            - {name: PERMUTED_ALLOW_CLEARTEXT, value: "true"}
             - {name: PERMUTED_REMOTE_CACHE, value: "redis://valkey:6379"}
             - {name: PERMUTED_COMPILE_WORKERS, value: "4"}
             - name: PERMUTED_TOKEN
@@ -55,13 +59,13 @@ spec:
             - name: PERMUTED_REMOTE_KEY
               valueFrom: {secretKeyRef: {name: permuted, key: PERMUTED_REMOTE_KEY}}
           ports:
-            - {name: http, containerPort: 7433}
+            - {name: https, containerPort: 7433}
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 1Gi}
@@ -70,9 +74,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          volumeMounts: *mounts
+          volumeMounts:
+            - {name: socket, mountPath: /run/permuted}
+            - {name: cache, mountPath: /var/cache/permuted}
+            - {name: tls, mountPath: /etc/permuted/tls, readOnly: true}
       volumes:
         - name: socket
           hostPath: {path: /run/permuted, type: DirectoryOrCreate}
         - name: cache
           hostPath: {path: /var/cache/permuted, type: DirectoryOrCreate}
+        - name: tls
+          secret: {secretName: permuted-tls}

@@ -33,7 +33,8 @@ std::string name_to_compile_for(const Architecture& architecture,
                                 const internal::CompilerLibrary& nvrtc, bool is_real_gpu) {
   const int nearest = nearest_number(architecture.number, nvrtc);
   if (nearest == architecture.number) return architecture.name;
-  if (nearest != 0 && is_real_gpu) return fmt::format("sm_{}", nearest);
+  if (nearest != 0 && is_real_gpu)
+    return fmt::format("{}_{}", architecture.is_virtual() ? "compute" : "sm", nearest);
   const bool is_a_slip = !is_real_gpu && !architecture.is_known;
   fail(is_a_slip ? Code::kInvalidArgument : Code::kFailedPrecondition,
        "arch: '{}': NVRTC {} cannot compile for it, only for sm_{}. {}", architecture.name,

@@ -245,7 +245,7 @@ PERMUTED_INLINE Word clamp_integer(Real whole) {
     if constexpr (highest_of(kFormat) > highest_of(kInt32)) return wrap_integer<kFormat>(whole);
     return static_cast<int>(whole) & mask_of(kFormat);
   }
-  return whole < 0 ? lowest_of(kFormat) & mask_of(kFormat) : 0;
+  return whole < 0 ? static_cast<Word>(lowest_of(kFormat)) & mask_of(kFormat) : 0;
 }
 
 // Rounds to nearest even, once. Every NaN becomes the one with all bits set but the sign.

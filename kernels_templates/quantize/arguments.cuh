@@ -50,7 +50,8 @@ struct Scales {
   long long padded_blocks;
   long long line_shift;  // 7 where the 128 lines of a square have one entry together, and else 0.
 
-  [[nodiscard]] constexpr long long offset_of(long long line, long long block) const {
+  [[nodiscard]] PERMUTED_INLINE constexpr long long offset_of(long long line,
+                                                              long long block) const {
     return (line & 31) * line_strides[0] + (line >> 5 & 3) * line_strides[1] +
            (line >> 7) * line_strides[2] + (block & 3) * block_strides[0] +
            (block >> 2) * block_strides[1];

@@ -1,5 +1,6 @@
 #include "server/workers/job_loop.hpp"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,6 +15,12 @@
 
 namespace permuted {
 namespace {
+
+bool job_comes_soon() {
+  constexpr int kPauseMs = 100;
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, kPauseMs) > 0;
+}
 
 bool read_job(internal::Job& job) {
   FrameLength length = 0;
@@ -31,10 +38,11 @@ bool write_result(const internal::Result& result) {
 
 }  // namespace
 
-void serve_jobs(const JobHandler& handler) {
+void serve_jobs(const JobHandler& handler, const std::function<bool()>& tidy) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "permuted-worker");
   while (true) {
+    if (tidy && tidy() && !job_comes_soon()) continue;
     internal::Job job;
     if (!read_job(job)) return;
     internal::Result result;

@@ -16,8 +16,9 @@ using FrameLength = std::uint64_t;
 using JobHandler = std::function<void(internal::Job&, internal::Result&)>;
 
 // Answers jobs until the main process closes the socket. The process dies with the main process,
-// even in mid-job.
-void serve_jobs(const JobHandler& handler);
+// even in mid-job. `tidy` is called between jobs, and then ten times a second until it returns
+// false.
+void serve_jobs(const JobHandler& handler, const std::function<bool()>& tidy = {});
 
 // The main function of a compile worker.
 void run_compile_worker(std::uint64_t memory_bytes);

@@ -57,7 +57,7 @@ def test_compile_explain_and_warm_take_an_expression(permuted):
     flags = ["--expression", "a + secret * b", *inputs, "--arch", "sm_90"]
     assert permuted.json("explain", *flags, "--input", "secret=2")["strategy"] == "tiled"
     first = permuted.json("compile", *flags, "--input", "secret=2", "--save-source", "k.cu")
-    assert "secret" not in (permuted.folder / "k.cu").read_text()
+    assert "secret" not in (permuted.folder / "k.cu").read_text().partition("\n\n")[2]
     assert permuted.json("compile", *flags, "--input", "secret=0.7")["key"] == first["key"]
     assert "excludes" in permuted("explain", *flags, "--scale", "2", code=2)
 

@@ -138,12 +138,12 @@ TEST_F(ClientTest, AUsersKernelIsLaunchedInThisProcessFromC) {
 
 // The mock's kernels do nothing, which each example must notice. The emulator checks the kernels.
 TEST_F(ClientTest, TheExamplesCompileTheirKernelsAndCheckTheResult) {
-  for (const std::string name : {"transpose", "reduce", "row_sums"}) {
+  for (const std::string name : {"transpose", "reduce", "row_sums", "port"}) {
     const test::Finished example = test::run_example(
         name, daemon_, {{"LD_LIBRARY_PATH", test::program_directory() + "/mock"}});
     EXPECT_EQ(example.output, "WRONG\n") << example.errors;
   }
-  EXPECT_EQ(daemon_.compiles(), 3);
+  EXPECT_EQ(daemon_.compiles(), 5);
 }
 
 TEST_F(ClientTest, StagesComeThroughTheWireAndFromC) {

@@ -108,7 +108,7 @@ TEST_F(Gpu, ALaunchIsCheckedAndMayBeCaptured) {
 }
 
 TEST_F(TmaGpu, TheExamplesAreRight) {
-  for (const std::string name : {"transpose", "reduce", "row_sums"}) {
+  for (const std::string name : {"transpose", "reduce", "row_sums", "port"}) {
     const test::Finished example = test::run_example(name, *daemon_, {});
     EXPECT_EQ(example.output, "right\n") << name << ": " << example.errors;
   }

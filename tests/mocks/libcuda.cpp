@@ -4,8 +4,9 @@
 // An IPC handle holds the size of its allocation in its first eight bytes.
 //
 //   MOCK_CUDA_FAULT       While this file exists, a launch causes a sticky error.
-//   MOCK_CUDA_STEPS       A folder. Each "load", "wait", "launch" and "synchronize" is noted in its
-//                         file "trace", and then hangs for as long as a file of that name is there.
+//   MOCK_CUDA_STEPS       A folder. Each "load", "wait", "launch", "synchronize" and "close" is
+//   noted in
+//                         its file "trace", and then hangs while a file of that name is there.
 //   MOCK_CUDA_COPY_BYTES  Each kernel copies this many bytes, which is right for one problem.
 //   MOCK_CUDA_VERSION     The driver's, such as 12040.
 //   MOCK_CUDA_MAJOR       Of the GPU's compute capability.
@@ -365,7 +366,7 @@ CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return sticky; }
 CUresult cuKernelSetAttribute(CUfunction_attribute, int, CUkernel, CUdevice) { return sticky; }
 CUresult cuMemcpyDtoDAsync(CUdeviceptr, CUdeviceptr, size_t, CUstream) { return sticky; }
 CUresult cuIpcGetMemHandle(CUipcMemHandle*, CUdeviceptr) { return sticky; }
-CUresult cuIpcCloseMemHandle(CUdeviceptr) { return sticky; }
+CUresult cuIpcCloseMemHandle(CUdeviceptr) { return step("close"); }
 CUresult cuIpcGetEventHandle(CUipcEventHandle*, CUevent) { return sticky; }
 CUresult cuStreamCreate(CUstream*, unsigned) { return sticky; }
 CUresult cuStreamDestroy(CUstream) { return sticky; }

@@ -147,7 +147,7 @@ Connection connect_as_stranger(const Daemon& daemon) {
   Descriptor socket = connect_to({.path = daemon.socket_path()}, why);
   EXPECT_EQ(seteuid(0), 0);
   if (!socket) fail(Code::kPermissionDenied, "{}", why);
-  return {std::move(socket), "localhost"};
+  return {std::move(socket), Address{.path = "socket"}, nullptr, {}};
 }
 
 TEST(Access, AnotherUserIsKeptOutEvenPastTheFileMode) {

@@ -21,7 +21,7 @@ TEST(RemoteServer, IsReadAsOtherClientsReadIt) {
 
 TEST(RemoteServer, ErrorsNeverShowThePassword) {
   for (const char* url :
-       {"hunter2@cache", "rediss://:hunter2@cache", "redis://:hunter2@", "redis://:hunter2",
+       {"hunter2@cache", "https://:hunter2@cache", "redis://:hunter2@", "redis://:hunter2",
         "redis://:hunter2@cache:99999", "redis://:hunter2%@cache", "redis://:hunter2@cache/one"}) {
     EXPECT_THAT([&] { parse_remote_server("url", url); },
                 testing::ThrowsMessage<Error>(testing::AllOf(

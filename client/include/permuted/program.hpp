@@ -36,7 +36,8 @@ struct ProgramSource {
   std::map<std::string, std::string> defines{};
   /// For NVRTC, such as "--use_fast_math". Only those that the manual lists are allowed.
   std::vector<std::string> options{};
-  /// Such as "sm_90a". Empty means that of the current device.
+  /// Such as "sm_90a", or "compute_90" for PTX. With a name, compiling needs no GPU and no driver.
+  /// Empty means that of the current device.
   std::string arch{};
 };
 
@@ -94,6 +95,8 @@ class Program {
   /// Finds a kernel by one of the name expressions, or by an extern "C" name.
   [[nodiscard]] Function function(const std::string& name) const;
 
+  /// The compiled code. PTX ends in a NUL.
+  [[nodiscard]] const std::string& cubin() const;
   /// NVRTC's warnings.
   [[nodiscard]] const std::string& log() const;
   /// The cache tier in which the daemon found the cubin, or "miss" if it was compiled.

@@ -104,6 +104,9 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("parameter_bytes", &Function::parameter_bytes);
   nb::class_<Program>(module, "Program")
       .def("function", &Program::function, ReleasesGil())
+      .def_prop_ro(
+          "cubin",
+          [](const Program& self) { return nb::bytes(self.cubin().data(), self.cubin().size()); })
       .def_prop_ro("log", &Program::log)
       .def_prop_ro("cache", &Program::cache);
 }

@@ -328,6 +328,7 @@ class Function:
     ) -> None: ...
 
 class Program:
+    cubin: bytes
     log: str
     cache: str
     def function(self, name: str, /) -> Function: ...

@@ -1,5 +1,6 @@
 """Users' own CUDA kernels."""
 
+import contextlib
 import ctypes
 import operator
 import os
@@ -82,10 +83,10 @@ class Function:
     def __init__(self, program: "Program", name: str) -> None:
         self._program = program
         self._name = name
-        self._loaded: dict[int, _native.Function] = {}
+        self._loaded: dict[int | None, _native.Function] = {}
         self._on(program._device)
 
-    def _on(self, device: int) -> _native.Function:
+    def _on(self, device: int | None) -> _native.Function:
         if device not in self._loaded:
             self._loaded[device] = self._program._on(device).function(self._name)
         return self._loaded[device]
@@ -132,14 +133,18 @@ class Program:
 
     def __init__(self, source: _native.ProgramSource) -> None:
         self._source = source
-        self._device = _native.device_of(0)
-        self._compiled: dict[int, _native.Program] = {}
+        self._compiled: dict[int | None, _native.Program] = {}
         self._functions: dict[str, Function] = {}
+        self._device: int | None = None
+        # Without a GPU, the compile says so, unless it is for a named architecture.
+        with contextlib.suppress(_native.Error):
+            self._device = _native.device_of(0)
         first = self._on(self._device)
+        self.cubin: bytes = first.cubin  # Or PTX that ends in a NUL, for such as "compute_90".
         self.log: str = first.log  # NVRTC's warnings.
         self.cache: str = first.cache  # "miss" if it was compiled, or else where it was found.
 
-    def _on(self, device: int) -> _native.Program:
+    def _on(self, device: int | None) -> _native.Program:
         if device not in self._compiled:
             self._compiled[device] = client_for(device).compile(self._source)
         return self._compiled[device]
@@ -168,7 +173,7 @@ def compile(
 ) -> Program:
     """Compiles CUDA source once for every process. `source` is the text, or a `pathlib.Path`.
 
-    A compile error is a ValueError that holds NVRTC's log.
+    A compile error is a ValueError that holds NVRTC's log. With an `arch`, it needs no GPU.
     """
     if not isinstance(source, str | os.PathLike) or not all(
         isinstance(text, str) for text in (headers or {}).values()

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from conftest import MOCKS, PROGRAM, private_settings
 
+import permuted
+
 CASES = [
     {"name": "matrix", "dtype": "float16", "shape": [4096, 4100]},
     {"name": "cast", "dtype": "float16", "shape": [512, 4096], "destination_dtype": "int8"},
@@ -235,3 +237,10 @@ def test_doctor(command, tmp_path):
     shutil.copy(STORED / "format-1.pack", tmp_path)
     packed = {"PERMUTED_PACK": "format-1.pack", "PERMUTED_NVRTC": "/nonexistent"}
     assert "format-1.pack, with" in command("doctor", **packed, **hidden)
+
+
+@pytest.mark.parametrize(("arch", "start"), [("sm_90", b"\x7fELF"), ("compute_90", b"//")])
+def test_a_named_architecture_needs_no_driver(arch, start):
+    program = permuted.compile('extern "C" __global__ void own() {}', arch=arch)
+    assert program.cubin.startswith(start)
+    assert b"own" in program.cubin

@@ -254,3 +254,37 @@ class Valkey:
 
     def names(self, kind):
         return self.client.keys(f"permuted:*:{kind}:*")
+
+
+class Authority:
+    """It signs certificates, which last two days."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self.folder = folder
+        self.certificate, self.key = self.make("authority")
+
+    def make(self, name, *more):
+        certificate, key = self.folder / f"{name}.pem", self.folder / f"{name}.key"
+        kind = [
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-noenc",
+            "-days",
+            "2",
+        ]
+        files = ["-subj", f"/CN={name} of {self.folder.name}", "-out", certificate, "-keyout", key]
+        subprocess.run(
+            ["openssl", "req", "-x509", *kind, *files, *more], check=True, capture_output=True
+        )
+        return certificate, key
+
+    def sign(self, name, hosts="IP:127.0.0.1"):
+        facts = ["-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE"]
+        return self.make(name, "-CA", self.certificate, "-CAkey", self.key, *facts)
+
+    def flags(self, hosts="IP:127.0.0.1"):
+        certificate, key = self.sign("daemon", hosts)
+        return "--tls-certificate", certificate, "--tls-key", key

@@ -8,7 +8,7 @@ import subprocess
 import kubernetes_validate
 import pytest
 import yaml
-from processes import MOCK_NVRTC, PROGRAM, ROOT, TOKEN, Valkey, environment, run
+from processes import MOCK_NVRTC, PROGRAM, ROOT, TOKEN, Authority, Valkey, environment, run
 
 DEPLOY = ROOT / "deploy"
 SECRETS = {
@@ -78,7 +78,7 @@ def test_the_compose_file(folder, start_with, valkey):
     daemon.run(*service["healthcheck"]["test"][2:])
 
 
-def test_the_kubernetes_manifests(start_with, valkey):
+def test_the_kubernetes_manifests(start_with, valkey, folder):
     objects = list(yaml.safe_load_all(output_of("kubectl", "kustomize", DEPLOY / "kubernetes")))
     example = yaml.safe_load((DEPLOY / "kubernetes/example-pod.yaml").read_text())
     for each in [*objects, example]:
@@ -97,7 +97,14 @@ def test_the_kubernetes_manifests(start_with, valkey):
         if each["name"].startswith("PERMUTED_")
     }
     assert settings["PERMUTED_LISTEN"].endswith(f":{container['ports'][0]['containerPort']}")
+    authority = Authority(folder / "tls")
+    for name, path in zip(("CERTIFICATE", "KEY"), authority.sign("daemon"), strict=True):
+        assert settings[f"PERMUTED_TLS_{name}"].startswith(
+            container["volumeMounts"][-1]["mountPath"]
+        )
+        settings[f"PERMUTED_TLS_{name}"] = path
     daemon = start_with(image_settings() | settings)
     assert len(valkey.names("kernels")) == 1
-    for probe in ("readinessProbe", "livenessProbe"):
-        assert daemon.request("GET", container[probe]["httpGet"]["path"], tcp=True).status == 200
+    for probe in (container[name]["httpGet"] for name in ("readinessProbe", "livenessProbe")):
+        url = f"{probe['scheme']}://{daemon.authority}{probe['path']}"
+        output_of("curl", "-sS", "--fail", "--cacert", authority.certificate, url)

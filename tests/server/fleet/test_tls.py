@@ -10,39 +10,17 @@ import grpc
 import numpy as np
 import pytest
 from grpc_clients import BEARER, OPTIONS, Client, fails_with
-from processes import MOCK_NVRTC, SERVICE, TOKEN, Valkey, copy_of, environment, eventually, run
-
-
-class Authority:
-    def __init__(self, folder):
-        folder.mkdir()
-        self.folder = folder
-        self.certificate, self.key = self.make("authority")
-
-    def make(self, name, *more, days=2):
-        certificate, key = self.folder / f"{name}.pem", self.folder / f"{name}.key"
-        kind = [
-            "-newkey",
-            "ec",
-            "-pkeyopt",
-            "ec_paramgen_curve:P-256",
-            "-noenc",
-            "-days",
-            str(days),
-        ]
-        files = ["-subj", f"/CN={name} of {self.folder.name}", "-out", certificate, "-keyout", key]
-        subprocess.run(
-            ["openssl", "req", "-x509", *kind, *files, *more], check=True, capture_output=True
-        )
-        return certificate, key
-
-    def sign(self, name, hosts="IP:127.0.0.1"):
-        facts = ["-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE"]
-        return self.make(name, "-CA", self.certificate, "-CAkey", self.key, *facts)
-
-    def flags(self, hosts="IP:127.0.0.1"):
-        certificate, key = self.sign("daemon", hosts)
-        return "--tls-certificate", certificate, "--tls-key", key
+from processes import (
+    MOCK_NVRTC,
+    SERVICE,
+    TOKEN,
+    Authority,
+    Valkey,
+    copy_of,
+    environment,
+    eventually,
+    run,
+)
 
 
 @pytest.fixture

@@ -88,13 +88,35 @@ def test_workers_die_with_the_front_even_in_mid_job(start, gpu, folder):
     eventually(lambda: not any(map(is_alive, workers)))
 
 
-def test_ipc_waits_for_the_event_and_replies_only_when_it_is_complete(start, gpu, folder):
+def by_ipc(**more):
     def handle(name):
         return base64.b64encode((4).to_bytes(8, "little") + name * 56).decode()
 
     ipc = {side: {"handle": handle(side[0].encode())} for side in ("source", "destination")}
-    request = {"problem": COPY_ON_GPU["problem"], "ipc": ipc | {"readyEvent": handle(b"e")}}
+    return {"problem": COPY_ON_GPU["problem"], "ipc": ipc | {"readyEvent": handle(b"e")} | more}
+
+
+def test_ipc_handles_stay_open_only_when_asked_and_not_for_long(start, gpu, folder):
     daemon = start(env=gpu)
+
+    def closes_after(request):
+        daemon.post("Execute", request)
+        return steps_in(folder).count("close")
+
+    kept = by_ipc(keepOpen=True)
+    assert [closes_after(each) for each in (by_ipc(), kept, kept, by_ipc(), kept)] == [
+        2,
+        2,
+        2,
+        4,
+        4,
+    ]
+    eventually(lambda: steps_in(folder).count("close") == 6)
+    assert closes_after(kept | {"problem": {"dtype": "uint8", "shape": [5]}}) == 7
+
+
+def test_ipc_waits_for_the_event_and_replies_only_when_it_is_complete(start, gpu, folder):
+    daemon, request = start(env=gpu), by_ipc()
     (folder / "synchronize").touch()
     with daemon.begin("Execute", request) as call:
         eventually(lambda: "synchronize" in steps_in(folder))
