@@ -2,6 +2,7 @@
 
 python3 host.py moves bench.jsonl   # beside memcpy, on as many threads
 python3 host.py casts               # beside PyTorch, on as many threads
+python3 host.py features            # each other feature beside its nearest peer
 """
 
 import argparse
@@ -113,6 +114,77 @@ def time_casts() -> Ratios:
         yield "casts", case[0], time_cast(*case)
 
 
+Work = Callable[[], object]
+
+
+def quantising(x: Any) -> Iterator[tuple[str, Work, Work]]:
+    """Beside our own cast, which moves the same bytes."""
+    import torch
+
+    codes, out = x.to(torch.float8_e4m3fn), torch.empty_like(x)
+    cast_back = functools.partial(permuted.contiguous, codes, out=out, scale=0.5)
+    for recipe in ["fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "mxfp4", "nvfp4"]:
+        q = permuted.quantize(x, recipe)
+        ours = functools.partial(permuted.quantize, x, recipe, out=q)
+        yield (
+            f"quantize {recipe}",
+            ours,
+            lambda: (x.amax(-1), permuted.contiguous(x, out=codes, scale=0.5)),
+        )
+        yield f"dequantize {recipe}", functools.partial(permuted.dequantize, q, out=out), cast_back
+
+
+def moving(x: Any) -> Iterator[tuple[str, Work, Work]]:
+    """Beside eager PyTorch."""
+    import torch
+
+    out, rows = torch.empty_like(x), torch.randperm(len(x))
+    yield "copy", lambda: permuted.copy(out, x), lambda: out.copy_(x)
+    heads, swapped = x.view(4, -1, 32, 128), out.view(4, 32, -1, 128)
+    yield (
+        "heads",
+        lambda: permuted.permute(heads, (0, 2, 1, 3), out=swapped),
+        lambda: swapped.copy_(heads.transpose(1, 2)),
+    )
+    yield (
+        "pages",
+        lambda: permuted.contiguous(x, out=out, pages=rows),
+        lambda: torch.index_select(x, 0, rows, out=out),
+    )
+    part = x[:-500, :-1000]
+    yield (
+        "padding",
+        lambda: permuted.contiguous(part, out=out, pad_to=x.shape),
+        lambda: out.zero_()[:-500, :-1000].copy_(part),
+    )
+    layout = f"Sw<3,3,3> o ({len(x)},(64,{x.shape[1] // 64})):(64,(1,{64 * len(x)}))"
+    numbers = torch.arange(x.numel(), dtype=torch.int32)
+    order = permuted.pack(numbers.view(x.shape), layout)
+    flat = out.view(-1)
+    yield (
+        "swizzled pack",
+        lambda: permuted.pack(x, layout, out=flat),
+        lambda: torch.index_select(x.view(-1), 0, order, out=flat),
+    )
+    pairs = x.view(torch.uint8)[:, : x.shape[1] // 2].contiguous()
+
+    def turn_nibbles() -> Any:
+        turned = torch.stack([pairs & 15, pairs >> 4], -1).flatten(1).T
+        return (turned[:, ::2] | turned[:, 1::2] << 4).contiguous()
+
+    yield "bits=4", lambda: permuted.permute(pairs, bits=4), turn_nibbles
+
+
+def time_features() -> Ratios:
+    import torch
+
+    torch.set_num_threads(permuted.host_threads())
+    x = torch.randn(6144, 4096, dtype=torch.bfloat16)
+    for suite in (quantising, moving):
+        for name, ours, theirs in suite(x):
+            yield suite.__name__, name, ratio_of(ours, theirs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -120,11 +192,14 @@ def main() -> None:
     moves.add_argument("cases", type=Path)
     moves.add_argument("--suites", nargs="+", default=["ttc", "ml", "awkward"])
     commands.add_parser("casts")
+    commands.add_parser("features")
     options = parser.parse_args()
     by_suite: dict[str, list[float]] = {}
-    timings = (
-        time_casts() if options.command == "casts" else time_moves(options.cases, options.suites)
-    )
+    timings = {
+        "moves": lambda: time_moves(options.cases, options.suites),
+        "casts": time_casts,
+        "features": time_features,
+    }[options.command]()
     for suite, name, ratio in timings:
         print(f"{name:26} {ratio:.2f}", flush=True)
         by_suite.setdefault(suite, []).append(ratio)

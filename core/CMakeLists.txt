@@ -8,7 +8,7 @@ target_link_libraries(core_headers INTERFACE Boost::headers Threads::Threads
 # build of core takes the same objects, since sanitizers would keep these loops from being vectorised.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HIGHWAY_LIBRARY hwy REQUIRED)
-add_library(core_vectors STATIC cpu/vectors/nodes.cpp cpu/vectors/moves.cpp)
+add_library(core_vectors STATIC cpu/vectors/nodes.cpp cpu/vectors/moves.cpp cpu/vectors/blocks.cpp)
 target_include_directories(core_vectors SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(core_vectors PRIVATE core_headers ${HIGHWAY_LIBRARY})
 target_compile_options(core_vectors PRIVATE -O3 -fno-math-errno -fno-trapping-math)

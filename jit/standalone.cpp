@@ -64,8 +64,8 @@ std::string argument_of(const Work& work, const Launch& launch, const Launch::Ar
     if (argument.size == kPointerBytes)
       return pointer_to(work, pointer.operand, pointer.offset) + "\n";
     return fmt::format(
-        "an array of {} pointers, by value, which starts with those of the list {}\n",
-        argument.size / kPointerBytes, work.view(pointer.operand).name);
+        "an array of {} pointers, by value, which starts with the {} of the list {}\n",
+        argument.size / kPointerBytes, work.problem()->tensors, work.view(pointer.operand).name);
   }
   std::string text = fmt::format("these {} bytes, by value:\n", argument.size);
   const std::span bytes(reinterpret_cast<const std::uint8_t*>(&launch.bytes[argument.position]),
@@ -136,6 +136,7 @@ std::string standalone_source(const Request& request, const KernelDesign& design
   const std::string& arch = design.compilation.arch();
   std::string file = fmt::format(
       "{}. It {}.\n{}//\n// Compile it with: nvcc {} -arch={} kernel.cu\n"
+      "// NVRTC also needs --device-int128.\n"
       "// A tensor's pointer is the address of its element at index zero. Launch in order, on one "
       "stream.\n",
       kStandaloneMark, purpose_of(request, work), operands_of(work),

@@ -121,7 +121,7 @@ install_programs() {
 
 install_test_tools() {
   find_boost
-  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl openssl systemd
+  install_system_packages "libboost-context$boost-dev" libgtest-dev libgmock-dev curl openssl systemd valgrind
   install_python_packages numpy einops pytest ml_dtypes nanobind==2.15.0 protobuf prometheus-client redis \
     connectrpc==0.13.0 protoc-gen-connectrpc==0.13.0 protoc-gen-py==0.7.0 kubernetes-validate==1.37.0 pyyaml \
     grpcio grpcio-tools grpcio-health-checking grpcio-reflection cuda-bindings h2

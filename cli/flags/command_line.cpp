@@ -106,9 +106,10 @@ class CommandLine {
   }
 
   void add_common_flags(CLI::App& command) {
-    command.add_option("--server", common_.client.server,
-                       "unix:PATH, http://HOST:PORT, or local for none (default $PERMUTED_SERVER, "
-                       "or a private daemon)");
+    command.add_option(
+        "--server", common_.client.server,
+        "unix:PATH, http[s]://HOST:PORT, or local for none (default $PERMUTED_SERVER, "
+        "or a private daemon)");
     add_json_flag(command);
   }
 

@@ -93,7 +93,8 @@ void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& 
   // The host needs no alignment, so elements may be as wide as the strides allow.
   problem.source().alignment = problem.destination().alignment = kFullAlignment;
   const Canonical canonical = canonicalize(problem);
-  if (canonical.stages.has_nibbles) return copy_nibbles(canonical, addresses, progress, threads);
+  if (canonical.stages.has_nibbles && canonical.axes[0].extent % 2 != 0)
+    return copy_nibbles(canonical, addresses, progress, threads);
   const HostTiles tiling(canonical);
   const Int tiles = tiling.count();
   std::optional<PagesAside> aside;
@@ -108,10 +109,11 @@ void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& 
       if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
         continue;
       const HostTile tile = tiling.at(i % tiles);
-      mover.move(tile, *bases);
+      canonical.stages.has_nibbles ? move_nibbles(tile, *bases) : mover.move(tile, *bases);
       elements += tile.elements();
     }
-    if (progress) progress(elements * canonical.destination().element_bytes);
+    const Int per_byte = canonical.stages.has_nibbles ? 2 : 1;
+    if (progress) progress(elements * canonical.destination().element_bytes / per_byte);
   };
   const Int tile_bytes = tiling.most_elements() * canonical.source().element_bytes;
   in_parts(tiles * canonical.pages(), ceil_div(kTaskBytes, tile_bytes), move_tiles, threads);

@@ -44,6 +44,21 @@ class NibbleWalk {
 
 }  // namespace
 
+void move_nibbles(const HostTile& tile, const HostBases& bases) {
+  const Int step = tile.box[0].source_stride();
+  const Int pairs = tile.box[0].extent / 2;
+  for_each_index(axes_from(tile.box, 1), tile.corner, [&](const Offsets& at) {
+    // Each pair lies `step` bytes after the last, so its two nibbles keep their places in a byte.
+    const std::byte* lows = bases[kSource] + (at[kSource] >> 1);
+    const std::byte* highs = bases[kSource] + ((at[kSource] + step) >> 1);
+    const Int low_shift = (at[kSource] & 1) * 4;
+    const Int high_shift = ((at[kSource] + step) & 1) * 4;
+    std::byte* to = bases[kDestination] + (at[kDestination] >> 1);
+    for (Int i = 0, offset = 0, stride = step, count = pairs; i < count; ++i, offset += stride)
+      to[i] = (lows[offset] >> low_shift & std::byte{0xF}) | highs[offset] >> high_shift << 4;
+  });
+}
+
 void move_nibbles(const Canonical& problem, const HostBases& bases, Int begin, Int end) {
   NibbleWalk walk(problem, 2 * begin);
   for (Int i = begin; i < end; ++i) {

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "core/cpu/boxes.hpp"
+#include "core/cpu/vectors/vectors.hpp"
 #include "core/cpu/workers.hpp"
 #include "core/quantize/matrices.hpp"
 
@@ -15,12 +17,16 @@ using quantizing::Element;
 using quantizing::Reach;
 using quantizing::Scaling;
 
-// Work goes in stripes of this many lines, and along them in stretches of this many elements. That
-// holds whole blocks and squares, and stays in the cache.
+// Work goes in stripes of this many lines, which hold whole squares.
 constexpr Int kStripe = quantizing::kTileColumns;
+// Along a line it goes in stretches of whole blocks, which stay in the L1 cache through all steps.
+constexpr Int kLongestStretch = 1024;
+constexpr Int kLeastBlock = 16;
 constexpr Int kElementsPerTask = 256 * kKiB;
 
-using Stretch = std::array<float, kStripe>;
+struct alignas(64) Floats : std::array<float, kLongestStretch> {};
+template <class T>
+using PerBlock = std::array<T, kLongestStretch / kLeastBlock>;
 
 // A matrix, seen along the lines of one output.
 struct Lines {
@@ -44,70 +50,63 @@ struct Stripe {
   Int length;
 };
 
-template <numbers::Format kFormat>
-void load_values(const unsigned char* from, Int step, Int count, float* values) {
-  for (Int i = 0; i < count; ++i) {
-    numbers::Word bits = 0;
-    std::memcpy(&bits, from + i * step, bytes_of(kFormat));
-    values[i] = numbers::decode<HostMath, kFormat, float>(bits);
-  }
-}
-
-template <numbers::Format kFormat>
-void store_values(const float* values, Int count, unsigned char* to, Int step) {
-  for (Int i = 0; i < count; ++i) {
-    const numbers::Word bits = numbers::encode<HostMath, kFormat, false>(values[i]);
-    std::memcpy(to + i * step, &bits, bytes_of(kFormat));
-  }
-}
-
-// Both take whole pairs, so `values` may be used one past `count`.
-template <Element kElement>
-void store_codes(const float* values, Int count, unsigned char* to, Int step) {
-  for (Int i = 0; i < count; i += 2) {
-    const unsigned pair =
-        quantizing::encode_elements<HostMath, kElement>({values[i], values[i + 1]});
-    to[i * bits_of_element(kElement) / 8 * step] = pair;
-    if (kElement != Element::kE2M1 && i + 1 < count) to[(i + 1) * step] = pair >> 8;
-  }
-}
-
-template <Element kElement>
-void load_codes(const unsigned char* from, Int step, Int count, float* values) {
-  for (Int i = 0; i < count; i += 2) {
-    unsigned pair = from[i * bits_of_element(kElement) / 8 * step];
-    if (kElement != Element::kE2M1 && i + 1 < count) pair |= from[(i + 1) * step] << 8;
-    const auto [low, high] = quantizing::decode_elements<HostMath, kElement>(pair);
-    values[i] = low;
-    values[i + 1] = high;
-  }
-}
-
-struct Codec {
-  void (*load)(const unsigned char*, Int, Int, float*);
-  void (*store)(const float*, Int, unsigned char*, Int);
+// Part of one line.
+struct Stretch {
+  Int line;
+  Int start;
+  Int count;
+  Int first_block;
+  Int blocks;
 };
 
-Codec codec_of(numbers::Format format) {
-  using enum numbers::Format;
-  if (format == kFloat32) return {load_values<kFloat32>, store_values<kFloat32>};
-  if (format == kFloat16) return {load_values<kFloat16>, store_values<kFloat16>};
-  return {load_values<kBfloat16>, store_values<kBfloat16>};
-}
+// Casts between floats and a line of values or codes.
+class Codec {
+ public:
+  Codec(Format format, bool saturates)
+      : widen_(vectors::row_function({Node::Kind::kWiden, numbers::kFloat32}, format)),
+        round_(vectors::row_function(
+            {.kind = Node::Kind::kRound, .format = format, .saturates = saturates},
+            numbers::kFloat32)),
+        unit_bytes_(bytes_of(format)) {}
+  explicit Codec(const vectors::BlockFunctions& nibbles)
+      : widen_(nibbles.widen_pairs), round_(nibbles.round_to_pairs), per_unit_(2) {}
 
-Codec codec_of(Element element) {
-  using enum Element;
-  if (element == kE4M3) return {load_codes<kE4M3>, store_codes<kE4M3>};
-  if (element == kE5M2) return {load_codes<kE5M2>, store_codes<kE5M2>};
-  return {load_codes<kE2M1>, store_codes<kE2M1>};
-}
+  [[nodiscard]] bool is_dense(const Lines& lines) const { return lines.step == unit_bytes_; }
 
-unsigned largest_magnitude(std::span<const float> values) {
-  unsigned size = 0;
-  for (const float value : values)
-    size = std::max(size, numbers::without_sign(same_bits<unsigned>(value)));
-  return quantizing::magnitude_of<HostMath, numbers::kFloat32>(size);
-}
+  void load(const Lines& lines, const Stretch& stretch, Floats& values) const {
+    const Int units = ceil_div(stretch.count, per_unit_);
+    const std::byte* from = start_of(lines, stretch);
+    Gathered gathered;  // NOLINT(*-member-init)
+    if (!is_dense(lines)) {
+      copy_box(gathered.data(), from, {{units, {lines.step, unit_bytes_}}}, unit_bytes_);
+      from = gathered.data();
+    }
+    widen_({from}, units, reinterpret_cast<std::byte*>(values.data()));
+  }
+
+  // For an odd count of nibbles it takes one value more.
+  void store(const Floats& values, const Lines& lines, const Stretch& stretch) const {
+    const Int units = ceil_div(stretch.count, per_unit_);
+    std::byte* to = start_of(lines, stretch);
+    Gathered gathered;  // NOLINT(*-member-init)
+    round_({reinterpret_cast<const std::byte*>(values.data())}, units,
+           is_dense(lines) ? to : gathered.data());
+    if (!is_dense(lines))
+      copy_box(to, gathered.data(), {{units, {unit_bytes_, lines.step}}}, unit_bytes_);
+  }
+
+ private:
+  struct alignas(Floats) Gathered : std::array<std::byte, sizeof(Floats)> {};
+
+  [[nodiscard]] std::byte* start_of(const Lines& lines, const Stretch& stretch) const {
+    return reinterpret_cast<std::byte*>(lines.at(stretch.line, stretch.start / per_unit_));
+  }
+
+  vectors::RowFunction widen_;
+  vectors::RowFunction round_;
+  Int unit_bytes_ = 1;
+  Int per_unit_ = 1;
+};
 
 class HostQuantizer {
  public:
@@ -117,8 +116,12 @@ class HostQuantizer {
         matrices_(matrices_of(problem)),
         arguments_(arguments_at(problem, matrices_, pointers)),
         progress_(progress),
-        wide_(codec_of(scheme_.format)),
-        narrow_(codec_of(scheme_.element)) {}
+        blocks_(vectors::block_functions(scheme_.rule, scheme_.block)),
+        wide_(scheme_.format, false),
+        narrow_(scheme_.element == Element::kE2M1
+                    ? Codec(blocks_)
+                    : Codec(scheme_.element == Element::kE4M3 ? numbers::kE4M3 : numbers::kE5M2,
+                            true)) {}
 
   void quantize() {
     const float given = arguments_.given != nullptr ? *arguments_.given : arguments_.given_value;
@@ -144,10 +147,8 @@ class HostQuantizer {
   void dequantize() {
     if (scheme_.has_tensor_scale()) tensor_scale_ = same_bits<float>(*arguments_.tensor_scale);
     for_each_stripe(true, [&](const Stripe& stripe) {
-      for (Int start = 0; start < stripe.length; start += kStripe) {
-        for (Int line = stripe.first; line < stripe.first + stripe.count; ++line)
-          dequantize_stretch(stripe, line, start);
-      }
+      for_each_stretch(stripe,
+                       [&](const Stretch& stretch) { dequantize_stretch(stripe, stretch); });
     });
   }
 
@@ -190,23 +191,43 @@ class HostQuantizer {
              });
   }
 
-  // Past the end of the line it holds zeros.
-  [[nodiscard]] Stretch load(const Stripe& stripe, Int line, Int start) const {
-    Stretch values{};
-    wide_.load(stripe.values.at(line, start), stripe.values.step,
-               std::min(kStripe, stripe.length - start), values.data());
-    return values;
+  // Where lines lie side by side, short stretches of all of them share the cache lines.
+  template <class Visit>
+  void for_each_stretch(const Stripe& stripe, const Visit& visit) const {
+    const bool is_dense = wide_.is_dense(stripe.values) && narrow_.is_dense(stripe.codes);
+    const Int most = is_dense ? kLongestStretch : kStripe;
+    const Int together = is_dense ? 1 : stripe.count;
+    for (Int first = stripe.first; first < stripe.first + stripe.count; first += together) {
+      for (Int start = 0; start < stripe.length; start += most) {
+        const Int count = std::min(most, stripe.length - start);
+        Stretch stretch{first, start, count, start / scheme_.block, ceil_div(count, scheme_.block)};
+        for (; stretch.line < first + together; ++stretch.line) visit(stretch);
+      }
+    }
   }
 
-  using Magnitudes = std::array<unsigned, kStripe>;
+  // A block that is cut by the end of the line is filled with zeros.
+  void load(const Codec& codec, const Lines& lines, const Stretch& stretch, Floats& values) const {
+    codec.load(lines, stretch, values);
+    std::fill_n(values.begin() + stretch.count, stretch.blocks * scheme_.block - stretch.count,
+                0.0F);
+  }
 
-  // Of each line, over the stretches from `begin` up to `end`.
-  [[nodiscard]] Magnitudes measure(const Stripe& stripe, Int begin, Int end) const {
-    Magnitudes largest{};
-    for (Int start = begin; start < end; start += kStripe) {
-      for (Int i = 0; i < stripe.count; ++i)
-        largest[i] = std::max(largest[i], largest_magnitude(load(stripe, stripe.first + i, start)));
-    }
+  // The largest magnitude of each square of the stripe, or else of each line.
+  [[nodiscard]] std::vector<unsigned> measure(const Stripe& stripe) const {
+    const bool by_square = scheme_.reach == Reach::kSquare;
+    std::vector<unsigned> largest(by_square ? ceil_div(stripe.length, scheme_.block)
+                                            : stripe.count);
+    for_each_stretch(stripe, [&](const Stretch& stretch) {
+      Floats values;                  // NOLINT(*-member-init)
+      PerBlock<unsigned> magnitudes;  // NOLINT(*-member-init)
+      load(wide_, stripe.values, stretch, values);
+      blocks_.measure(values.data(), stretch.blocks, magnitudes.data());
+      for (Int i = 0; i < stretch.blocks; ++i) {
+        unsigned& own = largest[by_square ? stretch.first_block + i : stretch.line - stripe.first];
+        own = std::max(own, magnitudes[i]);
+      }
+    });
     return largest;
   }
 
@@ -214,7 +235,7 @@ class HostQuantizer {
     std::mutex mutex;
     unsigned maximum = 0;
     for_each_stripe(matrices_.across.has_value(), [&](const Stripe& stripe) {
-      const unsigned own = std::ranges::max(measure(stripe, 0, stripe.length));
+      const unsigned own = std::ranges::max(measure(stripe));
       const std::lock_guard lock(mutex);
       maximum = std::max(maximum, own);
     });
@@ -226,10 +247,27 @@ class HostQuantizer {
                                              tensor_scale_);
   }
 
-  // `entry` counts lines, or squares if their lines share an entry.
-  void store_scale(const Stripe& stripe, Int entry, Int block, unsigned code) const {
-    std::memcpy(stripe.scales_start + stripe.scales.offset_of(entry, block), &code,
-                bytes_of_scale(scheme_.rule));
+  // Calls visit(address, bytes, i) for each of `count` scales along a line. `entry` counts
+  // lines, or squares if their lines share an entry.
+  template <class Visit>
+  void for_each_scale(const Stripe& stripe, Int entry, Int first, Int count,
+                      const Visit& visit) const {
+    // It is a copy, so that no store could change it.
+    const quantizing::Scales scales = stripe.scales;
+    unsigned char* line = stripe.scales_start + scales.offset_of(entry, 0);
+    if (bytes_of_scale(scheme_.rule) == 1) {
+      for (Int i = 0; i < count; ++i) visit(line + scales.offset_of(0, first + i), 1, i);
+    } else {
+      for (Int i = 0; i < count; ++i)
+        visit(line + scales.offset_of(0, first + i), sizeof(float), i);
+    }
+  }
+
+  void store_scales(const Stripe& stripe, Int line, Int first, Int count,
+                    const unsigned* codes) const {
+    for_each_scale(
+        stripe, line >> stripe.scales.line_shift, first, count,
+        [codes](void* scale, std::size_t bytes, Int i) { std::memcpy(scale, codes + i, bytes); });
   }
 
   void write_padding(const Stripe& stripe) const {
@@ -237,72 +275,78 @@ class HostQuantizer {
     const Int end =
         std::min<Int>((stripe.first + kStripe) >> scales.line_shift, scales.padded_lines);
     for (Int entry = stripe.first >> scales.line_shift; entry < end; ++entry) {
-      for (Int block = entry < scales.lines ? scales.blocks : 0; block < scales.padded_blocks;
-           ++block)
-        store_scale(stripe, entry, block, 0);
+      const Int first = entry < scales.lines ? scales.blocks : 0;
+      for_each_scale(stripe, entry, first, scales.padded_blocks - first,
+                     [](void* scale, std::size_t bytes, Int) { std::memset(scale, 0, bytes); });
     }
+  }
+
+  // Stores the scale of each square of the stripe, or else of each line. Returns their factors.
+  [[nodiscard]] std::vector<float> scale_ahead(const Stripe& stripe) const {
+    const std::vector<unsigned> magnitudes = measure(stripe);
+    const Int count = std::ssize(magnitudes);
+    std::vector<unsigned> codes(count);
+    std::vector<float> factors(count);
+    blocks_.choose_scales(scheme_.element, tensor_scale_, magnitudes.data(), count, codes.data(),
+                          factors.data());
+    for (Int i = 0; i < stripe.count; ++i) {
+      scheme_.reach == Reach::kSquare
+          ? store_scales(stripe, stripe.first + i, 0, count, codes.data())
+          : store_scales(stripe, stripe.first + i, 0, 1, &codes[i]);
+    }
+    return factors;
+  }
+
+  void scale_blocks(const Stripe& stripe, const Stretch& stretch, const Floats& values,
+                    PerBlock<float>& factors) const {
+    PerBlock<unsigned> magnitudes;  // NOLINT(*-member-init)
+    PerBlock<unsigned> codes;       // NOLINT(*-member-init)
+    blocks_.measure(values.data(), stretch.blocks, magnitudes.data());
+    blocks_.choose_scales(scheme_.element, tensor_scale_, magnitudes.data(), stretch.blocks,
+                          codes.data(), factors.data());
+    store_scales(stripe, stretch.line, stretch.first_block, stretch.blocks, codes.data());
   }
 
   void quantize_stripe(const Stripe& stripe) const {
-    // For the recipes whose blocks are at least a stretch.
-    std::array<Scaling, kStripe> by_line;
-    by_line.fill(whole_);
-    const auto scale_lines = [&](const Magnitudes& magnitudes, Int block) {
-      for (Int i = 0; i < stripe.count; ++i) {
-        by_line[i] = scaling_of(magnitudes[i]);
-        store_scale(stripe, (stripe.first + i) >> stripe.scales.line_shift, block, by_line[i].code);
-      }
-    };
-    if (scheme_.reach == Reach::kLine) scale_lines(measure(stripe, 0, stripe.length), 0);
-    for (Int start = 0; start < stripe.length; start += kStripe) {
-      if (scheme_.reach == Reach::kSquare) {
-        Magnitudes magnitudes = measure(stripe, start, start + 1);
-        magnitudes.fill(std::ranges::max(magnitudes));
-        scale_lines(magnitudes, start / kStripe);
-      }
-      for (Int i = 0; i < stripe.count; ++i)
-        quantize_stretch(stripe, stripe.first + i, start, by_line[i]);
-    }
+    const Reach reach = scheme_.reach;
+    const std::vector<float> ahead = reach == Reach::kLine || reach == Reach::kSquare
+                                         ? scale_ahead(stripe)
+                                         : std::vector<float>();
+    PerBlock<float> factors{};
+    factors.fill(whole_.factor);
+    for_each_stretch(stripe, [&](const Stretch& stretch) {
+      Floats values;  // NOLINT(*-member-init)
+      load(wide_, stripe.values, stretch, values);
+      if (reach == Reach::kBlock) scale_blocks(stripe, stretch, values, factors);
+      if (reach == Reach::kSquare)
+        std::copy_n(&ahead[stretch.first_block], stretch.blocks, factors.begin());
+      if (reach == Reach::kLine)
+        std::fill_n(factors.begin(), stretch.blocks, ahead[stretch.line - stripe.first]);
+      blocks_.multiply(factors.data(), stretch.blocks, values.data());
+      narrow_.store(values, stripe.codes, stretch);
+    });
     write_padding(stripe);
   }
 
-  void quantize_stretch(const Stripe& stripe, Int line, Int start, Scaling scaling) const {
-    Stretch values = load(stripe, line, start);
-    const Int count = std::min(kStripe, stripe.length - start);
-    for (Int i = 0; i < count; i += scheme_.block) {
-      const std::span<float> block = std::span(values).subspan(i, scheme_.block);
-      if (scheme_.reach == Reach::kBlock) {
-        scaling = scaling_of(largest_magnitude(block));
-        store_scale(stripe, line, (start + i) / scheme_.block, scaling.code);
-      }
-      for (float& value : block) value = HostMath::multiply(value, scaling.factor);
-    }
-    narrow_.store(values.data(), count, stripe.codes.at(line, start / scheme_.codes_per_byte()),
-                  stripe.codes.step);
-  }
-
-  void dequantize_stretch(const Stripe& stripe, Int line, Int start) const {
+  void dequantize_stretch(const Stripe& stripe, const Stretch& stretch) const {
     const bool has_blocks = scheme_.reach == Reach::kBlock || scheme_.reach == Reach::kSquare;
-    const Int count = std::min(kStripe, stripe.length - start);
-    Stretch values{};
-    narrow_.load(stripe.codes.at(line, start / scheme_.codes_per_byte()), stripe.codes.step, count,
-                 values.data());
-    for (Int i = 0; i < count; i += scheme_.block) {
-      const Int offset = stripe.scales.offset_of(line >> stripe.scales.line_shift,
-                                                 has_blocks ? (start + i) / scheme_.block : 0);
-      unsigned code = 0;
-      std::memcpy(&code, stripe.scales_start + offset, bytes_of_scale(scheme_.rule));
-      const float scale = quantizing::value_of_scale<HostMath>(scheme_.rule, code, tensor_scale_);
-      for (float& value : std::span(values).subspan(i, scheme_.block))
-        value = quantizing::dequantized<HostMath>(scheme_.format, value, scale);
-    }
-    wide_.store(values.data(), count, stripe.values.at(line, start), stripe.values.step);
+    PerBlock<unsigned> codes{};
+    for_each_scale(
+        stripe, stretch.line >> stripe.scales.line_shift, has_blocks ? stretch.first_block : 0,
+        has_blocks ? stretch.blocks : 1,
+        [&](const void* scale, std::size_t bytes, Int i) { std::memcpy(&codes[i], scale, bytes); });
+    if (!has_blocks) std::fill_n(codes.begin(), stretch.blocks, unsigned{codes[0]});
+    Floats values;  // NOLINT(*-member-init)
+    load(narrow_, stripe.codes, stretch, values);
+    blocks_.dequantize(scheme_.format, tensor_scale_, codes.data(), stretch.blocks, values.data());
+    wide_.store(values, stripe.values, stretch);
   }
 
   const Scheme& scheme_;
   Matrices matrices_;
   quantizing::Arguments arguments_;
   const ProgressSink& progress_;
+  vectors::BlockFunctions blocks_;
   Codec wide_;
   Codec narrow_;
   float tensor_scale_ = 1;

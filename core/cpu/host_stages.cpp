@@ -18,25 +18,48 @@ class RowConverter {
                HostExpression* expression)
       : problem_(problem), bases_(bases), axis_(axis), expression_(expression) {}
 
-  // It goes in stretches that are evenly spaced in memory, and hold no padding.
+  // It goes in stretches that are evenly spaced in memory, and are all padding or have none.
   void convert(const Offsets& start) {
+    if (problem_.is_remapped() && expression_ == nullptr && problem_.stages.masks == 0)
+      return move_remapped(start);
+    const Int most = problem_.is_remapped()   ? 1
+                     : expression_ != nullptr ? HostExpression::kMaxCount
+                                              : axis_.extent;
     for (Int first = 0, count = 0; first < axis_.extent; first += count) {
       const Offsets at = moved(start, axis_, first);
-      count =
-          problem_.is_remapped() ? 1 : std::min(HostExpression::kMaxCount, axis_.extent - first);
-      if (is_padding(problem_, at)) {
-        count = 1;
-        if (!problem_.stages.crops)
-          std::memcpy(address_of(kDestination, at), problem_.values.fill,
-                      problem_.destination().element_bytes);
-        continue;
+      count = steps_alike(at, std::min(most, axis_.extent - first));
+      if (!is_padding(problem_, at)) {
+        move_stretch(at, count);
+      } else if (!problem_.stages.crops) {
+        copy_row(address_of(kDestination, at), axis_.destination_stride(),
+                 reinterpret_cast<const std::byte*>(problem_.values.fill), 0, count,
+                 problem_.destination().element_bytes);
       }
-      while (is_padding(problem_, moved(at, axis_, count - 1))) --count;
-      move_stretch(at, count);
     }
   }
 
  private:
+  // For how many steps, up to `most`, each mask stays on its side of its limit.
+  [[nodiscard]] Int steps_alike(const Offsets& at, Int most) const {
+    for (int mask = 0; mask < problem_.stages.masks; ++mask) {
+      const Int stride = axis_.strides[kFirstMask + mask];
+      const Int room = static_cast<Int>(problem_.values.mask_limits[mask]) - at[kFirstMask + mask];
+      if (room > 0 && stride > 0) most = std::min(most, ceil_div(room, stride));
+      if (room <= 0 && stride < 0) most = std::min(most, room / stride + 1);
+    }
+    return most;
+  }
+
+  void move_remapped(const Offsets& start) const {
+    const Int bytes = problem_.source().element_bytes;
+    const Remap& from = problem_.source().remap;
+    const Remap& to = problem_.destination().remap;
+    for (Int i = 0; i < axis_.extent; ++i) {
+      std::memcpy(bases_[kDestination] + to(start[kDestination] + i * axis_.destination_stride()),
+                  bases_[kSource] + from(start[kSource] + i * axis_.source_stride()), bytes);
+    }
+  }
+
   [[nodiscard]] std::byte* address_of(OperandId side, const Offsets& at) const {
     return bases_[side] + problem_.operands[side].remap(at[side]);
   }

@@ -1,6 +1,6 @@
 """Has the daemon transpose a PyTorch tensor that stays on the GPU, and times that.
 
-Set up as for launch.py. The daemon must be this user's, on a Unix socket.
+Set up as for launch.py, and install PyTorch. The daemon must be this user's, on a Unix socket.
 
 python execute_ipc.py unix:daemon.sock
 """

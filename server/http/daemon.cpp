@@ -170,7 +170,8 @@ class Daemon {
 
   Task<void> drain() {
     const Clock::time_point deadline = Clock::now() + settings_.drain_time;
-    while (http_.is_busy() && Clock::now() < deadline) co_await sleep_for(2ms);
+    while ((http_.is_busy() || http_.is_delivering()) && Clock::now() < deadline)
+      co_await sleep_for(2ms);
     if (http_.is_busy()) spdlog::warn("leaving calls unanswered (--drain-timeout)");
     io_.stop();
   }

@@ -45,7 +45,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
       : link_(std::move(link)),
         session_(open_session(this), nghttp2_session_del),
         silence_(link_->front.io, [this] { say_goodbye(); }),
-        deafness_(link_->front.io, [this] { close(); }) {
+        deafness_(link_->front.io, [this] { close_unless_delivering(); }) {
     const std::array<nghttp2_settings_entry, 2> settings{
         {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMaxStreams},
          {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeadBytes}}};
@@ -162,7 +162,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     if (!is_request(frame)) return 0;
     unfinished_head_ = 0;
     watch_silence();
-    start_detached(link_->front.io, serve_stream(stream));
+    arrived_.push_back(stream);
     return 0;
   }
 
@@ -216,7 +216,11 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   // Returns whether the connection goes on.
   bool take(std::string_view bytes) {
     if (has_ended_) return true;
-    if (nghttp2_session_mem_recv(raw(), as_octets(bytes), bytes.size()) < 0) return false;
+    const bool is_sound = nghttp2_session_mem_recv(raw(), as_octets(bytes), bytes.size()) >= 0;
+    // They start at once and may send, which nghttp2 does not allow from its callbacks.
+    for (auto& stream : std::exchange(arrived_, {}))
+      start_detached(link_->front.io, serve_stream(std::move(stream)));
+    if (!is_sound) return false;
     send();
     return nghttp2_session_get_outbound_queue_size(raw()) <= kMaxQueuedFrames;
   }
@@ -258,6 +262,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   void linger_if_done() {
     if (nghttp2_session_want_read(raw()) != 0 || nghttp2_session_want_write(raw()) != 0) return;
     end_streams();
+    link_->is_lingering = true;
     boost::system::error_code ignored;
     link_->stream.socket().shutdown(Socket::shutdown_send, ignored);
     deafness_.allow(std::min(kLingerTime, link_->max_patience));
@@ -274,7 +279,15 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     send();
   }
 
+  // A slow peer may still be taking our last bytes.
+  void close_unless_delivering() {
+    const int before = std::exchange(undelivered_bytes_, link_->undelivered_bytes());
+    const bool is_moving = undelivered_bytes_ > 0 && undelivered_bytes_ != before;
+    link_->is_lingering&& is_moving ? deafness_.allow(kLingerTime) : close();
+  }
+
   void close() {
+    link_->is_lingering = false;
     link_->stream.close();
     end_streams();
   }
@@ -291,11 +304,13 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   Watchdog silence_;   // For a peer that sends nothing.
   Watchdog deafness_;  // For one that reads nothing.
   std::unordered_map<std::int32_t, std::shared_ptr<Http2Stream>> streams_;  // The open ones.
+  std::vector<std::shared_ptr<Http2Stream>> arrived_;  // Their heads are whole.
   std::int32_t unfinished_head_ = 0;
   int streams_in_own_place_ = 0;  // One may use the place that the connection has under the limit.
   int surplus_streams_ = 0;
   std::string outgoing_;                                // What is being written.
   std::vector<std::shared_ptr<Http2Stream>> in_write_;  // Those whose last bytes are in it.
+  int undelivered_bytes_ = 0;
   bool is_draining_ = false;
   bool has_ended_ = false;
 };

@@ -174,7 +174,8 @@ class Http2Call {
     }
   }
 
-  // Returns the answer to a Check. A Watch lasts until the peer ends it, or the daemon stops.
+  // Returns the answer to a Check. A Watch needs no token, so it lasts no longer than an idle
+  // connection would. Clients then start another.
   Task<std::string> serve_health() {
     is_streaming_ = head_.path == kHealthWatch;
     grpc::health::v1::HealthCheckRequest question;
@@ -191,7 +192,8 @@ class Http2Call {
                                                   : Health::NOT_SERVING);
       if (!is_streaming_) co_return encode(health, encoding());
       if (health.status() != before) co_await write_message(encode(health, encoding()));
-      if (front_.router.is_draining() || head_.is_surplus) co_return "";
+      const bool is_old = Front::Clock::now() - request_.start >= front_.limits.keep_alive;
+      if (front_.router.is_draining() || head_.is_surplus || is_old) co_return "";
       co_await stream_.pause(kHealthInterval);
     }
   }

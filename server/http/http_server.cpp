@@ -75,6 +75,11 @@ HttpServer::HttpServer(asio::io_context& io, Router& router, Traffic& traffic,
     : front_{io, router, traffic, limits, std::uint64_t{std::random_device()()} << 32},
       tls_(std::move(tls)) {}
 
+bool HttpServer::is_delivering() const {
+  return std::ranges::any_of(
+      front_.links, [](Link* link) { return link->is_lingering || link->undelivered_bytes() > 0; });
+}
+
 void HttpServer::serve(Descriptor listener, const Address& address) {
   start_detached(front_.io, accept_all(std::move(listener), address));
 }

@@ -18,6 +18,9 @@ class HttpServer {
 
   // Whether an admitted call is being read, run or answered. Idle connections do not count.
   [[nodiscard]] bool is_busy() const { return front_.calls > 0 || front_.traffic.calls > 0; }
+  // An HTTP/2 peer writes while it reads. After our exit that would reset its connection, and
+  // destroy the rest of its reply.
+  [[nodiscard]] bool is_delivering() const;
   [[nodiscard]] Front::Clock::time_point last_call() const { return front_.last_call; }
 
  private:

@@ -1,6 +1,7 @@
 #include "server/http/link.hpp"
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
 
 #include "core/base/text.hpp"
 
@@ -53,7 +54,15 @@ Link::Link(Front& owner, Socket socket, bool is_unix_socket, Occupancy& of_addre
                    : occupancy.surplus <= kPatientSurplus ? kSurplusPatience
                                                           : kBacklogPatience),
       peer_user(is_unix ? permuted::peer_user(stream.socket().native_handle()) : std::nullopt),
-      peer(peer_user ? fmt::format("uid:{}", *peer_user) : host_at_other_end(stream.socket())) {}
+      peer(peer_user ? fmt::format("uid:{}", *peer_user) : host_at_other_end(stream.socket())) {
+  front.links.insert(this);
+}
+
+int Link::undelivered_bytes() {
+  int bytes = 0;
+  if (!is_unix) ioctl(stream.socket().native_handle(), TIOCOUTQ, &bytes);
+  return bytes;
+}
 
 Error lateness_of(std::string_view part, std::chrono::milliseconds time, std::string_view flag) {
   return {Code::kDeadlineExceeded,

@@ -1,6 +1,8 @@
 // What HTTP/1.1 and HTTP/2 share: one connection, and the server that it belongs to.
 #pragma once
 
+#include <unordered_set>
+
 #include "server/base/byte_stream.hpp"
 #include "server/http/router.hpp"
 
@@ -9,6 +11,8 @@ namespace permuted {
 // To close with bytes unread would reset a connection, and could destroy our last answer. So we
 // read on for this long.
 constexpr std::chrono::milliseconds kLingerTime{2000};
+
+struct Link;
 
 // For the I/O thread.
 struct Front {
@@ -28,6 +32,7 @@ struct Front {
   std::uint64_t next_id;
   int calls = 0;  // Those that are admitted, and are being read, run or answered.
   Clock::time_point last_call = Clock::now();
+  std::unordered_set<Link*> links{};
 
   // It keeps the caller's id, if that is fit for a header and a log.
   Request begin(std::string_view path, std::string_view offered_id);
@@ -46,6 +51,10 @@ struct Occupancy {
 
 struct Link {
   Link(Front& owner, Socket socket, bool is_unix_socket, Occupancy& of_address);
+  ~Link() { front.links.erase(this); }
+
+  // Those that TCP has taken from us, and the peer has not yet acknowledged.
+  [[nodiscard]] int undelivered_bytes();
 
   // What a request's head does not say.
   [[nodiscard]] RequestHead blank_head() const {
@@ -69,6 +78,7 @@ struct Link {
   std::optional<uid_t> peer_user;
   std::string peer;  // For the log.
   bool lacks_tls = false;
+  bool is_lingering = false;  // It has said goodbye, and waits for the peer to close.
 };
 
 // `part` is of a request, and `flag` sets the time.

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/expression/expression.hpp"
+#include "quantize/scaling.cuh"
 
 namespace permuted::vectors {
 
@@ -40,6 +41,22 @@ using RowFunction = void (*)(Rows operands, Int count, std::byte* to);
 
 // For a node whose last operand has the format `from`.
 RowFunction row_function(const Node& node, Format from);
+
+// The steps of quantising that are not casts. `count` counts blocks, which lie densely in `values`.
+struct BlockFunctions {
+  void (*measure)(const float* values, Int count, unsigned* magnitudes);
+  void (*choose_scales)(quantizing::Element element, float tensor_scale, const unsigned* magnitudes,
+                        Int count, unsigned* codes, float* factors);
+  void (*multiply)(const float* factors, Int count, float* values);
+  void (*dequantize)(Format format, float tensor_scale, const unsigned* codes, Int count,
+                     float* values);
+  // These two are casts to and from e2m1. They count bytes.
+  RowFunction round_to_pairs;
+  RowFunction widen_pairs;
+};
+
+// A block has 16, 32 or 128 values.
+BlockFunctions block_functions(quantizing::Rule rule, Int block);
 
 // For tests: calls `test` once with each instruction set that this CPU has.
 void with_each_instruction_set(const std::function<void()>& test);

@@ -60,8 +60,9 @@ def framed(message, flag=0, length=None):
 class Frames:
     """An HTTP/2 connection that does only what it is told, and so can stall."""
 
-    def __init__(self, daemon):
-        self.socket = daemon.connect()
+    def __init__(self, daemon, tcp=False):
+        address = tuple(daemon.authority.split(":"))
+        self.socket = socket.create_connection(address, PATIENCE) if tcp else daemon.connect()
         self.h2 = h2.connection.H2Connection()
         self.h2.initiate_connection()
         self.h2.increment_flow_control_window(1 << 30)

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -17,9 +18,10 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from processes import MOCK_NVRTC, PATIENCE, SERVICE, TOKEN, copy_of, eventually, kernel
+from processes import MOCK_NVRTC, PATIENCE, PROGRAM, SERVICE, TOKEN, copy_of, eventually, kernel
 
 MIB = 1 << 20
+IS_SANITIZED = bool(re.search(rb"__[at]san_init", PROGRAM.read_bytes()))
 
 
 def repeated(count):
@@ -235,3 +237,35 @@ def test_grpcurl_needs_no_proto_file(start):
     assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
     reply = json.loads(grpcurl(SERVICE[1:] + "GetKernel", data=json.dumps(kernel())))
     assert reply["kernel"] == daemon.get_kernel()["kernel"]
+
+
+def test_a_watch_lasts_no_longer_than_an_idle_connection(start):
+    health = HealthStub(channel_to(start("--keep-alive", 0.5, env=MOCK_NVRTC), tcp=True))
+    assert len(list(health.Watch(HealthCheckRequest(), timeout=PATIENCE))) == 1
+
+
+def test_a_stop_waits_for_a_slow_reader(start):
+    daemon = start()
+    request = Client(daemon).message("Execute", repeated(MIB)).SerializeToString()
+    frames = Frames(daemon, tcp=True)
+    stream = frames.begin("Execute", framed(request), headers=BEARER)
+    frames.h2.increment_flow_control_window(2 * MIB, stream)
+    frames.flush()
+    eventually(lambda: daemon.metric("requests_total", method="Execute") == 1)
+    daemon.process.send_signal(signal.SIGTERM)
+    with pytest.raises(subprocess.TimeoutExpired):
+        daemon.process.wait(0.3)
+    assert frames.status(stream) == (0, "")
+    frames.close()
+    assert daemon.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.skipif(not shutil.which("valgrind") or IS_SANITIZED, reason="it needs valgrind")
+def test_nghttp2_touches_no_freed_stream(start):
+    """A sanitizer does not look into that library."""
+    daemon = start(wrapper=["valgrind", "-q", "--exit-on-first-error=yes", "--error-exitcode=9"])
+    call = Client(daemon, channel_to(daemon, tcp=True))
+    with fails_with("UNAUTHENTICATED"):
+        call("Execute", copy_of(bytes(MIB)))
+    assert call("Execute", copy_of(b"data"), metadata=BEARER).destination == b"data"
+    assert daemon.process.poll() is None
