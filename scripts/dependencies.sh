@@ -91,7 +91,7 @@ install_python_headers() {
 frameworks=$root/.deps/frameworks
 install_frameworks() {
   # PyTorch's operator samples need expecttest, and torchao has the references for quantising.
-  local packages=(jax einops pytest expecttest torchao==0.18.0) version
+  local packages=(jax einops pytest expecttest safetensors torchao==0.18.0) version
   [[ $(cat "$frameworks/stamp" 2>/dev/null) != "${packages[*]}" ]] && command -v micromamba >/dev/null || return 0
   echo "dev: installing PyTorch and JAX into $frameworks" >&2
   version=$("$tools/python" -c 'import sysconfig; print(sysconfig.get_python_version())')

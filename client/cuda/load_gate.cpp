@@ -47,8 +47,7 @@ void set_stream_lister(StreamLister lister) { stream_lister = lister; }
 
 bool loads_eagerly() { return environment("CUDA_MODULE_LOADING") == "EAGER"; }
 
-bool LoadGate::is_open(const Queue& queue) {
-  if (is_shut_for_good_) return false;
+bool LoadGate::are_streams_idle(const Queue& queue) {
   const StreamLister lister = stream_lister;
   if (lister == nullptr) return true;
   if (Clock::now() < next_try_.load() || is_trying_.exchange(true)) return false;

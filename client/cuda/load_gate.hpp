@@ -26,7 +26,11 @@ class LoadGate {
   // Whether a load would now wait for no stream that we know of. With no lister, we know of none.
   // It may first wait, for a bounded time, until the caller's own stream is idle. After a refusal
   // it refuses at no cost for a while.
-  [[nodiscard]] bool is_open(const Queue& queue);
+  [[nodiscard]] bool are_streams_idle(const Queue& queue);
+
+  [[nodiscard]] bool is_open(const Queue& queue) {
+    return !is_shut_for_good_ && are_streams_idle(queue);
+  }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -16,6 +16,11 @@ class DeviceKernels {
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] LoadGate& gate() { return gate_; }
 
+  // Whether the built-in kernels and the pack's have all been loaded, as they are at the start
+  // where the gate is shut for good.
+  [[nodiscard]] bool is_preloaded() const { return is_preloaded_; }
+  void mark_preloaded() { is_preloaded_ = true; }
+
   [[nodiscard]] bool has_unloaded() const { return has_unloaded_; }
 
   void add_unloaded(Fetcher::Fetch fetch) {
@@ -36,6 +41,7 @@ class DeviceKernels {
  private:
   DeviceInfo info_;
   LoadGate gate_;
+  std::atomic<bool> is_preloaded_ = false;
   std::list<Fetcher::Fetch> unloaded_;  // Guarded by table_lock().
   std::atomic<bool> has_unloaded_ = false;
 };

@@ -85,12 +85,17 @@ DeviceKernels& KernelStore::on_device(int ordinal) {
     if (const auto found = devices_.find(ordinal); found != devices_.end()) return *found->second;
   }
   auto device = std::make_unique<DeviceKernels>(ordinal);
-  if (device->gate().is_shut_for_good()) {
-    load_built_in_kernels(ordinal);
-    pack_.load_all_cubins(device->info());
-  }
+  // Our start need not be the program's. Beside busy streams this is left to settle().
+  if (device->gate().is_shut_for_good() && device->gate().are_streams_idle({ordinal}))
+    preload(*device);
   const std::lock_guard lock(table_lock());
   return *devices_.try_emplace(ordinal, std::move(device)).first->second;
+}
+
+void KernelStore::preload(DeviceKernels& device) {
+  load_built_in_kernels(device.info().ordinal);
+  pack_.load_all_cubins(device.info());
+  device.mark_preloaded();
 }
 
 std::vector<DeviceKernels*> KernelStore::all_devices() const {
@@ -141,8 +146,7 @@ const LoadedKernel* KernelStore::loaded_kernel(Shape& shape) {
   if (shape.supply == Supply::kPrepared && shape.kernel == nullptr)
     look_in_pack(shape, Tier::kClass);
   if (shape.supply == Supply::kInPack &&
-      (shape.device->gate().is_shut_for_good() ||
-       pack_.loaded(*shape.in_pack, shape.key.device) != nullptr))
+      (shape.device->is_preloaded() || pack_.loaded(*shape.in_pack, shape.key.device) != nullptr))
     load_from_pack(shape);
   return shape.kernel;
 }

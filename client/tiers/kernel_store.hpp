@@ -58,6 +58,7 @@ class KernelStore {
 
   template <class MakeRequest>
   SharedShape find_or_add(const Form& form, int device, const MakeRequest& make_request);
+  void preload(DeviceKernels& device);
   void look_in_pack(Shape& shape, Tier highest);
   void load_from_pack(Shape& shape);
   [[nodiscard]] Shape::Step step_due(const Shape& shape, Int calls) const;

@@ -63,6 +63,7 @@ void KernelStore::prepare(const Request& example, std::span<const ExtentRange> r
 void KernelStore::settle() {
   sort_arrivals();
   for (DeviceKernels* device : all_devices()) {
+    if (device->gate().is_shut_for_good() && !device->is_preloaded()) preload(*device);
     while (const std::optional<Fetch> fetch = device->take_unloaded()) load_arrival(*fetch);
   }
   std::vector<std::pair<double, SharedShape>> by_time;

@@ -73,11 +73,12 @@ class BoxMover {
       for (std::size_t turn = 0; in_flight[0] || in_flight[1] || next_ < count_; turn ^= 1) {
         if (in_flight[turn]) finish(*in_flight[turn], lane.slots[turn]);
         in_flight[turn] = take_box();
-        if (in_flight[turn]) start(*in_flight[turn], lane.slots[turn], lane.stream);
+        if (in_flight[turn]) start(*in_flight[turn], lane.slots[turn]);
         check_for_interrupt();
       }
     } catch (...) {
       next_ = count_;
+      driver().cuStreamSynchronize(transfer_.queue.stream);
       throw;
     }
   }
@@ -121,7 +122,8 @@ class BoxMover {
                : nullptr;
   }
 
-  void start(const Placed& placed, const Slot& slot, CUstream stream) const {
+  void start(const Placed& placed, const Slot& slot) const {
+    CUstream stream = transfer_.queue.stream;
     void* const direct = direct_place(placed);
     const auto far_end = [&](const InSlot& part) {
       return on_gpu(direct != nullptr ? direct : slot.scratch + part.position);
@@ -207,7 +209,7 @@ class BoxMover {
 
 }  // namespace
 
-// No lane ever waits for a user's stream, so one caller's work cannot hold up another's.
+// The stream's earlier work is done before a lane is taken, so that it holds up no other caller.
 void run_in_boxes(const Request& request, const Work& work, const Addresses& addresses,
                   OperandSet staged, const Transfer& transfer) {
   const ContextScope scope(transfer.queue);

@@ -46,7 +46,6 @@ class PinnedPair {
     CUdeviceptr scratch = 0;
     check(cuda.cuMemAlloc(&scratch, kBytes), "allocate 2 MiB on the GPU");
     Lane lane{};
-    check(cuda.cuStreamCreate(&lane.stream, CU_STREAM_NON_BLOCKING), "create a stream");
     for (Int offset = 0; Lane::Slot & slot : lane.slots) {
       slot = {memory_ + offset, static_cast<std::byte*>(as_pointer(scratch)) + offset, nullptr};
       check(cuda.cuEventCreate(&slot.is_free, CU_EVENT_DISABLE_TIMING), "create an event");
@@ -105,9 +104,6 @@ LeasedLanes::LeasedLanes(Int wanted) {
   }
 }
 
-LeasedLanes::~LeasedLanes() {
-  for (const Lane* lane : lanes_) driver().cuStreamSynchronize(lane->stream);
-  give_back(pairs_);
-}
+LeasedLanes::~LeasedLanes() { give_back(pairs_); }
 
 }  // namespace permuted

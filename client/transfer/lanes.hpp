@@ -1,6 +1,7 @@
 // A GPU cannot reach pageable memory, so its bytes pass through pinned buffers. One thread fills
 // them at a sixth of the link's rate. So each of several threads has a lane of its own: two slots,
-// which it fills in turn, and a stream.
+// which it fills in turn. All queue their work on the caller's stream: a stream of ours would share
+// a hardware queue with some other stream of the program, and could be stuck behind its work.
 #pragma once
 
 #include <array>
@@ -24,7 +25,6 @@ struct Lane {
     CUevent is_free;
   };
 
-  CUstream stream;
   std::array<Slot, 2> slots;
 };
 
@@ -35,7 +35,7 @@ class LeasedLanes {
   // It gets from 1 to `wanted`, and waits while other threads have them all. Throws if there is no
   // memory for one.
   explicit LeasedLanes(Int wanted);
-  // It waits for their streams.
+  // The work that uses them must be done.
   ~LeasedLanes();
   LeasedLanes(const LeasedLanes&) = delete;
   LeasedLanes& operator=(const LeasedLanes&) = delete;

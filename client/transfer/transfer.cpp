@@ -66,7 +66,7 @@ void run_with_pageable(const Request& request, const Work& work, const Addresses
       can_restrict(request, work) && !has_only_small && !shares_pool(*work.problem(), addresses);
   if (is_cut) return run_in_boxes(request, work, addresses, pageable, transfer);
   run_on_mirrors(
-      request, work, addresses, pageable, transfer,
+      work, addresses, pageable, transfer,
       [&](const Addresses& on_gpu, CUstream stream) { transfer.launch(request, on_gpu, stream); });
 }
 

@@ -32,8 +32,8 @@ void run_with_pageable(const Request& request, const Work& work, const Addresses
 
 // One way to do that, which takes any request: each of these operands gets a whole copy on the GPU,
 // as aligned as a fresh allocation. `launch` queues the request itself.
-void run_on_mirrors(const Request& request, const Work& work, const Addresses& addresses,
-                    OperandSet mirrored, const Transfer& transfer, const Launcher& launch);
+void run_on_mirrors(const Work& work, const Addresses& addresses, OperandSet mirrored,
+                    const Transfer& transfer, const Launcher& launch);
 
 // The other way, for a request that can be restricted: box by box through the lanes.
 void run_in_boxes(const Request& request, const Work& work, const Addresses& addresses,

@@ -109,7 +109,7 @@ void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& 
       if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
         continue;
       const HostTile tile = tiling.at(i % tiles);
-      canonical.stages.has_nibbles ? move_nibbles(tile, *bases) : mover.move(tile, *bases);
+      mover.move(tile, *bases);
       elements += tile.elements();
     }
     const Int per_byte = canonical.stages.has_nibbles ? 2 : 1;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/cpu/host_nibbles.hpp"
 #include "core/cpu/host_stages.hpp"
 #include "core/cpu/vectors/vectors.hpp"
 
@@ -54,6 +55,10 @@ HostMover::~HostMover() {
 }
 
 void HostMover::move(HostTile tile, HostBases bases) {
+  if (problem_.stages.has_nibbles) {
+    reorder(tile, bases);
+    return pack_box(bases[kDestination], tile.corner[kDestination], bases[kSource], tile.box);
+  }
   if (problem_.stages.in_place) save_source(tile, bases);
   if (problem_.is_remapped() || has_padding(problem_, tile.corner, tile.box))
     return convert_box(problem_, bases, tile.corner, tile.box, expression_.get());
@@ -85,7 +90,7 @@ void HostMover::save_source(HostTile& tile, HostBases& bases) {
 }
 
 // The box then has the buffer's strides as those of its source.
-void HostMover::fetch(const std::byte* source, Box& box, std::byte* to) {
+void HostMover::fetch(const std::byte* base, Int corner, Box& box, std::byte* to) {
   PerAxis<Axis*> order;
   for (Axis& axis : box) order.push_back(&axis);
   std::ranges::sort(order, {},
@@ -97,6 +102,8 @@ void HostMover::fetch(const std::byte* source, Box& box, std::byte* to) {
     stride *= axis->extent;
   }
   merge_neighbours(reading);
+  if (problem_.stages.has_nibbles) return unpack_box(to, base, corner, reading);
+  const std::byte* source = base + corner;
   const Int run_bytes = reading[0].extent * element_bytes_;
   if (reading[0].source_stride() != element_bytes_ || run_bytes < kCacheLineBytes)
     return copy_box(to, source, reading, element_bytes_);
@@ -106,7 +113,7 @@ void HostMover::fetch(const std::byte* source, Box& box, std::byte* to) {
 
 // Points the tile at a dense copy of its source, in the destination's order.
 void HostMover::reorder(HostTile& tile, HostBases& bases) {
-  fetch(bases[kSource] + tile.corner[kSource], tile.box, buffer(0));
+  fetch(bases[kSource], tile.corner[kSource], tile.box, buffer(0));
   Box turning;
   for (Int stride = element_bytes_; Axis & axis : tile.box) {
     turning.push_back({axis.extent, {axis.source_stride(), stride}});

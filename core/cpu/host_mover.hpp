@@ -27,7 +27,7 @@ class HostMover {
  private:
   std::byte* buffer(int number);
   void save_source(HostTile& tile, HostBases& bases);
-  void fetch(const std::byte* source, Box& box, std::byte* to);
+  void fetch(const std::byte* base, Int corner, Box& box, std::byte* to);
   void reorder(HostTile& tile, HostBases& bases);
   void emit(const HostTile& tile, const HostBases& bases);
   void write(std::byte* to, const std::byte* from, Int bytes) const;

@@ -72,18 +72,4 @@ Permutation plain_move(const DType& dtype, const PerAxis<Int>& shape, const PerA
   return move;
 }
 
-Permutation move_of_written(const Request& request, const Work& work, OperandId id) {
-  const View& view = work.view(id);
-  if (const QuantizeProblem* problem = work.quantize_problem())
-    return plain_move(view.dtype, problem->parts.items[id].shape, view.strides, view.strides);
-  const auto* permutation = std::get_if<Permutation>(&request);
-  const std::vector<Int>& given = permutation != nullptr
-                                      ? permutation->destination_strides
-                                      : std::get<Evaluation>(request).destination_strides;
-  if (given.empty() || has_layout(request) || work.problem()->stages.has_nibbles)
-    return plain_move(parse_dtype("uint8"), {view.span.bytes()}, {1}, {1});
-  const PerAxis<Int> strides(given.begin(), given.end());
-  return plain_move(view.dtype, work.problem()->result_shape, strides, strides);
-}
-
 }  // namespace permuted

@@ -17,8 +17,4 @@ Request restricted(Request request, const PerAxis<Int>& shape, const OperandStri
 Permutation plain_move(const DType& dtype, const PerAxis<Int>& shape, const PerAxis<Int>& from,
                        const PerAxis<Int>& to);
 
-// The move of an operand that is written, from one place to another that is laid out the same. It
-// leaves the gaps between its elements alone.
-Permutation move_of_written(const Request& request, const Work& work, OperandId id);
-
 }  // namespace permuted

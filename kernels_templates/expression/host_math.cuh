@@ -14,7 +14,8 @@ struct HostMath {
   static double nearest_integer(double value) { return __builtin_rint(value); }
   static float toward_zero(float value) { return __builtin_truncf(value); }
   static double toward_zero(double value) { return __builtin_trunc(value); }
-  static float smaller(float a, float b) { return a < b || __builtin_isnan(b) ? a : b; }
+  // As a GPU's fminf, but `b` must not be a NaN. This form is one vector instruction.
+  static float smaller(float a, float b) { return a < b ? a : b; }
   static float size_of(float value) { return __builtin_fabsf(value); }
   static double size_of(double value) { return __builtin_fabs(value); }
   static float square_root(float a) { return __builtin_sqrtf(a); }

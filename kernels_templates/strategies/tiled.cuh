@@ -30,6 +30,9 @@
 //
 // A staged input's buffer is a copy of the source's at the scale of its own elements. So one place
 // finds an element in all of them.
+//
+// A block ends after its one tile, and many blocks share an SM. Persistent blocks with a pipeline,
+// longer windows and fewer blocks each cost an H100 about 0.05 of copy speed.
 #pragma once
 
 #include "common/cells.cuh"

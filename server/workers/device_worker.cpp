@@ -44,8 +44,8 @@ void execute(const internal::Job::Execute& job, int device, IpcHandles& handles,
     kernel.launch(kernel.bind(form_of(work)), addresses, stream);
   };
   if (request.has_ipc()) return execute_ipc(work, request, handles, launch);
-  run_on_mirrors(request_in(request), work, inline_addresses(work, request, *result.mutable_data()),
-                 OperandSet().set(), {.queue = {device}}, launch);
+  run_on_mirrors(work, inline_addresses(work, request, *result.mutable_data()), OperandSet().set(),
+                 {.queue = {device}}, launch);
 }
 
 }  // namespace

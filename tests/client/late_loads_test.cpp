@@ -120,6 +120,20 @@ TEST_F(LateLoads, UnderEagerLoadingOnlySettleLoads) {
   EXPECT_NE(launch(client, {.dtype = "float16", .shape = {2048, 4096}}), built_in_);
 }
 
+TEST_F(LateLoads, UnderEagerLoadingAStartBesideABusyStreamLoadsNothing) {
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+  const Client client(daemon_.unix_options());
+  const int loaded = loads();
+  occupy(kOther, kLongMilliseconds);
+  // Nothing has been loaded on this device yet.
+  const for_python::Queue queue{1, stream_at(kOwn), nullptr};
+  EXPECT_FALSE(for_python::try_loading_built_in(client, queue));
+  EXPECT_EQ(loads(), loaded);
+  occupy(kOther, 0);
+  client.settle();
+  EXPECT_TRUE(for_python::try_loading_built_in(client, queue));
+}
+
 TEST_F(LateLoads, ACallThatWasLoadedAheadLoadsNothing) {
   const Addresses addresses(as_pointer(Int{2} << 40), as_pointer(Int{1} << 40));
   const int loaded = loads();

@@ -87,6 +87,21 @@ TEST_F(Pageable, SoDoesAnyExpression) {
   }
 }
 
+TEST_F(Pageable, WhatOthersWriteBetweenOurElementsIsKept) {
+  const Permutation spread{
+      .dtype = "uint8", .shape = {2, 3}, .axes = {0, 1}, .destination_layout = "(2,3):(8,2)"};
+  std::vector<std::uint8_t> source{1, 2, 3, 4, 5, 6};
+  std::vector<std::uint8_t> destination(13, 0);
+  Transfer transfer = transfer_with(1);
+  transfer.launch = [&](const Request& request, const Addresses& addresses, CUstream) {
+    destination[1] = destination[6] = 9;
+    Work(request).run_on_host(addresses, {}, 1);
+  };
+  run_with_pageable(spread, Work(spread), {destination.data(), source.data()}, 1 << kDestination,
+                    transfer);
+  EXPECT_THAT(destination, testing::ElementsAre(1, 9, 2, 0, 3, 0, 9, 0, 4, 0, 5, 0, 6));
+}
+
 TEST_F(Pageable, BytesThatKeepTheirOrderNeedNoKernel) {
   const Permutation sliced{
       .dtype = "int16", .shape = {900, 1000}, .axes = {0, 1}, .source_strides = {4000, 1}};

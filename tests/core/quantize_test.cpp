@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "core/cpu/host_quantize.hpp"
+#include "core/cpu/vectors/vectors.hpp"
 #include "tests/support/cases/quantized.hpp"
 #include "tests/support/errors.hpp"
 
@@ -22,6 +24,21 @@ TEST(Quantization, TheCountOfTokensNeedsNoNewKernel) {
         EXPECT_EQ(variants.size(), 1) << recipe << " " << columns;
       }
     }
+  }
+}
+
+TEST(Quantization, EachInstructionSetGivesTheSameBytes) {
+  test::Random random(7);
+  std::vector<test::QuantizeCase> cases(60);
+  std::ranges::generate(cases, [&] { return test::random_quantize_case(random); });
+  for (const test::QuantizeCase& each : cases) {
+    test::QuantizeArena arena(each);
+    const std::vector<std::byte> before(arena.memory().begin(), arena.memory().end());
+    vectors::with_each_instruction_set([&] {
+      std::ranges::copy(before, arena.memory().begin());
+      run_on_host(each.problem(), arena.pointers(arena.memory().data()));
+      EXPECT_EQ(arena.mismatch(), "") << each.text();
+    });
   }
 }
 

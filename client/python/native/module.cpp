@@ -46,6 +46,15 @@ void bind_dlpack(nb::module_& module) {
       .def_prop_ro("lanes", [](const Borrowed& self) { return self.array.dtype().lanes; });
 }
 
+// NumPy's own ways to tell take a microsecond.
+Address address_of_buffer(nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto address = reinterpret_cast<Address>(buffer.buf);
+  PyBuffer_Release(&buffer);
+  return address;
+}
+
 // A device, a stream and a pointer.
 using QueueNumbers = std::array<Address, 3>;
 
@@ -96,6 +105,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   nanobind::register_exception_translator(python::raise_error, fault);
   // Clients live as long as the process.
   nanobind::set_leak_warnings(false);
+  module.def("address_of_buffer", python::address_of_buffer);
   python::bind_dlpack(module);
   python::bind_streams(module);
   python::bind_evaluation(module);

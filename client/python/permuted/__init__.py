@@ -11,7 +11,7 @@ PyTorch, CuPy, JAX, Numba and NumPy arrays go in, and the same kind comes out.
 """
 
 from _permuted_autostart import after_torch as _after_torch
-from permuted import _runtime, layout, tma  # noqa: F401 (_runtime must come first)
+from permuted import _runtime, layout, safetensors, tma  # noqa: F401 (_runtime must come first)
 from permuted._acceleration import Acceleration, accelerate
 from permuted._clients import settle
 from permuted._evaluate import evaluate
@@ -45,6 +45,7 @@ __all__ = [
     "quantize",
     "rearrange",
     "repeat",
+    "safetensors",
     "set_host_threads",
     "settle",
     "tma",

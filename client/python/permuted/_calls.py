@@ -16,6 +16,8 @@ from permuted._symbols import is_compiling
 from permuted._views import find_viewer, take_copy
 
 _OPERANDS = dict(zip(("x", "out", *_options.OPERANDS), OPERAND_IDS, strict=True))
+# The general way reads page indices on the host, to see whether the result must start as zeros.
+_MOST_BYTES_CLEARED = 1 << 20
 
 
 class Calls:
@@ -51,10 +53,7 @@ class Calls:
 
     def _bind(self, x: Any, given_order: Any, given_out: Any, keywords: dict[str, Any]) -> Any:
         _, order, out, options = self._parse(x, given_order, given_out, keywords)
-        framework: Any = framework_of(x)
-        # In the order in which the table reads them.
-        arguments = [("x", x), ("order", given_order), ("out", given_out), *keywords.items()]
-        arrays = [name for name, value in arguments if type(value) in framework.PLAIN_TYPES]
+        arrays = _names_of_arrays(x, given_order, given_out, keywords)
         # The value of an array that is read as a number, such as a size, is in no signature.
         operands = {"out": out} | {name: options.get(name) for name in _options.OPERANDS}
         if any(operands.get(name) is None for name in arrays[1:]):
@@ -69,33 +68,72 @@ class Calls:
             return bound or self._run_in_general
         if out is None and (options.get("in_place") or _options.missing_out(options)):
             return self._run_in_general
-        job = Job(x, order, options, out)
-        job.place_destination()
+        return _bound_call(Job(x, order, options, out), x, arrays) or self._run_in_general
+
+
+class JobCalls:
+    """Those of a public function that has no views. Both functions take what `run` does."""
+
+    def __init__(self, make_job: Callable[..., Job], by_operator: Callable[..., Any]) -> None:
+        self._make_job, self._by_operator = make_job, by_operator
+        self._table = table_of_calls(self._bind, self._run_in_general)
+
+    def run(self, x: Any, facts: Any, out: Any, options: Any) -> Any:
+        if is_compiling():
+            return self._run_in_general(x, facts, out, options)
+        return self._table.call(x, facts, out, options)
+
+    def _run_in_general(self, x: Any, facts: Any, out: Any, options: Any) -> Any:
+        if needs_operator(x, out, *_options.factors_in(options)):
+            return self._by_operator(x, facts, out, options)
+        return self._make_job(x, facts, out, options).run()
+
+    def _bind(self, x: Any, facts: Any, out: Any, options: Any) -> Any:
+        arrays = _names_of_arrays(x, facts, out, options)
         if (
-            job.has_copied
-            or job.source.is_on_host
-            or not all(_is_taken_as_an_array(job, name) for name in arrays[1:])
+            x is None
+            or needs_operator(x, out, *_options.factors_in(options))
+            or not set(arrays) <= set(_OPERANDS)
+            or (out is None and (options.get("in_place") or _options.missing_out(options)))
         ):
             return self._run_in_general
-        return _bound_call(job, x, [_OPERANDS[name] for name in arrays])
+        job = self._make_job(x, facts, out, options)
+        return _bound_call(job, x, arrays) or self._run_in_general
 
 
-def _is_taken_as_an_array(job: Job, name: str) -> bool:
+def _names_of_arrays(x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> list[str]:
+    """In the order in which the table reads them."""
+    kinds = getattr(framework_of(x), "PLAIN_TYPES", ())
+    arguments = [("x", x), ("order", order), ("out", out), *keywords.items()]
+    return [name for name, value in arguments if type(value) in kinds]
+
+
+def _needs_only_its_pointer(job: Job, name: str) -> bool:
     """A factor on the host may have been read as a number. No signature says where it lies."""
-    array = job.destinations[0] if name == "out" else job.operand_of(name)
-    return array is not None and array.device == job.source.device and not array.is_on_host
+    sides = {"x": job.source, "out": job.destinations[0] if job.destinations else None}
+    array = sides[name] if name in sides else job.operand_of(name)
+    return (
+        array is not None
+        and array.device == job.source.device
+        and not (array.is_on_host or array.is_staged)
+    )
 
 
-def _bound_call(job: Job, x: Any, operands: list[int]) -> BoundCall:
+def _bound_call(job: Job, x: Any, arrays: list[str]) -> BoundCall | None:
+    job.place_destination()
+    if job.has_copied or not all(_needs_only_its_pointer(job, name) for name in arrays):
+        return None
     framework: Any = framework_of(x)
     client = None if job.source.device == HOST else client_for(job.source.device)
-    out = _OPERANDS["out"]
+    operands, out = [_OPERANDS[name] for name in arrays], _OPERANDS["out"]
     if job.destinations:
         return BoundCall(client, job.permutation, operands, [out], [], framework.after_write, None)
-    shape, dtype = job.permutation.result_shape(), job.permutation.destination_dtype
+    shape, dtype = job.result_shape(), job.permutation.destination_dtype
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
     allocate = framework.allocator(x, shape, dtype or None)
     if job.operand_of("pages") is not None:
+        if client is None and size > _MOST_BYTES_CLEARED:
+            return None
         allocate = _zeros.clearing(allocate)
     return BoundCall(
         client, job.permutation, operands, [], [Fresh(out, allocate, size, ())], None, None

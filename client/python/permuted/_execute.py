@@ -29,7 +29,8 @@ def dense_copy(name: str, array: Any, dtype: str | None, sides: Sequence[Any]) -
 class Job:
     """One permute: of an array, or of a list of them.
 
-    A caller may add a layout to `permutation` before the destination is placed.
+    A caller may add a layout to `permutation` before the destination is placed. For a destination
+    that is a layout, it also sets `memory_shape`.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Job:
     ) -> None:
         self._given, self._order, self._options, self._view = (x, out), order, options, view
         self.has_copied = False
+        self.memory_shape: Sequence[int] | None = None
         self._sides = Sides(x, out, options, view, self._copy)
         self.source = self._sides.sources[0]
         self.permutation = _requests.begin(self._sides, order)
@@ -56,29 +58,34 @@ class Job:
         """A factor or page indices, if that option was taken as an array."""
         return self._operands[_options.OPERANDS.index(name)]
 
-    def place_destination(self, memory_shape: Sequence[int] | None = None) -> None:
-        """The last step of the request. `memory_shape` is for a destination that is a layout."""
+    def result_shape(self) -> Sequence[int]:
+        return self.permutation.result_shape() if self.memory_shape is None else self.memory_shape
+
+    def place_destination(self) -> None:
+        """The last step of the request."""
         if self.permutation.in_place and not self.destinations:
             _requests.place_in_source(self.permutation, self._sides)
         if self.destinations:
             is_paged = self._options.get("out_pages") is not None
-            _requests.place_in_out(self.permutation, self._sides, is_paged, memory_shape)
+            _requests.place_in_out(self.permutation, self._sides, is_paged, self.memory_shape)
 
     def take_alignments(self) -> None:
         """For a kernel that is fetched before its launch."""
         self.permutation.source_alignment = alignment_of(self._sides.sources)
         self.permutation.destination_alignment = alignment_of(self.destinations)
 
-    def run(self, memory_shape: Sequence[int] | None = None) -> Any:
+    def run(self) -> Any:
         if not self.destinations and (cause := _options.missing_out(self._options)):
             raise ValueError(cause)
-        self.place_destination(memory_shape)
+        self.place_destination()
         if self.permutation.in_place and (self.source.is_staged or self.destinations[0].is_staged):
             return self._in_place_through_stage()
         if not self.destinations:
-            return self._into_fresh(memory_shape)
+            return self._into_fresh()
         # A temporary would bring along what it holds where nothing is written.
-        writes_all = memory_shape is None and not self.permutation.pages and not self._sides.is_list
+        writes_all = (
+            self.memory_shape is None and not self.permutation.pages and not self._sides.is_list
+        )
         if not writes_all or not self.permutation.may_overlap(self._pointers(self.destinations)):
             self._launch(self.destinations)
         elif self.permutation.beta or self.permutation.beta_imaginary:
@@ -103,8 +110,8 @@ class Job:
         named = zip(_options.OPERANDS, operands, strict=True)
         return [array and _pinned.seen_from(self._sides.gpu, name, array) for name, array in named]
 
-    def _into_fresh(self, memory_shape: Sequence[int] | None) -> Any:
-        shape = self.permutation.result_shape() if memory_shape is None else memory_shape
+    def _into_fresh(self) -> Any:
+        shape = self.result_shape()
         dtype = self.permutation.destination_dtype or None
         if not dtype and self._sides.is_unswapped and self.source.dtype in NAMED_TYPES:
             dtype = self.source.dtype

@@ -41,25 +41,25 @@ def unpacked_shape(layout: str, shape: Sequence[int]) -> list[int]:
     return permutation.result_shape()
 
 
-def pack_now(x: Any, layout: str, out: Any, options: _options.Options) -> Any:
+def packing(x: Any, layout: str, out: Any, options: _options.Options) -> Job:
     job = Job(x, None, options, out)
     job.permutation.destination_layout = layout
-    shape = None
     if layout != _BLOCKED_SCALES:
         size, cosize = _extent(layout)
         job.permutation.result_shape()
         if out is None and size != cosize:
             raise ValueError(f"layout: {layout} leaves gaps, so pass a vector of {cosize} as out=")
-        shape = (cosize,)
-    return job.run(shape)
+        job.memory_shape = (cosize,)
+    return job
 
 
-def unpack_now(
-    memory: Any, layout: str, shape: Sequence[int], out: Any, options: _options.Options
-) -> Any:
-    source = describe("memory", memory)
+def unpacking(
+    given: Any, layout_and_shape: tuple[str, Sequence[int]], out: Any, options: _options.Options
+) -> Job:
+    layout, shape = layout_and_shape
+    memory, source = given, describe("memory", given)
     if not source.is_dense() and not options.get("in_place"):
-        memory = dense_copy("memory", memory, None, [out])
+        memory = dense_copy("memory", given, None, [out])
         source = describe("memory", memory)
     shape = _options.read("shape", shape, list)
 
@@ -67,6 +67,7 @@ def unpack_now(
         return dataclasses.replace(array, shape=shape, strides=())
 
     job = Job(memory, None, options, out, unpacked)
+    job.has_copied |= memory is not given
     job.permutation.source_layout = layout
     job.permutation.result_shape()
     held = math.prod(source.shape)
@@ -81,4 +82,4 @@ def unpack_now(
         raise ValueError(
             f"memory: the layout needs {needed} contiguous elements, and it has {held}"
         )
-    return job.run()
+    return job

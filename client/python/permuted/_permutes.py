@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from permuted import _arguments, _options, _packing, _patterns
 from permuted._arguments import rank_of
 from permuted._arrays import Array
-from permuted._calls import Calls
+from permuted._calls import Calls, JobCalls
 from permuted._execute import Job
-from permuted._frameworks import describe, framework_of, is_instance, needs_operator
+from permuted._frameworks import describe, framework_of, is_instance
 from permuted._views import is_viewed_densely, take_copy
 from permuted.layout import ComposedLayout, Layout
 
@@ -43,7 +43,7 @@ def permute(
     The options work in the same pass. They cast and scale each element, pad the source, choose
     pages, or work in place: dtype, scale, bias, beta, saturate, truncate, conjugate, pad_to, fill,
     pages, out_pages, page_axis, slots_per_page, in_place, bits and max_blocks. Beside an array on a
-    GPU, another may be in pinned host memory.
+    GPU, another may be in host memory.
 
     With `copy=None` the result is a view of `x` where one exists. With `copy=False` it must be.
     """
@@ -104,16 +104,7 @@ def transpose(
     return permute(a, axes, out=cast("ArrayT | None", b))
 
 
-def copy(dst: ArrayT, src: Any) -> ArrayT:
-    """`dst[...] = src` for any two views, which may overlap. Returns `dst`.
-
-    `src` is broadcast, and cast as assignment casts it: to integers it truncates and wraps.
-    """
-    if needs_operator(src, dst):
-        import permuted._torch.calls as for_torch
-
-        for_torch.copy(dst, src)
-        return dst
+def _copying(src: Any, _: None, dst: Any, __: Any) -> Job:
     shape = describe("dst", dst).shape
 
     def broadcast(source: Array) -> Array:
@@ -125,7 +116,26 @@ def copy(dst: ArrayT, src: Any) -> ArrayT:
 
     describe("src", src)  # Refuses a list, by the argument's name.
     saturates = getattr(framework_of(dst), "saturates_in_assignment", lambda _: False)(dst)
-    Job(src, range(len(shape)), {"truncate": True, "saturate": saturates}, dst, broadcast).run()
+    return Job(src, range(len(shape)), {"truncate": True, "saturate": saturates}, dst, broadcast)
+
+
+def _for_torch() -> Any:
+    import permuted._torch.calls as for_torch
+
+    return for_torch
+
+
+_COPIES = JobCalls(_copying, lambda src, _, dst, __: _for_torch().copy(dst, src))
+_PACKS = JobCalls(_packing.packing, lambda *arguments: _for_torch().pack(*arguments))
+_UNPACKS = JobCalls(_packing.unpacking, lambda x, how, *rest: _for_torch().unpack(x, *how, *rest))
+
+
+def copy(dst: ArrayT, src: Any) -> ArrayT:
+    """`dst[...] = src` for any two views, which may overlap. Returns `dst`.
+
+    `src` is broadcast, and cast as assignment casts it: to integers it truncates and wraps.
+    """
+    _COPIES.run(src, None, dst, {})
     return dst
 
 
@@ -137,11 +147,8 @@ def pack(
     A CuTe layout gives a vector of its cosize, and one with gaps needs `out`. "blocked_scales"
     turns the last two axes into one, as tensor cores take the scale factors of NVFP4 and MXFP8.
     """
-    if needs_operator(x, out, *_options.factors_in(options)):
-        import permuted._torch.calls as for_torch
-
-        return cast("ArrayT", for_torch.pack(x, str(layout), out, options))
-    return cast("ArrayT", _packing.pack_now(x, str(layout), out, options))
+    result: ArrayT = _PACKS.run(x, str(layout), out, options)
+    return result
 
 
 def unpack(
@@ -153,8 +160,5 @@ def unpack(
     **options: Unpack[_options.Options],
 ) -> ArrayT:
     """The inverse of `pack`. "blocked_scales" needs the `shape` that was packed."""
-    if needs_operator(memory, out, *_options.factors_in(options)):
-        import permuted._torch.calls as for_torch
-
-        return cast("ArrayT", for_torch.unpack(memory, str(layout), shape, out, options))
-    return cast("ArrayT", _packing.unpack_now(memory, str(layout), shape, out, options))
+    result: ArrayT = _UNPACKS.run(memory, (str(layout), shape), out, options)
+    return result

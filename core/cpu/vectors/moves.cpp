@@ -176,6 +176,17 @@ void gather_here(std::span<const Int> starts, Int bytes, const std::byte* from, 
   }
 }
 
+void unpack_here(const std::byte* __restrict from, Int pairs, std::byte* __restrict to) {
+  for (Int i = 0; i < pairs; ++i) {
+    to[2 * i] = from[i] & std::byte{0xF};
+    to[2 * i + 1] = from[i] >> 4;
+  }
+}
+
+void pack_here(const std::byte* __restrict from, Int pairs, std::byte* __restrict to) {
+  for (Int i = 0; i < pairs; ++i) to[i] = from[2 * i] | from[2 * i + 1] << 4;
+}
+
 void stream_here(std::byte* to, const std::byte* from, Int bytes) {
   const hn::CappedTag<std::uint8_t, kLineBytes> tag;
   const auto address = reinterpret_cast<std::uintptr_t>(to);
@@ -198,6 +209,8 @@ HWY_EXPORT(transpose_here);
 HWY_EXPORT(split_here);
 HWY_EXPORT(join_here);
 HWY_EXPORT(gather_here);
+HWY_EXPORT(unpack_here);
+HWY_EXPORT(pack_here);
 HWY_EXPORT(stream_here);
 
 void transpose(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
@@ -213,6 +226,12 @@ void join(Int element_bytes, std::span<const std::int32_t> lines, Int count, con
 }
 void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(gather_here)(starts, bytes, from, to);
+}
+void unpack_nibbles(const std::byte* from, Int pairs, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(unpack_here)(from, pairs, to);
+}
+void pack_nibbles(const std::byte* from, Int pairs, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(pack_here)(from, pairs, to);
 }
 void stream(std::byte* to, const std::byte* from, Int bytes) {
   HWY_DYNAMIC_DISPATCH(stream_here)(to, from, bytes);

@@ -29,6 +29,10 @@ void join(Int element_bytes, std::span<const std::int32_t> lines, Int count, con
 // Copies `bytes` from each start to the next place in `to`.
 void gather_runs(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to);
 
+// Between nibbles that lie two to a byte, the first in the low bits, and a byte for each.
+void unpack_nibbles(const std::byte* from, Int pairs, std::byte* to);
+void pack_nibbles(const std::byte* from, Int pairs, std::byte* to);
+
 // As memcpy, but whole cache lines go straight to memory, with no read first. Call finish_streams()
 // before another thread may look.
 void stream(std::byte* to, const std::byte* from, Int bytes);

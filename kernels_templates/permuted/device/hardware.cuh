@@ -126,7 +126,8 @@ PERMUTED_INLINE void store_global_if(unsigned condition, unsigned char* address,
   }
 }
 
-// If the condition is false, it gives whatever its registers held.
+// If the condition is false, it gives whatever its registers held. It has no hint to bypass L1,
+// which costs an H100 0.05 of copy speed. Nor do stores gain from a hint to evict them early.
 template <class T, bool kPrefetches>
 PERMUTED_INLINE T load_16_if(unsigned condition, const unsigned char* address) {
   const auto global = __cvta_generic_to_global(address);

@@ -155,6 +155,15 @@ def test_random_views_and_types(device):
     assert_unchanged(lambda: [function(*arguments) for function, *arguments in calls])
 
 
+@pytest.mark.parametrize("pairs", [[(100, 100), (100, 200)], [(100, 200), (100, 100)]])
+def test_strides_of_axes_of_one_are_pytorchs(device, pairs):
+    def view(stride):
+        return torch.arange(20, device=device).as_strided((1, 4, 5), (stride, 1, 4))
+
+    function = torch.add if pairs[0][1] == 100 else torch.mul
+    assert_unchanged(lambda: [function(view(a), view(b)) for a, b in pairs * 2], None)
+
+
 def test_the_default_type_keeps_its_say(device):
     x = torch.arange(12, device=device).view(3, 4).T
     before = torch.get_default_dtype()

@@ -66,7 +66,13 @@ std::string pattern_of(const Call& call, const Outline& outline) {
     const auto* number = std::get_if<Number>(&argument);
     pattern += number != nullptr && number->integer ? 'i' : static_cast<char>(argument.index());
   }
-  for (const View& view : call.arrays) add_view(view, pattern);
+  for (const View* previous = nullptr; const View& view : call.arrays) {
+    add_view(view, pattern);
+    // Arrays that are all alike hand down their strides, those of extent 1 too.
+    pattern += static_cast<char>(previous != nullptr && previous->shape == view.shape &&
+                                 previous->strides == view.strides);
+    previous = &view;
+  }
   return pattern;
 }
 

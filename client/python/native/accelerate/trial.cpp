@@ -1,5 +1,7 @@
 #include "trial.hpp"
 
+#include <unistd.h>
+
 #include "sample_values.hpp"
 
 namespace permuted::python {
@@ -36,6 +38,7 @@ void Trial::prepare() {
     }
   });
   prepared_ = task->get_future();
+  preparing_process_ = getpid();
   if (client_ == nullptr) return (*task)();
   for_python::in_background([task, self = shared_from_this()] { (*task)(); });
 }
@@ -47,7 +50,8 @@ bool Trial::is_ready(bool waits) {
     for (const for_python::OptionalKernel& kernel : round.kernels)
       has_kernels &= kernel.is_ready(torch::current_stream(round.sample.call.device()), nullptr);
   }
-  if (waits) prepared_.wait();
+  // A forked child has not the thread that prepares it.
+  if (waits && getpid() == preparing_process_) prepared_.wait();
   return has_kernels && prepared_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 

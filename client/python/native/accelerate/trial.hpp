@@ -55,6 +55,7 @@ class Trial : public std::enable_shared_from_this<Trial> {
   std::atomic<bool> is_from_pack_ = false;
   std::vector<Request> requests_;
   std::shared_future<void> prepared_;
+  int preparing_process_ = 0;
   std::atomic<bool> has_started_ = false;
   std::vector<Round> rounds_;
 };

@@ -21,12 +21,6 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
         return cupy.empty(tuple(shape), dtype or like.dtype)
 
 
-def empty_strided(like: Any, part: Any) -> Any:
-    dtype, strides = dtypes.type_and_strides(part)
-    with like.device:
-        return cupy.ndarray(part.shape, dtype, cupy.cuda.alloc(part.bytes), strides)
-
-
 def stack(arrays: Sequence[Any]) -> Any:
     return cupy.stack(arrays)
 
@@ -36,7 +30,7 @@ strides_of = operator.attrgetter("strides")
 is_dense = operator.attrgetter("flags.c_contiguous")
 reshape, broadcast, transpose = cupy.reshape, cupy.broadcast_to, cupy.transpose
 
-# The rest is for calls that recur: see _calls.py.
+# The rest is for calls that recur: see _recurring.py.
 PLAIN_TYPES = (cupy.ndarray,)
 is_watched = needs_gradient = after_write = None
 
@@ -51,3 +45,13 @@ def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
 
 def allocator(_: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
     return lambda like: empty(like, shape, dtype)
+
+
+def allocator_of_part(_: Any, part: Any) -> Callable[[Any], Any]:
+    dtype, strides = dtypes.type_and_strides(part)
+
+    def allocate(like: Any) -> Any:
+        with like.device:
+            return cupy.ndarray(part.shape, dtype, cupy.cuda.alloc(part.bytes), strides)
+
+    return allocate

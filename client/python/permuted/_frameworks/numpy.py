@@ -1,6 +1,6 @@
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from permuted._arrays import HOST, Array, bytes_at, element_strides
 from permuted._frameworks import dtypes
 from permuted._frameworks.instances import is_instance
+from permuted._native import address_of_buffer
 
 
 def _is_regular(x: Any) -> bool:
@@ -77,11 +78,6 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     return np.empty(shape, dtype or like.dtype)
 
 
-def empty_strided(like: Any, part: Any) -> Any:
-    dtype, strides = dtypes.type_and_strides(part)
-    return np.ndarray(part.shape, dtype, np.empty(part.bytes, np.uint8).data, strides=strides)
-
-
 def stack(arrays: Sequence[Any]) -> Any:
     return np.stack(arrays)
 
@@ -99,3 +95,28 @@ def reshape(x: Any, shape: Sequence[int]) -> Any:
 
 is_dense = operator.attrgetter("flags.c_contiguous")
 broadcast, transpose = np.broadcast_to, np.transpose
+
+# The rest is for calls that recur: see _recurring.py.
+PLAIN_TYPES = (np.ndarray,)
+is_watched = needs_gradient = after_write = None
+_ADDED_BY_A_LIBRARY = 2  # As ml_dtypes adds bfloat16.
+
+
+def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
+    """Only for types that their number stands for."""
+    dtype = x.dtype
+    if not dtype.isnative or (dtype.kind not in "biufc" and dtype.isbuiltin != _ADDED_BY_A_LIBRARY):
+        return None
+    return address_of_buffer(x), 0, (x.shape, x.strides, dtype.num, x.flags.writeable)
+
+
+def allocator(like: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+    extents, kind = tuple(shape), empty(like, (0,), dtype).dtype
+    return lambda x: np.empty(extents, kind if dtype else x.dtype)
+
+
+def allocator_of_part(_: Any, part: Any) -> Callable[[Any], Any]:
+    dtype, strides = dtypes.type_and_strides(part)
+    if strides is None:
+        return lambda _: np.empty(part.shape, dtype)
+    return lambda _: np.ndarray(part.shape, dtype, np.empty(part.bytes, np.uint8).data, 0, strides)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -152,10 +151,6 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     return like.new_empty(shape, dtype=getattr(torch, dtype, dtype) if dtype else None)
 
 
-def empty_strided(like: Any, part: Any) -> Any:
-    return like.new_empty_strided(part.shape, part.strides, dtype=getattr(torch, part.dtype))
-
-
 def stack(arrays: Sequence[Any]) -> Any:
     return torch.stack(list(arrays))
 
@@ -183,7 +178,7 @@ def transpose(x: Any, axes: Sequence[int]) -> Any:
     return x.permute(axes)
 
 
-# The rest is for calls that recur: see _calls.py.
+# The rest is for calls that recur: see _recurring.py.
 needs_gradient = torch.is_grad_enabled
 # This takes a tuple from PyTorch 2.5 on, and its public wrapper takes twice as long.
 after_write = (
@@ -203,12 +198,17 @@ def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
     return x.data_ptr(), stream, (x.shape, x.stride(), x.dtype, device)
 
 
-def allocator(like: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:
+def allocator(
+    like: Any, shape: Sequence[int], dtype: str | None, strides: Sequence[int] = ()
+) -> Callable[[Any], Any]:
+    kind = getattr(torch, dtype) if dtype else like.dtype
+    extents, steps = tuple(shape), tuple(strides or dense_strides(shape))
     # Inductor's own way takes half as long. It allocates on the current GPU.
-    quick = getattr(_C._dynamo.guards, "_empty_strided_cuda", None)
-    if quick and like.is_cuda and torch.cuda.device_count() == 1:
-        kind = getattr(torch, dtype) if dtype else like.dtype
-        extents, strides = tuple(shape), tuple(dense_strides(shape))
-        return lambda _: quick(extents, strides, kind)
-    keywords = {"dtype": getattr(torch, dtype)} if dtype else {}
-    return operator.methodcaller("new_empty", tuple(shape), **keywords)
+    quick = getattr(_C._dynamo.guards, f"_empty_strided_{like.device.type}", None)
+    if quick and (like.is_cpu or torch.cuda.device_count() == 1):
+        return lambda _: quick(extents, steps, kind)
+    return lambda x: x.new_empty_strided(extents, steps, dtype=kind)
+
+
+def allocator_of_part(like: Any, part: Any) -> Callable[[Any], Any]:
+    return allocator(like, part.shape, part.dtype, part.strides)

@@ -16,8 +16,8 @@ _STRIDES_FIELDS = {"values": "strides"} | {name: f"{name}_strides" for name in P
 
 def allocate(like: Any, name: str, part: Part) -> Any:
     framework: Any = framework_of(like)
-    if hasattr(framework, "empty_strided"):
-        return framework.empty_strided(like, part)
+    if hasattr(framework, "allocator_of_part"):
+        return framework.allocator_of_part(like, part)(like)
     if not part.is_dense():
         raise TypeError(f"{name}: a {type(like).__name__} cannot be made in this layout; pass out=")
     return framework.empty(like, part.shape, "uint8" if part.is_narrow() else part.dtype)

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
+from permuted._frameworks.instances import is_instance
+
 PARTS = ("data", "scales", "data_t", "scales_t", "tensor_scale", "maximum")
 FOUR_BIT_RECIPES = ("mxfp4", "nvfp4")
 RECIPES_WITH_ONE_MAXIMUM = ("fp8_tensor", "nvfp4")
@@ -20,8 +22,11 @@ class Quantized:
     """The parts of a quantised array. Those that it lacks are None.
 
     Make one yourself to dequantise parts from elsewhere, or to pass as `out`. NumPy and CuPy have
-    no types for codes, so there they are uint8.
+    no types for codes, so there they are uint8. In PyTorch and JAX it is a pytree, whose leaves are
+    its parts.
     """
+
+    __module__ = "permuted"  # Pickles store this name.
 
     recipe: str
     data: Any = None  # (batch.., M, K), in blocks along K. 4-bit codes lie two to a byte.
@@ -35,12 +40,47 @@ class Quantized:
     dtype: Any = "float32"  # Of the array that was quantised,
     shape: Sequence[int] | None = None  # and its shape. Only an odd count of nibbles needs it.
 
+    @property
+    def device(self) -> Any:
+        """That of its codes."""
+        return (self.data_t if self.data is None else self.data).device
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Quantized":
+        """For PyTorch: the same on another device. Its parts keep their types and strides."""
+        check_tensors("to", self)
+        import permuted._torch.quantized as for_torch
+
+        parts = parts_of(self).items()
+        return with_parts(self, {n: for_torch.moved(x, device, non_blocking) for n, x in parts})
+
+    def cpu(self) -> "Quantized":
+        """As `to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> "Quantized":
+        """As `to("cuda")`, or to the GPU with this number."""
+        return self.to("cuda" if device is None else device, non_blocking)
+
+
+def check_tensors(call: str, quantized: Quantized) -> None:
+    for name, part in parts_of(quantized).items():
+        if not is_instance(part, "torch", "Tensor"):
+            kind = type(part).__name__
+            raise TypeError(f"{call} is for PyTorch's tensors, but {name} is of the type {kind}")
+
 
 def parts_of(quantized: Quantized | None) -> dict[str, Any]:
     """Those that it has."""
     if quantized is None:
         return {}
     return {name: part for name in PARTS if (part := getattr(quantized, name)) is not None}
+
+
+def with_parts(quantized: Quantized, parts: dict[str, Any]) -> Quantized:
+    """As dataclasses.replace, in a tenth of its time."""
+    made = object.__new__(Quantized)
+    vars(made).update(vars(quantized), **parts)
+    return made
 
 
 def supplied_parts(out: Quantized | None, names: Container[str]) -> dict[str, Any]:

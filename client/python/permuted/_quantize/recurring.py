@@ -11,7 +11,7 @@ from permuted._frameworks import framework_of
 from permuted._native import PART_NAMES, BoundCall, Fresh, Quantizing
 from permuted._quantize import eager
 from permuted._quantize.plans import Part
-from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, parts_of
+from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, parts_of, with_parts
 from permuted._recurring import table_of_calls
 
 
@@ -19,10 +19,9 @@ def _fresh(like: Any, name: str, part: Part) -> Fresh:
     framework: Any = framework_of(like)
     size = math.prod(part.shape) * (1 if part.is_narrow() else width_of(part.dtype))
     if name == "values":
-        return Fresh(
-            PART_NAMES.index(name), framework.allocator(like, part.shape, part.dtype), size, ()
-        )
-    allocate = functools.partial(framework.empty_strided, part=part)
+        allocate = framework.allocator(like, part.shape, part.dtype)
+    else:
+        allocate = framework.allocator_of_part(like, part)
     return Fresh(PART_NAMES.index(name), allocate, size, part.strides)
 
 
@@ -36,6 +35,8 @@ def _bound(
     devices = {array.device for array in arrays.values()}
     # A host array may have been read as a number, and no signature says what is pinned.
     if call.arguments.has_copied or len(devices) > 1 or not arrays.keys() >= set(names):
+        return None
+    if any(array.is_staged for array in arrays.values()):
         return None
     written = [name for name in names if name in call.results]
     results = [*written, *call.fresh]
@@ -63,7 +64,7 @@ def _quantize_in_general(*arguments: Any) -> Quantized:
 def _bind_quantize(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
     call = eager.quantizing(*_quantize_arguments(x, recipe, None, keywords))
     others = [(name if name in PARTS else "given", value) for name, value in keywords.items()]
-    finish = functools.partial(recipe.result, dtype=call.quantization.dtype, shape=tuple(x.shape))
+    finish = functools.partial(with_parts, recipe.result({}, call.quantization.dtype, x.shape))
     return _bound(call, [("values", x), *others], finish) or _quantize_in_general
 
 

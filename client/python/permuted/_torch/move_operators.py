@@ -70,9 +70,11 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
     if move.dtype != move.x.dtype or (out is not None and out.dtype != move.dtype):
         options["dtype"] = move.dtype
     if move.source_layout:
-        return _packing.unpack_now(move.x, move.source_layout, move.unpacked_shape, out, options)
+        return _packing.unpacking(
+            move.x, (move.source_layout, move.unpacked_shape), out, options
+        ).run()
     if move.destination_layout:
-        return _packing.pack_now(move.x, move.destination_layout, out, options)
+        return _packing.packing(move.x, move.destination_layout, out, options).run()
     return Job(move.x, order_of(move), options, out).run()
 
 

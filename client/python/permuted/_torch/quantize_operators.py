@@ -1,6 +1,5 @@
 """The operators permuted::quantize and permuted::dequantize, and one that copies codes."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,6 @@ from permuted._quantize import forms, recurring
 from permuted._quantize.plans import Given, types_of_parts
 from permuted._quantize.quantized import (
     RECIPES_WITH_ONE_MAXIMUM,
-    Quantized,
     Recipe,
     Stored,
     parts_of,
@@ -205,7 +203,3 @@ _define(
     "permuted::copy_codes", "(Tensor(a!) out, Tensor codes) -> ()", _copy_codes, lambda *_: None
 )
 torch.library.register_vmap("permuted::copy_codes", _copy_codes_under_vmap)
-
-# So that an exported model may take or return one. A program may have done this itself.
-with contextlib.suppress(ValueError):
-    torch.export.register_dataclass(Quantized, serialized_type_name="permuted.Quantized")
