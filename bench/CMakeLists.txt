@@ -1,4 +1,4 @@
-foreach(benchmark cache_scale latency second_process soak)
+foreach(benchmark cache_scale calls latency second_process soak)
   add_executable(${benchmark} ${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE daemon_support)
 endforeach()

@@ -61,8 +61,7 @@ def time_case(case: Case, works: dict[str, Work]) -> Result:
     inputs = random_tensors(case, rotations_for(moved_bytes(case)))
     copy = copy_seconds(moved_bytes(case))
     shares = {name: round(copy / graph_seconds(work, inputs), 4) for name, work in works.items()}
-    facts = {"suite": case["suite"], "name": case["name"], "gpu": torch.cuda.get_device_name()}
-    return facts | {"shares": shares}
+    return case | {"gpu": torch.cuda.get_device_name(), "shares": shares}
 
 
 def prepare(case: Case) -> Timer:
@@ -97,15 +96,24 @@ def summary(results: list[Result]) -> list[str]:
     return rows_as_text([results[0]["gpu"], *suites], [row for row in rows if any(row[1:])])
 
 
+def description(case: Case) -> list[str]:
+    shape = " x ".join(map(str, case["shape"]))
+    if strides := case.get("source_strides"):
+        shape += f", with the strides {tuple(strides)}"
+    types = [case[key] for key in ("dtype", "destination_dtype") if key in case]
+    return [shape, str(tuple(case["axes"])), " to ".join(types)]
+
+
 def losses(results: list[Result]) -> list[str]:
     rows = []
-    for result in sorted(results, key=lambda result: result["name"]):
+    for result in sorted(results, key=lambda result: result["shares"][OURS]):
         shares = result["shares"]
         peer = max((name for name in PEERS if name in shares), key=shares.get)
         if shares[peer] - shares[OURS] > MARGIN:
-            rows.append([result["name"], f"{shares[OURS]:.2f}", f"{shares[peer]:.2f} ({peer})"])
+            cells = f"{shares[OURS]:.2f}", f"{shares[peer]:.2f} ({peer})"
+            rows.append([*description(result), *cells])
     title = f"{results[0]['gpu']}: {len(rows)} of {len(results)} cases"
-    return rows_as_text([title, OURS, "The best peer"], rows)
+    return [f"## {title}", "", *rows_as_text(["Shape", "Axes", "Type", OURS, "Best peer"], rows)]
 
 
 def chart(results: list[Result], path: Path) -> None:

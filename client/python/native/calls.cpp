@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "core/base/call_table.hpp"
+#include "huge_pages.hpp"
 #include "signature.hpp"
 
 namespace permuted::python {
@@ -132,6 +133,7 @@ class Calls {
     for (const auto& [operand, allocate, bytes, strides] : call.fresh) {
       const nb::object made = call_python(allocate, signature.arrays.front().object);
       addresses.set(operand, signature.pointer_of(made, bytes, strides));
+      if (call.client == nullptr) prefer_huge_pages(addresses[operand], bytes);
       results.append(made);
     }
     if (!call.bound) call.bound.emplace(call.request, call.client, addresses);

@@ -3,6 +3,7 @@
 #include "bindings.hpp"
 #include "client/api/for_python.hpp"
 #include "core/base/refusals.hpp"
+#include "huge_pages.hpp"
 
 namespace permuted::python {
 namespace {
@@ -106,6 +107,9 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code
   // Clients live as long as the process.
   nanobind::set_leak_warnings(false);
   module.def("address_of_buffer", python::address_of_buffer);
+  module.def("prefer_huge_pages", [](python::Address fresh, std::int64_t bytes) {
+    python::prefer_huge_pages(python::pointer_at<void>(fresh), bytes);
+  });
   python::bind_dlpack(module);
   python::bind_streams(module);
   python::bind_evaluation(module);

@@ -117,7 +117,7 @@ void bind_permutes(nb::module_& module) {
   module.def(
       "set_host_threads", set_host_threads, nb::arg("count"),
       "How many threads work on host memory may use. 0, the default, means all usable cores.");
-  module.def("host_threads", host_threads, "The number that a call from this thread would use.");
+  module.def("host_threads", host_threads, "How many threads a call from this one would use.");
   module.def("parse_pattern", for_python::parse_pattern);
   nb::class_<Explanation>(module, "Explanation")
       .def_ro("strategy", &Explanation::strategy)

@@ -1,6 +1,7 @@
 """Any framework's array as plain numbers."""
 
 import contextlib
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -130,3 +131,8 @@ def joined(arrays: Sequence[Array], stream: int) -> Iterator[None]:
         _native.order_streams(ours, other)
     if any(array.is_unordered for array in arrays):
         _native.synchronize(ours)
+
+
+def prefer_huge_pages(fresh: Array) -> None:
+    if fresh.device == HOST and fresh.is_dense():
+        _native.prefer_huge_pages(fresh.pointer, math.prod(fresh.shape) * width_of(fresh.dtype))

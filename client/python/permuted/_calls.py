@@ -47,7 +47,7 @@ class Calls:
         if is_instance(x, "jax", "Array"):
             import permuted._frameworks.jax_traced as for_jax
 
-            if for_jax.needs_xla(x, out, options):
+            if for_jax.needs_xla(x, order, out, options):
                 return for_jax.run(x, order, out, options)
         return Job(x, order, options, out).run()
 

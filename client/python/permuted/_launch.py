@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from permuted import _pinned
-from permuted._arrays import HOST, Array, joined, place_of, wait_for
+from permuted._arrays import HOST, Array, joined, place_of, prefer_huge_pages, wait_for
 from permuted._clients import client_for
 from permuted._frameworks import describe, framework_of
 from permuted._native import Client
@@ -46,6 +46,7 @@ def allocate_result(
         raise TypeError(f"dtype: asked for {dtype or like_dtype}, but got {made.dtype}")
     if tuple(made.shape) != tuple(shape) or not made.is_dense():
         raise TypeError(f"a new {type(result).__name__} is not dense in row order; pass out=")
+    prefer_huge_pages(made)
     return result, made
 
 

@@ -84,8 +84,10 @@ def prepare(
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
+    """What `explain` returns. `predicted_share` is of the speed of a plain copy."""
+
     strategy: str
-    predicted_share: float | None  # Of the speed of a plain copy.
+    predicted_share: float | None
     text: str  # For people; it may change.
 
     def __repr__(self) -> str:

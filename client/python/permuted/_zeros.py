@@ -38,6 +38,9 @@ def cleared(fresh: Any) -> Any:
         words = {1: torch.uint8, 2: torch.int16}.get(fresh.itemsize)
         (fresh if words is None else fresh.view(words)).zero_()
         return fresh
+    if is_instance(fresh, "numpy", "ndarray"):
+        fresh.reshape(-1).view("uint8").fill(0)
+        return fresh
     array = describe("the result", fresh)
     size = math.prod(array.shape) * width_of(array.dtype)
     if array.device == HOST:

@@ -30,7 +30,9 @@ _RULES_OF_USE = ("box-row", "box-bytes", "swizzle-span")
 
 
 class BrokenRule(NamedTuple):
-    rule: str  # A stable name, such as "stride-alignment".
+    """`rule` is a stable name, such as "stride-alignment"."""
+
+    rule: str
     message: str
     fix: str
 
@@ -83,6 +85,8 @@ class TensorMapArguments:
 
 @dataclass(frozen=True)
 class Plan:
+    """How a block is cut into boxes, how it lies in shared memory, and source that moves it."""
+
     arguments: TensorMapArguments
     swizzle_bytes: int
     boxes: list[int]  # How many make up the block along each axis.

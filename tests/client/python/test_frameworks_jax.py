@@ -135,3 +135,16 @@ def test_results_vary_over_a_mesh_as_their_source_does(script):
     """
     flags = "--xla_force_host_platform_device_count=2"
     script(code, LD_LIBRARY_PATH="", XLA_FLAGS=flags, JAX_PLATFORMS="cpu")
+
+
+def test_calls_outside_jit_are_compiled_once_and_keep_their_checks():
+    x = jax.numpy.arange(24.0).reshape(2, 3, 4)
+    for _ in range(2):
+        assert np.array_equal(permuted.permute(x, (2, 0, 1)), x.transpose(2, 0, 1))
+        assert permuted.rearrange(x, "a b (c d) -> d c b a", d=2, dtype="int8").dtype == np.int8
+        with pytest.raises(TypeError, match="axes"):
+            permuted.permute(x, (2.0, 0, 1))
+    permuted.dequantize(permuted.quantize(x, "mxfp8"))
+    with jax.no_tracing():
+        permuted.permute(x, (2, 0, 1))
+        permuted.dequantize(permuted.quantize(x, "mxfp8"))

@@ -132,3 +132,14 @@ def test_a_record_that_cannot_be_read_is_named(tmp_path, record, cause):
     safetensors_torch.save_file({"x": values()}, path, {"permuted": json.dumps(record)})
     with pytest.raises(ValueError, match=cause):
         permuted.safetensors.load_file(path)
+
+
+def test_the_manuals_round_trip_of_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    weights = {"w": values(), "bias": values()[0].clone(), "ids": torch.arange(6).view(1, 6)}
+    safetensors_torch.save_file(weights, "model.safetensors")
+    page = (Path(__file__).parents[3] / "docs/quantize.md").read_text()
+    names = {"permuted": permuted}
+    exec(page.split("## Moving and saving")[1].split("```python")[1].split("```")[0], names)
+    assert isinstance(names["loaded"]["w"], permuted.Quantized)
+    torch.testing.assert_close(names["restored"], weights, rtol=1 / 15, atol=0)

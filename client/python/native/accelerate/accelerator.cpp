@@ -1,5 +1,6 @@
 #include "accelerator.hpp"
 
+#include "client/python/native/huge_pages.hpp"
 #include "wins.hpp"
 
 namespace permuted::python {
@@ -27,8 +28,11 @@ Outcome launch(const Decision& decision, const Call& call, torch::Results& resul
   boost::container::small_vector<std::byte*, 8> memory;
   for (const View& array : call.arrays) memory.push_back(array.data);
   if (const View* written = call.written()) memory.push_back(written->data);
-  for (std::size_t i = 0; call.written() == nullptr && i < decision.results.size(); ++i)
-    memory.push_back(torch::data_of(results.at(i) = torch::empty_like(decision.results[i])));
+  for (std::size_t i = 0; call.written() == nullptr && i < decision.results.size(); ++i) {
+    const View& like = decision.results[i];
+    memory.push_back(torch::data_of(results.at(i) = torch::empty_like(like)));
+    if (like.device == torch::kHost) prefer_huge_pages(memory.back(), like.span_bytes());
+  }
   try {
     const bool is_on_host = call.device() == torch::kHost;
     const Stream stream = is_on_host ? nullptr : torch::current_stream(call.device());

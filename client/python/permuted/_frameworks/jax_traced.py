@@ -1,5 +1,6 @@
-"""Permutes that XLA runs: of arrays that are traced, or that lie on several devices."""
+"""Permutes that XLA runs."""
 
+import functools
 import itertools
 import numbers
 from typing import Any
@@ -27,11 +28,35 @@ def _refusal(out: Any, options: _options.Options) -> str:
     return ""
 
 
-def needs_xla(x: Any, out: Any, options: _options.Options) -> bool:
+def is_plain(x: Any) -> bool:
+    """Whether a function that we have jitted gives for it what the function itself would."""
+    return (
+        isinstance(x, jax.Array)
+        and not isinstance(x, jax.core.Tracer)
+        and isinstance(x.sharding, jax.sharding.SingleDeviceSharding)
+        and x.sharding.memory_kind == "device"
+        and jax.sharding.get_abstract_mesh().empty
+    )
+
+
+def _suits_jit(x: Any, order: Order, options: _options.Options) -> bool:
+    """XLA would compile anew for each value of a factor. What is not an int needs its checks."""
+    counts = [size for _, size in order.sizes] if isinstance(order, Pattern) else order
+    return (
+        options.keys() <= {"dtype"}
+        and all(type(count) is int for count in counts)
+        and (not isinstance(order, Pattern) or isinstance(order.text, str))
+        and is_plain(x)
+    )
+
+
+def needs_xla(x: Any, order: Order, out: Any, options: _options.Options) -> bool:
     """For a JAX array. One that is sharded stays on its devices, if XLA takes the options."""
     if isinstance(x, jax.core.Tracer):
         return True
-    return len(x.sharding.device_set) > 1 and not _refusal(out, options)
+    if _refusal(out, options):
+        return False
+    return len(x.sharding.device_set) > 1 or _suits_jit(x, order, options)
 
 
 def _has_symbols(extents: Any) -> bool:
@@ -83,6 +108,18 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     _options.check_names(options)
     if refusal := _refusal(out, options):
         raise TypeError(refusal)
+    if not _suits_jit(x, order, options):
+        return _step_by_step(x, order, options)
+    dtype = options.get("dtype")
+    return _jitted(x, order, None if dtype is None else _options.name_of_dtype(dtype))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _jitted(x: Any, order: Order, dtype: str | None) -> Any:
+    return _step_by_step(x, order, {"dtype": dtype})
+
+
+def _step_by_step(x: Any, order: Order, options: _options.Options) -> Any:
     steps = _steps(x, order)
     call = _call(x, steps.axes, options)
     if not isinstance(order, Pattern):

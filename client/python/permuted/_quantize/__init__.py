@@ -6,6 +6,7 @@ from permuted._frameworks import is_instance, needs_operator
 from permuted._options import name_of_dtype
 from permuted._quantize import recurring
 from permuted._quantize.quantized import Quantized, Recipe, Stored, parts_of
+from permuted._recurring import table_of_calls
 from permuted._symbols import is_compiling
 
 __all__ = ["Quantized", "dequantize", "quantize"]
@@ -28,6 +29,36 @@ def _runner_for(x: Any, *others: Any) -> Any:
 
         return for_jax
     return recurring
+
+
+def _recipe_of(options: tuple[Any, ...]) -> Recipe:
+    recipe, rows, columns, power_of_two, element_dtype, scale_layout, rounding = options
+    element = "" if element_dtype is None else name_of_dtype(element_dtype, "element_dtype")
+    switches = bool(rows), bool(columns), bool(power_of_two)
+    asked = Recipe(recipe, *switches, element, scale_layout or "", rounding or "")
+    asked.check_types()
+    return asked
+
+
+def _quantize(x: Any, options: tuple[Any, ...], scale: Any, maximum: Any, out: Any) -> Any:
+    asked, others = _recipe_of(options), [scale, maximum]
+    if out is not None:
+        asked = asked.agreed_with(out)
+        others += parts_of(out).values()
+    return _runner_for(x, *others).quantize(x, asked, scale, maximum, out)
+
+
+def _quantize_plain(x: Any, options: tuple[Any, ...], *_: Any) -> Any:
+    return _quantize(x, options, None, None, None)
+
+
+def _bind_plain(x: Any, options: tuple[Any, ...], *_: Any) -> Any:
+    is_eager = _runner_for(x) is recurring
+    return (is_eager and recurring.bound_quantize(x, _recipe_of(options), {})) or _quantize_plain
+
+
+# A call with no array but `x` is looked up before its options are read, as a permute is.
+_PLAIN_CALLS = table_of_calls(_bind_plain, _quantize_plain)
 
 
 def quantize(
@@ -53,15 +84,12 @@ def quantize(
     `element_dtype` and `scale_layout` are then by default its own. A gradient that reaches the
     result is an error.
     """
-    element = "" if element_dtype is None else name_of_dtype(element_dtype, "element_dtype")
-    switches = bool(rows), bool(columns), bool(power_of_two)
-    asked = Recipe(recipe, *switches, element, scale_layout or "", rounding or "")
-    asked.check_types()
-    others = [] if scale is None and maximum is None else [scale, maximum]
-    if out is not None:
-        asked = asked.agreed_with(out)
-        others += parts_of(out).values()
-    result: Quantized = _runner_for(x, *others).quantize(x, asked, scale, maximum, out)
+    options = recipe, rows, columns, power_of_two, element_dtype, scale_layout, rounding
+    result: Quantized
+    if scale is None and maximum is None and out is None and not is_compiling():
+        result = _PLAIN_CALLS.call(x, options, None, {})
+    else:
+        result = _quantize(x, options, scale, maximum, out)
     return result
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from permuted._arrays import HOST, Array, dense_strides
+from permuted._arrays import HOST, Array, dense_strides, prefer_huge_pages
 from permuted._execute import Job
 from permuted._frameworks import describe, framework_of
 from permuted._quantize import forms
@@ -89,6 +89,7 @@ class Arguments:
     def take_fresh(self, name: str, value: Any, part: Part) -> None:
         """We write through a pointer, so no framework is trusted to make what it is asked for."""
         self.arrays[name] = _as_written(name, describe(name, value), part)
+        prefer_huge_pages(self.arrays[name])
 
     def check_apart(self) -> None:
         check_staged_outputs(self._supplied)

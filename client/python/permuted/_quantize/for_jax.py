@@ -9,7 +9,7 @@ import numpy as np
 
 from permuted._frameworks import jax_primitives
 from permuted._frameworks.jax import name_of
-from permuted._frameworks.jax_traced import gathered
+from permuted._frameworks.jax_traced import gathered, is_plain
 from permuted._native import PART_NAMES
 from permuted._quantize import forms
 from permuted._quantize.jax_gradients import refusing_gradients
@@ -108,7 +108,7 @@ def _given_of(name: str, value: Any) -> Given:
     return Given(name, None, forms.type_of_given(_type_held(name, value)), value.shape)
 
 
-def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quantized:
+def _quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quantized:
     values = {k: v for k, v in (("scale", scale), ("maximum", maximum)) if v is not None}
     givens = tuple(_given_of(*each) for each in values.items())
     dtype = forms.type_of_source(name_of(x.dtype))
@@ -141,7 +141,7 @@ def _current_shape(stored: Stored) -> tuple[Any, ...]:
     return (*batch, lines, columns) if recipe.rows else (*batch, rows, lines)
 
 
-def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
+def _dequantize(stored: Stored, dtype: str, out: Any) -> Any:
     recipe, shape = stored.recipe, _current_shape(stored)
     _check_for_jax(recipe, out)
     types = types_of_parts(recipe, dtype)
@@ -153,3 +153,27 @@ def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
         inputs[name] = _read(array, "float32" if types[name] == "float32" else None).reshape(needed)
     [values] = _call("dequantize", recipe, inputs, {"values": jax.ShapeDtypeStruct(shape, dtype)})
     return _coming_from(values, *stored.parts().values())
+
+
+# Outside jit, these spare a call the tracing of each step.
+_jitted_quantize = jax.jit(_quantize, static_argnums=1)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _jitted_dequantize(recipe: Recipe, shape: tuple[int, ...], dtype: str, *parts: Any) -> Any:
+    return _dequantize(Stored(recipe, shape, *parts), dtype, None)
+
+
+def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Any) -> Quantized:
+    is_usual = scale is None and maximum is None and out is None and is_plain(x)
+    result: Quantized = (_jitted_quantize if is_usual else _quantize)(
+        x, recipe, scale, maximum, out
+    )
+    return result
+
+
+def dequantize(stored: Stored, dtype: str, out: Any) -> Any:
+    recipe, shape, *parts = stored
+    if out is None and all(part is None or is_plain(part) for part in parts):
+        return _jitted_dequantize(recipe, tuple(shape), dtype, *parts)
+    return _dequantize(stored, dtype, out)

@@ -54,18 +54,22 @@ def _bound(
 def _quantize_arguments(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
     parts: dict[str, Any] = {name: keywords.get(name) for name in PARTS}
     out = Quantized(recipe.recipe, **parts)
-    return x, recipe, keywords["given_scale"], keywords["given_maximum"], out
+    return x, recipe, keywords.get("given_scale"), keywords.get("given_maximum"), out
 
 
 def _quantize_in_general(*arguments: Any) -> Quantized:
     return eager.quantize(*_quantize_arguments(*arguments))
 
 
-def _bind_quantize(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
+def bound_quantize(x: Any, recipe: Recipe, keywords: dict[str, Any]) -> BoundCall | None:
     call = eager.quantizing(*_quantize_arguments(x, recipe, None, keywords))
     others = [(name if name in PARTS else "given", value) for name, value in keywords.items()]
     finish = functools.partial(with_parts, recipe.result({}, call.quantization.dtype, x.shape))
-    return _bound(call, [("values", x), *others], finish) or _quantize_in_general
+    return _bound(call, [("values", x), *others], finish)
+
+
+def _bind_quantize(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
+    return bound_quantize(x, recipe, keywords) or _quantize_in_general
 
 
 def _stored(codes: Any, facts: Any, keywords: dict[str, Any]) -> Stored:

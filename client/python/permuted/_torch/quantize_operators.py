@@ -1,5 +1,6 @@
 """The operators permuted::quantize and permuted::dequantize, and one that copies codes."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
