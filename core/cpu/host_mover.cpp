@@ -1,6 +1,5 @@
 #include "core/cpu/host_mover.hpp"
 
-#include <cstring>
 #include <numeric>
 
 #include "core/cpu/host_nibbles.hpp"
@@ -66,7 +65,12 @@ void HostMover::move(HostTile tile, HostBases bases) {
   // In place, a tile may be as large as the tensor.
   const bool is_buffered =
       axes < tile.box.size() && count * element_bytes_ < kLongRunBytes && buffer_bytes_ <= kMiB;
-  if (is_buffered) reorder(tile, bases);
+  if (is_buffered && count * element_bytes_ < kCacheLineBytes) {
+    reorder(tile, bases);
+  } else if (is_buffered && (streams_ || expression_)) {
+    // Whole cache lines may be read in any order. The buffer makes the destination's runs long.
+    fetch(tile, bases, kDestination);
+  }
   emit(tile, bases);
 }
 
@@ -89,12 +93,17 @@ void HostMover::save_source(HostTile& tile, HostBases& bases) {
   tile.corner[kSource] = -span.begin;
 }
 
-// The box then has the buffer's strides as those of its source.
-void HostMover::fetch(const std::byte* base, Int corner, Box& box, std::byte* to) {
+// Points the tile at a dense copy of its source, in the order of this side.
+void HostMover::fetch(HostTile& tile, HostBases& bases, OperandId side) {
+  std::byte* to = buffer(0);
+  const std::byte* base = std::exchange(bases[kSource], to);
+  const Int corner = std::exchange(tile.corner[kSource], 0);
   PerAxis<Axis*> order;
-  for (Axis& axis : box) order.push_back(&axis);
-  std::ranges::sort(order, {},
-                    [](const Axis* axis) { return std::pair(reading_order(*axis), axis); });
+  for (Axis& axis : tile.box) order.push_back(&axis);
+  if (side == kSource) {
+    std::ranges::sort(order, {},
+                      [](const Axis* axis) { return std::pair(reading_order(*axis), axis); });
+  }
   Box reading;
   for (Int stride = element_bytes_; Axis * axis : order) {
     reading.push_back({axis->extent, {axis->source_stride(), stride}});
@@ -111,9 +120,9 @@ void HostMover::fetch(const std::byte* base, Int corner, Box& box, std::byte* to
   vectors::gather_runs(starts_, run_bytes, source, to);
 }
 
-// Points the tile at a dense copy of its source, in the destination's order.
+// The same in the destination's order, for a source that must be read in its own.
 void HostMover::reorder(HostTile& tile, HostBases& bases) {
-  fetch(bases[kSource], tile.corner[kSource], tile.box, buffer(0));
+  fetch(tile, bases, kSource);
   Box turning;
   for (Int stride = element_bytes_; Axis & axis : tile.box) {
     turning.push_back({axis.extent, {axis.source_stride(), stride}});
@@ -121,15 +130,15 @@ void HostMover::reorder(HostTile& tile, HostBases& bases) {
     stride *= axis.extent;
   }
   merge_neighbours(turning);
-  if (turning.size() > 1) turner_.turn(turning, element_bytes_, buffer(0), buffer(1));
-  bases[kSource] = buffer(turning.size() > 1 ? 1 : 0);
-  tile.corner[kSource] = 0;
+  if (turning.size() <= 1) return;
+  turner_.turn(turning, element_bytes_, buffer(0), buffer(1));
+  bases[kSource] = buffer(1);
 }
 
 void HostMover::emit(const HostTile& tile, const HostBases& bases) {
   const auto& [corner, box] = tile;
   auto [axes, count] = common_run(problem_, box);
-  if (!expression_ && count * element_bytes_ < kCacheLineBytes)
+  if (!expression_ && (!streams_ || count * element_bytes_ < kCacheLineBytes))
     return copy_box(bases[kDestination] + corner[kDestination], bases[kSource] + corner[kSource],
                     box, element_bytes_);
   if (axes == 0) return convert_box(problem_, bases, corner, box, expression_.get());
@@ -146,14 +155,10 @@ void HostMover::emit(const HostTile& tile, const HostBases& bases) {
     const std::byte* from = bases[kSource] + at[kSource];
     std::byte* to = bases[kDestination] + at[kDestination];
     if (streams_) prefetch_partial_lines(to + ahead, written_bytes);
-    if (!expression_) return write(to, from, written_bytes);
+    if (!expression_) return vectors::stream(to, from, written_bytes);
     expression_->start_run(bases, at, run);
     convert_run(from, to, run_count);
   });
-}
-
-void HostMover::write(std::byte* to, const std::byte* from, Int bytes) const {
-  streams_ ? vectors::stream(to, from, bytes) : void(std::memcpy(to, from, bytes));
 }
 
 // After the first, each slice starts on a cache line of the destination.

@@ -27,10 +27,9 @@ class HostMover {
  private:
   std::byte* buffer(int number);
   void save_source(HostTile& tile, HostBases& bases);
-  void fetch(const std::byte* base, Int corner, Box& box, std::byte* to);
+  void fetch(HostTile& tile, HostBases& bases, OperandId side);
   void reorder(HostTile& tile, HostBases& bases);
   void emit(const HostTile& tile, const HostBases& bases);
-  void write(std::byte* to, const std::byte* from, Int bytes) const;
   void convert_run(const std::byte* from, std::byte* to, Int count);
 
   const DefaultArithmetic rounding_;

@@ -3,110 +3,28 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/cpu/boxes.hpp"
-#include "core/cpu/vectors/vectors.hpp"
+#include "core/cpu/host_lines.hpp"
 #include "core/cpu/workers.hpp"
-#include "core/quantize/matrices.hpp"
 
 namespace permuted {
 namespace {
 
+using host_lines::Codec;
+using host_lines::Floats;
+using host_lines::kLongestStretch;
+using host_lines::kStripe;
+using host_lines::Lines;
+using host_lines::PerBlock;
+using host_lines::Stretch;
+using host_lines::Stripe;
+using host_lines::TurnedValues;
 using numbers::HostMath;
 using numbers::same_bits;
 using quantizing::Element;
 using quantizing::Reach;
 using quantizing::Scaling;
 
-// Work goes in stripes of this many lines, which hold whole squares.
-constexpr Int kStripe = quantizing::kTileColumns;
-// Along a line it goes in stretches of whole blocks, which stay in the L1 cache through all steps.
-constexpr Int kLongestStretch = 1024;
-constexpr Int kLeastBlock = 16;
 constexpr Int kElementsPerTask = 256 * kKiB;
-
-struct alignas(64) Floats : std::array<float, kLongestStretch> {};
-template <class T>
-using PerBlock = std::array<T, kLongestStretch / kLeastBlock>;
-
-// A matrix, seen along the lines of one output.
-struct Lines {
-  unsigned char* start;
-  Int line_stride;
-  Int step;
-
-  [[nodiscard]] unsigned char* at(Int line, Int position) const {
-    return start + line * line_stride + position * step;
-  }
-};
-
-// Some lines of one matrix, with their output.
-struct Stripe {
-  Lines values;
-  Lines codes;
-  const quantizing::Scales& scales;
-  unsigned char* scales_start;
-  Int first;
-  Int count;
-  Int length;
-};
-
-// Part of one line.
-struct Stretch {
-  Int line;
-  Int start;
-  Int count;
-  Int first_block;
-  Int blocks;
-};
-
-// Casts between floats and a line of values or codes.
-class Codec {
- public:
-  Codec(Format format, bool saturates)
-      : widen_(vectors::row_function({Node::Kind::kWiden, numbers::kFloat32}, format)),
-        round_(vectors::row_function(
-            {.kind = Node::Kind::kRound, .format = format, .saturates = saturates},
-            numbers::kFloat32)),
-        unit_bytes_(bytes_of(format)) {}
-  explicit Codec(const vectors::BlockFunctions& nibbles)
-      : widen_(nibbles.widen_pairs), round_(nibbles.round_to_pairs), per_unit_(2) {}
-
-  [[nodiscard]] bool is_dense(const Lines& lines) const { return lines.step == unit_bytes_; }
-
-  void load(const Lines& lines, const Stretch& stretch, Floats& values) const {
-    const Int units = ceil_div(stretch.count, per_unit_);
-    const std::byte* from = start_of(lines, stretch);
-    Gathered gathered;  // NOLINT(*-member-init)
-    if (!is_dense(lines)) {
-      copy_box(gathered.data(), from, {{units, {lines.step, unit_bytes_}}}, unit_bytes_);
-      from = gathered.data();
-    }
-    widen_({from}, units, reinterpret_cast<std::byte*>(values.data()));
-  }
-
-  // For an odd count of nibbles it takes one value more.
-  void store(const Floats& values, const Lines& lines, const Stretch& stretch) const {
-    const Int units = ceil_div(stretch.count, per_unit_);
-    std::byte* to = start_of(lines, stretch);
-    Gathered gathered;  // NOLINT(*-member-init)
-    round_({reinterpret_cast<const std::byte*>(values.data())}, units,
-           is_dense(lines) ? to : gathered.data());
-    if (!is_dense(lines))
-      copy_box(to, gathered.data(), {{units, {unit_bytes_, lines.step}}}, unit_bytes_);
-  }
-
- private:
-  struct alignas(Floats) Gathered : std::array<std::byte, sizeof(Floats)> {};
-
-  [[nodiscard]] std::byte* start_of(const Lines& lines, const Stretch& stretch) const {
-    return reinterpret_cast<std::byte*>(lines.at(stretch.line, stretch.start / per_unit_));
-  }
-
-  vectors::RowFunction widen_;
-  vectors::RowFunction round_;
-  Int unit_bytes_ = 1;
-  Int per_unit_ = 1;
-};
 
 class HostQuantizer {
  public:
@@ -147,8 +65,10 @@ class HostQuantizer {
   void dequantize() {
     if (scheme_.has_tensor_scale()) tensor_scale_ = same_bits<float>(*arguments_.tensor_scale);
     for_each_stripe(true, [&](const Stripe& stripe) {
-      for_each_stretch(stripe,
-                       [&](const Stretch& stretch) { dequantize_stretch(stripe, stretch); });
+      for_each_stretch(stripe, Direction::kDequantize,
+                       [&](const Stretch& stretch, const Lines& lines) {
+                         dequantize_stretch(stripe, stretch, lines);
+                       });
     });
   }
 
@@ -191,17 +111,24 @@ class HostQuantizer {
              });
   }
 
-  // Where lines lie side by side, short stretches of all of them share the cache lines.
+  // Calls visit(stretch, lines of values). Where lines lie side by side, short stretches of all of
+  // them share the cache lines.
   template <class Visit>
-  void for_each_stretch(const Stripe& stripe, const Visit& visit) const {
+  void for_each_stretch(const Stripe& stripe, Direction direction, const Visit& visit) const {
     const bool is_dense = wide_.is_dense(stripe.values) && narrow_.is_dense(stripe.codes);
     const Int most = is_dense ? kLongestStretch : kStripe;
     const Int together = is_dense ? 1 : stripe.count;
+    std::optional<TurnedValues> turned;
+    if (TurnedValues::suits(stripe, bytes_of(scheme_.format)))
+      turned.emplace(stripe, bytes_of(scheme_.format));
     for (Int first = stripe.first; first < stripe.first + stripe.count; first += together) {
       for (Int start = 0; start < stripe.length; start += most) {
         const Int count = std::min(most, stripe.length - start);
         Stretch stretch{first, start, count, start / scheme_.block, ceil_div(count, scheme_.block)};
-        for (; stretch.line < first + together; ++stretch.line) visit(stretch);
+        const Lines lines = turned ? turned->lines(stretch) : stripe.values;
+        if (turned && direction == Direction::kQuantize) turned->load(stretch);
+        for (; stretch.line < first + together; ++stretch.line) visit(stretch, lines);
+        if (turned && direction == Direction::kDequantize) turned->store(stretch);
       }
     }
   }
@@ -218,10 +145,10 @@ class HostQuantizer {
     const bool by_square = scheme_.reach == Reach::kSquare;
     std::vector<unsigned> largest(by_square ? ceil_div(stripe.length, scheme_.block)
                                             : stripe.count);
-    for_each_stretch(stripe, [&](const Stretch& stretch) {
+    for_each_stretch(stripe, Direction::kQuantize, [&](const Stretch& stretch, const Lines& lines) {
       Floats values;                  // NOLINT(*-member-init)
       PerBlock<unsigned> magnitudes;  // NOLINT(*-member-init)
-      load(wide_, stripe.values, stretch, values);
+      load(wide_, lines, stretch, values);
       blocks_.measure(values.data(), stretch.blocks, magnitudes.data());
       for (Int i = 0; i < stretch.blocks; ++i) {
         unsigned& own = largest[by_square ? stretch.first_block + i : stretch.line - stripe.first];
@@ -314,9 +241,9 @@ class HostQuantizer {
                                          : std::vector<float>();
     PerBlock<float> factors{};
     factors.fill(whole_.factor);
-    for_each_stretch(stripe, [&](const Stretch& stretch) {
+    for_each_stretch(stripe, Direction::kQuantize, [&](const Stretch& stretch, const Lines& lines) {
       Floats values;  // NOLINT(*-member-init)
-      load(wide_, stripe.values, stretch, values);
+      load(wide_, lines, stretch, values);
       if (reach == Reach::kBlock) scale_blocks(stripe, stretch, values, factors);
       if (reach == Reach::kSquare)
         std::copy_n(&ahead[stretch.first_block], stretch.blocks, factors.begin());
@@ -328,7 +255,7 @@ class HostQuantizer {
     write_padding(stripe);
   }
 
-  void dequantize_stretch(const Stripe& stripe, const Stretch& stretch) const {
+  void dequantize_stretch(const Stripe& stripe, const Stretch& stretch, const Lines& lines) const {
     const bool has_blocks = scheme_.reach == Reach::kBlock || scheme_.reach == Reach::kSquare;
     PerBlock<unsigned> codes{};
     for_each_scale(
@@ -339,7 +266,7 @@ class HostQuantizer {
     Floats values;  // NOLINT(*-member-init)
     load(narrow_, stripe.codes, stretch, values);
     blocks_.dequantize(scheme_.format, tensor_scale_, codes.data(), stretch.blocks, values.data());
-    wide_.store(values, stripe.values, stretch);
+    wide_.store(values, lines, stretch);
   }
 
   const Scheme& scheme_;

@@ -7,7 +7,7 @@ namespace {
 constexpr double kCopyOfByte = 0.06;
 constexpr double kNodeOfElement = 0.03;
 constexpr double kScalarFunctionOfElement = 4;  // erf has no vector code.
-constexpr double kQuantizingOfElement = 1;
+constexpr double kQuantizingOfElement = 0.7;
 // More threads than this do not fill the link any further.
 constexpr int kThreadsOfLink = 5;
 
