@@ -64,8 +64,10 @@ FORBIDDEN = {
     "client/include/": PRIVATE,
     "client/python/": PRIVATE,
 }
-# The extension sees only the public API and these.
+# The extension sees only the public API, and what starts with these.
 FOR_EXTENSION = (
+    "boost/container/",
+    "core/base/integers.hpp",
     "core/base/call_table.hpp",
     "core/request/fields.hpp",
     "core/request/request.hpp",
@@ -73,7 +75,7 @@ FOR_EXTENSION = (
     "core/request/quantization_fields.hpp",
     "core/base/refusals.hpp",
     "client/api/for_python.hpp",
-    "client/python/native/bindings.hpp",
+    "client/python/native/",
 )
 
 
@@ -84,7 +86,7 @@ def rank_of(path: str) -> int:
 
 
 def may_include(path: str, name: str) -> bool:
-    if path.startswith("client/python/") and name in FOR_EXTENSION:
+    if path.startswith("client/python/") and name.startswith(FOR_EXTENSION):
         return True
     if re.match(r"jit/strategies/\w+/", name):
         return Path(name).parent == Path(path).parent
