@@ -1,7 +1,7 @@
 #include "client/transfer/cutting.hpp"
 
 #include <numeric>
-#include <ranges>
+#include <utility>
 
 namespace permuted {
 namespace {
@@ -60,8 +60,10 @@ void Cutting::grow(std::size_t axis, Int most, Int slot_bytes) {
   };
   Int extent = std::min(most, shape_[axis]);
   if (!fits(extent)) {
-    const auto larger = std::views::iota(box_[axis] + 1, extent);
-    extent = box_[axis] + (std::ranges::partition_point(larger, fits) - larger.begin());
+    for (Int too_large = std::exchange(extent, box_[axis]); too_large - extent > 1;) {
+      const Int middle = std::midpoint(extent, too_large);
+      (fits(middle) ? extent : too_large) = middle;
+    }
     if (extent > kRunOnGpu) extent -= extent % kRunOnGpu;
   }
   box_[axis] = std::max(box_[axis], extent);

@@ -154,6 +154,7 @@ Connection::Connection(Descriptor socket, const Address& address, const TlsConte
   session_.reset(SSL_new(tls.get()), SSL_free);
   BIO* bio = session_ ? BIO_new(quiet_socket()) : nullptr;
   if (bio == nullptr) throw std::bad_alloc();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a BIO holds only a pointer
   BIO_set_data(bio, reinterpret_cast<void*>(std::intptr_t{socket_.get()}));
   BIO_set_init(bio, 1);
   SSL_set_bio(session_.get(), bio, bio);

@@ -49,7 +49,7 @@ def save_file(
 
 
 def _take(tensors: dict[str, Any], name: str, entry: dict[str, Any]) -> Quantized:
-    from permuted._torch.quantized import with_strides
+    from permuted._torch.parts import with_strides
 
     strides = entry["strides"].items()
     parts = {part: with_strides(tensors.pop(f"{name}.{part}"), steps) for part, steps in strides}

@@ -59,7 +59,7 @@ std::shared_ptr<Trial> Trials::trial_for(const Call& call, const Views& results,
     if (const auto found = trials_.find(key); found != trials_.end()) return found->second;
   }
   const auto known = remembered_.find(line_for(key.first, key.second));
-  const auto trial =
+  auto trial =
       known != remembered_.end()
           ? std::make_shared<Trial>(known->second)
           : std::make_shared<Trial>(theirs, call.form->op->samples(call, results), client_);

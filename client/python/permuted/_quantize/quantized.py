@@ -48,7 +48,7 @@ class Quantized:
     def to(self, device: Any, non_blocking: bool = False) -> "Quantized":
         """For PyTorch: the same on another device. Its parts keep their types and strides."""
         check_tensors("to", self)
-        import permuted._torch.quantized as for_torch
+        import permuted._torch.parts as for_torch
 
         parts = parts_of(self).items()
         return with_parts(self, {n: for_torch.moved(x, device, non_blocking) for n, x in parts})
