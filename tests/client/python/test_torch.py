@@ -461,7 +461,7 @@ def test_gradients_that_have_no_memory_of_their_own(device):
         assert torch.autograd.gradcheck(permuted.transpose, x, check_batched_grad=True)
 
 
-def test_a_recurring_call_checks_what_it_allocates():
+def test_a_mode_that_narrows_new_tensors_causes_no_overrun():
     class Narrowing(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             result = function(*args, **(kwargs or {}))
@@ -470,8 +470,11 @@ def test_a_recurring_call_checks_what_it_allocates():
     x = torch.ones(30, 40)
     for _ in range(3):
         permuted.transpose(x)
-    with Narrowing(), pytest.raises(TypeError, match="asked for float32"):
-        permuted.transpose(x)
+    with Narrowing():
+        result = permuted.transpose(x)
+        with pytest.raises(TypeError, match="asked for float32"):
+            permuted.permute([x])
+    torch.testing.assert_close(result, x.T)
 
 
 def test_types_that_dlpack_takes_for_one_have_signatures_of_their_own():

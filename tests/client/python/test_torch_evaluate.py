@@ -164,13 +164,13 @@ def test_the_training_form_of_swiglu_has_a_finite_gradient(device):
 def test_new_numbers_stay_in_one_entry_of_the_table(device):
     a = torch.randn(5, dtype=torch.complex64, device=device)
     evaluate("a", a=a)
+    text, pairs = "(a * k + w) * z", [(2, 0.0), (3, 0.0), (2, -0.0), (2, np.float64(7)), (2, 0.0)]
+    inputs = [{"k": k, "z": z, "w": k * 1j} for k, z in pairs]
+    # A subclass takes the general way, which binds no numbers.
+    expected = [evaluate(text, a=a.cpu().numpy().view(np.recarray), **each) for each in inputs]
     entries = len(permuted._evaluate._CALLS)
-    for k, z in [(2, 0.0), (3, 0.0), (2, -0.0), (2, np.float64(7)), (2, 0.0)]:
-        inputs = {"k": k, "z": z, "w": k * 1j}
-        actual = evaluate("(a * k + w) * z", a=a, **inputs).cpu().numpy()
-        assert (
-            actual.tobytes() == evaluate("(a * k + w) * z", a=a.cpu().numpy(), **inputs).tobytes()
-        )
+    for each, values in zip(inputs, expected, strict=True):
+        assert evaluate(text, a=a, **each).cpu().numpy().tobytes() == values.tobytes()
     assert len(permuted._evaluate._CALLS) == entries + 1
 
 

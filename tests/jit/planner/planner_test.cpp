@@ -178,7 +178,7 @@ TEST(Architecture, TakesTheUsualSpellings) {
     EXPECT_EQ(parse_architecture(text).name, "sm_90");
   EXPECT_EQ(parse_architecture("sm_100f").number, 100);
   EXPECT_EQ(parse_architecture("10.7a").name, "sm_107a");
-  for (const char* text : {"sm_61", "sm_090", "sm_80a", "sm_90f", "compute_90", "sm_90 -G", ""}) {
+  for (const char* text : {"sm_61", "sm_090", "sm_80a", "sm_90f", "compute_61", "sm_90 -G", ""}) {
     EXPECT_THAT([&] { parse_architecture(text); }, is_refused("arch", "sm_120"));
   }
 }
