@@ -47,8 +47,10 @@ class Calls:
         if is_instance(x, "jax", "Array"):
             import permuted._frameworks.jax_traced as for_jax
 
-            if for_jax.needs_xla(x, order, out, options):
+            if for_jax.needs_xla(x, out, options):
                 return for_jax.run(x, order, out, options)
+            if (result := for_jax.run_jitted(x, order, out, options)) is not None:
+                return result
         return Job(x, order, options, out).run()
 
     def _bind(self, x: Any, given_order: Any, given_out: Any, keywords: dict[str, Any]) -> Any:

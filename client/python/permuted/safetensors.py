@@ -70,7 +70,7 @@ def load_file(filename: str | os.PathLike[str], device: str | int = "cpu") -> di
         if ours["format"] != _FORMAT:
             raise ValueError(f"they have the format {ours['format']}, from a later release")
         quantized = {name: _take(tensors, name, entry) for name, entry in ours["values"].items()}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"{filename}: its Quantized values cannot be read: {cause}") from None
     return tensors | quantized

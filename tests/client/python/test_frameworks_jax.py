@@ -148,3 +148,8 @@ def test_calls_outside_jit_are_compiled_once_and_keep_their_checks():
     with jax.no_tracing():
         permuted.permute(x, (2, 0, 1))
         permuted.dequantize(permuted.quantize(x, "mxfp8"))
+
+
+def test_a_captured_array_gives_one_that_is_not_traced():
+    m = jax.numpy.arange(6.0).reshape(2, 3)
+    assert np.array_equal(jax.jit(lambda a: a + np.asarray(permuted.permute(m)))(0.0), m.T)

@@ -65,3 +65,10 @@ def test_quantising_reads_each_kind_of_array():
             x[...] = values
             q = permuted.quantize(x, "fp8_row")
             assert np.array_equal(permuted.dequantize(q, np.float32), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_reading_a_result_of_broadcast_arrays_gives_no_warning():
+    x, _ = np.broadcast_arrays(np.arange(4.0), np.ones((3, 1)))
+    for _ in range(3):
+        assert np.array_equal(permuted.permute(x), x.T)

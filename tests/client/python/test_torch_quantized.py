@@ -143,3 +143,56 @@ def test_the_manuals_round_trip_of_a_checkpoint(tmp_path, monkeypatch):
     exec(page.split("## Moving and saving")[1].split("```python")[1].split("```")[0], names)
     assert isinstance(names["loaded"]["w"], permuted.Quantized)
     torch.testing.assert_close(names["restored"], weights, rtol=1 / 15, atol=0)
+
+
+@pytest.mark.parametrize("strides", [[100, 1], [1, 1], [-1, 1], [2**40, 1], [0, 1]])
+def test_strides_that_are_no_layouts_leave_a_part_dense(tmp_path, strides):
+    path, q = tmp_path / "q.safetensors", examples()["whole"]
+    permuted.safetensors.save_file({"w": q}, path)
+    with safetensors_torch.safe_open(path, "pt") as file:
+        record = json.loads(file.metadata()["permuted"])
+    record["values"]["w"]["strides"]["data"] = strides
+    tensors = {name: x.clone() for name, x in safetensors_torch.load_file(path).items()}
+    safetensors_torch.save_file(tensors, path, {"permuted": json.dumps(record)})
+    assert_same(permuted.safetensors.load_file(path), {"w": q})
+
+
+def test_a_tree_keeps_a_shape_that_its_codes_do_not_tell():
+    odd = permuted.quantize(np.ones((5, 33), np.float32), "mxfp4")
+    assert permuted.dequantize(pytree.tree_map(torch.from_numpy, odd)).shape == (5, 33)
+    q = permuted.quantize(values(), "fp8_1x128")
+    longer = permuted.Quantized("fp8_1x128", q.data[..., None], q.scales, shape=q.shape)
+    assert pytree.tree_map(torch.Tensor.detach, longer).shape == q.shape
+
+
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_saved_export_takes_one(tmp_path, strict):
+    q = permuted.quantize(values(), "fp8_1x128")
+    program = torch.export.export(Calling(permuted.dequantize), (q,), strict=strict)
+    torch.export.save(program, tmp_path / "q.pt2")
+    assert torch.equal(torch.export.load(tmp_path / "q.pt2").module()(q), permuted.dequantize(q))
+
+
+def test_an_export_returns_nibbles_of_any_length():
+    module, length = Calling(lambda x: permuted.quantize(x, "nvfp4")), torch.export.Dim.AUTO
+    program = torch.export.export(
+        module, (torch.ones(5, 256).bfloat16(),), None, dynamic_shapes=({1: length},)
+    )
+    assert facts_of(program.module()(values())) == facts_of(module(values()))
+
+
+def test_one_graph_maps_and_moves_one():
+    def back(q):
+        return permuted.dequantize(pytree.tree_map(torch.clone, q).to("cpu"))
+
+    q = permuted.quantize(values(), "fp8_1x128")
+    assert torch.equal(torch.compile(back, fullgraph=True, backend="aot_eager")(q), back(q))

@@ -50,13 +50,11 @@ def _suits_jit(x: Any, order: Order, options: _options.Options) -> bool:
     )
 
 
-def needs_xla(x: Any, order: Order, out: Any, options: _options.Options) -> bool:
+def needs_xla(x: Any, out: Any, options: _options.Options) -> bool:
     """For a JAX array. One that is sharded stays on its devices, if XLA takes the options."""
     if isinstance(x, jax.core.Tracer):
         return True
-    if _refusal(out, options):
-        return False
-    return len(x.sharding.device_set) > 1 or _suits_jit(x, order, options)
+    return len(x.sharding.device_set) > 1 and not _refusal(out, options)
 
 
 def _has_symbols(extents: Any) -> bool:
@@ -108,18 +106,6 @@ def run(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
     _options.check_names(options)
     if refusal := _refusal(out, options):
         raise TypeError(refusal)
-    if not _suits_jit(x, order, options):
-        return _step_by_step(x, order, options)
-    dtype = options.get("dtype")
-    return _jitted(x, order, None if dtype is None else _options.name_of_dtype(dtype))
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _jitted(x: Any, order: Order, dtype: str | None) -> Any:
-    return _step_by_step(x, order, {"dtype": dtype})
-
-
-def _step_by_step(x: Any, order: Order, options: _options.Options) -> Any:
     steps = _steps(x, order)
     call = _call(x, steps.axes, options)
     if not isinstance(order, Pattern):
@@ -132,3 +118,17 @@ def _step_by_step(x: Any, order: Order, options: _options.Options) -> Any:
         if (whole := gathered(x)) is x:
             raise
     return _rearranged(whole, steps, call)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _jitted(x: Any, order: Order, dtype: str | None) -> Any:
+    return run(x, order, None, {"dtype": dtype})
+
+
+def run_jitted(x: Any, order: Order, out: Any, options: _options.Options) -> Any:
+    """The quick way for an array that is not traced, or None. Its result is not traced either."""
+    if out is not None or not _suits_jit(x, order, options):
+        return None
+    dtype = options.get("dtype")
+    result = _jitted(x, order, None if dtype is None else _options.name_of_dtype(dtype))
+    return None if isinstance(result, jax.core.Tracer) else result

@@ -99,6 +99,7 @@ broadcast, transpose = np.broadcast_to, np.transpose
 # The rest is for calls that recur: see _recurring.py.
 PLAIN_TYPES = (np.ndarray,)
 is_watched = needs_gradient = after_write = None
+_WRITEABLE = 0x400
 _ADDED_BY_A_LIBRARY = 2  # As ml_dtypes adds bfloat16.
 
 
@@ -107,7 +108,8 @@ def read(x: Any) -> tuple[int, int, tuple[Any, ...]] | None:
     dtype = x.dtype
     if not dtype.isnative or (dtype.kind not in "biufc" and dtype.isbuiltin != _ADDED_BY_A_LIBRARY):
         return None
-    return address_of_buffer(x), 0, (x.shape, x.strides, dtype.num, x.flags.writeable)
+    # To ask for the flag `writeable` by name would warn of a result of broadcast_arrays.
+    return address_of_buffer(x), 0, (x.shape, x.strides, dtype.num, x.flags.num & _WRITEABLE)
 
 
 def allocator(like: Any, shape: Sequence[int], dtype: str | None) -> Callable[[Any], Any]:

@@ -50,8 +50,8 @@ class Quantized:
         check_tensors("to", self)
         import permuted._torch.parts as for_torch
 
-        parts = parts_of(self).items()
-        return with_parts(self, {n: for_torch.moved(x, device, non_blocking) for n, x in parts})
+        moved = {n: for_torch.moved(x, device, non_blocking) for n, x in parts_of(self).items()}
+        return dataclasses.replace(self, **moved)
 
     def cpu(self) -> "Quantized":
         """As `to("cpu")`."""
