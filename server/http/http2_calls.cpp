@@ -17,6 +17,7 @@ constexpr std::size_t kBodyStepBytes = 64 * kKiB;
 // Of a message to the health or reflection service.
 constexpr Int kSmallMessageBytes = 4 * kKiB;
 constexpr auto kHealthInterval = 250ms;
+constexpr auto kTimeForRefusedBody = 500ms;
 
 RequestHead head_of(const Http2Stream& stream) {
   const auto text = [&](std::string_view name) { return stream.header(name).value_or(""); };
@@ -238,7 +239,17 @@ class Http2Call {
     co_await stream_.end(std::move(pieces), trailers);
   }
 
+  // A reply resets a request that is still arriving, and some versions of curl then drop the reply.
+  Task<void> skip_short_body() {
+    const std::optional<std::string_view> length = stream_.header("content-length");
+    if (!length || head_.is_surplus || std::stoull(std::string(*length)) >= kBodyStepBytes)
+      co_return;
+    std::string ignored;
+    co_await stream_.read(ignored, kBodyStepBytes, Front::Clock::now() + kTimeForRefusedBody);
+  }
+
   Task<void> end_in_connect(const Reply& reply) {
+    if (reply.status != 200) co_await skip_short_body();
     const std::string status = std::to_string(reply.status);
     const std::string length = std::to_string(reply.body_bytes());
     const std::array<Header, 5> head{{{":status", status},

@@ -269,3 +269,16 @@ def test_nghttp2_touches_no_freed_stream(start):
         call("Execute", copy_of(bytes(MIB)))
     assert call("Execute", copy_of(b"data"), metadata=BEARER).destination == b"data"
     assert daemon.process.poll() is None
+
+
+def test_a_refusal_lets_a_short_body_arrive(start):
+    """Otherwise the stream is reset, and curl drops the reply."""
+    frames = Frames(start(), tcp=True)
+    headers = {"content-type": "application/json", "content-length": "2"}
+    late = frames.begin("GetStatus", b"{", ends=False, headers=headers)
+    frames.wait_for(h2.events.StreamEnded, frames.begin("GetStatus", b"{}", headers=headers))
+    frames.h2.send_data(late, b"}", end_stream=True)
+    frames.flush()
+    assert (b":status", b"401") in frames.wait_for(h2.events.ResponseReceived, late).headers
+    frames.wait_for(h2.events.StreamEnded, frames.begin("GetStatus", b"{}", headers=headers))
+    assert not any(isinstance(event, h2.events.StreamReset) for event in frames.events)
