@@ -120,7 +120,9 @@ TEST_F(Rising, ManyThreadsRiseTogether) {
   EXPECT_LE(daemon_.compiles(), 5);
 }
 
-#if !defined(__SANITIZE_THREAD__)  // It allows no new thread after a fork among threads.
+// After a fork among threads, one sanitizer allows no new thread, and the other's allocator may
+// stay locked.
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 TEST_F(Rising, AChildForkedInMidFetchFetchesForItselfAndMayExitInOne) {
   freeze_daemon();
   const int built_in = launch(client_, matrix_);
