@@ -90,6 +90,8 @@ build_static protobuf "$protobuf" "$protobuf_sha256" libprotobuf-dev -Dprotobuf_
   -Dprotobuf_WITH_ZLIB=OFF -Dprotobuf_BUILD_PROTOC_BINARIES=OFF
 build_static highway "$highway" "$highway_sha256" libhwy-dev -DBUILD_TESTING=OFF -DHWY_ENABLE_TESTS=OFF \
   -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF
+# Of its contrib, which takes minutes to build, we need only this header.
+install -D -p -m 644 {"$work/highway-$highway","$work/highway/include"}/hwy/contrib/math/math-inl.h
 build_static prometheus-cpp "$prometheus" "$prometheus_sha256" prometheus-cpp-dev -DENABLE_PULL=OFF \
   -DENABLE_PUSH=OFF -DENABLE_TESTING=OFF
 for version; do build_wheel "$version"; done

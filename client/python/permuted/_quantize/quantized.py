@@ -73,7 +73,10 @@ def parts_of(quantized: Quantized | None) -> dict[str, Any]:
     """Those that it has."""
     if quantized is None:
         return {}
-    return {name: part for name in PARTS if (part := getattr(quantized, name)) is not None}
+    # With `:=` in a comprehension, some releases of torch.compile cannot trace this.
+    return {
+        name: getattr(quantized, name) for name in PARTS if getattr(quantized, name) is not None
+    }
 
 
 def with_parts(quantized: Quantized, parts: dict[str, Any]) -> Quantized:
