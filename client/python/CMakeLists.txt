@@ -8,7 +8,7 @@ nanobind_add_module(_native NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS 
 target_compile_definitions(_native PRIVATE PERMUTED_VERSION="${PROJECT_VERSION}")
 # For the tables of fields and operands, which are headers alone.
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(_native PRIVATE libpermuted ${CMAKE_DL_LIBS})
+target_link_libraries(_native PRIVATE libpermuted Boost::headers ${CMAKE_DL_LIBS})
 compile_by_folder(_native)
 target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(TARGET nanobind-static)

@@ -67,3 +67,12 @@ def device(request):
     if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("there is no GPU")
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def skip_at_a_missing_jit_trace(monkeypatch):
+    """The newest releases of PyTorch have none."""
+    torch = sys.modules.get("torch")
+    if torch is not None and not hasattr(torch.jit, "trace"):
+        reason = "this PyTorch has no torch.jit.trace"
+        monkeypatch.setattr(torch.jit, "trace", lambda *_, **__: pytest.skip(reason), raising=False)

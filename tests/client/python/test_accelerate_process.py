@@ -14,6 +14,7 @@ import permuted
 
 torch = pytest.importorskip("torch")
 
+HAS_JIT_TRACE = hasattr(torch.jit, "trace")
 SITE = str(Path(permuted.__file__).parents[1])
 TRAIN = """
 import sys, torch
@@ -71,7 +72,7 @@ def test_the_variable_beside_a_call_that_comes_before_pytorch():
 
 @pytest.mark.parametrize("transform", ["torch.jit.trace(f, x)", "torch.func.functionalize(f)(x)"])
 def test_the_first_call_may_be_inside_a_transform(transform):
-    if "jit" in transform and not hasattr(torch.jit, "trace"):
+    if "jit" in transform and not HAS_JIT_TRACE:
         pytest.skip("this PyTorch has no jit.trace")
     function = "f, x = lambda x: permuted.accelerate(cpu=True) and x + 1, torch.ones(2)"
     output, errors = python("-c", f"import permuted, torch\n{function}\n{transform}{TRAIN}")

@@ -104,8 +104,6 @@ TRACERS = {
 
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_tracer_gives_the_eager_result_and_gradients(device, tracer):
-    if tracer == "jit" and not hasattr(torch.jit, "trace"):
-        pytest.skip("this PyTorch has no torch.jit.trace")
     traced, given = TRACERS[tracer](arguments(device)), arguments(device)
     actual, expected = traced(*given), Block()(*given)
     same(actual, expected)
