@@ -1,5 +1,6 @@
 #include "cli/formats/settings_file.hpp"
 
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include "cli/formats/files.hpp"

@@ -2,6 +2,7 @@
 
 #include <boost/endian/conversion.hpp>
 #include <charconv>
+#include <cmath>
 
 #include "core/base/error.hpp"
 

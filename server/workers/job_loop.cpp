@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "core/base/error.hpp"
+#include "core/base/integers.hpp"
 #include "jit/nvrtc/search.hpp"
 #include "posix/posix.hpp"
 #include "proto/wire/fault.hpp"
