@@ -101,10 +101,16 @@ class Http2Call {
     if (!is_in_time) throw lateness_of("body", deadline.time, "--body-timeout");
   }
 
+  // nghttp2 has checked that it is a number, and holds the body to it.
+  [[nodiscard]] std::optional<std::size_t> content_length() const {
+    const std::optional<std::string_view> text = stream_.header("content-length");
+    if (!text) return std::nullopt;
+    return std::stoull(std::string(*text));
+  }
+
   Task<void> read_body(const Router::Call& call, std::string& body) {
-    // nghttp2 has checked that it is a number, and holds the body to it.
-    const std::optional<std::string_view> length = stream_.header("content-length");
-    const std::size_t stated = length ? std::stoull(std::string(*length)) : 0;
+    const std::optional<std::size_t> length = content_length();
+    const std::size_t stated = length.value_or(0);
     call.make_room_for(stated);
     const Deadline deadline(front_.transfer_time(length ? stated : call.max_body_bytes));
     stream_.expect_large_body();
@@ -241,9 +247,8 @@ class Http2Call {
 
   // A reply resets a request that is still arriving, and some versions of curl then drop the reply.
   Task<void> skip_short_body() {
-    const std::optional<std::string_view> length = stream_.header("content-length");
-    if (!length || head_.is_surplus || std::stoull(std::string(*length)) >= kBodyStepBytes)
-      co_return;
+    const std::optional<std::size_t> length = content_length();
+    if (!length || head_.is_surplus || *length >= kBodyStepBytes) co_return;
     std::string ignored;
     co_await stream_.read(ignored, kBodyStepBytes, Front::Clock::now() + kTimeForRefusedBody);
   }

@@ -68,7 +68,7 @@ class Calls:
 
             bound = gradients.bind(self.table, self._by_axes.run, x, order, out, options)
             return bound or self._run_in_general
-        if out is None and (options.get("in_place") or _options.missing_out(options)):
+        if not _has_a_destination(out, options):
             return self._run_in_general
         return _bound_call(Job(x, order, options, out), x, arrays) or self._run_in_general
 
@@ -96,11 +96,16 @@ class JobCalls:
             x is None
             or needs_operator(x, out, *_options.factors_in(options))
             or not set(arrays) <= set(_OPERANDS)
-            or (out is None and (options.get("in_place") or _options.missing_out(options)))
+            or not _has_a_destination(out, options)
         ):
             return self._run_in_general
         job = self._make_job(x, facts, out, options)
         return _bound_call(job, x, arrays) or self._run_in_general
+
+
+def _has_a_destination(out: Any, options: Any) -> bool:
+    """One that a BoundCall can write: `out`, or a fresh result."""
+    return out is not None or not (options.get("in_place") or _options.missing_out(options))
 
 
 def _names_of_arrays(x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> list[str]:
