@@ -477,6 +477,21 @@ def test_a_mode_that_narrows_new_tensors_causes_no_overrun():
     torch.testing.assert_close(result, x.T)
 
 
+def test_a_recurring_call_checks_what_it_allocates(monkeypatch):
+    class Narrowing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            return result.half() if function.__name__.startswith("new_empty") else result
+
+    # No mode sees the quick allocator. Without it, a call allocates as it does beside several GPUs.
+    monkeypatch.delattr(torch._C._dynamo.guards, "_empty_strided_cpu")
+    x = torch.ones(31, 43)
+    for _ in range(3):
+        permuted.transpose(x)
+    with Narrowing(), pytest.raises(TypeError, match="asked for float32"):
+        permuted.transpose(x)
+
+
 def test_types_that_dlpack_takes_for_one_have_signatures_of_their_own():
     x = torch.ones(3, 4, dtype=torch.uint8)
     for _ in range(3):
