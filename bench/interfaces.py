@@ -7,7 +7,8 @@ the user of that interface has without us:
 
   a framework         its own operators, eager or compiled, whichever is faster
   C++                 the best of those. But C++ writes into memory that exists
-  the command line    a script with NumPy's load, operators and save. Unlike us, it syncs no file
+  the command line    a script with NumPy's load, operators and save. Unlike us, it syncs no file.
+                      NumPy cannot quantise, so there the script calls our Python package
   Execute             an Execute that only copies as many bytes, and then the best of the frameworks
 """
 
@@ -136,8 +137,8 @@ def time_framework(framework: Framework, feature: Feature) -> Iterator[Timing]:
         return
     arrays = [framework.take(array) for array in feature.arrays]
     peers = framework.peers(feature)
-    reference = next(iter(peers.values()), ours)
-    if bytes_of(framework, ours(*arrays)) != bytes_of(framework, reference(*arrays)):
+    result, reference = bytes_of(framework, ours(*arrays)), next(iter(peers.values()), None)
+    if reference and result != bytes_of(framework, reference(*arrays)):
         raise SystemExit(f"{feature.name}: the result differs from {framework.name}'s")
     permuted.settle()
 
@@ -178,11 +179,12 @@ def time_command(build: Path, feature: Feature, folder: Path) -> Iterator[Timing
         result = peer(*map(np.load, paths))
         np.save(folder / "theirs.npy", result[0] if isinstance(result, tuple) else result)
 
-    yield Timing("Command", own, "a NumPy script", seconds_to_start() + seconds_of(theirs))
+    script = "a NumPy script" if feature.in_numpy else "a script that calls us"
+    yield Timing("Command", own, script, seconds_to_start() + seconds_of(theirs))
     out = folder / "out"
     written = np.load(out / "data.npy" if out.is_dir() else out)
     if written.tobytes() != np.load(folder / "theirs.npy").tobytes():
-        raise SystemExit(f"{feature.name}: the command's result differs from NumPy's")
+        raise SystemExit(f"{feature.name}: the command's result differs from that of {script}")
 
 
 def time_feature(
