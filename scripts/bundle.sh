@@ -7,7 +7,7 @@ bundle=$2
 root=$(dirname "${BASH_SOURCE[0]}")/..
 
 mkdir -p "$bundle/lib" "$bundle/bench"
-for name in permuted "$(readlink "$build/libpermuted.so")" gpu_tests latency cache_scale calibrate calls second_process soak example_{transpose,reduce,row_sums}; do
+for name in permuted "$(readlink "$build/libpermuted.so")" gpu_tests latency cache_scale calibrate calls second_process soak example_{transpose,reduce,row_sums,port}; do
   [[ -e $build/$name ]] || continue
   strip -o "$bundle/$name" "$build/$name"
   # Unlike a run path, this kind also serves the libraries' own needs.
