@@ -61,8 +61,11 @@ def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
     count = max(1, round(ROUND_SECONDS / seconds_of(step)))
     eager, ours = [], []
     for _ in range(rounds):
+        # Switching leaves the host's caches cold, so a step that is not timed follows it.
+        step()
         eager.append(seconds_of(step, count))
         with permuted.accelerate():
+            step()
             ours.append(seconds_of(step, count))
     speed_up = statistics.median(a / b for a, b in zip(eager, ours, strict=True))
     checks = {"identical": is_identical, "repeatable": is_repeatable}

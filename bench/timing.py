@@ -41,7 +41,12 @@ def graph_seconds(work: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
         for i in range(calls):
             results[i % len(inputs)] = work(inputs[i % len(inputs)])
         graph.capture_end()
-    return burst_seconds(graph.replay) / calls
+    seconds = burst_seconds(graph.replay) / calls
+    # A graph's pool of memory is not used again until it is given back.
+    del graph, results
+    if torch.cuda.memory_reserved() > 20 * ROTATED_BYTES:
+        torch.cuda.empty_cache()
+    return seconds
 
 
 def copy_seconds(moved_bytes: int) -> float:

@@ -17,18 +17,22 @@ import torch
 import permuted
 
 MIB = 1 << 20
-ROUNDS = 7
+ROUNDS = 5
+ROUND_SECONDS = 0.02
 
 Work = Callable[[], Any]
 
 
 def seconds_of(work: Work, is_accelerated: bool = False) -> float:
+    """Of one call among several, if it is short."""
     with permuted.accelerate() if is_accelerated else contextlib.nullcontext():
         torch.cuda.synchronize()
-        start = time.perf_counter()
-        work()
-        torch.cuda.synchronize()
-        return time.perf_counter() - start
+        start, calls = time.perf_counter(), 0
+        while time.perf_counter() - start < ROUND_SECONDS:
+            work()
+            torch.cuda.synchronize()
+            calls += 1
+        return (time.perf_counter() - start) / calls
 
 
 def report(name: str, work: Work, explicit: Work | None = None) -> None:

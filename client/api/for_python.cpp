@@ -6,6 +6,7 @@
 #include "client/cuda/contexts.hpp"
 #include "client/sources/settings.hpp"
 #include "client/tiers/bound_launch.hpp"
+#include "client/tiers/optional_launch.hpp"
 #include "client/transfer/transfer.hpp"
 #include "core/base/error.hpp"
 #include "core/base/quiet_thread.hpp"
@@ -143,33 +144,38 @@ BoundRequest::BoundRequest(const Request& request, const Client* client, const A
   work.check(example);
   note_call(request, client != nullptr ? &example : nullptr);
   if (client == nullptr) {
-    on_host_ = std::make_shared<const Work>(std::move(work));
+    run_ = [work](const Addresses& addresses, Stream /*none*/) { work.run_on_host(addresses); };
+    return;
+  }
+  const std::shared_ptr<KernelStore>& store = ClientAccess::store_of(*client);
+  if (const OperandSet pageable = pageable_operands(work, example); pageable.any()) {
+    run_ = [=](const Addresses& addresses, Stream stream) {
+      if (pageable_operands(work, addresses) != pageable) reject("its memory is now pinned");
+      launch_once(*store, request, addresses, stream);
+    };
     return;
   }
   work.take_alignment(example);
-  on_gpu_ = std::make_shared<const BoundLaunch>(ClientAccess::store_of(*client),
-                                                work.with_alignments(request), Upgrades::kByItself);
-}
-
-void BoundRequest::run(const Addresses& addresses, Stream stream) const {
-  on_gpu_ ? on_gpu_->launch(addresses, stream) : on_host_->run_on_host(addresses);
+  run_ = std::bind_front(&BoundLaunch::launch,
+                         std::make_shared<const BoundLaunch>(store, work.with_alignments(request),
+                                                             Upgrades::kByItself));
 }
 
 OptionalKernel::OptionalKernel(const Client& client, Request request, int device)
-    : bound_(std::make_shared<const BoundLaunch>(ClientAccess::store_of(client), std::move(request),
-                                                 Upgrades::kWhenAsked, device)) {}
+    : launch_(std::make_shared<const OptionalLaunch>(ClientAccess::store_of(client),
+                                                     std::move(request), device)) {}
 
 bool OptionalKernel::is_ready(Stream stream, const void* destination) const {
-  return bound_->has_compiled_kernel(stream, destination);
+  return launch_->is_ready(stream, destination);
 }
 
 void OptionalKernel::launch(const Addresses& addresses, Stream stream) const {
-  bound_->launch(addresses, stream);
+  launch_->launch(addresses, stream);
 }
 
-bool OptionalKernel::is_from_pack() const { return bound_->is_from_pack(); }
+bool OptionalKernel::is_from_pack() const { return launch_->is_from_pack(); }
 
-const Request& OptionalKernel::request() const { return bound_->request(); }
+const Request& OptionalKernel::request() const { return launch_->request(); }
 
 int device_of(const void* memory) {
   if (memory == nullptr) return current_device();

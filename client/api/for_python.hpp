@@ -16,9 +16,8 @@ struct PERMUTED_EXPORT ClientAccess {
   }
 };
 
-class BoundLaunch;
+class OptionalLaunch;
 class QueuedWork;
-class Work;
 
 }  // namespace permuted
 
@@ -74,14 +73,14 @@ PERMUTED_EXPORT void run_loaded(const Request& request, const Client& client,
                                 const Addresses& addresses, Stream stream);
 
 // The same for a request that will come again, at addresses that are as aligned as the example.
+// What is pageable there is refused if it is not so later, since nobody would keep it alive.
 class PERMUTED_EXPORT BoundRequest {
  public:
   BoundRequest(const Request& request, const Client* client, const Addresses& example);
-  void run(const Addresses& addresses, Stream stream) const;
+  void run(const Addresses& addresses, Stream stream) const { run_(addresses, stream); }
 
  private:
-  std::shared_ptr<const Work> on_host_;
-  std::shared_ptr<const BoundLaunch> on_gpu_;
+  std::function<void(const Addresses&, Stream)> run_;
 };
 
 // For a caller with a way of its own, which it takes until a compiled kernel has arrived.
@@ -99,7 +98,7 @@ class PERMUTED_EXPORT OptionalKernel {
   [[nodiscard]] const Request& request() const;
 
  private:
-  std::shared_ptr<const BoundLaunch> bound_;
+  std::shared_ptr<const OptionalLaunch> launch_;
 };
 
 // A null pointer, as an empty array has, counts as on the current device.

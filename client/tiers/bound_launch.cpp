@@ -1,7 +1,6 @@
 #include "client/tiers/bound_launch.hpp"
 
 #include "client/cuda/built_in_kernel.hpp"
-#include "client/cuda/locks.hpp"
 #include "client/transfer/transfer.hpp"
 #include "core/base/error.hpp"
 #include "core/launch/addresses.hpp"
@@ -14,10 +13,6 @@ const LoadedKernel* kernel_for(KernelStore& store, const std::shared_ptr<Shape>&
                                const Queue& queue, Upgrades upgrades) {
   if (upgrades == Upgrades::kByItself) return store.kernel_for_call(shape, queue);
   const LoadedKernel* kernel = shape->kernel;
-  if (upgrades == Upgrades::kWhenAsked) {
-    if (kernel == nullptr) fail(Code::kFailedPrecondition, "the kernel has not arrived");
-    return kernel;
-  }
   if (upgrades == Upgrades::kAhead && shape->has_built_in) return store.loaded_kernel(*shape);
   if (upgrades == Upgrades::kWhenSettled) ++shape->calls;
   return kernel != nullptr ? kernel : &store.held_kernel(*shape);
@@ -73,8 +68,9 @@ void launch_once(KernelStore& store, const Request& request, const Addresses& ad
   const OperandSet pageable = pageable_operands(work, addresses);
   const void* memory = memory_on_gpu(work, addresses, pageable);
   const Queue queue{store.device(memory), stream, memory};
-  pageable.any() ? transfer(store, request, work, addresses, pageable, queue)
-                 : align_and_launch(store, request, work, addresses, queue, upgrades);
+  if (pageable.any()) return transfer(store, request, work, addresses, pageable, queue);
+  if (!try_copy_engine(work, addresses, queue))
+    align_and_launch(store, request, work, addresses, queue, upgrades);
 }
 
 void load_ahead(KernelStore& store, const Request& request, const Addresses& addresses,
@@ -87,30 +83,24 @@ void load_ahead(KernelStore& store, const Request& request, const Addresses& add
   if (store.kernel_for_call(shape, queue) == nullptr) load_built_in_kernels(queue.device);
 }
 
-BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Request request, Upgrades upgrades,
-                         std::optional<int> device)
+BoundLaunch::BoundLaunch(std::shared_ptr<KernelStore> store, Request request, Upgrades upgrades)
     : store_(std::move(store)),
       request_(std::make_shared<const Request>(std::move(request))),
       work_(*request_),
       upgrades_(upgrades) {
   if (work_.is_empty()) return;
   const Form form = form_of(work_);
-  shape_ = store_->shape_of(request_, form, device ? *device : store_->device());
+  shape_ = store_->shape_of(request_, form, store_->device());
   // Asking for a Kernel counts as a call, so that settle() upgrades it before its first launch.
   if (upgrades == Upgrades::kWhenSettled) ++shape_->calls;
   const LoadedKernel* kernel = upgrades == Upgrades::kWhenSettled ? &store_->held_kernel(*shape_)
                                                                   : store_->loaded_kernel(*shape_);
-  if (kernel != nullptr) bind_to(*kernel, form);
-}
-
-bool BoundLaunch::has_compiled_kernel(CUstream stream, const void* destination) const {
-  return !shape_ ||
-         store_->kernel_at_hand(shape_, {shape_->key.device, stream, destination}) != nullptr;
+  if (kernel != nullptr) bindings_.add(*kernel, form);
 }
 
 void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   if (!shape_) return;
-  if (upgrades_ != Upgrades::kWhenAsked) work_.check(addresses);
+  work_.check(addresses);
   // Only a Kernel's callers do not say where their memory is.
   const OperandSet pageable =
       upgrades_ == Upgrades::kWhenSettled ? pageable_operands(work_, addresses) : OperandSet();
@@ -123,18 +113,9 @@ void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   const LoadedKernel* kernel = kernel_for(*store_, shape_, queue, upgrades_);
   if (kernel == nullptr)
     return launch_built_in(canonicalize(*work_.problem()), addresses, queue.device, stream);
-  kernel->launch(bound_to(*kernel).launches, addresses, stream);
-}
-
-const BoundLaunch::Bound& BoundLaunch::bound_to(const LoadedKernel& kernel) const {
-  if (const Bound* latest = latest_; latest != nullptr && latest->kernel == &kernel) return *latest;
-  return bind_to(kernel, form_of(work_));
-}
-
-const BoundLaunch::Bound& BoundLaunch::bind_to(const LoadedKernel& kernel, const Form& form) const {
-  Launches launches = kernel.bind(form);
-  const std::lock_guard lock(table_lock());
-  return *(latest_ = &bounds_.emplace_front(Bound{&kernel, std::move(launches)}));
+  const Launches* launches = bindings_.find(*kernel);
+  if (launches == nullptr) launches = &bindings_.add(*kernel, form_of(work_));
+  kernel->launch(*launches, addresses, stream);
 }
 
 }  // namespace permuted

@@ -49,7 +49,7 @@ SharedShape KernelStore::find_or_add(const Form& form, int device,
     key.fingerprint.push_back(problem->operands[problem->stages.lead].alignment);
   {
     const std::shared_lock lock(table_lock());
-    if (SharedShape known = shapes_.find(key)) return known;
+    if (SharedShape known = shapes_.find({&key})) return known;
   }
   const SharedShape shape(new Shape{
       .key = key,
@@ -65,7 +65,7 @@ SharedShape KernelStore::find_or_add(const Form& form, int device,
           (problem != nullptr ? bytes_moved(*problem) / kBytesPerNanosecond : 0)});
   ++shapes_met_;
   const std::lock_guard lock(table_lock());
-  return shapes_.add(std::move(key), shape);
+  return shapes_.add({&shape->key}, shape);
 }
 
 SharedShape KernelStore::shape_of(const Request& request, const Work& work, const Form& form,

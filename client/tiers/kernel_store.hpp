@@ -84,7 +84,7 @@ class KernelStore {
   std::atomic<Int> shapes_met_ = 0;
   // These two are guarded by table_lock().
   std::map<int, std::unique_ptr<DeviceKernels>> devices_;
-  CallTable<ShapeKey, Shape, boost::hash<ShapeKey>> shapes_;
+  CallTable<ShapeKeyRef, Shape, boost::hash<ShapeKeyRef>> shapes_;  // Each holds its own key.
 };
 
 }  // namespace permuted

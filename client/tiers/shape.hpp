@@ -25,6 +25,14 @@ inline std::size_t hash_value(const ShapeKey& key) {
   return boost::hash_range(key.fingerprint.begin(), key.fingerprint.end());
 }
 
+struct ShapeKeyRef {
+  const ShapeKey* key;
+
+  bool operator==(const ShapeKeyRef& other) const { return *key == *other.key; }
+};
+
+inline std::size_t hash_value(const ShapeKeyRef& ref) { return hash_value(*ref.key); }
+
 class DeviceKernels;
 
 // A problem that has been called, and how far up the tiers it is. Safe from any thread.

@@ -1,5 +1,7 @@
 #include "client/transfer/transfer.hpp"
 
+#include <permuted/host.hpp>
+
 #include "core/base/error.hpp"
 #include "core/launch/addresses.hpp"
 
@@ -32,7 +34,59 @@ Memory memory_of(const View& view, const void* address) {
              : Memory::kPageable;
 }
 
+// The driver stages a dense tensor about as fast as two of our threads, and starts sooner.
+constexpr Int kLeastBytesForLanes = 4 * kMiB;
+constexpr int kLeastThreadsForLanes = 3;
+
+// Zero unless the work is one memcpy from its source's address to its destination's.
+Int bytes_of_memcpy(const Work& work) {
+  const Problem* problem = work.problem();
+  if (problem == nullptr || problem->stages != Stages{.has_few_blocks = problem->max_blocks > 0})
+    return 0;
+  const auto is_dense = [&](const View& view) {
+    return view.remap.empty() && view.span.begin == 0 && view.span.end == problem->bytes();
+  };
+  return is_dense(problem->destination()) && is_dense(problem->source()) &&
+                 problem->source().strides == problem->destination().strides
+             ? problem->bytes()
+             : 0;
+}
+
+void queue_memcpy(const Addresses& addresses, Int bytes, const Queue& queue) {
+  const ContextScope scope(queue);
+  check(driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(addresses[kDestination]),
+                               reinterpret_cast<CUdeviceptr>(addresses[kSource]), bytes,
+                               queue.stream),
+        "copy between the host and the GPU");
+}
+
+bool is_between(Memory host, const Addresses& addresses) {
+  // The driver goes by the first byte, even if only a part is pinned.
+  const std::array sides{memory_at(addresses[kSource]), memory_at(addresses[kDestination])};
+  return std::ranges::is_permutation(sides, std::array{host, Memory::kOnGpu});
+}
+
+bool try_drivers_staging(const Work& work, const Addresses& addresses, const Transfer& transfer) {
+  const Int bytes = bytes_of_memcpy(work);
+  const int threads = transfer.threads > 0 ? transfer.threads : host_threads();
+  if (bytes == 0 || (bytes >= kLeastBytesForLanes && threads >= kLeastThreadsForLanes) ||
+      !is_between(Memory::kPageable, addresses))
+    return false;
+  const RelaxedCapture relaxed;  // Another thread may be capturing.
+  queue_memcpy(addresses, bytes, transfer.queue);
+  synchronize(transfer.queue);
+  return true;
+}
+
 }  // namespace
+
+bool try_copy_engine(const Work& work, const Addresses& addresses, const Queue& queue) {
+  if (work.problem() == nullptr || work.problem()->max_blocks == 0) return false;
+  const Int bytes = bytes_of_memcpy(work);
+  if (bytes == 0 || !is_between(Memory::kPinned, addresses)) return false;
+  queue_memcpy(addresses, bytes, queue);
+  return true;
+}
 
 OperandSet pageable_operands(const Work& work, const Addresses& addresses) {
   OperandSet pageable;
@@ -59,6 +113,7 @@ void run_with_pageable(const Request& request, const Work& work, const Addresses
              work.view(id).name);
     }
   }
+  if (try_drivers_staging(work, addresses, transfer)) return;
   // A launch for each page would be slow, and all that is left to send is small.
   const bool has_only_small = work.problem() != nullptr && work.problem()->stages.has_pages &&
                               !pageable[kSource] && !pageable[kDestination];

@@ -10,6 +10,10 @@ namespace permuted {
 // Those that the driver does not know. Throws for a list that also has a member on a GPU.
 OperandSet pageable_operands(const Work& work, const Addresses& addresses);
 
+// A plain copy between pinned memory and a GPU that is to use few blocks needs none. Returns
+// whether the work is such a copy, and is now queued.
+bool try_copy_engine(const Work& work, const Addresses& addresses, const Queue& queue);
+
 // Queues some work.
 using Launcher = std::function<void(const Addresses&, CUstream)>;
 

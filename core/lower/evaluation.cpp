@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "core/base/error.hpp"
-#include "core/expression/parser.hpp"
 #include "core/lower/hoisting.hpp"
 #include "core/lower/sides.hpp"
 
@@ -48,8 +47,8 @@ OperandId densest_input(const Evaluation& evaluation, const Problem& problem) {
 }
 
 // A tape that only reads is a plain permute. But a kernel with no tape may not work in place.
-bool only_moves(const Tape& tape, const Problem& problem) {
-  return std::ranges::all_of(tape.nodes,
+bool only_moves(const Expression& expression, const Problem& problem) {
+  return std::ranges::all_of(expression.nodes(),
                              [](const Node& node) { return node.kind == Node::Kind::kRead; }) &&
          !problem.source().may_be_destination;
 }
@@ -81,18 +80,19 @@ std::vector<Int> shape_of_result(const Evaluation& evaluation) {
 }
 
 Problem lower(const Evaluation& evaluation) {
-  TypedTape typed = parse_expression(evaluation);
+  const std::shared_ptr<const Hoisted> hoisted = hoisted_expression(evaluation);
   const std::vector<Int> shape = shape_of_result(evaluation);
   Problem problem;
   problem.result_shape.assign(shape.begin(), shape.end());
-  const View& destination = problem.destination() = view_of_result(evaluation, typed.type, shape);
+  const View& destination = problem.destination() =
+      view_of_result(evaluation, hoisted->type, shape);
   for_each_array(evaluation, [&](OperandId id, const Evaluation::Input& input) {
     View& view = problem.operands[id] = view_of_input(input, shape.size());
     view.may_be_destination =
         view.dtype.bytes == destination.dtype.bytes && view.strides == destination.strides;
   });
-  const Tape tape = hoist_numbers(std::move(typed), problem.values);
-  if (!only_moves(tape, problem)) problem.stages.expression = Expression(to_string(tape), tape);
+  std::ranges::copy(hoisted->numbers, problem.values.numbers);
+  if (!only_moves(hoisted->expression, problem)) problem.stages.expression = hoisted->expression;
   if (saturating_product(shape) == 0) {
     make_empty(problem);
     return problem;

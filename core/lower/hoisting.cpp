@@ -1,12 +1,17 @@
 #include "core/lower/hoisting.hpp"
 
+#include <mutex>
 #include <optional>
 
+#include "core/base/call_table.hpp"
 #include "core/base/error.hpp"
 #include "core/cpu/vectors/vectors.hpp"
+#include "core/expression/parser.hpp"
 
 namespace permuted {
 namespace {
+
+constexpr std::size_t kMostKnown = 128;
 
 using KnownBits = std::vector<std::optional<numbers::Word>>;
 
@@ -28,9 +33,7 @@ std::optional<numbers::Word> work_out(const Node& node, const TypedTape& typed,
   return bits;
 }
 
-}  // namespace
-
-Tape hoist_numbers(TypedTape typed, StageValues& values) {
+Hoisted hoist(TypedTape typed) {
   KnownBits known;
   for (NodeId id = 0; Node & node : typed.tape.nodes) {
     known.push_back(work_out(node, typed, known));
@@ -38,6 +41,7 @@ Tape hoist_numbers(TypedTape typed, StageValues& values) {
     ++id;
   }
   Tape tape = pruned(typed.tape);
+  Hoisted hoisted{.type = typed.type};
   int count = 0;
   for (Node& node : tape.nodes) {
     if (node.kind != Node::Kind::kNumber) continue;
@@ -45,10 +49,55 @@ Tape hoist_numbers(TypedTape typed, StageValues& values) {
       reject("expression: it needs more than the limit of {} numbers; a complex one counts twice",
              kMaxNumbers);
     }
-    values.numbers[count] = known[node.index].value_or(0);
+    hoisted.numbers[count] = known[node.index].value_or(0);
     node.index = count++;
   }
-  return tape;
+  hoisted.expression = Expression(to_string(tape), tape);
+  return hoisted;
+}
+
+template <class Number>
+void add_bits(const std::optional<Number>& number, std::string& key) {
+  key += number ? '+' : '-';
+  if (number) key.append(reinterpret_cast<const char*>(&*number), sizeof(Number));
+}
+
+void add_text(const std::string& text, std::string& key) {
+  add_bits(std::optional(text.size()), key);
+  key += text;
+}
+
+// All that parse_expression looks at.
+std::string key_of(const Evaluation& evaluation) {
+  std::string key;
+  key.reserve(256);
+  add_text(evaluation.expression, key);
+  add_text(evaluation.destination_dtype, key);
+  for (const Evaluation::Input& input : evaluation.inputs) {
+    add_text(input.name, key);
+    add_text(input.dtype, key);
+    add_bits(input.value, key);
+    add_bits(input.imaginary, key);
+    add_bits(input.integer, key);
+    add_bits(input.boolean, key);
+    key += input.shape.empty() && input.strides.empty() ? '-' : '+';
+  }
+  return key;
+}
+
+}  // namespace
+
+std::shared_ptr<const Hoisted> hoisted_expression(const Evaluation& evaluation) {
+  static auto* const kKnown = new CallTable<std::string, const Hoisted>(kMostKnown);
+  // Nobody waits for it, so a forked child may find it taken.
+  static std::mutex mutex;
+  std::string key = key_of(evaluation);
+  if (const std::unique_lock lock(mutex, std::try_to_lock); lock) {
+    if (auto found = kKnown->find(key)) return found;
+  }
+  const auto hoisted = std::make_shared<const Hoisted>(hoist(parse_expression(evaluation)));
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  return lock ? kKnown->add(std::move(key), hoisted) : hoisted;
 }
 
 }  // namespace permuted

@@ -1,11 +1,21 @@
 #pragma once
 
 #include "core/expression/arithmetic.hpp"
+#include "core/request/evaluation_fields.hpp"
 
 namespace permuted {
 
-// Works out, once and on the host, each node that depends on numbers alone. The tape that is left
-// takes the results from `values`, so it is the same whatever the numbers are.
-Tape hoist_numbers(TypedTape typed, StageValues& values);
+// An Evaluation's text, with each node that depends on numbers alone worked out on the host. So the
+// Expression is the same whatever the numbers are.
+struct Hoisted {
+  using Numbers = decltype(StageValues::numbers);
+
+  ValueType type;
+  Expression expression{};
+  Numbers numbers{};
+};
+
+// A program has few texts and many shapes, so the latest answers are kept. Safe from any thread.
+std::shared_ptr<const Hoisted> hoisted_expression(const Evaluation& evaluation);
 
 }  // namespace permuted

@@ -150,7 +150,7 @@ TEST_F(Pageable, AnInterruptEndsItAndLeavesTheLanesUsable) {
 
 TEST_F(Pageable, ThePublicCallsFindItByThemselves) {
   setenv("MOCK_CUDA_PAGEABLE", "0", 1);
-  std::vector<int> values(1'000'000);
+  std::vector<int> values(2'000'000);
   std::iota(values.begin(), values.end(), 0);
   std::vector<int> back(values.size());
   CUdeviceptr on_gpu = 0;
@@ -159,6 +159,11 @@ TEST_F(Pageable, ThePublicCallsFindItByThemselves) {
   client_.launch(copy, as_pointer(on_gpu), values.data());
   client_.kernel(copy).launch(back.data(), as_pointer(on_gpu));
   EXPECT_EQ(back, values);
+  // The driver stages the first of these itself.
+  client_.launch({.dtype = "int32", .shape = {3}}, back.data(), as_pointer(on_gpu + 40));
+  client_.launch({.dtype = "int32", .shape = {2}, .destination_strides = {2}}, &back[4],
+                 as_pointer(on_gpu));
+  EXPECT_THAT(std::span(back).first(8), testing::ElementsAre(10, 11, 12, 3, 0, 5, 1, 7));
   EXPECT_THAT(
       [&] {
         client_.launch(copy, back.data(), as_pointer(on_gpu),

@@ -196,7 +196,7 @@ bool Signature::read_by_exchange(nb::handle array, void*& pointer) {
   add_number(reinterpret_cast<std::intptr_t>(nb::getattr(array, nb::handle(kDtype)).ptr()));
   void* current = nullptr;
   if (arrays.empty()) device_ = tensor.device;
-  if (is_cuda && arrays.empty()) {
+  if (is_cuda && stream == nullptr) {
     if (kind_->exchange->current_stream(device_type, device, &current) != 0)
       throw nb::python_error();
     stream = static_cast<Stream>(current);
@@ -214,7 +214,7 @@ bool Signature::read_by_python(nb::handle array, void*& pointer) {
   const nb::object answer = kind_->read(array);
   if (answer.is_none()) return false;
   pointer = pointer_at(nb::cast<Address>(answer[0]));
-  if (arrays.empty()) stream = pointer_at<CUstream_st>(nb::cast<Address>(answer[1]));
+  if (stream == nullptr) stream = pointer_at<CUstream_st>(nb::cast<Address>(answer[1]));
   return add_value(answer[2], 0);
 }
 

@@ -116,13 +116,14 @@ def _names_of_arrays(x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> 
 
 
 def _needs_only_its_pointer(job: Job, name: str) -> bool:
-    """A factor on the host may have been read as a number. No signature says where it lies."""
+    """A factor on the host may have been read as a number. No signature says what is pinned."""
     sides = {"x": job.source, "out": job.destinations[0] if job.destinations else None}
     array = sides[name] if name in sides else job.operand_of(name)
     return (
         array is not None
         and array.device == job.source.device
-        and not (array.is_on_host or array.is_staged)
+        and not (array.is_pinned or array.is_staged)
+        and (name in sides or not array.is_on_host)
     )
 
 

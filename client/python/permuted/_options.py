@@ -3,12 +3,12 @@
 import math
 import numbers
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, cast
 
 from permuted._arrays import HOST, NAMED_TYPES, Array, native_dtype
 from permuted._frameworks import describe, is_instance
+from permuted._imported import imported
 from permuted._native import (
     FACTOR_OPTIONS,
     PAGE_INDEX_OPTIONS,
@@ -65,7 +65,7 @@ def _holds_gradient(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(_holds_gradient(each) for each in value)
     is_tensor = is_instance(value, "torch", "Tensor")
-    return bool(is_tensor and value.requires_grad and sys.modules["torch"].is_grad_enabled())
+    return bool(is_tensor and value.requires_grad and imported("torch").is_grad_enabled())
 
 
 def factors_in(options: Options) -> list[Any]:

@@ -5,9 +5,10 @@ data, as in `x[mask]`, they cannot tell how it compares. Importing this imports 
 """
 
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from permuted._imported import imported
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -24,12 +25,12 @@ def constant(function: FunctionT) -> FunctionT:
 
 
 def is_compiling() -> bool:
-    torch = sys.modules.get("torch")
+    torch = imported("torch")
     return torch is not None and torch.compiler.is_compiling()
 
 
 def is_jit_tracing() -> bool:
-    torch = sys.modules.get("torch")
+    torch = imported("torch")
     return torch is not None and torch.jit.is_tracing()
 
 
@@ -40,7 +41,7 @@ def is_symbol(value: Any) -> bool:
 
 def is_recorded(value: Any) -> bool:
     """Whether it is a tensor that torch.jit.trace follows."""
-    return is_jit_tracing() and isinstance(value, sys.modules["torch"].Tensor)
+    return is_jit_tracing() and isinstance(value, imported("torch").Tensor)
 
 
 def extent_of(value: Any) -> Any:
@@ -48,7 +49,7 @@ def extent_of(value: Any) -> Any:
     if isinstance(value, int) or is_recorded(value) or type(value).__name__ == "SymInt":
         return value
     if is_compiling() and hasattr(value, "item"):
-        return sys.modules["torch"].as_tensor(value).item()
+        return imported("torch").as_tensor(value).item()
     return operator.index(value)
 
 
@@ -67,5 +68,5 @@ def agree(extent: Any, other: Any) -> bool:
     if surely(extent != other):
         return False
     if is_symbol(extent) or is_symbol(other):
-        sys.modules["torch"]._check(extent == other)
+        imported("torch")._check(extent == other)
     return True

@@ -266,6 +266,17 @@ def test_by_default_it_takes_only_what_gains(device):
     assert [calls_of(taken, end) for end in ("taken", "already fast", "small")] == [1, 2, 1]
 
 
+@needs_gpu
+def test_by_default_it_joins_what_is_dense_in_another_order():
+    x, empty = torch.ones(8, 512, 4, 64, device="cuda"), torch.ones(0, device="cuda")
+    for view, outcome in [(x, "already fast"), (x.transpose(1, 2), "taken")]:
+        for _ in range(2):
+            with permuted.accelerate() as taken:
+                torch.cat([empty, view], 2)
+                permuted.settle()
+        assert calls_of(taken, outcome, "cat") == 1
+
+
 def test_host_tensors_are_left_unless_asked_for():
     with permuted.accelerate(min_bytes=0) as taken:
         torch.ones(9, 9).T.contiguous()

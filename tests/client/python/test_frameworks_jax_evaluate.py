@@ -74,3 +74,17 @@ def test_what_jax_cannot_hold_is_refused():
         jax.jit(lambda x: evaluate("x < 2 * big", x=x, big=2**40))(x)
     with pytest.raises(TypeError, match="immutable"):
         jax.jit(lambda x: evaluate("x", x=x, out=x))(x)
+
+
+@pytest.mark.parametrize("text", ["a / b", "sqrt(a) / 3", "a / sqrt(b)"])
+def test_quotients_and_roots_are_rounded_correctly(text):
+    a, b = np.random.default_rng(0).random((2, 64, 257), np.float32)
+
+    def call(a, b):
+        return evaluate(text, a=a, **({"b": b} if "b" in text else {}))
+
+    assert_same(np.asarray(jax.jit(call)(a, b[0])), call(a, b[0]))
+    assert_same(np.asarray(jax.vmap(call, (1, None), 1)(a, b[:, 0])), call(a, b[:, :1]))
+    gradient = jax.jit(jax.grad(lambda a: call(a, b).sum()))(a)
+    power = 0.5 if "sqrt(a)" in text else 1
+    np.testing.assert_allclose(gradient, power * call(a, b) / a, rtol=1e-5)

@@ -116,3 +116,17 @@ assert permuted.permute(host, out=np.empty_like(host))[5, 3] == 1
 assert launches() == 0
 """
     script(SETUP + code)
+
+
+def test_a_plain_copy_of_pinned_memory_needs_no_kernel(script):
+    code = """
+address = ctypes.c_size_t()
+mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(1 << 19))
+gpu, host = OnGpu(address.value, (512, 512)), pinned()
+host[:] = values = np.random.default_rng(0).integers(1, 999, host.shape)
+permuted.copy(gpu, host), host.fill(0), permuted.copy(host, gpu)
+assert (host == values).all() and launches() == 0
+permuted.copy(gpu, host[::-1]), permuted.copy(gpu, host.T), permuted.copy(gpu, host[:1])
+assert launches() == 3
+"""
+    script(SETUP + code)

@@ -180,8 +180,21 @@ def test_work_takes_its_turn_on_the_current_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(200_000_000)
         assert permuted.transpose(x.fill_(1)).all()
-    with pytest.raises(ValueError, match="on the host"):
-        permuted.copy(x.cpu(), x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: permuted.permute(x, (1, 0), scale=[1.0, 2.0]),
+        lambda x: permuted.evaluate("x * 2", x=x),
+        lambda x: permuted.quantize(x, "fp8_row").data,
+    ],
+)
+def test_compile_does_not_read_the_table_of_modules(call):
+    guards = torch._dynamo.explain(call)(torch.ones(2, 2)).out_guards
+    assert guards and not [
+        each.name for each in guards if "sys" in each.name and "modules" in each.name
+    ]
 
 
 @needs_gpu

@@ -117,3 +117,20 @@ def test_several_callers_at_once():
         permuted.settle()
         results = list(pool.map(lambda x: x.T.cuda().contiguous().cpu(), xs))
     assert facts_of(results) == facts_of([x.T.contiguous() for x in xs])
+
+
+@pytest.mark.parametrize("count", [1000, 3_000_000])
+def test_a_call_that_recurs_follows_the_stream_and_what_is_pinned(count):
+    on_gpu, graph = torch.zeros(count, device="cuda"), torch.cuda.CUDAGraph()
+    for value in range(1, 4):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(20_000_000)
+            assert (permuted.copy(torch.zeros(count), on_gpu.fill_(value)) == value).all()
+    pinned = torch.zeros(count).pin_memory()
+    with torch.cuda.graph(graph):
+        permuted.copy(pinned, on_gpu)
+        with pytest.raises(ValueError, match="pageable"):
+            permuted.copy(torch.zeros(count), on_gpu)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert (pinned == 3).all()

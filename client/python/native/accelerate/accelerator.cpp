@@ -124,6 +124,7 @@ Outcome Accelerator::plan(const Call& call, Int min_bytes, Decision& decision) {
       return speed;
     decision.trial = trials_.trial_for(call, decision.results, theirs[call.form->index()]);
     if (decision.trial->verdict() == Trial::Verdict::kOther) return Outcome::kOtherBits;
+    decision.kernels.reserve(decision.pieces.size());
     for (Piece& piece : decision.pieces) {
       if (call.is_transfer()) continue;
       for_python::note_call(piece.request);

@@ -11,13 +11,22 @@ bool wins_on_host(const Piece& piece) {
   return move != nullptr && move->padded_shape.empty() && is_transpose(*move);
 }
 
-// PyTorch joins dense tensors in one launch, with wide accesses where their runs allow that.
+// Whether the source has no gaps, and its axes are in the destination's order.
+bool is_dense_in_order(const Permutation& move) {
+  Ints order(move.axes.begin(), move.axes.end());
+  std::ranges::sort(order, {}, [&](Int axis) { return move.destination_strides[axis]; });
+  Int stride = 1;
+  for (const Int axis : order) {
+    if (move.shape[axis] > 1 && move.source_strides[axis] != stride) return false;
+    stride *= move.shape[axis];
+  }
+  return true;
+}
+
+// PyTorch joins such tensors in one launch, with wide accesses where their runs allow that.
 bool is_joined_fast(const Piece& piece, Int element_bytes) {
   const auto& move = std::get<Permutation>(piece.request);
-  const Permutation source{.shape = move.shape,
-                           .source_strides = move.source_strides,
-                           .destination_strides = move.source_strides};
-  return run_of(source) == saturating_product(move.shape) && run_of(move) * element_bytes % 16 == 0;
+  return is_dense_in_order(move) && run_of(move) * element_bytes % 16 == 0;
 }
 
 }  // namespace

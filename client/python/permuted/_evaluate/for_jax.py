@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from permuted._evaluate import jax_rounding
 from permuted._evaluate.eager import Call
 from permuted._evaluate.inputs import is_number, result_type
 from permuted._evaluate.replay import Step, Tape, by_python, kind_of_number, replay, tape_of
@@ -75,8 +76,12 @@ class _Operators:
         if operation == "MultiplyAdd":
             a, b, c = (each.astype(_held("float64")) for each in operands)
             return (a * b + c).astype(_held(dtype))
+        if operation == "Sqrt" and dtype == "float32":
+            return jax_rounding.sqrt(*operands)
         if operation in _FUNCTIONS:
             return _FUNCTIONS[operation](*operands)
+        if operation == "Divide" and dtype == "float32":
+            return jax_rounding.divide(*operands)
         if operation == "Divide":
             # XLA would multiply by the reciprocal of what is broadcast or constant.
             operands = lax.optimization_barrier(jnp.broadcast_arrays(*operands))

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <forward_list>
+
+#include "client/cuda/loaded_kernel.hpp"
+#include "client/cuda/locks.hpp"
+
+namespace permuted {
+
+// One request's launches, for each of the kernels that it has had. Safe from any thread.
+class Bindings {
+ public:
+  // Null unless this kernel was the last to be added.
+  [[nodiscard]] const Launches* find(const LoadedKernel& kernel) const {
+    const Bound* latest = latest_;
+    return latest != nullptr && latest->kernel == &kernel ? &latest->launches : nullptr;
+  }
+
+  const Launches& add(const LoadedKernel& kernel, const Form& form) {
+    std::forward_list<Bound> added;
+    const Bound& bound = added.emplace_front(kernel, form);
+    const std::lock_guard lock(table_lock());
+    all_.splice_after(all_.before_begin(), added);
+    latest_ = &bound;
+    return bound.launches;
+  }
+
+ private:
+  struct Bound {
+    Bound(const LoadedKernel& own, const Form& form) : kernel(&own), launches(own.bind(form)) {}
+    const LoadedKernel* kernel;
+    Launches launches;
+  };
+
+  // Another thread may still be using an earlier one. Guarded by table_lock().
+  std::forward_list<Bound> all_;
+  std::atomic<const Bound*> latest_ = nullptr;
+};
+
+}  // namespace permuted
