@@ -2,9 +2,9 @@
 
 python3 changing_shapes.py [PROGRAM_OR_MODEL..]    # on a GPU
 
-Each runs in a new process with an empty cache, and then in another with the cache that it has left.
-PyTorch has run each shape before. A program's shapes change at every step, and its figures are
-speed-ups of whole passes. A model's do not, and its figure is when the gain has come.
+Each runs in a new process with an empty cache. PyTorch has run each shape before. A program's
+shapes change at every step, and its figures are speed-ups of whole passes. A model's do not, and
+its figure is when the gain has come. A model then runs again, with the cache that it has left.
 """
 
 import functools
@@ -20,7 +20,7 @@ from models import seconds_of
 from turns import Timer, in_turns
 
 Pass = Callable[[], Any]
-WATCHED_SECONDS = 8
+WATCHED_SECONDS = 6
 MODELS = ("swin_b", "sam", "qwen3", "swin_t_train")
 
 
@@ -77,7 +77,7 @@ def settled_seconds(work: Pass) -> float:
     import permuted
 
     permuted.settle()
-    return min(seconds_of(work) for _ in range(3))
+    return min(seconds_of(work) for _ in range(2))
 
 
 def time_passes(work: Pass, eager: float, cache: str) -> str:
@@ -110,7 +110,7 @@ def prepare(name: str, cache: str) -> Timer:
 
     def timer() -> str:
         work()
-        eager = min(seconds_of(work) for _ in range(3))
+        eager = min(seconds_of(work) for _ in range(2))
         return (time_passes if name in PROGRAMS else time_rise)(work, eager, cache)
 
     return timer
@@ -119,9 +119,9 @@ def prepare(name: str, cache: str) -> Timer:
 def main() -> None:
     names = sys.argv[1:] or [*PROGRAMS, *MODELS]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        jobs = [(name, f"{folder}/{name}") for name in names]
-        for cache in ("cold", "warm"):
-            for name, result in zip(names, in_turns(prepare, jobs, len(jobs)), strict=True):
+        for cache, some in [("cold", names), ("warm", [name for name in names if name in MODELS])]:
+            jobs = [(name, f"{folder}/{name}") for name in some]
+            for name, result in zip(some, in_turns(prepare, jobs, len(jobs)), strict=True):
                 print(f"{name}, {cache} cache: {result}", flush=True)
 
 

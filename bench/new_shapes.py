@@ -64,7 +64,7 @@ def main() -> None:
     for name, call in CALLS.items():
         # The first call of each class of kernel is not what is timed here.
         with permuted.accelerate():
-            deadline = time.monotonic() + 3
+            deadline = time.monotonic() + 2
             for number in itertools.takewhile(lambda _: time.monotonic() < deadline, range(count)):  # noqa: B023
                 call(view_of(memory, number * 613 % count))
                 time.sleep(1e-3)

@@ -5,6 +5,7 @@ python3 transfers.py [--model NAME]    # on a GPU
 
 import argparse
 import contextlib
+import functools
 import statistics
 import tempfile
 import time
@@ -69,15 +70,27 @@ def sources(folder: Path) -> Iterator[tuple[str, Any]]:
     yield "images to planes", noise(256, 512, 512, 3).permute(0, 3, 1, 2)
 
 
-def report_model(name: str) -> None:
+def save_random_model(folder: str) -> None:
+    from model_zoo import LLAMA, transformer
+
+    with torch.device("cuda"):
+        model = transformer("LlamaModel", "LlamaConfig", **LLAMA | {"num_hidden_layers": 6})
+    model.bfloat16().save_pretrained(folder)
+
+
+def report_model(name: str | None) -> None:
     import transformers
 
-    report(name, lambda: transformers.AutoModel.from_pretrained(name).to("cuda"))
+    with tempfile.TemporaryDirectory() as folder:
+        if name is None:
+            save_random_model(folder)
+        load = functools.partial(transformers.AutoModel.from_pretrained, name or folder)
+        report(name or "A model of 2.6 GB, from its file", lambda: load().to("cuda"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="a folder for from_pretrained, to time end to end")
+    parser.add_argument("--model", help="a folder for from_pretrained, in place of random weights")
     model = parser.parse_args().model
     print(torch.cuda.get_device_name(), torch.__version__, torch.get_num_threads(), "threads")
     with tempfile.TemporaryDirectory() as folder:
@@ -92,8 +105,7 @@ def main() -> None:
         torch.set_num_threads(threads)
         report(f"To the GPU: dense, {threads} threads", lambda: on_gpu.copy_(x))
     torch.set_num_threads(most)
-    if model:
-        report_model(model)
+    report_model(model)
 
 
 if __name__ == "__main__":
