@@ -8,6 +8,7 @@ its figure is when the gain has come. A model then runs again, with the cache th
 """
 
 import functools
+import gc
 import os
 import random
 import statistics
@@ -81,10 +82,11 @@ def settled_seconds(work: Pass) -> float:
 
 
 def time_passes(work: Pass, eager: float, cache: str) -> str:
-    first = seconds_of(lambda: start(cache)) + seconds_of(work)
-    second = seconds_of(work)
+    starting = seconds_of(lambda: start(cache))
+    first, second = starting + seconds_of(work), seconds_of(work)
     gains = (eager / each for each in (first, second, settled_seconds(work)))
-    return "first pass {:.2f}, second {:.2f}, settled {:.2f}".format(*gains)
+    figures = "first pass {:.2f}, second {:.2f}, settled {:.2f}".format(*gains)
+    return f"{figures}; a pass takes {eager:.2f} s in eager mode, and our start {starting:.2f} s"
 
 
 def time_rise(step: Pass, eager: float, cache: str) -> str:
@@ -111,6 +113,8 @@ def prepare(name: str, cache: str) -> Timer:
     def timer() -> str:
         work()
         eager = min(seconds_of(work) for _ in range(2))
+        # A full collection takes about 0.1 s, and would fall into a pass by chance.
+        gc.collect()
         return (time_passes if name in PROGRAMS else time_rise)(work, eager, cache)
 
     return timer

@@ -11,6 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kBetweenTries = 2ms;
+// On an idle stream an event is done at once as a rule, but the driver may send it to the GPU.
+constexpr auto kTimeForEvent = 15us;
 // The caller's own stream may be waiting for the caller too, so no wait for it is endless.
 constexpr auto kLeastPatience = 1s;
 constexpr auto kMostPatience = 8s;
@@ -22,26 +24,50 @@ std::atomic<StreamLister> stream_lister = nullptr;
 
 enum class StreamState { kIdle, kBusy, kCapturing };
 
-// To query a stream that is being captured would break its capture, so that is asked first. For the
-// default stream, that question fails while a stream that it would wait for is being captured.
-StreamState state_of(CUstream stream) {
+// For the default stream, the question fails while a stream that it would wait for is captured.
+bool is_captured(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
-      status != CU_STREAM_CAPTURE_STATUS_NONE)
-    return StreamState::kCapturing;
-  return driver().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY ? StreamState::kBusy
-                                                                : StreamState::kIdle;
-}
-
-bool is_idle_by(CUstream stream, std::chrono::steady_clock::time_point deadline) {
-  StreamState state = state_of(stream);
-  for (; state == StreamState::kBusy && std::chrono::steady_clock::now() < deadline;
-       state = state_of(stream))
-    std::this_thread::sleep_for(20us);
-  return state == StreamState::kIdle;
+  return driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 }  // namespace
+
+// Any thread may begin a capture at any moment, which a query of its stream would break. To record
+// an event does no harm, and the event may be queried if the stream is not captured after that.
+class LoadGate::Probe {
+ public:
+  Probe() { check(driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "create an event"); }
+  ~Probe() { driver().cuEventDestroy(event_); }
+  Probe(const Probe&) = delete;
+  Probe& operator=(const Probe&) = delete;
+
+  [[nodiscard]] StreamState state_of(CUstream stream) const {
+    if (is_captured(stream)) return StreamState::kCapturing;
+    // It fails for a stream of another context, whose work no load waits for.
+    if (driver().cuEventRecord(event_, stream) != CUDA_SUCCESS) return StreamState::kIdle;
+    if (is_captured(stream)) return StreamState::kCapturing;
+    const Clock::time_point deadline = Clock::now() + kTimeForEvent;
+    while (!is_done()) {
+      if (Clock::now() > deadline) return StreamState::kBusy;
+    }
+    return StreamState::kIdle;
+  }
+
+  [[nodiscard]] bool is_idle_by(CUstream stream, Clock::time_point deadline) const {
+    const StreamState state = state_of(stream);
+    if (state != StreamState::kBusy) return state == StreamState::kIdle;
+    while (!is_done() && Clock::now() < deadline) std::this_thread::sleep_for(20us);
+    return is_done();
+  }
+
+ private:
+  [[nodiscard]] bool is_done() const {
+    return driver().cuEventQuery(event_) != CUDA_ERROR_NOT_READY;
+  }
+
+  CUevent event_ = nullptr;
+};
 
 void set_stream_lister(StreamLister lister) { stream_lister = lister; }
 
@@ -65,17 +91,22 @@ bool LoadGate::are_streams_idle(const Queue& queue) {
 // others idle either, since their work is queued behind its own. So it may wait for its own stream
 // beside busy ones too, but only if that stream was just seen to move, and for about as long.
 bool LoadGate::try_to_open(const Queue& queue, std::span<const CUstream> streams) {
-  if (is_capturing(queue)) return are_others_idle(queue.stream, streams, true);
-  const bool is_alone = are_others_idle(queue.stream, streams, false);
-  if (is_alone && state_of(queue.stream) == StreamState::kIdle) return true;
+  const Probe probe;
+  const auto are_others_idle = [&](bool skips_captures) {
+    return this->are_others_idle(probe, queue.stream, streams, skips_captures);
+  };
+  if (is_capturing(queue)) return are_others_idle(true);
+  const StreamState own = probe.state_of(queue.stream);
+  if (own == StreamState::kIdle && are_others_idle(false)) return true;
 
-  const Clock::duration lag = take_lag(queue);
+  const Clock::duration lag = take_lag(queue, own == StreamState::kBusy);
   const Clock::time_point start = Clock::now();
-  if (start < next_wait_ || (!is_alone && lag == 0s)) return false;
+  if (start < next_wait_) return false;
+  const bool is_alone = own != StreamState::kIdle && are_others_idle(false);
+  if (!is_alone && lag == 0s) return false;
   const auto patience = std::clamp<Clock::duration>(2 * lag, is_alone ? kLeastPatience : 0s,  //
                                                     kMostPatience);
-  if (is_idle_by(queue.stream, start + patience) && are_others_idle(queue.stream, streams, false))
-    return true;
+  if (probe.is_idle_by(queue.stream, start + patience) && are_others_idle(false)) return true;
   const Clock::time_point end = Clock::now();
   next_wait_ =
       end + std::max<Clock::duration>(kLeastBetweenWaits, kRestsForEachWait * (end - start));
@@ -83,12 +114,12 @@ bool LoadGate::try_to_open(const Queue& queue, std::span<const CUstream> streams
 }
 
 // It starts at the stream that was last found busy, which usually still is.
-bool LoadGate::are_others_idle(CUstream own, std::span<const CUstream> streams,
+bool LoadGate::are_others_idle(const Probe& probe, CUstream own, std::span<const CUstream> streams,
                                bool skips_captures) {
   for (std::size_t step = 0; step < streams.size(); ++step) {
     const std::size_t index = (last_busy_ + step) % streams.size();
     if (streams[index] == (own == CU_STREAM_LEGACY ? nullptr : own)) continue;
-    const StreamState state = state_of(streams[index]);
+    const StreamState state = probe.state_of(streams[index]);
     if (state == StreamState::kIdle || (state == StreamState::kCapturing && skips_captures))
       continue;
     last_busy_ = index;
@@ -98,10 +129,9 @@ bool LoadGate::are_others_idle(CUstream own, std::span<const CUstream> streams,
 }
 
 // Zero unless a marker has just been found done.
-LoadGate::Clock::duration LoadGate::take_lag(const Queue& queue) {
+LoadGate::Clock::duration LoadGate::take_lag(const Queue& queue, bool is_busy) {
   if (!marker_) {
-    if (state_of(queue.stream) == StreamState::kBusy)
-      marker_.emplace(Marker{QueuedWork(queue), Clock::now()});
+    if (is_busy) marker_.emplace(Marker{QueuedWork(queue), Clock::now()});
     return {};
   }
   if (marker_->work.is_done()) return std::exchange(marker_, std::nullopt).value().lag;

@@ -35,6 +35,8 @@ class LoadGate {
  private:
   using Clock = std::chrono::steady_clock;
 
+  class Probe;
+
   // Shows how far the GPU lags behind the host.
   struct Marker {
     QueuedWork work;
@@ -43,8 +45,9 @@ class LoadGate {
   };
 
   bool try_to_open(const Queue& queue, std::span<const CUstream> streams);
-  bool are_others_idle(CUstream own, std::span<const CUstream> streams, bool skips_captures);
-  Clock::duration take_lag(const Queue& queue);
+  bool are_others_idle(const Probe& probe, CUstream own, std::span<const CUstream> streams,
+                       bool skips_captures);
+  Clock::duration take_lag(const Queue& queue, bool is_busy);
 
   bool is_shut_for_good_ = loads_eagerly();
   std::atomic<Clock::time_point> next_try_{};

@@ -101,6 +101,11 @@ TEST_F(LateLoads, AnotherThreadsCaptureIsLeftWhole) {
   EXPECT_TRUE(rises_while([] {}));
 }
 
+TEST_F(LateLoads, SoIsOneThatBeginsDuringOurCheck) {
+  ask_mock<void>("mock_capture_in_a_race", kOther);
+  call_past_an_arrival([&] { ASSERT_EQ(call(), built_in_); });
+}
+
 TEST_F(LateLoads, ACaptureBesideABusyStreamTakesTheKernelAtHand) {
   occupy(kOther, kLongMilliseconds);
   EXPECT_EQ(launch(client_, matrix_, stream_at(0xCA)), built_in_);

@@ -51,7 +51,9 @@ extern "C" void mock_occupy(std::uintptr_t stream, int milliseconds);
 extern "C" int mock_milliseconds_waited();
 // From now on this stream is being captured too. Zero ends that.
 extern "C" void mock_capture(std::uintptr_t stream);
-// How often a stream was queried while it was being captured, which breaks a real capture.
+// The same, but only just after the stream has next been found not to be captured.
+extern "C" void mock_capture_in_a_race(std::uintptr_t stream);
+// How often an event of a captured stream was queried, which breaks a real capture.
 extern "C" int mock_broken_captures();
 extern "C" int mock_pinned_mebibytes();
 extern "C" int mock_allocated_mebibytes();
@@ -81,6 +83,7 @@ std::mutex streams_lock;
 std::map<std::uintptr_t, Clock::time_point> busy_until;  // Guarded by that.
 std::atomic<int> milliseconds_waited = 0;
 std::atomic<std::uintptr_t> captured_stream = 0;
+std::atomic<std::uintptr_t> stream_to_capture = 0;
 std::atomic<int> broken_captures = 0;
 
 Clock::time_point end_of(CUstream stream) {
@@ -158,6 +161,7 @@ void mock_occupy(std::uintptr_t stream, int milliseconds) {
 }
 int mock_milliseconds_waited() { return milliseconds_waited; }
 void mock_capture(std::uintptr_t stream) { captured_stream = stream; }
+void mock_capture_in_a_race(std::uintptr_t stream) { stream_to_capture = stream; }
 int mock_broken_captures() { return broken_captures; }
 int mock_pinned_mebibytes() { return static_cast<int>(registered_bytes >> 20); }
 int mock_allocated_mebibytes() {
@@ -201,11 +205,10 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* is_active) {
   return give(is_active, primary_context_uses > 0 || setting("MOCK_CUDA_NO_CONTEXT", 0) == 0);
 }
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return give(status, is_captured(stream));
-}
-CUresult cuStreamQuery(CUstream stream) {
-  if (is_captured(stream)) ++broken_captures;
-  return Clock::now() < end_of(stream) ? CUDA_ERROR_NOT_READY : sticky;
+  const CUresult result = give(status, is_captured(stream));
+  const auto number = reinterpret_cast<std::uintptr_t>(stream);
+  if (number != 0 && number == stream_to_capture) captured_stream = stream_to_capture.exchange(0);
+  return result;
 }
 CUresult cuUserObjectCreate(CUuserObject*, void* object, CUhostFn destroy, unsigned, unsigned) {
   objects_of_graph.emplace_back(destroy, object);
@@ -331,9 +334,10 @@ CUresult cuEventDestroy(CUevent event) {
   return sticky;
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return give(&end_of(event), end_of(stream));
+  return give(&end_of(event), is_captured(stream) ? Clock::time_point::max() : end_of(stream));
 }
 CUresult cuEventQuery(CUevent event) {
+  if (end_of(event) == Clock::time_point::max()) ++broken_captures;
   return is_gpu_busy || Clock::now() < end_of(event) ? CUDA_ERROR_NOT_READY : sticky;
 }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1); }

@@ -266,15 +266,18 @@ def test_by_default_it_takes_only_what_gains(device):
     assert [calls_of(taken, end) for end in ("taken", "already fast", "small")] == [1, 2, 1]
 
 
-@needs_gpu
-def test_by_default_it_joins_what_is_dense_in_another_order():
-    x, empty = torch.ones(8, 512, 4, 64, device="cuda"), torch.ones(0, device="cuda")
-    for view, outcome in [(x, "already fast"), (x.transpose(1, 2), "taken")]:
+def test_by_default_it_leaves_only_the_joins_of_dense_runs(device):
+    x, empty = torch.ones(8, 512, 4, 64, device=device), torch.ones(0, device=device)
+    channels_last = x.permute(0, 3, 1, 2)
+    calls = [([empty, x], 2, False), ([channels_last] * 2, -3, False), ([x.mT], 2, True)]
+    if device == "cuda":
+        calls += [([empty, x.transpose(1, 2)], 2, True), ([x[..., None]] * 2, 4, True)]
+    for tensors, axis, is_taken in calls:
         for _ in range(2):
-            with permuted.accelerate() as taken:
-                torch.cat([empty, view], 2)
+            with permuted.accelerate(cpu=True) as taken:
+                torch.cat(tensors, axis)
                 permuted.settle()
-        assert calls_of(taken, outcome, "cat") == 1
+        assert calls_of(taken, "taken" if is_taken else "already fast", "cat") == 1
 
 
 def test_host_tensors_are_left_unless_asked_for():

@@ -119,6 +119,20 @@ def test_floats_keep_every_bit(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("number", [0, 4099, -1001.0])
+def test_numbers_that_the_type_cannot_hold_and_zero(device, dtype, number):
+    def work():
+        x, y, _ = operands(dtype, device, False)
+        x[0] = -0.0
+        for function in (torch.add, torch.sub, torch.mul, torch.div):
+            yield function(x, number), function(number, x)
+        yield torch.add(x, y, alpha=number), torch.sub(x, y, alpha=number)
+        yield torch.addcmul(x, y, y, value=number), x.clamp(max=number)
+
+    assert_unchanged(lambda: list(work()), None)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
 def test_each_formula_is_its_operator(dtype):
     """This is all that the host can show of the formulas that only a GPU's kernels follow."""
     for operator, function in [*all_forms(), *OF_FLOATS, *ACTIVATIONS * (dtype.itemsize == 2)]:

@@ -141,13 +141,15 @@ def test_the_gain_is_that_of_the_warm_half():
         for step in range(40):
             outcome, seconds = ("timed", 4) if step % 16 == 2 else ("taken", 1)
             yield SimpleNamespace(
-                serial=1, outcome=outcome, start=start, seconds=seconds, was_queued=was_queued
+                serial=1, outcome=outcome, start=start, seconds=seconds, was_queued=was_queued(step)
             )
             start += seconds + (6 if step else 1000)
 
-    gain = gain_of(list(timeline(True)), records)
+    gain = gain_of(list(timeline(lambda _: True)), records)
     assert (gain.speed_up, gain.share) == pytest.approx((10 / 7, 0.4))
-    assert gain_of(list(timeline(False)), records).speed_up == 1
+    assert gain_of(list(timeline(lambda _: False)), records).speed_up == 1
+    # A program that synchronises now and then still waits for each call.
+    assert gain_of(list(timeline(lambda step: step % 2)), records).speed_up == gain.speed_up
 
 
 def test_save_cases_holds_arithmetic_too(tmp_path):

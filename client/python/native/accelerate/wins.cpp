@@ -11,24 +11,6 @@ bool wins_on_host(const Piece& piece) {
   return move != nullptr && move->padded_shape.empty() && is_transpose(*move);
 }
 
-// Whether the source has no gaps, and its axes are in the destination's order.
-bool is_dense_in_order(const Permutation& move) {
-  Ints order(move.axes.begin(), move.axes.end());
-  std::ranges::sort(order, {}, [&](Int axis) { return move.destination_strides[axis]; });
-  Int stride = 1;
-  for (const Int axis : order) {
-    if (move.shape[axis] > 1 && move.source_strides[axis] != stride) return false;
-    stride *= move.shape[axis];
-  }
-  return true;
-}
-
-// PyTorch joins such tensors in one launch, with wide accesses where their runs allow that.
-bool is_joined_fast(const Piece& piece, Int element_bytes) {
-  const auto& move = std::get<Permutation>(piece.request);
-  return is_dense_in_order(move) && run_of(move) * element_bytes % 16 == 0;
-}
-
 }  // namespace
 
 Outcome judge_speed(const Decision& decision, const Call& call, Int min_bytes) {
@@ -44,10 +26,7 @@ Outcome judge_speed(const Decision& decision, const Call& call, Int min_bytes) {
   // PyTorch's strided kernels take an element at a time, which is enough if that is wide.
   const bool is_wide_arithmetic =
       std::holds_alternative<Evaluation>(pieces[0].request) && result.type->bytes >= 8;
-  const bool is_fast_cat = op == &kCat && std::ranges::all_of(pieces, [&](const Piece& piece) {
-                             return is_joined_fast(piece, result.type->bytes);
-                           });
-  return is_wide_arithmetic || is_fast_cat ? Outcome::kAlreadyFast : Outcome::kTaken;
+  return is_wide_arithmetic ? Outcome::kAlreadyFast : Outcome::kTaken;
 }
 
 // The driver stages a dense tensor itself, about as fast as two of our threads. For any other,

@@ -5,9 +5,10 @@ timeline stands for the program once it has warmed up.
 """
 
 import functools
+import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from permuted._arrays import HOST
@@ -60,6 +61,18 @@ def _times_of(record: Record, calls: Sequence[TimedCall]) -> Times:
     return Times(pytorch, min(pytorch, moved / _SHARE_OF_PEAK / _peak_bytes_per_second(device)))
 
 
+def _delay(calls: Sequence[TimedCall], seconds_of: Callable[[TimedCall], float]) -> float:
+    """How much later the last call would start, if those that we take had these times."""
+    delay = 0.0
+    for call, following in itertools.pairwise(calls):
+        if call.outcome in _OURS:
+            delay += seconds_of(call) - call.seconds
+        # A GPU that waits for the host at both ends of a gap would catch up there.
+        if not (call.was_queued or following.was_queued):
+            delay = max(delay - (following.start - call.start - call.seconds), 0)
+    return delay
+
+
 def gain_of(timeline: Sequence[TimedCall], records: Mapping[int, Record]) -> Gain | None:
     """None if there were too few calls."""
     timeline = [call for call in timeline if call.serial in records]
@@ -70,14 +83,12 @@ def gain_of(timeline: Sequence[TimedCall], records: Mapping[int, Record]) -> Gai
         by_serial[call.serial].append(call)
     times = {serial: _times_of(records[serial], calls) for serial, calls in by_serial.items()}
 
-    *calls, last = timeline[len(timeline) // 2 - 1 :]
-    seconds = last.start - calls[0].start
-    ours = [call for call in calls if call.outcome in _OURS]
-    # A GPU that waits for the host gains nothing from a faster kernel.
+    calls = timeline[len(timeline) // 2 - 1 :]
+    seconds = calls[-1].start - calls[0].start
+    ours = [call for call in calls[:-1] if call.outcome in _OURS]
     queued = [call for call in ours if call.was_queued]
-    rest = max(seconds - sum(call.seconds for call in queued), 0)
-    without = rest + sum(times[call.serial].pytorch for call in queued)
-    with_us = rest + sum(times[call.serial].ours for call in queued)
+    without = seconds + _delay(calls, lambda call: times[call.serial].pytorch)
+    with_us = seconds + _delay(calls, lambda call: times[call.serial].ours)
     if not min(without, with_us) > 0:
         return None
     share = min(sum(times[call.serial].pytorch for call in ours) / without, 1)

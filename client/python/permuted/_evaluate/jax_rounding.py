@@ -23,9 +23,12 @@ def sqrt(x: Any) -> Any:
 def _lowered(*operands: Any, function: Callable[..., Any]) -> Any:
     """A double has bits enough that rounding twice does no harm to these two functions."""
     with jax.enable_x64(True):
-        # XLA would multiply by the reciprocal of what is broadcast, or go back to float32.
-        wide = lax.optimization_barrier([each.astype(jnp.float64) for each in operands])
-        return function(*wide).astype(jnp.float32)
+        # XLA would drop a rounding that is followed by a widening,
+        wide = [lax.reduce_precision(each.astype(jnp.float64), 11, 23) for each in operands]
+        # and would multiply by the reciprocal of what is broadcast.
+        return lax.optimization_barrier(
+            function(*lax.optimization_barrier(wide)).astype(jnp.float32)
+        )
 
 
 def _forward(operands: Any, tangents: Any, *, function: Callable[..., Any]) -> Any:

@@ -14,8 +14,19 @@ Pieces cut_add(const Call& call, const Views& results) {
   return Formula(call).pieces(is_one(call, 2) ? "A + B" : "fma(B, C, A)", results[0]);
 }
 
+// Whether an alpha of zero becomes -0 depends on the types and the release.
 Pieces cut_sub(const Call& call, const Views& results) {
+  if (call.number(2)->real == 0) return {};
   return Formula(call).pieces(is_one(call, 2) ? "A - B" : "fma(B, -C, A)", results[0]);
+}
+
+Samples samples_of_sub(const Call& real, const Views& results) {
+  Samples samples = samples_of_arithmetic(real, results);
+  for (Sample& sample : samples) {
+    if (sample.call.number(2)->real == 0)
+      sample.call.arguments[2] = sample_number(*real.number(2), *results[0].type, 0);
+  }
+  return samples;
 }
 
 Pieces cut_mul(const Call& call, const Views& results) {
@@ -26,7 +37,12 @@ Pieces cut_div(const Call& call, const Views& results) {
   Formula formula(call);
   if (formula.type() == nullptr || formula.type()->kind != ElementType::kFloat) return {};
   const Number* divisor = call.number(1);
-  if (divisor == nullptr) return formula.pieces("A / B", results[0]);
+  if (divisor == nullptr) {
+    // PyTorch rounds a number that is divided to the tensor's type.
+    const bool is_narrow_number = call.number(0) != nullptr && formula.type()->bytes == 2;
+    return formula.pieces(
+        is_narrow_number ? std::string(formula.type()->name) + "(A) / B" : "A / B", results[0]);
+  }
   // Some releases round it to a float first, which no trial's small integers would show.
   if (divisor->integer && std::abs(divisor->real) > 0x1p24) return {};
   formula.replace(1, {1 / divisor->real});
@@ -121,7 +137,7 @@ constexpr Operator elementwise(decltype(Operator::cut) cut,
 }  // namespace
 
 const Operator kAdd = arithmetic(cut_add, true);
-const Operator kSub = arithmetic(cut_sub, true);
+const Operator kSub{glance_at_arithmetic, outline_of_broadcast, cut_sub, samples_of_sub, true};
 const Operator kMul = arithmetic(cut_mul, true);
 const Operator kDiv = arithmetic(cut_div, true);
 const Operator kAddcmul = arithmetic(cut_addcmul);

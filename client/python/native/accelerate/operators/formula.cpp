@@ -143,9 +143,9 @@ void add_number(Piece& piece, char name, const Number& number) {
 Number sample_number(const Number& real, const ElementType& type, std::size_t index) {
   // The reciprocal of each fraction differs between doubles and floats.
   constexpr std::array kReals{0.778, -2.571, 0.0};
-  constexpr std::array<Int, kReals.size()> kIntegers{3, 41, 0};
   if (real.real == 1) return real;
-  const Int integer = kIntegers.at(index % kIntegers.size());
+  // No float of 16 bits holds 2051, so it shows whether a number is rounded to the tensor's type.
+  const Int integer = std::array{3, type.kind == kFloat ? 2051 : 41, 0}.at(index % kReals.size());
   return real.integer || type.kind != kFloat ? Number{static_cast<double>(integer), integer}
                                              : Number{kReals.at(index % kReals.size())};
 }

@@ -90,15 +90,43 @@ Glance glance_at_operands(torch::Raws raws, Int min_bytes, const IsOfFastTypes& 
   return glance;
 }
 
+// Whether the tensor is dense, and each of its runs from this axis inwards is of whole 16 bytes.
+bool is_joined_fast(const Tensor& tensor, Int axis, bool has_channels_last) {
+  const std::span<const Int> shape = torch::shape_of(tensor);
+  const std::span<const Int> strides = torch::strides_of(tensor);
+  const Int rank = std::ssize(shape);
+  Int stride = 1;
+  for (Int place = rank; place-- > 0;) {
+    const Int own = !has_channels_last || place == 0 ? place : place % (rank - 1) + 1;
+    if (shape[own] > 1 && strides[own] != stride) return false;
+    stride *= shape[own];
+    if ((own == axis || own == axis + rank) && stride * torch::element_bytes_of(tensor) % 16 != 0)
+      return false;
+  }
+  return !has_channels_last || rank == 4 || rank == 5;
+}
+
 }  // namespace
 
-Glance glance_at_input(const Form& /*form*/, torch::Raws raws, Int min_bytes) {
-  if (const auto* const* tensor = std::get_if<const Tensor*>(raws.data()))
-    return by_size(bytes_in(**tensor), min_bytes);
+// PyTorch joins dense tensors in one launch, with wide accesses where their runs allow that.
+Glance glance_at_cat(const Form& /*form*/, torch::Raws raws, Int min_bytes) {
+  const auto tensors = std::get<const torch::TensorList*>(raws[0])->tensors();
   Int bytes = 0;
-  for (const Tensor& tensor : std::get<const torch::TensorList*>(raws[0])->tensors())
-    bytes = std::min(bytes + bytes_in(tensor), kMostElements);
-  return by_size(bytes, min_bytes);
+  for (const Tensor& tensor : tensors) bytes = std::min(bytes + bytes_in(tensor), kMostElements);
+  const Glance glance = by_size(bytes, min_bytes);
+  const auto are_joined_fast = [&](bool has_channels_last) {
+    return std::ranges::all_of(tensors, [&](const Tensor& tensor) {
+      return torch::elements_in(tensor) == 0 ||
+             is_joined_fast(tensor, std::get<Int>(raws[1]), has_channels_last);
+    });
+  };
+  const bool is_fast = glance.outcome == Outcome::kTaken && min_bytes > 0 &&
+                       (are_joined_fast(false) || are_joined_fast(true));
+  return {is_fast ? Outcome::kAlreadyFast : glance.outcome, bytes};
+}
+
+Glance glance_at_input(const Form& /*form*/, torch::Raws raws, Int min_bytes) {
+  return by_size(bytes_in(*std::get<const Tensor*>(raws[0])), min_bytes);
 }
 
 Glance glance_at_upsampling(const Form& /*form*/, torch::Raws raws, Int min_bytes) {

@@ -5,8 +5,9 @@
 
 namespace permuted::python {
 
-// By the size of the first argument, which may be a list.
+// By the size of the result.
 Glance glance_at_input(const Form& form, torch::Raws raws, Int min_bytes);
+Glance glance_at_cat(const Form& form, torch::Raws raws, Int min_bytes);
 Glance glance_at_upsampling(const Form& form, torch::Raws raws, Int min_bytes);
 
 // PyTorch runs these at copy speed if all tensors are dense, in one order and of one type.

@@ -340,7 +340,7 @@ Samples samples_of_upsampling(const Call& real, const Views& results) {
 }  // namespace
 
 const Operator kCopy{glance_at_copy, outline_of_broadcast, cut_copy, samples_of_copy, false, true};
-const Operator kCat{glance_at_input, outline_of_cat, cut_cat, samples_of_cat};
+const Operator kCat{glance_at_cat, outline_of_cat, cut_cat, samples_of_cat};
 const Operator kFlip{glance_at_input, outline_of_flip, cut_flip, samples_of_flip};
 const Operator kRoll{glance_at_input, outline_of_roll, cut_roll, samples_of_roll};
 const Operator kConstantPad{glance_at_input, outline_of_pad, cut_pad, samples_of_pad};
