@@ -21,7 +21,7 @@ from models import seconds_of
 from turns import Timer, in_turns
 
 Pass = Callable[[], Any]
-WATCHED_SECONDS = 6
+WATCHED_SECONDS = 5
 MODELS = ("swin_b", "sam", "qwen3", "swin_t_train")
 
 
@@ -123,10 +123,11 @@ def prepare(name: str, cache: str) -> Timer:
 def main() -> None:
     names = sys.argv[1:] or [*PROGRAMS, *MODELS]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for cache, some in [("cold", names), ("warm", [name for name in names if name in MODELS])]:
-            jobs = [(name, f"{folder}/{name}") for name in some]
-            for name, result in zip(some, in_turns(prepare, jobs, len(jobs)), strict=True):
-                print(f"{name}, {cache} cache: {result}", flush=True)
+        runs = [(name, "cold", f"{folder}/{number}") for number, name in enumerate(names)]
+        runs += [(name, "warm", path) for name, _, path in runs if name in MODELS]
+        results = in_turns(prepare, [(name, path) for name, _, path in runs], len(runs))
+        for (name, cache, _), result in zip(runs, results, strict=True):
+            print(f"{name}, {cache} cache: {result}", flush=True)
 
 
 if __name__ == "__main__":

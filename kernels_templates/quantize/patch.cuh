@@ -172,16 +172,19 @@ PERMUTED_INLINE void for_each_column_maximum(const Patch<Plan>& patch, Visit vis
     if (lane < kLanesPerRow) by_warp[thread_of<Plan>() / kWaveSize][lane * kChunks + i] = sizes;
   }
   barrier();
-  for_each_item<kWarps / kWarpsPerBlock * kTileColumns, Plan::kThreads>([&](U32 item, U32) {
-    const U32 block = item / kTileColumns;
+  constexpr U32 kBlocks = kWarps / kWarpsPerBlock;
+  // A column's scales are neighbours in memory as a rule, so neighbouring threads take them.
+  for_each_item<kBlocks * kTileColumns, Plan::kThreads>([&](U32 item, U32) {
+    const U32 block = item % kBlocks;
+    const U32 column = item / kBlocks;
     U32 size = 0;
     PERMUTED_UNROLL
     for (U32 i = 0; i < kWarpsPerBlock; ++i) {
       const auto* sizes = reinterpret_cast<const Bits<numbers::bytes_of(Plan::kFormat)>*>(
           by_warp[block * kWarpsPerBlock + i]);
-      size = larger<U32>(size, sizes[item % kTileColumns].word[0]);
+      size = larger<U32>(size, sizes[column].word[0]);
     }
-    visit(item % kTileColumns, block, size);
+    visit(column, block, size);
   });
 }
 

@@ -47,16 +47,20 @@ class Quantizer {
                 "a tile holds whole blocks of its columns");
 
  public:
-  PERMUTED_INLINE explicit Quantizer(const Arguments& arguments)
+  PERMUTED_INLINE Quantizer(const Arguments& arguments, const TileIndex& index,
+                            Neighbours neighbours = {})
       : arguments_(arguments),
-        tile_(arguments, static_cast<U32>(get_group_id(0))),
+        neighbours_(neighbours),
+        tile_(arguments, index),
         patch_(arguments, tile_.view_of(arguments.values, tile_.row, tile_.column), tile_.inside),
         across_codes_(kHasAcross ? tile_.view_of(arguments.across.codes, tile_.row,
                                                  tile_.column / kCodesPerByte)
                                  : TileView{}) {}
 
   PERMUTED_INLINE void run() const {
+    if constexpr (Plan::kDown == Access::kTurned) prefetch_shared_sectors();
     if constexpr (Plan::kReach == Reach::kBlock) {
+      prefetch_scales();
       const float tensor_scale = find_tensor_scale();
       if constexpr (kHasAcross) quantize_blocks_across(tensor_scale);
       if constexpr (kHasDown) quantize_blocks_down(tensor_scale);
@@ -83,11 +87,39 @@ class Quantizer {
 
   template <class FactorOf>
   PERMUTED_INLINE void write_down(FactorOf factor_of_column) const {
-    write_tile<Plan, Codes, Plan::kDown>(
-        tile_.view_of(arguments_.down.codes, tile_.row / kCodesPerByte, tile_.column), tile_.inside,
-        [&](U32 row, U32 column) {
-          return hardware::Math::multiply(patch_.at(row, column), factor_of_column(column));
-        });
+    const auto value_at = [&](U32 row, U32 column) {
+      return hardware::Math::multiply(patch_.at(row, column), factor_of_column(column));
+    };
+    write_tile<Plan, Codes, Plan::kDown, Plan::kDown == Access::kTurned>(down_codes(), tile_.inside,
+                                                                         value_at, neighbours_);
+  }
+
+  PERMUTED_INLINE TileView down_codes() const {
+    return tile_.view_of(arguments_.down.codes, tile_.row / kCodesPerByte, tile_.column);
+  }
+  PERMUTED_INLINE TileScales<Plan> across_scales() const {
+    return {tile_, arguments_.across.scales, tile_.row,
+            I64{tile_.across} * (kTileColumns / Plan::kBlock)};
+  }
+  PERMUTED_INLINE TileScales<Plan> down_scales() const {
+    return {tile_, arguments_.down.scales, tile_.column,
+            I64{tile_.down} * (kTileColumns / Plan::kBlock)};
+  }
+
+  PERMUTED_INLINE void prefetch_scales() const {
+    const U32 thread = thread_of<Plan>();
+    if (kHasAcross && thread < kTileRows<Plan>) across_scales().prefetch(thread);
+    if (kHasDown && thread >= kTileColumns) down_scales().prefetch(thread - kTileColumns);
+  }
+
+  // Those of the codes that the block above writes too.
+  PERMUTED_INLINE void prefetch_shared_sectors() const {
+    if (neighbours_.above || thread_of<Plan>() >= tile_.inside.columns || tile_.inside.rows == 0)
+      return;
+    const TileView codes = down_codes();
+    const Byte* start = codes.corner + thread_of<Plan>() * codes.column_stride;
+    if (bytes_past_aligned<kSectorBytes>(reinterpret_cast<U64>(start)) != 0)
+      hardware::prefetch_written(start);
   }
 
   PERMUTED_INLINE float find_tensor_scale() const {
@@ -101,8 +133,7 @@ class Quantizer {
   // Division is dear, so each scale is worked out by one lane.
   PERMUTED_INLINE void quantize_blocks_across(float tensor_scale) const {
     using Maxima = RowMaxima<Plan, Plan::kBlock / kRun>;
-    const TileScales<Plan> scales(tile_, arguments_.across.scales, tile_.row,
-                                  I64{tile_.across} * (kTileColumns / Plan::kBlock));
+    const TileScales<Plan> scales = across_scales();
     const Maxima maxima(patch_);
     float own_factors[Maxima::kOwnRows];
     PERMUTED_UNROLL
@@ -123,8 +154,7 @@ class Quantizer {
   PERMUTED_INLINE void quantize_blocks_down(float tensor_scale) const {
     constexpr U32 kBlocks = kTileColumns / Plan::kBlock;
     __shared__ Chunk shared_factors[kBlocks][kTileColumns / 4];
-    const TileScales<Plan> scales(tile_, arguments_.down.scales, tile_.column,
-                                  I64{tile_.down} * kBlocks);
+    const TileScales<Plan> scales = down_scales();
     for_each_column_maximum<Plan, Plan::kBlock>(patch_, [&](U32 column, U32 block, U32 size) {
       const Scaling scaling = scaling_of<Plan>(magnitude_of<Plan>(size), tensor_scale);
       shared_factors[block][column / 4].word[column % 4] = numbers::same_bits<U32>(scaling.factor);
@@ -187,6 +217,7 @@ class Quantizer {
   }
 
   const Arguments& arguments_;
+  const Neighbours neighbours_;
   const Tile<Plan> tile_;
   const Patch<Plan> patch_;
   const TileView across_codes_;  // It is worked out while the patch is on its way.
@@ -194,7 +225,22 @@ class Quantizer {
 
 template <class Plan>
 PERMUTED_INLINE void run_tiles(const Arguments& arguments) {
-  Quantizer<Plan>(arguments).run();
+  TileIndex index(arguments.grid, static_cast<U32>(get_group_id(0)));
+  if constexpr (Plan::kDown != Access::kTurned) {
+    Quantizer<Plan>(arguments, index).run();
+  } else {
+    const U32 first = start_of_strip<Plan>(arguments, index.down);
+    const U32 end = start_of_strip<Plan>(arguments, index.down + 1);
+    for (index.down = first; index.down < end; ++index.down) {
+      // Tiles with no rows only write the padding of scales.
+      const I64 rows_left = arguments.rows - I64{index.down} * kTileRows<Plan>;
+      const Neighbours neighbours{index.down > first && rows_left > 0,
+                                  index.down + 1 < end && rows_left > kTileRows<Plan>};
+      Quantizer<Plan>(arguments, index, neighbours).run();
+      // The others pass a barrier before they stage their codes again.
+      if (Plan::kReach == Reach::kTensor) barrier();
+    }
+  }
 }
 
 // One scale for a row, from one read. A block folds its row into a tile, 128 elements to a line. A
