@@ -26,7 +26,7 @@ Work = Callable[[Any], Any]
 Result = dict[str, Any]
 
 
-def contenders_for(case: Case) -> dict[str, Work]:
+def contenders_for(case: Case, compiles: bool) -> dict[str, Work]:
     """Each makes a fresh result, and is compiled and checked."""
     import torch
     from cutensor_peer import permuter
@@ -41,7 +41,7 @@ def contenders_for(case: Case) -> dict[str, Work]:
 
     (x,) = random_tensors(case)
     works = {OURS: lambda x: permuted.permute(x, axes, dtype=dtype), "PyTorch eager": eager}
-    if len(axes) <= MAX_COMPILED_RANK and not dtype.is_complex:
+    if compiles and len(axes) <= MAX_COMPILED_RANK and not dtype.is_complex:
         works["torch.compile"] = torch.compile(eager, dynamic=False, fullgraph=True)
     if (cutensor := permuter(x, axes, dtype)) is not None:
         works["cuTENSOR"] = cutensor
@@ -61,20 +61,23 @@ def time_case(case: Case, works: dict[str, Work]) -> Result:
     inputs = random_tensors(case, rotations_for(moved_bytes(case)))
     copy = copy_seconds(moved_bytes(case))
     shares = {name: round(copy / graph_seconds(work, inputs), 4) for name, work in works.items()}
-    return case | {"gpu": torch.cuda.get_device_name(), "shares": shares}
+    release = torch.__version__.rsplit(".", 1)[0]
+    return case | {"gpu": torch.cuda.get_device_name(), "torch": release, "shares": shares}
 
 
-def prepare(case: Case) -> Timer:
+def prepare(case: Case, compiles: bool) -> Timer:
     import torch
 
-    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 4096
-    works = contenders_for(case)
+    if compiles:
+        config = torch._dynamo.config
+        config.recompile_limit = config.accumulated_recompile_limit = 4096
+    works = contenders_for(case, compiles)
     return lambda: time_case(case, works)
 
 
-def measure(paths: list[Path]) -> None:
+def measure(paths: list[Path], compiles: bool) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    for result in in_turns(prepare, [(case,) for case in read_cases(paths)]):
+    for result in in_turns(prepare, [(case, compiles) for case in read_cases(paths)]):
         print(json.dumps(result), flush=True)
 
 
@@ -156,12 +159,17 @@ def report(paths: list[Path], docs: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("measure").add_argument("cases", type=Path, nargs="+")
+    measuring = commands.add_parser("measure")
+    measuring.add_argument("cases", type=Path, nargs="+")
+    measuring.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     reporting = commands.add_parser("report")
     reporting.add_argument("results", type=Path, nargs="+", help="One file for each card")
     reporting.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
     args = parser.parse_args()
-    measure(args.cases) if args.command == "measure" else report(args.results, args.docs)
+    if args.command == "measure":
+        measure(args.cases, args.compile)
+    else:
+        report(args.results, args.docs)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ python3 models.py report results.jsonl                 # rewrites the table and 
 
 import argparse
 import collections
+import fcntl
 import gc
 import json
 import os
@@ -20,8 +21,8 @@ from typing import Any
 
 from turns import Timer, in_turns
 
-ROUNDS = 9
-LAUNCH_BOUND_ROUNDS = 101  # The host's speed wanders more than the GPU's.
+ROUNDS = 7
+LAUNCH_BOUND_ROUNDS = 51  # The host's speed wanders more than the GPU's.
 ROUND_SECONDS = 0.06
 FIRST_STEP_TRIES = 3
 Result = dict[str, Any]
@@ -70,6 +71,24 @@ def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
     speed_up = statistics.median(a / b for a, b in zip(eager, ours, strict=True))
     checks = {"identical": is_identical, "repeatable": is_repeatable}
     return {"eager": statistics.median(eager), "speed_up": speed_up} | checks
+
+
+def prepare_accelerated(name: str) -> Timer:
+    import torch
+    from model_zoo import LAUNCH_BOUND, step_of
+
+    import permuted
+
+    with permuted.accelerate():
+        # The GPU has too little memory for all steps at once.
+        with Path(__file__).open() as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            step = step_of(name)
+            seconds_of(step, 2)
+            torch.cuda.empty_cache()
+        permuted.settle()
+    rounds = LAUNCH_BOUND_ROUNDS if name in LAUNCH_BOUND else ROUNDS
+    return lambda: (name, time_accelerated(step, rounds))
 
 
 def prepare_compiled(name: str) -> Timer:
@@ -124,13 +143,13 @@ def measure(names: list[str], parts: list[str]) -> None:
 
     def write(name: str, figures: Result) -> None:
         facts = {"gpu": torch.cuda.get_device_name(), "launch_bound": name in LAUNCH_BOUND}
+        facts["torch"] = torch.__version__.rsplit(".", 1)[0]
         print(json.dumps({"name": name} | facts | figures), flush=True)
 
     names = names or list(MODELS)
-    for name in names if "eager" in parts else ():
-        rounds = LAUNCH_BOUND_ROUNDS if name in LAUNCH_BOUND else ROUNDS
-        write(name, time_accelerated(step_of(name), rounds))
-        torch.cuda.empty_cache()
+    jobs = [(name,) for name in names] if "eager" in parts else []
+    for name, figures in in_turns(prepare_accelerated, jobs, len(jobs)):
+        write(name, figures)
     if "first" in parts:
         # Or else whoever goes first pays for reading PyTorch's libraries from the disk.
         for name in () if "eager" in parts else names:

@@ -27,16 +27,10 @@ class Task(NamedTuple):
     sides: str  # "rows", "columns", "both", or "back" to dequantise.
 
     def options(self) -> dict[str, Any]:
-        layouts = {
-            "fp8_1x128": "column_major",
-            "mxfp8": "blocked_scales",
-            "mxfp4": "blocked_scales",
-        }
         givens = {"nvfp4": {"maximum": 6.0}, "fp8_tensor": {"scale": 0.02}}
         return givens.get(self.recipe, {}) | {
             "rows": self.sides != "columns",
             "columns": self.sides in ("columns", "both"),
-            "scale_layout": layouts.get(self.recipe, "plain"),
         }
 
     def quantizer(self) -> Work:
@@ -144,7 +138,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--alone", action="store_true", help="Leave the peers out")
     parser.add_argument(
-        "--shapes", nargs="+", default=["16384x7168", "4096x4096", "4097x7170", "64x7168"]
+        "--shapes",
+        nargs="+",
+        default=["16384x7168", "4096x4096", "5003x4096", "4097x7170", "64x7168"],
     )
     parser.add_argument("--recipes", nargs="+", default=[task.recipe for task in TASKS])
     options = parser.parse_args()

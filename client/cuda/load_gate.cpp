@@ -44,11 +44,13 @@ class LoadGate::Probe {
 
   [[nodiscard]] StreamState state_of(CUstream stream) const {
     if (is_captured(stream)) return StreamState::kCapturing;
+    // Nobody can capture this one, and an event on it would make other streams wait for each other.
+    if (is_legacy(stream)) return is_done(stream) ? StreamState::kIdle : StreamState::kBusy;
     // It fails for a stream of another context, whose work no load waits for.
     if (driver().cuEventRecord(event_, stream) != CUDA_SUCCESS) return StreamState::kIdle;
     if (is_captured(stream)) return StreamState::kCapturing;
     const Clock::time_point deadline = Clock::now() + kTimeForEvent;
-    while (!is_done()) {
+    while (!is_done(stream)) {
       if (Clock::now() > deadline) return StreamState::kBusy;
     }
     return StreamState::kIdle;
@@ -57,13 +59,16 @@ class LoadGate::Probe {
   [[nodiscard]] bool is_idle_by(CUstream stream, Clock::time_point deadline) const {
     const StreamState state = state_of(stream);
     if (state != StreamState::kBusy) return state == StreamState::kIdle;
-    while (!is_done() && Clock::now() < deadline) std::this_thread::sleep_for(20us);
-    return is_done();
+    while (!is_done(stream) && Clock::now() < deadline) std::this_thread::sleep_for(20us);
+    return is_done(stream);
   }
 
  private:
-  [[nodiscard]] bool is_done() const {
-    return driver().cuEventQuery(event_) != CUDA_ERROR_NOT_READY;
+  static bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
+
+  [[nodiscard]] bool is_done(CUstream stream) const {
+    return (is_legacy(stream) ? driver().cuStreamQuery(stream) : driver().cuEventQuery(event_)) !=
+           CUDA_ERROR_NOT_READY;
   }
 
   CUevent event_ = nullptr;

@@ -190,9 +190,7 @@ KernelConfig with_all_passes(KernelConfig config, const Form& form) {
 }
 
 Launches bind(const KernelConfig& config, const Form& form) {
-  // Its blocks take one tile each.
-  if (const auto* quantizing = std::get_if<QuantizeForm>(&form))
-    return bind_passes(*quantizing, {.least_strips = std::numeric_limits<Int>::max()});
+  if (const auto* quantizing = std::get_if<QuantizeForm>(&form)) return bind_passes(*quantizing);
   const Canonical problem = with_source_leading(form);
   if (!can_run(config, problem))
     fail(Code::kFailedPrecondition, "the pack's kernel does not serve '{}'; write the pack again",

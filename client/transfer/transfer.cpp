@@ -10,8 +10,15 @@ namespace {
 
 enum class Memory { kPageable, kPinned, kOnGpu };
 
+struct Mapping {
+  Memory memory;
+  CUdeviceptr start;  // Of the allocation, or of what was pinned in one call.
+
+  bool operator==(const Mapping&) const = default;
+};
+
 // Addresses that are only reserved, as in a pool that grows, have a range but no type.
-Memory memory_at(const void* address) {
+Mapping mapping_at(const void* address) {
   std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
   unsigned type = 0;
   CUdeviceptr range = 0;
@@ -19,9 +26,11 @@ Memory memory_at(const void* address) {
   check(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
                                         reinterpret_cast<CUdeviceptr>(address)),
         "ask about an address");
-  if (type == CU_MEMORYTYPE_HOST) return Memory::kPinned;
-  return type == 0 && range == 0 ? Memory::kPageable : Memory::kOnGpu;
+  if (type == CU_MEMORYTYPE_HOST) return {Memory::kPinned, range};
+  return {type == 0 && range == 0 ? Memory::kPageable : Memory::kOnGpu, range};
 }
+
+Memory memory_at(const void* address) { return mapping_at(address).memory; }
 
 // A program may have pinned only a part of it.
 Memory memory_of(const View& view, const void* address) {
@@ -37,6 +46,7 @@ Memory memory_of(const View& view, const void* address) {
 // The driver stages a dense tensor about as fast as two of our threads, and starts sooner.
 constexpr Int kLeastBytesForLanes = 4 * kMiB;
 constexpr int kLeastThreadsForLanes = 3;
+constexpr Int kBytesBetweenChecks = 512 * kMiB;  // For Ctrl-C.
 
 // Zero unless the work is one memcpy from its source's address to its destination's.
 Int bytes_of_memcpy(const Work& work) {
@@ -52,29 +62,38 @@ Int bytes_of_memcpy(const Work& work) {
              : 0;
 }
 
-void queue_memcpy(const Addresses& addresses, Int bytes, const Queue& queue) {
+void queue_memcpy(const Addresses& addresses, Int offset, Int bytes, const Queue& queue) {
   const ContextScope scope(queue);
-  check(driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(addresses[kDestination]),
-                               reinterpret_cast<CUdeviceptr>(addresses[kSource]), bytes,
-                               queue.stream),
+  const auto at = [&](OperandId id) {
+    return reinterpret_cast<CUdeviceptr>(addresses[id]) + offset;
+  };
+  check(driver().cuMemcpyAsync(at(kDestination), at(kSource), bytes, queue.stream),
         "copy between the host and the GPU");
 }
 
-bool is_between(Memory host, const Addresses& addresses) {
-  // The driver goes by the first byte, even if only a part is pinned.
-  const std::array sides{memory_at(addresses[kSource]), memory_at(addresses[kDestination])};
-  return std::ranges::is_permutation(sides, std::array{host, Memory::kOnGpu});
+// Whether one side is on a GPU, and the other is all of one piece, as the driver wants it.
+bool is_between(Memory host, const Addresses& addresses, Int bytes) {
+  const bool goes_up = memory_at(addresses[kDestination]) == Memory::kOnGpu;
+  if (!goes_up && memory_at(addresses[kSource]) != Memory::kOnGpu) return false;
+  const auto* start = static_cast<const std::byte*>(addresses[goes_up ? kSource : kDestination]);
+  const Mapping first = mapping_at(start);
+  return first.memory == host && mapping_at(start + bytes - 1) == first;
 }
 
 bool try_drivers_staging(const Work& work, const Addresses& addresses, const Transfer& transfer) {
   const Int bytes = bytes_of_memcpy(work);
-  const int threads = transfer.threads > 0 ? transfer.threads : host_threads();
-  if (bytes == 0 || (bytes >= kLeastBytesForLanes && threads >= kLeastThreadsForLanes) ||
-      !is_between(Memory::kPageable, addresses))
+  const auto threads = [&] { return transfer.threads > 0 ? transfer.threads : host_threads(); };
+  if (bytes == 0 || (bytes >= kLeastBytesForLanes && threads() >= kLeastThreadsForLanes) ||
+      !is_between(Memory::kPageable, addresses, bytes))
     return false;
   const RelaxedCapture relaxed;  // Another thread may be capturing.
-  queue_memcpy(addresses, bytes, transfer.queue);
-  synchronize(transfer.queue);
+  for (Int done = 0; done < bytes; done += kBytesBetweenChecks) {
+    if (done > 0 && transfer.while_waiting) transfer.while_waiting();
+    // A part in the middle may be pinned, and the lanes then start anew.
+    if (done > 0 && !is_between(Memory::kPageable, addresses, done + 1)) return false;
+    queue_memcpy(addresses, done, std::min(bytes - done, kBytesBetweenChecks), transfer.queue);
+    synchronize(transfer.queue);
+  }
   return true;
 }
 
@@ -83,8 +102,8 @@ bool try_drivers_staging(const Work& work, const Addresses& addresses, const Tra
 bool try_copy_engine(const Work& work, const Addresses& addresses, const Queue& queue) {
   if (work.problem() == nullptr || work.problem()->max_blocks == 0) return false;
   const Int bytes = bytes_of_memcpy(work);
-  if (bytes == 0 || !is_between(Memory::kPinned, addresses)) return false;
-  queue_memcpy(addresses, bytes, queue);
+  if (bytes == 0 || !is_between(Memory::kPinned, addresses, bytes)) return false;
+  queue_memcpy(addresses, 0, bytes, queue);
   return true;
 }
 

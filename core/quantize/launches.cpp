@@ -138,42 +138,18 @@ Variant variant_for(const QuantizeProblem& problem, const Matrices& matrices) {
   return variant;
 }
 
-// Whether the columns' codes are contiguous, and a tile's part of one may end within a sector.
-bool shares_sectors(const QuantizeProblem& problem, const Matrices& matrices) {
-  constexpr Int kSectorBytes = 32;
-  const quantizing::Matrix& codes = matrices.arguments.down.codes;
-  if (!matrices.down || codes.row_stride != 1) return false;
-  Int bits = problem.parts[matrices.down->codes].view.alignment | codes.column_stride;
-  for (std::size_t i = 0; i < matrices.batch.size(); ++i) bits |= codes.start.batch_strides[i];
-  return power_of_two_in(bits, kSectorBytes) < kSectorBytes;
-}
-
-// A strip is the tiles below each other that one block takes. See writer.cuh.
-Int strips_down(Int tiles_down, Int tiles_beside, Int least_strips) {
-  constexpr Int kMostTiles = 8;
-  constexpr Int kMostTilesDown = 1 << 15;  // The kernel squares it in 31 bits.
-  if (tiles_down > kMostTilesDown) return tiles_down;
-  const Int length = saturating_product(tiles_down, tiles_beside) / least_strips;
-  return ceil_div(tiles_down, std::clamp<Int>(length, 1, kMostTiles));
-}
-
 struct PassGrid {
   quantizing::Grid grid;
   std::uint32_t blocks;
 };
 
-PassGrid grid_for(const QuantizeForm& form, Pass pass, Int least_strips) {
-  const Variant& variant = form.variant;
-  const Matrices& matrices = form.matrices;
+PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass) {
   if (pass == Pass::kClear && variant.scheme.reach != quantizing::Reach::kLine) return {{}, 1};
   // A tensor with no elements may still have scales to write.
   auto [across, down] = blocks_in_matrix(variant, matrices, pass);
   if (has_nothing_in_tiles(variant, matrices)) return {{grid_extent(1), grid_extent(1)}, 1};
   across = std::max<Int>(across, 1);
   down = std::max<Int>(down, 1);
-  if (pass == Pass::kTiles && form.has_strips)
-    down = strips_down(down, saturating_product(across, saturating_product(matrices.batch)),
-                       least_strips);
   const std::uint32_t blocks =
       checked_blocks(saturating_product(across * down, saturating_product(matrices.batch)));
   quantizing::Grid grid{grid_extent(across), grid_extent(down)};
@@ -232,16 +208,15 @@ KernelConfig config_of(const Variant& variant) {
 QuantizeForm::QuantizeForm(const QuantizeProblem& problem)
     : matrices(matrices_of(problem)),
       variant(variant_for(problem, matrices)),
-      has_strips(shares_sectors(problem, matrices) && matrices.arguments.columns > 0),
       pointers(pointers_in_arguments(problem, matrices)) {}
 
-Launches bind_passes(const QuantizeForm& form, const Thresholds& thresholds) {
+Launches bind_passes(const QuantizeForm& form, Int few_elements) {
   const PerAxis<Pass> passes = form.variant.passes();
   quantizing::Arguments arguments = form.matrices.arguments;
   Launches launches;
   for (std::size_t i = 0; i < passes.size(); ++i) {
-    if (is_left_out(form.variant, form.matrices, passes[i], thresholds.few_elements)) continue;
-    const auto [grid, blocks] = grid_for(form, passes[i], thresholds.least_strips);
+    if (is_left_out(form.variant, form.matrices, passes[i], few_elements)) continue;
+    const auto [grid, blocks] = grid_for(form.variant, form.matrices, passes[i]);
     if (blocks == 0) continue;
     arguments.grid = grid;
     launches

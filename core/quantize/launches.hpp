@@ -12,11 +12,8 @@ enum class Pass { kClear, kMeasure, kTiles, kFinish, kRows, kDequantize, kFew };
 
 std::string_view name_of(Pass pass);
 
-// Measured choices. Tests lower them, so that small tensors take the ways of large ones.
-struct Thresholds {
-  Int few_elements = 1'500'000;  // Up to this many, kFew is the quicker.
-  Int least_strips = 320;        // A block takes several tiles only while this many are left.
-};
+// Up to this many elements, kFew is the quicker.
+constexpr Int kFewElements = 1'500'000;
 
 // All that is compiled into a cubin. It does not depend on the number of rows or matrices.
 struct Variant {
@@ -48,11 +45,10 @@ struct QuantizeForm {
 
   Matrices matrices;
   Variant variant;
-  bool has_strips;  // Whether a block gains by taking several tiles below each other.
   PerAxis<Launch::Pointer> pointers;
 };
 
 // Each entry counts Variant::passes(). Refuses more blocks than one launch can have.
-Launches bind_passes(const QuantizeForm& form, const Thresholds& thresholds = {});
+Launches bind_passes(const QuantizeForm& form, Int few_elements = kFewElements);
 
 }  // namespace permuted

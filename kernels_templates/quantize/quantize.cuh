@@ -47,11 +47,9 @@ class Quantizer {
                 "a tile holds whole blocks of its columns");
 
  public:
-  PERMUTED_INLINE Quantizer(const Arguments& arguments, const TileIndex& index,
-                            Neighbours neighbours = {})
+  PERMUTED_INLINE explicit Quantizer(const Arguments& arguments)
       : arguments_(arguments),
-        neighbours_(neighbours),
-        tile_(arguments, index),
+        tile_(arguments, static_cast<U32>(get_group_id(0))),
         patch_(arguments, tile_.view_of(arguments.values, tile_.row, tile_.column), tile_.inside),
         across_codes_(kHasAcross ? tile_.view_of(arguments.across.codes, tile_.row,
                                                  tile_.column / kCodesPerByte)
@@ -87,11 +85,9 @@ class Quantizer {
 
   template <class FactorOf>
   PERMUTED_INLINE void write_down(FactorOf factor_of_column) const {
-    const auto value_at = [&](U32 row, U32 column) {
+    write_tile<Plan, Codes, Plan::kDown>(down_codes(), tile_.inside, [&](U32 row, U32 column) {
       return hardware::Math::multiply(patch_.at(row, column), factor_of_column(column));
-    };
-    write_tile<Plan, Codes, Plan::kDown, Plan::kDown == Access::kTurned>(down_codes(), tile_.inside,
-                                                                         value_at, neighbours_);
+    });
   }
 
   PERMUTED_INLINE TileView down_codes() const {
@@ -112,10 +108,10 @@ class Quantizer {
     if (kHasDown && thread >= kTileColumns) down_scales().prefetch(thread - kTileColumns);
   }
 
-  // Those of the codes that the block above writes too.
+  // With an odd count of rows, a column's first sector has codes of the tile above too. A block
+  // that took both tiles in turn would lose as much, since neighbours then reach memory far apart.
   PERMUTED_INLINE void prefetch_shared_sectors() const {
-    if (neighbours_.above || thread_of<Plan>() >= tile_.inside.columns || tile_.inside.rows == 0)
-      return;
+    if (thread_of<Plan>() >= tile_.inside.columns || tile_.inside.rows == 0) return;
     const TileView codes = down_codes();
     const Byte* start = codes.corner + thread_of<Plan>() * codes.column_stride;
     if (bytes_past_aligned<kSectorBytes>(reinterpret_cast<U64>(start)) != 0)
@@ -217,7 +213,6 @@ class Quantizer {
   }
 
   const Arguments& arguments_;
-  const Neighbours neighbours_;
   const Tile<Plan> tile_;
   const Patch<Plan> patch_;
   const TileView across_codes_;  // It is worked out while the patch is on its way.
@@ -225,22 +220,7 @@ class Quantizer {
 
 template <class Plan>
 PERMUTED_INLINE void run_tiles(const Arguments& arguments) {
-  TileIndex index(arguments.grid, static_cast<U32>(get_group_id(0)));
-  if constexpr (Plan::kDown != Access::kTurned) {
-    Quantizer<Plan>(arguments, index).run();
-  } else {
-    const U32 first = start_of_strip<Plan>(arguments, index.down);
-    const U32 end = start_of_strip<Plan>(arguments, index.down + 1);
-    for (index.down = first; index.down < end; ++index.down) {
-      // Tiles with no rows only write the padding of scales.
-      const I64 rows_left = arguments.rows - I64{index.down} * kTileRows<Plan>;
-      const Neighbours neighbours{index.down > first && rows_left > 0,
-                                  index.down + 1 < end && rows_left > kTileRows<Plan>};
-      Quantizer<Plan>(arguments, index, neighbours).run();
-      // The others pass a barrier before they stage their codes again.
-      if (Plan::kReach == Reach::kTensor) barrier();
-    }
-  }
+  Quantizer<Plan>(arguments).run();
 }
 
 // One scale for a row, from one read. A block folds its row into a tile, 128 elements to a line. A

@@ -139,9 +139,9 @@ class TileIndex {
 template <class Plan>
 struct Tile : TileIndex {
   PERMUTED_INLINE Tile(const Arguments& arguments, U32 index)
-      : Tile(arguments, TileIndex(arguments.grid, index)) {}
-  PERMUTED_INLINE Tile(const Arguments& arguments, const TileIndex& index)
-      : TileIndex(index), row(I64{down} * kTileRows<Plan>), column(I64{across} * kTileColumns) {
+      : TileIndex(arguments.grid, index),
+        row(I64{down} * kTileRows<Plan>),
+        column(I64{across} * kTileColumns) {
     inside.rows = count_inside(arguments.rows, row, kTileRows<Plan>);
     inside.columns = inside.last_columns = count_inside(arguments.columns, column, kTileColumns);
   }
@@ -150,26 +150,6 @@ struct Tile : TileIndex {
   I64 column;
   Inside inside;
 };
-
-// Whether the same block takes the tile above this one, and the tile below.
-struct Neighbours {
-  bool above = false;
-  bool below = false;
-};
-
-// If the grid has fewer blocks down than there are tiles, they share those evenly. This is the
-// first tile of a block's strip.
-template <class Plan>
-PERMUTED_INLINE U32 start_of_strip(const Arguments& arguments, U32 strip) {
-  const boxes::Extent& strips = arguments.grid.down;
-  const I64 tiles =
-      (larger(arguments.rows, arguments.across.scales.padded_lines) + kTileRows<Plan> - 1) /
-      kTileRows<Plan>;
-  if (tiles <= strips.count || arguments.columns == 0) return strip;
-  U32 tile = strip * static_cast<U32>(tiles);
-  take_digit_by_magic(tile, strips.count, strips.magic, strips.shift);
-  return tile;
-}
 
 // The scales of one tile, by line and block within it. A tile starts at multiples of its own
 // extents, which are powers of two. So no digit carries, and offsets add up.

@@ -37,53 +37,33 @@ struct AsValues {
 
 // kLines lines of kLineBytes in shared memory, on their way out. kUnitBytes is what a stride steps
 // over: an element, or a byte with two.
-//
-// A sector that two writers share costs as much as many whole ones. So within a strip of tiles, a
-// line's last sector is left to the next tile, which finds those bytes in front of its own.
-template <U32 kLines, U32 kLineBytes, U32 kUnitBytes, U32 kThreads, U32 kCarriedBytes>
+template <U32 kLines, U32 kLineBytes, U32 kUnitBytes, U32 kThreads>
 struct Staged {
   static constexpr U32 kLineChunks = kLineBytes / kChunkBytes;
-  static constexpr U32 kPitch = kCarriedBytes + kLineBytes;
-
-  // What this tile writes of a line.
-  struct Stretch {
-    Byte* start;
-    U32 first;  // Its first byte in the line. It wraps around for bytes that were carried.
-    U32 bytes;
-  };
 
   // Neighbouring threads turn lines that are kRun apart. A spare chunk parts them in the banks.
   static PERMUTED_INLINE constexpr U32 start_of(U32 line) {
-    return line * kPitch + line / kRun * kChunkBytes;
+    return line * kLineBytes + line / kRun * kChunkBytes;
   }
 
   template <U32 kBytes>
   PERMUTED_INLINE Bits<kBytes>& at(U32 line, U32 byte) {
-    return *reinterpret_cast<Bits<kBytes>*>(reinterpret_cast<Byte*>(chunks) +
-                                            (kCarriedBytes + start_of(line) + byte));
+    return *reinterpret_cast<Bits<kBytes>*>(reinterpret_cast<Byte*>(chunks) + start_of(line) +
+                                            byte);
   }
 
   // bytes_in(line) is how much of a line lies inside the tensor.
   template <class BytesIn>
   PERMUTED_INLINE void write_out(Byte* corner, I64 line_stride, I64 step, bool has_whole_chunks,
-                                 Neighbours neighbours, BytesIn bytes_in) {
+                                 BytesIn bytes_in) {
     if (step != kUnitBytes) return write_units(corner, line_stride, step, bytes_in);
-    const bool is_alone = !neighbours.above && !neighbours.below;
     const U64 address_bits = reinterpret_cast<U64>(corner) | line_stride;
-    if (is_alone && has_whole_chunks && bytes_past_aligned<kChunkBytes>(address_bits) == 0)
+    if (has_whole_chunks && bytes_past_aligned<kChunkBytes>(address_bits) == 0)
       return write_aligned(corner, line_stride, bytes_in);
-    const auto stretch_of = [&](U32 line) {
-      Byte* start = corner + line * line_stride;
-      const U32 bytes = bytes_in(line);
-      const U32 shared =
-          bytes == 0 ? 0 : bytes_past_aligned<kSectorBytes>(reinterpret_cast<U64>(start));
-      const U32 taken = neighbours.above ? shared : 0;
-      return Stretch{start - taken, 0 - taken, bytes + taken - (neighbours.below ? shared : 0)};
-    };
-    write_middles(stretch_of);
-    if (!neighbours.above || !neighbours.below) write_edges(0, stretch_of);
+    write_middles(corner, line_stride, bytes_in);
+    write_edges(corner, line_stride, 0, bytes_in);
     // Where lines hold whole chunks, a head and a tail make up just one.
-    if (is_alone && !has_whole_chunks) write_edges(kChunkBytes, stretch_of);
+    if (!has_whole_chunks) write_edges(corner, line_stride, kChunkBytes, bytes_in);
   }
 
   template <class BytesIn>
@@ -97,37 +77,33 @@ struct Staged {
 
   //   line      [head][ chunk ][ chunk ] .. [tail]
   //   address         ^ aligned
-  template <class StretchOf>
-  PERMUTED_INLINE void write_middles(StretchOf stretch_of) {
+  template <class BytesIn>
+  PERMUTED_INLINE void write_middles(Byte* corner, I64 line_stride, BytesIn bytes_in) {
     for_each_item_rolled<kLines * kLineChunks, kThreads>([&](U32 item) {
       const U32 line = item / kLineChunks;
-      const auto [start, first, bytes] = stretch_of(line);
+      const U32 byte = item % kLineChunks * kChunkBytes;
+      Byte* start = corner + line * line_stride;
       const U32 head = bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start));
-      // Only the last tile of a strip may have a chunk more than its own.
-      PERMUTED_NO_UNROLL
-      for (U32 byte = head + item % kLineChunks * kChunkBytes; byte + kChunkBytes <= bytes;
-           byte += kLineBytes) {
-        const U32 shift = (first + byte) % kChunkBytes;
-        const U32 low = first + byte - shift;
-        store_global(start + byte,
-                     realign<kUnitBytes>(at<kChunkBytes>(line, low),
-                                         at<kChunkBytes>(line, low + kChunkBytes), shift));
-      }
+      if (head + byte + kChunkBytes > bytes_in(line)) return;
+      store_global(start + head + byte,
+                   realign<kUnitBytes>(at<kChunkBytes>(line, byte),
+                                       at<kChunkBytes>(line, byte + kChunkBytes), head));
     });
   }
 
-  // Of each line's head and tail together, the 16 bytes from `skipped` on.
-  template <class StretchOf>
-  PERMUTED_INLINE void write_edges(U32 skipped, StretchOf stretch_of) {
+  // Of each line's head and tail together, the 16 bytes from `first` on.
+  template <class BytesIn>
+  PERMUTED_INLINE void write_edges(Byte* corner, I64 line_stride, U32 first, BytesIn bytes_in) {
     constexpr U32 kUnits = kChunkBytes / kUnitBytes;
     for_each_item_rolled<kLines * kUnits, kThreads>([&](U32 item) {
       const U32 line = item / kUnits;
-      const auto [start, first, bytes] = stretch_of(line);
+      const U32 bytes = bytes_in(line);
+      Byte* start = corner + line * line_stride;
       const U32 head =
           smaller(bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start)), bytes);
-      U32 byte = skipped + item % kUnits * kUnitBytes;
+      U32 byte = first + item % kUnits * kUnitBytes;
       if (byte >= head) byte += (bytes - head) / kChunkBytes * kChunkBytes;
-      if (byte < bytes) store_global(start + byte, at<kUnitBytes>(line, first + byte));
+      if (byte < bytes) store_global(start + byte, at<kUnitBytes>(line, byte));
     });
   }
 
@@ -144,13 +120,12 @@ struct Staged {
   }
 
   // With one chunk more, which realigning the last line reads but does not use.
-  Chunk chunks[kLines * kPitch / kChunkBytes + ceil_div(kLines, kRun) + 1];
+  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 1];
 };
 
 // value_at(row, column) gives the elements of this thread's patch. All threads must call it.
-template <class Plan, class Encoding, Access kAccess, bool kHasStrips = false, class ValueAt>
-PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, ValueAt value_at,
-                                Neighbours neighbours = {}) {
+template <class Plan, class Encoding, Access kAccess, class ValueAt>
+PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, ValueAt value_at) {
   constexpr bool kIsTurned = kAccess == Access::kTurned;
   constexpr U32 kBits = Encoding::kBits;
   // The patch in terms of the lines in memory.
@@ -170,23 +145,14 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
     };
     for_each_run<Plan>(view, inside, first_column<Plan>() * kBits / 8, store_run);
   } else {
-    constexpr U32 kLineBytes = (kIsTurned ? kTileRows<Plan> : kTileColumns) * kBits / 8;
-    __shared__ Staged<kIsTurned ? kTileColumns : kTileRows<Plan>, kLineBytes, ceil_div(kBits, 8),
-                      Plan::kThreads, kHasStrips ? kSectorBytes : 0>
+    __shared__ Staged<kIsTurned ? kTileColumns : kTileRows<Plan>,
+                      (kIsTurned ? kTileRows<Plan> : kTileColumns) * kBits / 8, ceil_div(kBits, 8),
+                      Plan::kThreads>
         staged;
     const U32 first_line = kIsTurned ? first_column<Plan>() : first_row<Plan>();
     const U32 first_place = kIsTurned ? first_row<Plan>() : first_column<Plan>();
     // A patch's lines lie between the same two spare chunks.
     const U32 first_byte = staged.start_of(first_line) + first_place * kBits / 8;
-    if (kHasStrips && neighbours.above && first_place * kBits / 8 >= kLineBytes - kSectorBytes) {
-      PERMUTED_UNROLL
-      for (U32 line = 0; line < kLines; ++line) {
-        constexpr U32 kBytes = kPiece * kBits / 8;
-        static_assert(!kHasStrips || kPiece == kLength, "a thread has one piece of each line");
-        staged.template at<kBytes>(line, first_byte - kLineBytes) =
-            staged.template at<kBytes>(line, first_byte);
-      }
-    }
     PERMUTED_UNROLL
     for (U32 i = 0; i < kLines * kLength; i += kPiece) {
       const auto piece = piece_at(i / kLength, i % kLength);
@@ -199,7 +165,7 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
                   : bytes_of_length(inside.columns) | bytes_of_length(inside.last_columns);
     staged.write_out(view.corner, kIsTurned ? view.column_stride : view.row_stride,
                      kIsTurned ? view.row_stride : view.column_stride, lengths % kChunkBytes == 0,
-                     neighbours, [&](U32 line) {
+                     [&](U32 line) {
                        if (!kIsTurned) return bytes_of_length(inside.columns_in(line));
                        return line < inside.columns ? bytes_of_length(inside.rows) : 0;
                      });

@@ -10,13 +10,13 @@ namespace {
 using test::QuantizeCase;
 
 std::string fault_in_quantizing(const QuantizeCase& each, std::span<const KernelEntry> own,
-                                const Thresholds& thresholds) {
+                                Int few_elements) {
   const QuantizeProblem problem = each.problem();
   test::QuantizeArena arena(each);
   const PartId codes = each.quantization.rows ? PartId::kData : PartId::kDataT;
   const PartId read = each.direction == Direction::kQuantize ? PartId::kValues : codes;
   if (problem.writes_nothing()) return arena.mismatch();
-  for (const permuted::Launch& launch : bind_passes(QuantizeForm(problem), thresholds)) {
+  for (const permuted::Launch& launch : bind_passes(QuantizeForm(problem), few_elements)) {
     const Outcome outcome =
         emulate(own[launch.entry], launch,
                 {arena.pointers(arena.memory().data()), arena.bytes_of(read), arena.memory()});
@@ -41,9 +41,9 @@ std::vector<std::string> faults_in(const std::vector<QuantizeCase>& cases,
     const std::span own = rest.first(passes.size());
     rest = rest.subspan(own.size());
     // These tensors are small, so they take the pass for large ones only if they are made to.
-    std::string fault = fault_in_quantizing(each, own, {.few_elements = 0, .least_strips = 1});
-    if (fault.empty() && (passes.back() == Pass::kFew || QuantizeForm(each.problem()).has_strips))
-      fault = fault_in_quantizing(each, own, {});
+    std::string fault = fault_in_quantizing(each, own, 0);
+    if (fault.empty() && passes.back() == Pass::kFew)
+      fault = fault_in_quantizing(each, own, kFewElements);
     if (!fault.empty()) faults.push_back(fault + " in " + each.text());
   }
   return faults;
@@ -59,23 +59,6 @@ TEST_P(RandomQuantizations, MatchTheCpuPath) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomQuantizations, testing::Range(0, 4));
-
-TEST(EmulatedQuantizing, StripsHandOnTheirLastSectors) {
-  std::vector<QuantizeCase> cases;
-  for (const char* recipe :
-       {"fp8_1x128", "fp8_128x128", "fp8_row", "fp8_tensor", "mxfp8", "nvfp4"}) {
-    for (const Int rows : {258, 400, 1150, recipe[0] == 'f' ? 1155 : 1154}) {
-      cases.push_back(
-          {{.recipe = recipe, .dtype = "bfloat16", .shape = {2, rows, 34}, .columns = true}});
-      EXPECT_TRUE(QuantizeForm(cases.back().problem()).has_strips);
-    }
-  }
-  EXPECT_THAT(faults_in(cases), testing::IsEmpty());
-  cases[15].quantization.rows = false;
-  EXPECT_THAT(faults_in({cases[15]},
-                        Mutation{"quantize/quantize.cuh", "kTensor) barrier();", "kTensor) {}"}),
-              testing::SizeIs(1));
-}
 
 TEST(EmulatedQuantizing, NeedsItsBarrierAndItsEdges) {
   const QuantizeCase both{

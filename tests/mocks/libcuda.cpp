@@ -53,7 +53,7 @@ extern "C" int mock_milliseconds_waited();
 extern "C" void mock_capture(std::uintptr_t stream);
 // The same, but only just after the stream has next been found not to be captured.
 extern "C" void mock_capture_in_a_race(std::uintptr_t stream);
-// How often an event of a captured stream was queried, which breaks a real capture.
+// How often a captured stream, or an event of one, was queried, which breaks a real capture.
 extern "C" int mock_broken_captures();
 extern "C" int mock_pinned_mebibytes();
 extern "C" int mock_allocated_mebibytes();
@@ -209,6 +209,10 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   const auto number = reinterpret_cast<std::uintptr_t>(stream);
   if (number != 0 && number == stream_to_capture) captured_stream = stream_to_capture.exchange(0);
   return result;
+}
+CUresult cuStreamQuery(CUstream stream) {
+  if (is_captured(stream)) ++broken_captures;
+  return Clock::now() < end_of(stream) ? CUDA_ERROR_NOT_READY : sticky;
 }
 CUresult cuUserObjectCreate(CUuserObject*, void* object, CUhostFn destroy, unsigned, unsigned) {
   objects_of_graph.emplace_back(destroy, object);

@@ -1,5 +1,6 @@
 """Pageable memory beside a real GPU's. tests/client/transfer_test.cpp has every kind of request."""
 
+import mmap
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -134,3 +135,20 @@ def test_a_call_that_recurs_follows_the_stream_and_what_is_pinned(count):
     graph.replay()
     torch.cuda.synchronize()
     assert (pinned == 3).all()
+
+
+@pytest.mark.parametrize("pinned", [(0, 1, 2), (0,), (1,), (2,)], ids=str)
+def test_memory_that_is_pinned_in_parts(pinned):
+    runtime, part = torch.cuda.cudart(), 1 << 18
+    x = torch.frombuffer(mmap.mmap(-1, 3 * part), dtype=torch.uint8).random_()
+    expected, starts = x.clone(), [x.data_ptr() + i * part for i in pinned]
+    assert all(int(runtime.cudaHostRegister(start, part, 0)) == 0 for start in starts)
+    try:
+        on_gpu = permuted.copy(torch.empty_like(x, device="cuda"), x)
+        torch.cuda.synchronize()
+        permuted.copy(x.zero_(), on_gpu)
+        torch.cuda.synchronize()
+        assert torch.equal(x, expected)
+    finally:
+        for start in starts:
+            runtime.cudaHostUnregister(start)
