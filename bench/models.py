@@ -25,6 +25,7 @@ ROUNDS = 7
 LAUNCH_BOUND_ROUNDS = 51  # The host's speed wanders more than the GPU's.
 ROUND_SECONDS = 0.06
 FIRST_STEP_TRIES = 3
+STEPS_AT_ONCE = 3
 Result = dict[str, Any]
 
 
@@ -73,17 +74,17 @@ def time_accelerated(step: Callable[[], Any], rounds: int) -> Result:
     return {"eager": statistics.median(eager), "speed_up": speed_up} | checks
 
 
-def prepare_accelerated(name: str) -> Timer:
+def prepare_accelerated(name: str, lock: Path) -> Timer:
     import torch
     from model_zoo import LAUNCH_BOUND, step_of
 
     import permuted
 
+    step = step_of(name)
     with permuted.accelerate():
-        # The GPU has too little memory for all steps at once.
-        with Path(__file__).open() as turn:
+        # The GPU has memory for only a few steps at once.
+        with lock.open("a") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            step = step_of(name)
             seconds_of(step, 2)
             torch.cuda.empty_cache()
         permuted.settle()
@@ -147,9 +148,11 @@ def measure(names: list[str], parts: list[str]) -> None:
         print(json.dumps({"name": name} | facts | figures), flush=True)
 
     names = names or list(MODELS)
-    jobs = [(name,) for name in names] if "eager" in parts else []
-    for name, figures in in_turns(prepare_accelerated, jobs, len(jobs)):
-        write(name, figures)
+    if "eager" in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            jobs = [(name, Path(folder, str(i % STEPS_AT_ONCE))) for i, name in enumerate(names)]
+            for name, figures in in_turns(prepare_accelerated, jobs, len(jobs)):
+                write(name, figures)
     if "first" in parts:
         # Or else whoever goes first pays for reading PyTorch's libraries from the disk.
         for name in () if "eager" in parts else names:
