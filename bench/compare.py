@@ -135,7 +135,8 @@ def chart(results: list[Result], path: Path) -> None:
         panel.set(title=suite, ylim=(0, 1.1))
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("share of copy speed")
-    figure.supxlabel(f"cases on an {results[0]['gpu']}, slowest first (%)", fontsize="medium")
+    where = f"on an {results[0]['gpu']} with PyTorch {results[0]['torch']}"
+    figure.supxlabel(f"cases {where}, slowest first (%)", fontsize="medium")
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )
@@ -144,16 +145,19 @@ def chart(results: list[Result], path: Path) -> None:
 
 def rewrite(page: Path, mark: str, tables: list[list[str]]) -> None:
     text = "\n\n".join("\n".join(table) for table in tables) + "\n"
-    marked = rf"(?s)(?<=<!-- compare.py: {mark} -->\n).*?(?=<!-- end -->)"
+    marked = rf"(?s)(?<=<!-- compare.py: {re.escape(mark)} -->\n).*?(?=<!-- end -->)"
     page.write_text(re.sub(marked, text, page.read_text()))
 
 
 def report(paths: list[Path], docs: Path) -> None:
     cards = [[json.loads(line) for line in path.read_text().splitlines()] for path in paths]
     chart(cards[0], docs / "peers.svg")
+    release = cards[0][0]["torch"]
     for page in (docs.parent / "README.md", docs / "performance.md"):
-        rewrite(page, "summary", [summary(results) for results in cards])
-    rewrite(docs / "losses.md", "losses", [losses(results) for results in cards])
+        rewrite(page, f"summary, PyTorch {release}", [summary(results) for results in cards])
+    rewrite(
+        docs / "losses.md", f"losses, PyTorch {release}", [losses(results) for results in cards]
+    )
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Times whole PyTorch models with and without accelerate(), and beside torch.compile.
 
 python3 models.py measure [MODEL..] > results.jsonl    # on a GPU
-python3 models.py report results.jsonl                 # rewrites the table and the chart
+python3 models.py report results.jsonl [OLDER.jsonl]   # rewrites the table and the chart
 """
 
 import argparse
@@ -183,7 +183,11 @@ def read_results(path: Path) -> list[Result]:
 
 def gains_in(results: list[Result]) -> dict[str, str]:
     """The label of each kind of speed-up that was measured."""
-    labels = {"speed_up": "accelerate()", "compiled_speed_up": "torch.compile"}
+    labels = {
+        "speed_up": "accelerate()",
+        "compiled_speed_up": "torch.compile",
+        "older_speed_up": "accelerate()",
+    }
     return {key: label for key, label in labels.items() if any(key in r for r in results)}
 
 
@@ -204,7 +208,10 @@ def table_of(results: list[Result]) -> str:
         else ""
         for key in gains
     )
-    head = results[0]["gpu"], "A step in eager mode", *(f"With `{x}`" for x in gains.values())
+    head = [results[0]["gpu"], f"A step in PyTorch {results[0]['torch']}"]
+    head += [f"With `{label}`" for label in gains.values()]
+    if "older_speed_up" in gains:
+        head[-1] = f"The same with PyTorch {results[0]['older_torch']}"
     lines = [row(*head), row(*["---"] * len(head)), *map(model_row, large)]
     lines.append(row(f"Geometric mean of these {len(large)}", "", *means))
     return "\n".join([*lines, *map(model_row, results[len(large) :])])
@@ -216,8 +223,9 @@ def draw(results: list[Result], path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "permuted"})
     large = [result for result in results if not result["launch_bound"]]
     gains = gains_in(large)
+    gains.pop("older_speed_up", None)
     height = 0.8 / len(gains)
-    figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
     for number, (key, label) in enumerate(gains.items()):
         shift = (number + 0.5) * height - 0.4
         shown = {i + shift: result[key] for i, result in enumerate(large) if key in result}
@@ -227,14 +235,17 @@ def draw(results: list[Result], path: Path) -> None:
         axes.bar_label(bars, [f"{gain:.2f}" for gain in shown.values()], padding=2, fontsize=8)
     axes.set_yticks(range(len(large)), [result["name"] for result in large])
     axes.invert_yaxis()
-    axes.set_xlabel(f"Speed-up over eager PyTorch on an {results[0]['gpu']}")
+    axes.set_xlabel(f"Speed-up over eager PyTorch {results[0]['torch']} on an {results[0]['gpu']}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, metadata={"Date": None})
 
 
-def report(path: Path, docs: Path) -> None:
+def report(path: Path, older: Path | None, docs: Path) -> None:
     results = read_results(path)
+    by_name = {result["name"]: result for result in results}
+    for result in read_results(older) if older else ():
+        by_name[result["name"]] |= {f"older_{key}": result[key] for key in ("speed_up", "torch")}
     page = docs / "accelerate.md"
     marked = r"(?s)(?<=<!-- models.py -->\n).*?(?=<!-- end -->)"
     page.write_text(re.sub(marked, table_of(results) + "\n", page.read_text()))
@@ -255,12 +266,13 @@ def main() -> None:
     measuring.add_argument("--parts", default="eager,first,compiled", type=lambda s: s.split(","))
     reporting = commands.add_parser("report")
     reporting.add_argument("results", type=Path)
+    reporting.add_argument("older", type=Path, nargs="?", help="the same with an older PyTorch")
     reporting.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
     options = parser.parse_args()
     if options.command == "measure":
         measure(options.names, options.parts)
     else:
-        report(options.results, options.docs)
+        report(options.results, options.older, options.docs)
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument(
         "--shapes",
         nargs="+",
-        default=["16384x7168", "4096x4096", "5003x4096", "4097x7170", "64x7168"],
+        default=["16384x7168", "4096x4096", "2048x2048", "5003x4096", "4097x7170", "64x7168"],
     )
     parser.add_argument("--recipes", nargs="+", default=[task.recipe for task in TASKS])
     options = parser.parse_args()
