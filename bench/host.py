@@ -132,6 +132,17 @@ def quantising(x: Any) -> Iterator[tuple[str, Work, Work]]:
             lambda: (x.amax(-1), permuted.contiguous(x, out=codes, scale=0.5)),
         )
         yield f"dequantize {recipe}", functools.partial(permuted.dequantize, q, out=out), cast_back
+    q, values = permuted.quantize(x, "mxfp4"), torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    values = torch.cat([values, -values]).to(x.dtype)
+
+    def in_eager_mode() -> Any:
+        pairs = q.data.view(torch.uint8)
+        blocks = values[torch.stack([pairs & 15, pairs >> 4], -1).int()].view(len(x), -1, 32)
+        return torch.mul(blocks, q.scales.to(x.dtype)[..., None], out=out.view(blocks.shape))
+
+    if not torch.equal(in_eager_mode().view(x.shape), permuted.dequantize(q)):
+        raise SystemExit("mxfp4: the result differs from PyTorch's")
+    yield "mxfp4 beside PyTorch", lambda: permuted.dequantize(q, out=out), in_eager_mode
 
 
 def moving(x: Any) -> Iterator[tuple[str, Work, Work]]:

@@ -14,6 +14,13 @@ namespace {
 // Enough work to be worth a thread.
 constexpr Int kTaskBytes = kMiB;
 
+// The hardware's prefetcher cannot know where the next page starts.
+void prefetch_page(const std::byte* page, const Span& span) {
+  constexpr Int kLineBytes = 64;
+  for (Int byte = 0; byte < std::min(span.end, 2 * kKiB); byte += kLineBytes)
+    __builtin_prefetch(page + byte, 0, 2);
+}
+
 void copy_nibbles(const Canonical& problem, const Addresses& addresses,
                   const ProgressSink& progress, int threads) {
   for (Int tensor = 0; tensor < problem.tensors; ++tensor) {
@@ -102,9 +109,14 @@ void host_copy(Problem problem, const Addresses& addresses, const ProgressSink& 
   const auto move_tiles = [&](Int begin, Int end) {
     HostMover mover(canonical, tiling.most_elements());
     Int elements = 0;
+    const auto bases_at = [&](Int i) {
+      return i < end ? bases_of(canonical.stages, canonical.values, addresses, i / tiles)
+                     : std::nullopt;
+    };
+    std::optional<HostBases> next = bases_at(begin);
     for (Int i = begin; i < end; ++i) {
-      const std::optional<HostBases> bases =
-          bases_of(canonical.stages, canonical.values, addresses, i / tiles);
+      const std::optional<HostBases> bases = std::exchange(next, bases_at(i + 1));
+      if (next && tiles == 1) prefetch_page((*next)[kSource], canonical.source().span);
       if (!bases) continue;
       if (aside && (aside->holds(i / tiles) || (*bases)[kSource] == (*bases)[kDestination]))
         continue;

@@ -29,6 +29,14 @@ std::pair<std::size_t, Int> common_run(const Canonical& problem, const Box& box)
   return {axes, count};
 }
 
+// For runs that span the first `run_axes` axes.
+bool writes_whole_lines(const HostTile& tile, const HostBases& bases, std::size_t run_axes,
+                        Int run_bytes) {
+  auto bits = reinterpret_cast<Int>(bases[kDestination] + tile.corner[kDestination]) | run_bytes;
+  for (const Axis& axis : axes_from(tile.box, run_axes)) bits |= axis.destination_stride();
+  return bits % kCacheLineBytes == 0;
+}
+
 // Only whole lines can be streamed. The others are read before they are written.
 void prefetch_partial_lines(const std::byte* run, Int bytes) {
   for (const std::byte* end : {run, run + bytes}) {
@@ -62,6 +70,9 @@ void HostMover::move(HostTile tile, HostBases bases) {
   if (problem_.is_remapped() || has_padding(problem_, tile.corner, tile.box))
     return convert_box(problem_, bases, tile.corner, tile.box, expression_.get());
   const auto [axes, count] = common_run(problem_, tile.box);
+  if (streams_ && !expression_ && axes < tile.box.size() &&
+      writes_whole_lines(tile, bases, axes, count * element_bytes_))
+    return stream_lines(tile, bases, axes, count * element_bytes_);
   // In place, a tile may be as large as the tensor.
   const bool is_buffered =
       axes < tile.box.size() && count * element_bytes_ < kLongRunBytes && buffer_bytes_ <= kMiB;
@@ -133,6 +144,18 @@ void HostMover::reorder(HostTile& tile, HostBases& bases) {
   if (turning.size() <= 1) return;
   turner_.turn(turning, element_bytes_, buffer(0), buffer(1));
   bases[kSource] = buffer(1);
+}
+
+// Whole lines may be written in any order, so the source is read in its own, with no buffer.
+void HostMover::stream_lines(HostTile& tile, const HostBases& bases, std::size_t run_axes,
+                             Int run_bytes) {
+  const auto outer = std::span(tile.box.data(), tile.box.size()).subspan(run_axes);
+  std::ranges::sort(outer, {}, reading_order);
+  list_offsets(outer, kSource, starts_);
+  list_offsets(outer, kDestination, destination_starts_);
+  vectors::stream_runs({run_bytes, starts_, destination_starts_},
+                       bases[kSource] + tile.corner[kSource],
+                       bases[kDestination] + tile.corner[kDestination]);
 }
 
 void HostMover::emit(const HostTile& tile, const HostBases& bases) {

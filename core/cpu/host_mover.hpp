@@ -29,6 +29,7 @@ class HostMover {
   void save_source(HostTile& tile, HostBases& bases);
   void fetch(HostTile& tile, HostBases& bases, OperandId side);
   void reorder(HostTile& tile, HostBases& bases);
+  void stream_lines(HostTile& tile, const HostBases& bases, std::size_t run_axes, Int run_bytes);
   void emit(const HostTile& tile, const HostBases& bases);
   void convert_run(const std::byte* from, std::byte* to, Int count);
 
@@ -42,6 +43,7 @@ class HostMover {
   std::unique_ptr<std::byte[]> buffers_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
   std::vector<std::byte> saved_;
   std::vector<Int> starts_;
+  std::vector<Int> destination_starts_;
 };
 
 }  // namespace permuted

@@ -159,9 +159,10 @@ void join_here(Int bytes, Lines lines, Int count, const std::byte* from, std::by
     std::memcpy(to + i * bytes, from + lines[i % lines.size()] + i / lines.size() * bytes, bytes);
 }
 
-// The hardware's own prefetcher needs longer runs than these to get going.
+// The hardware's own prefetcher needs long runs to get going.
+constexpr Int kAheadBytes = 4 * kKiB;
+
 void gather_here(std::span<const Int> starts, Int bytes, const std::byte* from, std::byte* to) {
-  constexpr Int kAheadBytes = 4 * kKiB;
   const Int ahead = ceil_div(kAheadBytes, bytes);
   for (Int run = 0; run < std::ssize(starts); ++run, to += bytes) {
     const std::byte* source = from + starts[run];
@@ -199,6 +200,22 @@ void stream_here(std::byte* to, const std::byte* from, Int bytes) {
   if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
 }
 
+void stream_runs_here(const Runs& runs, const std::byte* from, std::byte* to) {
+  const hn::CappedTag<std::uint8_t, kLineBytes> tag;
+  const Int count = std::ssize(runs.sources);
+  const Int ahead = ceil_div(kAheadBytes, runs.bytes);
+  for (Int run = 0; run < count; ++run) {
+    const std::byte* source = from + runs.sources[run];
+    const std::byte* later = from + runs.sources[std::min(run + ahead, count - 1)];
+    std::byte* destination = to + runs.destinations[run];
+    for (Int done = 0; done < runs.bytes; done += hn::Lanes(tag)) {
+      if (done % kLineBytes == 0) __builtin_prefetch(later + done, 0, 2);
+      hn::Stream(hn::LoadU(tag, lanes_at<std::uint8_t>(source + done)), tag,
+                 lanes_at<std::uint8_t>(destination + done));
+    }
+  }
+}
+
 }  // namespace permuted::vectors::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -212,6 +229,7 @@ HWY_EXPORT(gather_here);
 HWY_EXPORT(unpack_here);
 HWY_EXPORT(pack_here);
 HWY_EXPORT(stream_here);
+HWY_EXPORT(stream_runs_here);
 
 void transpose(Int element_bytes, const Matrix& matrix, const std::byte* from, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(transpose_here)(element_bytes, matrix, from, to);
@@ -235,6 +253,9 @@ void pack_nibbles(const std::byte* from, Int pairs, std::byte* to) {
 }
 void stream(std::byte* to, const std::byte* from, Int bytes) {
   HWY_DYNAMIC_DISPATCH(stream_here)(to, from, bytes);
+}
+void stream_runs(const Runs& runs, const std::byte* from, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(stream_runs_here)(runs, from, to);
 }
 void finish_streams() { hwy::FlushStream(); }
 

@@ -36,6 +36,13 @@ void pack_nibbles(const std::byte* from, Int pairs, std::byte* to);
 // As memcpy, but whole cache lines go straight to memory, with no read first. Call finish_streams()
 // before another thread may look.
 void stream(std::byte* to, const std::byte* from, Int bytes);
+// The same for runs that are whole cache lines of the destination, and start at these offsets.
+struct Runs {
+  Int bytes;
+  std::span<const Int> sources;
+  std::span<const Int> destinations;
+};
+void stream_runs(const Runs& runs, const std::byte* from, std::byte* to);
 void finish_streams();
 
 // Works out one Node for `count` elements. Each row is dense, in its node's format, and at any

@@ -188,3 +188,23 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4, np.float32), (3, 
 def test_bad_input(error, words, call):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("offset", [0, 16])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[::-1, :, ::-1],
+        lambda x: np.broadcast_to(x[:, :1], x.shape),
+        lambda x: x.reshape(-1)[1 : 1 + 3 * 1501 * 15 * 96].reshape(3, 1501, 15, 96)[..., :64],
+    ],
+)
+def test_large_results_of_whole_cache_lines(view, offset):
+    x = view(np.random.default_rng(0).integers(0, 1 << 31, (3, 1501, 23, 64), np.int32))
+    memory = np.zeros(x.nbytes + 256, np.uint8)
+    start = -memory.ctypes.data % 64 + 64 + offset
+    expected = x.transpose(0, 2, 1, 3)
+    out = memory[start : start + x.nbytes].view(x.dtype).reshape(expected.shape)
+    assert np.array_equal(permuted.permute(x, (0, 2, 1, 3), out=out), expected)
+    assert not memory[:start].any() and not memory[start + x.nbytes :].any()
