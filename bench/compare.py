@@ -146,7 +146,7 @@ def chart(results: list[Result], path: Path) -> None:
 def rewrite(page: Path, mark: str, tables: list[list[str]]) -> None:
     text = "\n\n".join("\n".join(table) for table in tables) + "\n"
     marked = rf"(?s)(?<=<!-- compare.py: {re.escape(mark)} -->\n).*?(?=<!-- end -->)"
-    page.write_text(re.sub(marked, text, page.read_text()))
+    page.write_text(re.sub(marked, text, page.read_text(), count=1))
 
 
 def report(paths: list[Path], docs: Path) -> None:

@@ -248,7 +248,7 @@ def report(path: Path, older: Path | None, docs: Path) -> None:
         by_name[result["name"]] |= {f"older_{key}": result[key] for key in ("speed_up", "torch")}
     page = docs / "accelerate.md"
     marked = r"(?s)(?<=<!-- models.py -->\n).*?(?=<!-- end -->)"
-    page.write_text(re.sub(marked, table_of(results) + "\n", page.read_text()))
+    page.write_text(re.sub(marked, table_of(results) + "\n", page.read_text(), count=1))
     draw(results, docs / "models.svg")
     for result in results:
         if "first_step" in result and "our_first_step" in result:

@@ -25,12 +25,14 @@ Work = Callable[[Any], Any]
 class Task(NamedTuple):
     recipe: str
     sides: str  # "rows", "columns", "both", or "back" to dequantise.
+    scale_layout: str = "plain"
 
     def options(self) -> dict[str, Any]:
         givens = {"nvfp4": {"maximum": 6.0}, "fp8_tensor": {"scale": 0.02}}
         return givens.get(self.recipe, {}) | {
             "rows": self.sides != "columns",
             "columns": self.sides in ("columns", "both"),
+            "scale_layout": self.scale_layout,
         }
 
     def quantizer(self) -> Work:
@@ -89,7 +91,7 @@ def peers_of(task: Task, shape: tuple[int, int]) -> dict[str, Work]:
         "fp8_128x128": ("weight_quant_transposed_rhs", "weight_quant_rhs"),
     }
     # Its kernels for the other recipes need sm_100, and these need whole blocks.
-    rows = 1 if task == ("fp8_1x128", "rows") else 128
+    rows = 1 if task[:2] == ("fp8_1x128", "rows") else 128
     if task.recipe in names and shape[0] % rows == 0 and shape[1] % 128 == 0:
         functions = (
             getattr(kernels, f"triton_fp8_blockwise_{name}") for name in names[task.recipe]
@@ -143,11 +145,16 @@ def main() -> None:
         default=["16384x7168", "4096x4096", "2048x2048", "5003x4096", "4097x7170", "64x7168"],
     )
     parser.add_argument("--recipes", nargs="+", default=[task.recipe for task in TASKS])
+    parser.add_argument("--scale-layout", default="plain")
     options = parser.parse_args()
     shapes = [
         (int(rows), int(columns)) for rows, columns in (text.split("x") for text in options.shapes)
     ]
-    tasks = [task for task in TASKS if task.recipe in options.recipes]
+    tasks = [
+        task._replace(scale_layout=options.scale_layout)
+        for task in TASKS
+        if task.recipe in options.recipes
+    ]
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     print(torch.cuda.get_device_name())
     for line in in_turns(prepare, [(t, shape, options.alone) for shape in shapes for t in tasks]):

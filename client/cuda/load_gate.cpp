@@ -59,8 +59,10 @@ class LoadGate::Probe {
   [[nodiscard]] bool is_idle_by(CUstream stream, Clock::time_point deadline) const {
     const StreamState state = state_of(stream);
     if (state != StreamState::kBusy) return state == StreamState::kIdle;
-    while (!is_done(stream) && Clock::now() < deadline) std::this_thread::sleep_for(20us);
-    return is_done(stream);
+    for (; Clock::now() < deadline && !is_captured(stream); std::this_thread::sleep_for(20us)) {
+      if (is_done(stream)) return true;
+    }
+    return false;
   }
 
  private:

@@ -13,34 +13,40 @@ enum class Memory { kPageable, kPinned, kOnGpu };
 struct Mapping {
   Memory memory;
   CUdeviceptr start;  // Of the allocation, or of what was pinned in one call.
+  std::size_t bytes;
 
   bool operator==(const Mapping&) const = default;
 };
 
 // Addresses that are only reserved, as in a pool that grows, have a range but no type.
 Mapping mapping_at(const void* address) {
-  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   unsigned type = 0;
-  CUdeviceptr range = 0;
-  std::array<void*, 2> values{&type, &range};
+  CUdeviceptr start = 0;
+  std::size_t bytes = 0;
+  std::array<void*, 3> values{&type, &start, &bytes};
   check(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
                                         reinterpret_cast<CUdeviceptr>(address)),
         "ask about an address");
-  if (type == CU_MEMORYTYPE_HOST) return {Memory::kPinned, range};
-  return {type == 0 && range == 0 ? Memory::kPageable : Memory::kOnGpu, range};
+  if (type == CU_MEMORYTYPE_HOST) return {Memory::kPinned, start, bytes};
+  return {type == 0 && start == 0 ? Memory::kPageable : Memory::kOnGpu, start, bytes};
 }
 
 Memory memory_at(const void* address) { return mapping_at(address).memory; }
 
-// A program may have pinned only a part of it.
+// A program may have pinned it piece by piece, and left some out.
 Memory memory_of(const View& view, const void* address) {
-  const Memory first = memory_at(address);
-  if (first != Memory::kPinned) return first;
-  const auto* start = static_cast<const std::byte*>(address);
-  return memory_at(start + view.span.begin) == first &&
-                 memory_at(start + view.span.end - 1) == first
-             ? first
-             : Memory::kPageable;
+  if (const Memory first = memory_at(address); first != Memory::kPinned) return first;
+  const auto origin = reinterpret_cast<CUdeviceptr>(address);
+  const Mapping last = mapping_at(as_pointer(origin + view.span.end - 1));
+  for (CUdeviceptr next = origin + view.span.begin; last.memory == Memory::kPinned;) {
+    const Mapping piece = mapping_at(as_pointer(next));
+    if (piece.memory != Memory::kPinned) break;
+    if (piece == last || piece.start + piece.bytes <= next) return Memory::kPinned;
+    next = piece.start + piece.bytes;
+  }
+  return Memory::kPageable;
 }
 
 // The driver stages a dense tensor about as fast as two of our threads, and starts sooner.

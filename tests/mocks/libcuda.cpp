@@ -42,6 +42,7 @@ extern "C" int mock_primary_context_uses();
 extern "C" int mock_last_blocks();
 // The GPU can then reach this host memory, and no other.
 extern "C" void mock_pin(CUdeviceptr address, std::size_t bytes);
+extern "C" void mock_pin_also(CUdeviceptr address, std::size_t bytes);
 // While it is busy, no event is done.
 extern "C" void mock_set_busy(int is_busy);
 // The stream has work that ends after so many milliseconds. Work that is queued on it later,
@@ -69,7 +70,14 @@ std::atomic<std::uintptr_t> last_launched = 0;
 std::atomic<int> primary_context_uses = 0;
 std::atomic<unsigned> last_blocks = 0;
 std::atomic<bool> is_gpu_busy = false;
-std::pair<CUdeviceptr, std::size_t> pinned;
+std::map<CUdeviceptr, std::size_t> pinned;
+
+// Null if there is none.
+const auto* pinned_around(CUdeviceptr address) {
+  const auto next = pinned.upper_bound(address);
+  const auto* range = next == pinned.begin() ? nullptr : &*std::prev(next);
+  return range != nullptr && address - range->first < range->second ? range : nullptr;
+}
 std::vector<std::pair<CUhostFn, void*>> objects_of_graph;
 thread_local int pushed_contexts = 0;
 CUresult sticky = CUDA_SUCCESS;
@@ -153,7 +161,8 @@ int mock_load_count() { return static_cast<int>(loads); }
 int mock_last_launched_library() { return static_cast<int>(last_launched) - 1; }
 int mock_primary_context_uses() { return primary_context_uses; }
 int mock_last_blocks() { return static_cast<int>(last_blocks); }
-void mock_pin(CUdeviceptr address, std::size_t bytes) { pinned = {address, bytes}; }
+void mock_pin(CUdeviceptr address, std::size_t bytes) { pinned = {{address, bytes}}; }
+void mock_pin_also(CUdeviceptr address, std::size_t bytes) { pinned[address] = bytes; }
 void mock_set_busy(int is_busy) { is_gpu_busy = is_busy != 0; }
 void mock_occupy(std::uintptr_t stream, int milliseconds) {
   const std::lock_guard lock(streams_lock);
@@ -278,7 +287,11 @@ CUresult cuMemHostRegister(void*, size_t bytes, unsigned) {
 CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
                                 CUdeviceptr address) {
   auto* type = static_cast<unsigned*>(values[0]);
-  if (address - pinned.first < pinned.second) return give(type, CU_MEMORYTYPE_HOST);
+  if (const auto* range = pinned_around(address)) {
+    *static_cast<CUdeviceptr*>(values[1]) = range->first;
+    *static_cast<std::size_t*>(values[2]) = range->second;
+    return give(type, CU_MEMORYTYPE_HOST);
+  }
   const char* first_pageable = std::getenv("MOCK_CUDA_PAGEABLE");
   if (first_pageable == nullptr || address < std::stoull(first_pageable))
     return give(type, CU_MEMORYTYPE_DEVICE);
@@ -351,8 +364,8 @@ CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkern
 }
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
-    return address - pinned.first < pinned.second ? give(static_cast<CUdeviceptr*>(value), address)
-                                                  : CUDA_ERROR_INVALID_VALUE;
+    return pinned_around(address) != nullptr ? give(static_cast<CUdeviceptr*>(value), address)
+                                             : CUDA_ERROR_INVALID_VALUE;
   }
   if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT) return give_handle(static_cast<CUcontext*>(value));
   return give(static_cast<int*>(value), 0);

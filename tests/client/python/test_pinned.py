@@ -130,3 +130,25 @@ permuted.copy(gpu, host[::-1]), permuted.copy(gpu, host.T), permuted.copy(gpu, h
 assert launches() == 3
 """
     script(SETUP + code)
+
+
+def test_memory_that_is_pinned_piece_by_piece(script):
+    code = """
+address = ctypes.c_size_t()
+mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(3 << 16))
+gpu = OnGpu(address.value, (3, 1 << 16), "|u1")
+values = np.random.default_rng(0).integers(0, 256, (3, 1 << 16), np.uint8)
+host, back = values.copy(), np.zeros_like(values)
+
+def pin(row):
+    mock.mock_pin_also(ctypes.c_size_t(row.ctypes.data), ctypes.c_size_t(row.nbytes))
+
+# A kernel would fault in the middle, and the driver copies within one piece alone.
+pin(host[0]), pin(host[2])
+permuted.copy(gpu, host)
+assert (permuted.copy(back, gpu) == values).all() and launches() == 0
+pin(host[1])
+permuted.copy(gpu, host)
+assert launches() == 1
+"""
+    script(SETUP + code, MOCK_CUDA_PAGEABLE="0")

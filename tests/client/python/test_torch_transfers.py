@@ -137,7 +137,7 @@ def test_a_call_that_recurs_follows_the_stream_and_what_is_pinned(count):
     assert (pinned == 3).all()
 
 
-@pytest.mark.parametrize("pinned", [(0, 1, 2), (0,), (1,), (2,)], ids=str)
+@pytest.mark.parametrize("pinned", [(0, 1, 2), (0, 2), (0,), (1,), (2,)], ids=str)
 def test_memory_that_is_pinned_in_parts(pinned):
     runtime, part = torch.cuda.cudart(), 1 << 18
     x = torch.frombuffer(mmap.mmap(-1, 3 * part), dtype=torch.uint8).random_()

@@ -64,6 +64,10 @@ class Frames:
         address = tuple(daemon.authority.split(":"))
         self.socket = socket.create_connection(address, PATIENCE) if tcp else daemon.connect()
         self.h2 = h2.connection.H2Connection()
+        # Streams may go on after a GOAWAY, but h2 would refuse their frames.
+        machine, is_open = self.h2.state_machine, h2.connection.ConnectionState.CLIENT_OPEN
+        goaway = is_open, h2.connection.ConnectionInputs.RECV_GOAWAY
+        machine._transitions = machine._transitions | {goaway: (None, is_open)}
         self.h2.initiate_connection()
         self.h2.increment_flow_control_window(1 << 30)
         self.events = []
