@@ -144,7 +144,9 @@ BoundRequest::BoundRequest(const Request& request, const Client* client, const A
   work.check(example);
   note_call(request, client != nullptr ? &example : nullptr);
   if (client == nullptr) {
-    run_ = [work](const Addresses& addresses, Stream /*none*/) { work.run_on_host(addresses); };
+    run_ = [own = std::move(work)](const Addresses& addresses, Stream /*none*/) {
+      own.run_on_host(addresses);
+    };
     return;
   }
   const std::shared_ptr<KernelStore>& store = ClientAccess::store_of(*client);

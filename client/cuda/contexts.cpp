@@ -24,8 +24,7 @@ bool is_current(int device) {
 
 // Null for the default streams, which every context has.
 CUcontext context_of(CUstream stream) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
-    return nullptr;
+  if (is_legacy(stream) || stream == CU_STREAM_PER_THREAD) return nullptr;
   CUcontext context = nullptr;
   check(driver().cuStreamGetCtx(stream, &context), "use the stream");
   return context;
@@ -117,7 +116,7 @@ ContextScope::~ContextScope() {
 
 bool is_capturing(const Queue& queue) {
   // The default stream cannot be captured, and asking about it fails while another stream is.
-  if (queue.stream == nullptr || queue.stream == CU_STREAM_LEGACY) return false;
+  if (is_legacy(queue.stream)) return false;
   const ContextScope scope(queue);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   check(driver().cuStreamIsCapturing(queue.stream, &status), "query the stream");

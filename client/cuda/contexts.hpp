@@ -57,6 +57,8 @@ class RelaxedCapture {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
+inline bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
+
 // Whether work that is queued there goes into a CUDA graph.
 bool is_capturing(const Queue& queue);
 

@@ -39,9 +39,9 @@ namespace permuted {
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuKernelGetAttribute) X(cuPointerGetAttribute)      \
   X(cuStreamGetCtx) X(cuDevicePrimaryCtxGetState) X(cuStreamIsCapturing) X(cuEventQuery)      \
   X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject)                 \
-  X(cuStreamQuery) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuEventSynchronize)              \
+  X(cuStreamQuery) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)                   \
   X(cuCtxGetCurrent) X(cuCtxGetId) X(cuMemHostRegister) X(cuPointerGetAttributes)               \
-  X(cuMemAllocAsync) X(cuMemFreeAsync)
+  X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuEventSynchronize)
 // clang-format on
 
 struct Driver {

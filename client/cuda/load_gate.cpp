@@ -66,8 +66,6 @@ class LoadGate::Probe {
   }
 
  private:
-  static bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
-
   [[nodiscard]] bool is_done(CUstream stream) const {
     return (is_legacy(stream) ? driver().cuStreamQuery(stream) : driver().cuEventQuery(event_)) !=
            CUDA_ERROR_NOT_READY;
@@ -125,7 +123,7 @@ bool LoadGate::are_others_idle(const Probe& probe, CUstream own, std::span<const
                                bool skips_captures) {
   for (std::size_t step = 0; step < streams.size(); ++step) {
     const std::size_t index = (last_busy_ + step) % streams.size();
-    if (streams[index] == (own == CU_STREAM_LEGACY ? nullptr : own)) continue;
+    if (streams[index] == (is_legacy(own) ? nullptr : own)) continue;
     const StreamState state = probe.state_of(streams[index]);
     if (state == StreamState::kIdle || (state == StreamState::kCapturing && skips_captures))
       continue;

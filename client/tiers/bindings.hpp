@@ -11,10 +11,12 @@ namespace permuted {
 // One request's launches, for each of the kernels that it has had. Safe from any thread.
 class Bindings {
  public:
-  // Null unless this kernel was the last to be added.
-  [[nodiscard]] const Launches* find(const LoadedKernel& kernel) const {
+  // It calls `make_form` only if this kernel was not the last to be added.
+  template <class MakeForm>
+  const Launches& launches_for(const LoadedKernel& kernel, const MakeForm& make_form) {
     const Bound* latest = latest_;
-    return latest != nullptr && latest->kernel == &kernel ? &latest->launches : nullptr;
+    return latest != nullptr && latest->kernel == &kernel ? latest->launches
+                                                          : add(kernel, make_form());
   }
 
   const Launches& add(const LoadedKernel& kernel, const Form& form) {

@@ -113,9 +113,8 @@ void BoundLaunch::launch(const Addresses& addresses, CUstream stream) const {
   const LoadedKernel* kernel = kernel_for(*store_, shape_, queue, upgrades_);
   if (kernel == nullptr)
     return launch_built_in(canonicalize(*work_.problem()), addresses, queue.device, stream);
-  const Launches* launches = bindings_.find(*kernel);
-  if (launches == nullptr) launches = &bindings_.add(*kernel, form_of(work_));
-  kernel->launch(*launches, addresses, stream);
+  const auto make_form = [&] { return form_of(work_); };
+  kernel->launch(bindings_.launches_for(*kernel, make_form), addresses, stream);
 }
 
 }  // namespace permuted

@@ -26,9 +26,8 @@ void OptionalLaunch::launch(const Addresses& addresses, CUstream stream) const {
     if (alignments_[id] > 0 && common_alignment(id, addresses) < alignments_[id])
       reject("an address is less aligned than the request says");
   }
-  const Launches* launches = bindings_.find(*kernel);
-  if (launches == nullptr) launches = &bindings_.add(*kernel, form_of(Work(*request_)));
-  kernel->launch(*launches, addresses, stream);
+  const auto make_form = [&] { return form_of(Work(*request_)); };
+  kernel->launch(bindings_.launches_for(*kernel, make_form), addresses, stream);
 }
 
 }  // namespace permuted

@@ -5,6 +5,7 @@
 
 #include "core/cpu/host_mover.hpp"
 #include "core/cpu/host_nibbles.hpp"
+#include "core/cpu/vectors/vectors.hpp"
 #include "core/cpu/workers.hpp"
 #include "core/launch/addresses.hpp"
 
@@ -16,8 +17,7 @@ constexpr Int kTaskBytes = kMiB;
 
 // The hardware's prefetcher cannot know where the next page starts.
 void prefetch_page(const std::byte* page, const Span& span) {
-  constexpr Int kLineBytes = 64;
-  for (Int byte = 0; byte < std::min(span.end, 2 * kKiB); byte += kLineBytes)
+  for (Int byte = 0; byte < std::min(span.end, 2 * kKiB); byte += vectors::kCacheLineBytes)
     __builtin_prefetch(page + byte, 0, 2);
 }
 

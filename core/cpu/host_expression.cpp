@@ -24,7 +24,6 @@ HostExpression::HostExpression(const Canonical& problem)
       tape_(with_narrow_integers(problem.stages.expression)),
       nodes_(tape_.nodes),
       values_(nodes_.size()) {
-  constexpr Int kLineBytes = 64;
   const Int most = std::min(kMaxCount, problem.elements());
   Int bytes = 0;
   for (const Node& node : nodes_) {
@@ -32,12 +31,12 @@ HostExpression::HostExpression(const Canonical& problem)
                              ? nullptr
                              : vectors::row_function(node, nodes_[node.operands.back()].format));
     starts_.push_back(bytes);
-    bytes += round_up(most * width_of(node.format), kLineBytes);
+    bytes += round_up(most * width_of(node.format), vectors::kCacheLineBytes);
   }
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  rows_ = std::make_unique_for_overwrite<std::byte[]>(bytes + kLineBytes);
-  const auto lag =
-      static_cast<Int>((0 - reinterpret_cast<std::uintptr_t>(rows_.get())) % kLineBytes);
+  rows_ = std::make_unique_for_overwrite<std::byte[]>(bytes + vectors::kCacheLineBytes);
+  const auto lag = static_cast<Int>((0 - reinterpret_cast<std::uintptr_t>(rows_.get())) %
+                                    vectors::kCacheLineBytes);
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     starts_[id] += lag;
     values_[id] = row_of(id);

@@ -9,7 +9,8 @@
 namespace permuted {
 namespace {
 
-constexpr Int kCacheLineBytes = 64;
+using vectors::kCacheLineBytes;
+
 // A result this large would not stay in the cache anyway, so it is written past it.
 constexpr Int kStreamedBytes = 16 * kMiB;
 // Runs this long on both sides need no buffer.

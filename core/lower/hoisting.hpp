@@ -8,11 +8,9 @@ namespace permuted {
 // An Evaluation's text, with each node that depends on numbers alone worked out on the host. So the
 // Expression is the same whatever the numbers are.
 struct Hoisted {
-  using Numbers = decltype(StageValues::numbers);
-
   ValueType type;
   Expression expression{};
-  Numbers numbers{};
+  decltype(StageValues::numbers) numbers{};
 };
 
 // A program has few texts and many shapes, so the latest answers are kept. Safe from any thread.

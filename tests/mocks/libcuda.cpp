@@ -73,9 +73,9 @@ std::atomic<bool> is_gpu_busy = false;
 std::map<CUdeviceptr, std::size_t> pinned;
 
 // Null if there is none.
-const auto* pinned_around(CUdeviceptr address) {
-  const auto next = pinned.upper_bound(address);
-  const auto* range = next == pinned.begin() ? nullptr : &*std::prev(next);
+const auto* range_around(CUdeviceptr address, const std::map<CUdeviceptr, std::size_t>& ranges) {
+  const auto next = ranges.upper_bound(address);
+  const auto* range = next == ranges.begin() ? nullptr : &*std::prev(next);
   return range != nullptr && address - range->first < range->second ? range : nullptr;
 }
 std::vector<std::pair<CUhostFn, void*>> objects_of_graph;
@@ -287,7 +287,7 @@ CUresult cuMemHostRegister(void*, size_t bytes, unsigned) {
 CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
                                 CUdeviceptr address) {
   auto* type = static_cast<unsigned*>(values[0]);
-  if (const auto* range = pinned_around(address)) {
+  if (const auto* range = range_around(address, pinned)) {
     *static_cast<CUdeviceptr*>(values[1]) = range->first;
     *static_cast<std::size_t*>(values[2]) = range->second;
     return give(type, CU_MEMORYTYPE_HOST);
@@ -296,10 +296,7 @@ CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
   if (first_pageable == nullptr || address < std::stoull(first_pageable))
     return give(type, CU_MEMORYTYPE_DEVICE);
   const std::lock_guard lock(memory_lock);
-  const auto next = sizes.upper_bound(address);
-  const bool is_ours =
-      next != sizes.begin() && address - std::prev(next)->first < std::prev(next)->second;
-  return give(type, is_ours ? CU_MEMORYTYPE_DEVICE : 0);
+  return give(type, range_around(address, sizes) != nullptr ? CU_MEMORYTYPE_DEVICE : 0);
 }
 CUresult cuCtxGetCurrent(CUcontext* context) { return give_handle(context); }
 CUresult cuCtxGetId(CUcontext, unsigned long long* id) { return give(id, 1); }
@@ -364,8 +361,9 @@ CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkern
 }
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
-    return pinned_around(address) != nullptr ? give(static_cast<CUdeviceptr*>(value), address)
-                                             : CUDA_ERROR_INVALID_VALUE;
+    return range_around(address, pinned) != nullptr
+               ? give(static_cast<CUdeviceptr*>(value), address)
+               : CUDA_ERROR_INVALID_VALUE;
   }
   if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT) return give_handle(static_cast<CUcontext*>(value));
   return give(static_cast<int*>(value), 0);

@@ -14,7 +14,6 @@ namespace permuted::vectors::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr Int kLineBytes = 64;
 using Lines = std::span<const std::int32_t>;
 
 template <class T>
@@ -75,7 +74,7 @@ struct Mover {
 
   // A band of rows fills one cache line of each column. The last squares overlap their neighbours.
   static void transpose(const Matrix& matrix, const std::byte* from, std::byte* to) {
-    constexpr Int kBand = kLineBytes / sizeof(T);
+    constexpr Int kBand = kCacheLineBytes / sizeof(T);
     const Int rows = std::ssize(matrix.row_starts);
     const Int columns = std::ssize(matrix.column_starts);
     const Int width = std::min(columns, kLanes);
@@ -168,9 +167,9 @@ void gather_here(std::span<const Int> starts, Int bytes, const std::byte* from, 
     const std::byte* source = from + starts[run];
     const std::byte* later = from + starts[std::min(run + ahead, std::ssize(starts) - 1)];
     Int done = 0;
-    for (; done + kLineBytes <= bytes; done += kLineBytes) {
+    for (; done + kCacheLineBytes <= bytes; done += kCacheLineBytes) {
       __builtin_prefetch(later + done, 0, 2);
-      std::memcpy(to + done, source + done, kLineBytes);
+      std::memcpy(to + done, source + done, kCacheLineBytes);
     }
     __builtin_prefetch(later + bytes - 1, 0, 2);
     if (done < bytes) std::memcpy(to + done, source + done, bytes - done);
@@ -189,11 +188,12 @@ void pack_here(const std::byte* __restrict from, Int pairs, std::byte* __restric
 }
 
 void stream_here(std::byte* to, const std::byte* from, Int bytes) {
-  const hn::CappedTag<std::uint8_t, kLineBytes> tag;
+  const hn::CappedTag<std::uint8_t, kCacheLineBytes> tag;
   const auto address = reinterpret_cast<std::uintptr_t>(to);
-  Int done = std::min<Int>(bytes, (0 - address) % kLineBytes);
+  Int done = std::min<Int>(bytes, (0 - address) % kCacheLineBytes);
   if (done > 0) std::memcpy(to, from, done);
-  for (const Int end = bytes - (bytes - done) % kLineBytes; done < end; done += hn::Lanes(tag)) {
+  for (const Int end = bytes - (bytes - done) % kCacheLineBytes; done < end;
+       done += hn::Lanes(tag)) {
     hn::Stream(hn::LoadU(tag, lanes_at<std::uint8_t>(from + done)), tag,
                lanes_at<std::uint8_t>(to + done));
   }
@@ -201,7 +201,7 @@ void stream_here(std::byte* to, const std::byte* from, Int bytes) {
 }
 
 void stream_runs_here(const Runs& runs, const std::byte* from, std::byte* to) {
-  const hn::CappedTag<std::uint8_t, kLineBytes> tag;
+  const hn::CappedTag<std::uint8_t, kCacheLineBytes> tag;
   const Int count = std::ssize(runs.sources);
   const Int ahead = ceil_div(kAheadBytes, runs.bytes);
   for (Int run = 0; run < count; ++run) {
@@ -209,7 +209,7 @@ void stream_runs_here(const Runs& runs, const std::byte* from, std::byte* to) {
     const std::byte* later = from + runs.sources[std::min(run + ahead, count - 1)];
     std::byte* destination = to + runs.destinations[run];
     for (Int done = 0; done < runs.bytes; done += hn::Lanes(tag)) {
-      if (done % kLineBytes == 0) __builtin_prefetch(later + done, 0, 2);
+      if (done % kCacheLineBytes == 0) __builtin_prefetch(later + done, 0, 2);
       hn::Stream(hn::LoadU(tag, lanes_at<std::uint8_t>(source + done)), tag,
                  lanes_at<std::uint8_t>(destination + done));
     }

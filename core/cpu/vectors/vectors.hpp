@@ -10,6 +10,7 @@
 namespace permuted::vectors {
 
 constexpr Int kVectorBytes = 16;
+constexpr Int kCacheLineBytes = 64;
 
 // A matrix whose rows are contiguous in the source, and whose columns are so in the destination.
 struct Matrix {

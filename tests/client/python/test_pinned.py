@@ -12,6 +12,11 @@ def pinned(missing_bytes=0):
     mock.mock_pin(ctypes.c_size_t(array.ctypes.data), ctypes.c_size_t(array.nbytes - missing_bytes))
     return array
 
+def allocated(size):
+    address = ctypes.c_size_t()
+    mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size))
+    return address.value
+
 def wait_until_freed(watched):
     # With no further call of ours.
     while watched() is not None:
@@ -41,16 +46,15 @@ assert launches() == 8
 
 def test_memory_that_is_not_wholly_pinned_is_staged(script):
     code = """
-address = ctypes.c_size_t()
-mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(1 << 19))
-gpu = OnGpu(address.value, (512, 512))
+address = allocated(1 << 19)
+gpu = OnGpu(address, (512, 512))
 values = np.random.default_rng(0).random((512, 1024), np.float32)
 for host in (np.zeros((512, 512), np.float16), pinned(missing_bytes=1)):
     permuted.contiguous(values[::-1, 512:], out=gpu)
     permuted.copy(host, gpu)
     assert np.array_equal(host, values[::-1, 512:].astype(np.float16))
     with pytest.raises(ValueError, match="out is in pageable host memory.*CUDA graph"):
-        permuted.permute(OnGpu(address.value, (512, 512), stream=0xCA), out=host)
+        permuted.permute(OnGpu(address, (512, 512), stream=0xCA), out=host)
 assert launches() == 0
 permuted.permute(host, out=gpu)
 permuted.evaluate("a + b", a=gpu, b=values[:, :512], out=gpu)
@@ -120,9 +124,7 @@ assert launches() == 0
 
 def test_a_plain_copy_of_pinned_memory_needs_no_kernel(script):
     code = """
-address = ctypes.c_size_t()
-mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(1 << 19))
-gpu, host = OnGpu(address.value, (512, 512)), pinned()
+gpu, host = OnGpu(allocated(1 << 19), (512, 512)), pinned()
 host[:] = values = np.random.default_rng(0).integers(1, 999, host.shape)
 permuted.copy(gpu, host), host.fill(0), permuted.copy(host, gpu)
 assert (host == values).all() and launches() == 0
@@ -134,9 +136,7 @@ assert launches() == 3
 
 def test_memory_that_is_pinned_piece_by_piece(script):
     code = """
-address = ctypes.c_size_t()
-mock.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(3 << 16))
-gpu = OnGpu(address.value, (3, 1 << 16), "|u1")
+gpu = OnGpu(allocated(3 << 16), (3, 1 << 16), "|u1")
 values = np.random.default_rng(0).integers(0, 256, (3, 1 << 16), np.uint8)
 host, back = values.copy(), np.zeros_like(values)
 

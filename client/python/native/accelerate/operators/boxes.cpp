@@ -67,29 +67,16 @@ Pieces in_lists(Pieces pieces) {
   return launches;
 }
 
-Int run_of(const Permutation& move) {
-  const std::vector<Int>& shape = move.shape;
-  Int run = 1;
-  for (bool has_grown = true; has_grown;) {
-    has_grown = false;
-    for (std::size_t i = 0; i < shape.size(); ++i) {
-      if (shape[i] > 1 && move.source_strides[i] == run && move.destination_strides[i] == run) {
-        run *= shape[i];
-        has_grown = true;
-      }
-    }
-  }
-  return run;
-}
-
 bool is_transpose(const Permutation& move) {
-  const auto has_run = [&](const std::vector<Int>& strides) {
-    for (std::size_t i = 0; i < strides.size(); ++i) {
-      if (move.shape[i] > 1 && strides[i] == 1) return true;
-    }
-    return false;
-  };
-  return has_run(move.source_strides) && has_run(move.destination_strides) && run_of(move) == 1;
+  bool source_has_run = false;
+  bool destination_has_run = false;
+  for (std::size_t i = 0; i < move.shape.size(); ++i) {
+    if (move.shape[i] <= 1) continue;
+    if (move.source_strides[i] == 1 && move.destination_strides[i] == 1) return false;
+    source_has_run |= move.source_strides[i] == 1;
+    destination_has_run |= move.destination_strides[i] == 1;
+  }
+  return source_has_run && destination_has_run;
 }
 
 }  // namespace permuted::python

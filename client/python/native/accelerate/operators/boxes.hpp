@@ -27,8 +27,6 @@ Piece piece_of(const Box& box, const Call& call, std::size_t input, const View& 
 // Small pieces that differ only in their places become one launch.
 Pieces in_lists(Pieces pieces);
 
-// How many elements follow each other in the same order on both sides.
-Int run_of(const Permutation& move);
 // Whether the two sides are contiguous along different axes.
 bool is_transpose(const Permutation& move);
 
