@@ -22,6 +22,7 @@ class Feature:
     case: Case | None  # For C++ and Execute.
     command: str | None  # It reads 0.npy, 1.npy and so on, and writes `out`.
     is_traceable: bool = True  # Under jax.jit.
+    has_gradient: bool = False
 
 
 def _permute(name: str, x: Any, axes: tuple[int, ...], dtype: str | None = None) -> Feature:
@@ -41,6 +42,7 @@ def _permute(name: str, x: Any, axes: tuple[int, ...], dtype: str | None = None)
         lambda xp, x: _dense(xp, x.transpose(axes), dtype),
         case | ({"destination_dtype": dtype} if dtype else {}),
         f"run 0.npy out --axes {','.join(map(str, axes))}" + (f" --to {dtype}" if dtype else ""),
+        has_gradient=True,
     )
 
 
@@ -106,6 +108,7 @@ def _transposed_sum(a: Any, b: Any) -> Feature:
         lambda xp, a, b: a + b.T,
         {"expression": "a + b", "inputs": inputs},
         "evaluate a+b out a=0.npy b=1.npy --view b=1,0",
+        has_gradient=True,
     )
 
 

@@ -8,15 +8,16 @@ the user of that interface has without us:
   a framework         its own operators, eager or compiled, whichever is faster
   C++                 the best of those. But C++ writes into memory that exists
   the command line    a script with NumPy's load, operators and save. Unlike us, it syncs no file.
-                      NumPy cannot quantise, so there the script calls our Python package
+                      NumPy cannot quantise, so there the script calls our Python package.
+                      Its data are on the host, so it is timed only with --device cpu
   Execute             an Execute that only copies as many bytes, and then the best of the frameworks
 """
 
 import argparse
-import contextlib
 import functools
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from features import Feature, Function, features
 from host import SPIN_SECONDS
+from turns import in_turns
 
 import permuted
 
@@ -78,19 +80,28 @@ def in_cupy(device: str) -> Iterator[Framework]:
 def in_torch(device: str) -> Iterator[Framework]:
     import torch
 
+    def eager(feature: Feature) -> dict[str, Function]:
+        return {"PyTorch eager": feature.in_torch}
+
     def peers(feature: Feature) -> dict[str, Function]:
-        torch.compiler.reset()
-        compiled = torch.compile(feature.in_torch, dynamic=False)
-        return {"PyTorch eager": feature.in_torch, "torch.compile": compiled}
+        return eager(feature) | {"torch.compile": torch.compile(feature.in_torch, dynamic=False)}
 
     torch.set_num_threads(permuted.host_threads())
-    yield Framework(
+    torch._dynamo.config.recompile_limit = 256
+    plain = Framework(
         "PyTorch",
         lambda x: torch.tensor(x, device=device),
-        lambda x: x.flatten().view(torch.uint8).cpu().numpy(),
+        lambda x: x.detach().flatten().view(torch.uint8).cpu().numpy(),
         lambda feature: feature.ours,
         peers,
         lambda _: torch.cuda.synchronize() if device == "cuda" else None,
+    )
+    yield plain
+    yield plain._replace(
+        name="PyTorch, needing a gradient",
+        take=lambda x: plain.take(x).requires_grad_(x.dtype.kind == "f"),
+        ours=lambda feature: feature.ours if feature.has_gradient else None,
+        peers=eager,
     )
 
 
@@ -122,7 +133,6 @@ def seconds_of(call: Callable[[], Any], finish: Function = lambda result: None) 
         finish(result)
         return (time.perf_counter() - start) / calls
 
-    time.sleep(SPIN_SECONDS)
     calls = int(BURST_SECONDS / min(burst(1), burst(1))) + 1
     return min(burst(calls) for _ in range(5))
 
@@ -132,32 +142,58 @@ def bytes_of(framework: Framework, result: Any) -> list[bytes]:
     return [framework.to_numpy(array).tobytes() for array in arrays]
 
 
-def time_framework(framework: Framework, feature: Feature) -> Iterator[Timing]:
-    if (ours := framework.ours(feature)) is None:
-        return
+def prepare_framework(
+    framework: Framework, ours: Function, feature: Feature, device: str
+) -> Callable[[], Timing]:
     arrays = [framework.take(array) for array in feature.arrays]
     peers = framework.peers(feature)
-    result, reference = bytes_of(framework, ours(*arrays)), next(iter(peers.values()), None)
-    if reference and result != bytes_of(framework, reference(*arrays)):
-        raise SystemExit(f"{feature.name}: the result differs from {framework.name}'s")
+    result, *references = (bytes_of(framework, each(*arrays)) for each in (ours, *peers.values()))
+    if references and result != references[0]:
+        raise RuntimeError(f"{feature.name}: the result differs from {framework.name}'s")
     permuted.settle()
 
     def seconds(function: Function) -> float:
+        time.sleep(SPIN_SECONDS if device == "cpu" else 0)
         return seconds_of(functools.partial(function, *arrays), framework.finish)
 
-    own = seconds(ours)
-    times = {name: seconds(peer) for name, peer in peers.items()}
-    best = min(times, key=times.__getitem__, default=None)
-    yield Timing(framework.name, own, best, min(times.values(), default=0))
+    def timer() -> Timing:
+        own = seconds(ours)
+        times = {name: seconds(peer) for name, peer in peers.items()}
+        best = min(times, key=times.__getitem__, default=None)
+        return Timing(framework.name, own, best, min(times.values(), default=0))
+
+    return timer
 
 
-def time_cpp(build: Path, device: str, feature: Feature, folder: Path) -> Iterator[Timing]:
-    if feature.case is None:
-        return
-    (folder / "case.jsonl").write_text(json.dumps(feature.case))
-    times = json.loads(subprocess.check_output([build / "calls", device, folder / "case.jsonl"]))
-    yield Timing("C++", times["library"], None)
-    yield Timing("Execute", times["execute"], None, times["transport"])
+def cases_of(seed: int) -> dict[str, Feature]:
+    random = np.random.default_rng(seed)
+    return {
+        f"{feature.name}, {size} {feature.arrays[0].shape}": feature
+        for size, side in SIDES.items()
+        for feature in features(random, side)
+    }
+
+
+def prepare(seed: int, case: str, device: str) -> Callable[[], tuple[str, list[Timing]]]:
+    feature = cases_of(seed)[case]
+    installed = [each for name, each in FRAMEWORKS.items() if importlib.util.find_spec(name)]
+    timers = [
+        prepare_framework(framework, ours, feature, device)
+        for each in installed
+        for framework in each(device)
+        if (ours := framework.ours(feature))
+    ]
+    return lambda: (case, [timer() for timer in timers])
+
+
+def time_cpp(build: Path, device: str, cases: dict[str, Feature]) -> Iterator[tuple[str, Timing]]:
+    lines = {case: json.dumps(feature.case) for case, feature in cases.items() if feature.case}
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
+        print(*lines.values(), sep="\n", file=file, flush=True)
+        output = subprocess.check_output([build / "calls", device, file.name]) if lines else b""
+    for case, times in zip(lines, map(json.loads, output.splitlines()), strict=True):
+        yield case, Timing("C++", times["library"], None)
+        yield case, Timing("Execute", times["execute"], None, times["transport"])
 
 
 @functools.cache
@@ -187,18 +223,13 @@ def time_command(build: Path, feature: Feature, folder: Path) -> Iterator[Timing
         raise SystemExit(f"{feature.name}: the command's result differs from that of {script}")
 
 
-def time_feature(
-    build: Path, device: str, frameworks: list[Framework], feature: Feature
-) -> list[Timing]:
-    timings = [each for framework in frameworks for each in time_framework(framework, feature)]
+def beside_best_peer(timings: list[Timing]) -> Iterator[Timing]:
     best = min((each for each in timings if each.peer), key=lambda each: each.theirs, default=None)
-    with tempfile.TemporaryDirectory() as folder:
-        timings += time_cpp(build, device, feature, Path(folder))
-        timings += time_command(build, feature, Path(folder))
-    for number, each in enumerate(timings):
-        if each.peer is None and best is not None:
-            timings[number] = each._replace(peer=best.peer, theirs=each.theirs + best.theirs)
-    return [each for each in timings if each.peer]
+    for each in timings:
+        if each.peer:
+            yield each
+        elif best:
+            yield each._replace(peer=best.peer, theirs=each.theirs + best.theirs)
 
 
 def report(rows: list[tuple[str, Timing]]) -> None:
@@ -217,19 +248,25 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=int(time.time()))
     parser.add_argument("--only", nargs="+", metavar="FEATURE")
     options = parser.parse_args()
-    installed = [each for name, each in FRAMEWORKS.items() if importlib.util.find_spec(name)]
-    frameworks = [framework for each in installed for framework in each(options.device)]
-    random, rows = np.random.default_rng(options.seed), []
-    print(f"Seed {options.seed}, on {options.device}, {permuted.host_threads()} host threads\n")
-    with contextlib.suppress(KeyboardInterrupt):  # What has been timed is still worth having.
-        for size, side in SIDES.items():
-            for feature in features(random, side):
-                if options.only and feature.name not in options.only:
-                    continue
-                case = f"{feature.name}, {size} {feature.arrays[0].shape}"
-                timings = time_feature(options.build.resolve(), options.device, frameworks, feature)
-                rows += [(case, timing) for timing in timings]
-    report(rows)
+    build, device, seed = options.build.resolve(), options.device, options.seed
+    cases = {
+        case: feature
+        for case, feature in cases_of(seed).items()
+        if not options.only or feature.name in options.only
+    }
+    print(f"Seed {seed}, on {device}, {permuted.host_threads()} host threads\n")
+    os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    timings: dict[str, list[Timing]] = {case: [] for case in cases}
+    try:
+        for case, timing in time_cpp(build, device, cases):
+            timings[case].append(timing)
+        for case, feature in cases.items() if device == "cpu" else ():
+            with tempfile.TemporaryDirectory() as folder:
+                timings[case] += time_command(build, feature, Path(folder))
+        for case, more in in_turns(prepare, [(seed, case, device) for case in cases]):
+            timings[case] += more
+    finally:  # What has been timed is still worth having.
+        report([(case, each) for case in cases for each in beside_best_peer(timings[case])])
 
 
 if __name__ == "__main__":

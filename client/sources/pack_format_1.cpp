@@ -66,6 +66,12 @@ std::string entry_of(const Variant& variant, Pass pass) {
                      variant.patch_rows);
 }
 
+// The only stand-in that these cubins have is kFew.
+PerAxis<Pass> stored_of(PerAxis<Pass> passes) {
+  while (is_stand_in(passes.back()) && passes.back() != Pass::kFew) passes.pop_back();
+  return passes;
+}
+
 Canonical with_source_leading(const Form& form) {
   Canonical problem = std::get<Canonical>(form);
   lead_with(kSource, problem);
@@ -183,14 +189,15 @@ bool is_for(const KernelConfig& config, const Form& form) {
 KernelConfig with_all_passes(KernelConfig config, const Form& form) {
   if (const auto* quantizing = std::get_if<QuantizeForm>(&form)) {
     config.passes.clear();
-    for (const Pass pass : quantizing->variant.passes())
+    for (const Pass pass : stored_of(quantizing->variant.passes()))
       config.passes.push_back(entry_of(quantizing->variant, pass));
   }
   return config;
 }
 
 Launches bind(const KernelConfig& config, const Form& form) {
-  if (const auto* quantizing = std::get_if<QuantizeForm>(&form)) return bind_passes(*quantizing);
+  if (const auto* quantizing = std::get_if<QuantizeForm>(&form))
+    return bind_passes(*quantizing, fastest_of(stored_of(able_passes(*quantizing)), *quantizing));
   const Canonical problem = with_source_leading(form);
   if (!can_run(config, problem))
     fail(Code::kFailedPrecondition, "the pack's kernel does not serve '{}'; write the pack again",

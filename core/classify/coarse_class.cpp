@@ -16,7 +16,6 @@ constexpr Int kTinyAxisReachBytes = 1024;
 constexpr std::array<Int, 3> kExtentBounds{16, 64, 2048};
 // The last one counts only beside a tiny axis, whose tiles must be that long to be full.
 constexpr std::size_t kBoundsWithoutTinyAxis = 2;
-constexpr Int kAlignedBytes = 32;
 
 // A side's contiguous axes, innermost first.
 struct Chain {
@@ -81,19 +80,27 @@ void assume_aligned(const Canonical& problem, const Chain& chain, Int bytes, Pro
   }
 }
 
-// Inputs whose layouts differ keep axes from merging, so that few runs are aligned on both sides.
-// Then each side's alignment counts by itself, and that of a dense side needs only its pointer.
-void align_each_side(const Canonical& problem, ProblemClass& coarse) {
+// A padded layout, or a transpose of any count of aligned rows, is aligned on one side alone.
+void align_each_side(const Canonical& problem, Int bytes, ProblemClass& coarse) {
   for (const Chain& chain : chains_of(coarse)) {
-    if (coarse.*chain.alignment >= kAlignedBytes) continue;
+    if (coarse.*chain.alignment >= bytes) continue;
     ProblemClass aligned = coarse;
-    assume_aligned(problem, chain, kChunkBytes, aligned);
-    if (contains(aligned, problem)) {
-      coarse = std::move(aligned);
-    } else if (chain.axes.size() == coarse.axes.size() &&
-               problem.operands[chain.side].alignment >= kChunkBytes) {
-      coarse.*chain.alignment = kChunkBytes;
-    }
+    assume_aligned(problem, chain, bytes, aligned);
+    if (contains(aligned, problem)) coarse = std::move(aligned);
+  }
+}
+
+// Inputs whose layouts differ keep axes from merging, so that few runs are whole sectors. Then a
+// chunk's alignment counts too, and that of a dense side needs only its pointer.
+void align_beside_inputs(const Canonical& problem, ProblemClass& coarse) {
+  for (InputClass& input : coarse.inputs) {
+    if (input.alignment < kChunkBytes) input.alignment = 1;
+  }
+  align_each_side(problem, kChunkBytes, coarse);
+  for (const Chain& chain : chains_of(coarse)) {
+    if (chain.axes.size() == coarse.axes.size() &&
+        problem.operands[chain.side].alignment >= kChunkBytes)
+      coarse.*chain.alignment = std::max(coarse.*chain.alignment, kChunkBytes);
   }
 }
 
@@ -102,11 +109,12 @@ void align_each_side(const Canonical& problem, ProblemClass& coarse) {
 ProblemClass coarse_class(const Canonical& problem, const ProblemClass& fine,
                           bool forces_strategy) {
   ProblemClass coarse = coarse_class_of_sides(problem, fine, forces_strategy);
-  if (coarse.inputs.empty() || coarse.size == SizeClass::kSmall || coarse == fine) return coarse;
-  for (InputClass& input : coarse.inputs) {
-    if (input.alignment < kChunkBytes) input.alignment = 1;
+  if (coarse.size == SizeClass::kSmall || coarse == fine) return coarse;
+  if (coarse.inputs.empty()) {
+    align_each_side(problem, kSectorBytes, coarse);
+  } else {
+    align_beside_inputs(problem, coarse);
   }
-  align_each_side(problem, coarse);
   return coarse;
 }
 
@@ -129,7 +137,7 @@ ProblemClass coarse_class_of_sides(const Canonical& problem, const ProblemClass&
   for (const Chain& chain : chains) bracket_first_open_axis(problem, chain, coarse);
 
   ProblemClass aligned = coarse;
-  for (const Chain& chain : chains) assume_aligned(problem, chain, kAlignedBytes, aligned);
+  for (const Chain& chain : chains) assume_aligned(problem, chain, kSectorBytes, aligned);
   if (contains(aligned, problem)) return aligned;
   // The halves of a complex number may be aligned less than the number.
   return contains(coarse, problem) ? coarse : fine;

@@ -14,6 +14,8 @@ namespace permuted {
 
 // The widest element, and the widest access that a GPU thread can make.
 constexpr Int kChunkBytes = 16;
+// The least that L2 reads or writes.
+constexpr Int kSectorBytes = 32;
 // What cudaMalloc gives. No kernel gains from more.
 constexpr Int kFullAlignment = 256;
 

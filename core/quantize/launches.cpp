@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/launch/fast_divisor.hpp"
@@ -22,6 +23,11 @@ constexpr Int kLoneRowThreads = 128;
 constexpr Int kSquarePatchRows = 8;
 constexpr Int kMaxRowThreads = 512;
 constexpr Int kRowPatchRows = 4;
+// Measured choices: kFew is the quicker up to the first, and kTall from the second.
+constexpr Int kFewElements = 1'500'000;
+constexpr Int kTallElements = 4'000'000;
+// With fewer, too much of the last tall tile may be empty.
+constexpr Int kTallRows = 768;
 
 // `run_bytes` is what a thread reads or writes of a row at once.
 bool has_aligned_runs(const quantizing::Matrix& matrix, const View& view, Int run_bytes,
@@ -67,11 +73,37 @@ bool has_independent_rows(const Variant& variant) {
           variant.scheme.reach == Reach::kTensor);
 }
 
-bool is_left_out(const Variant& variant, const Matrices& matrices, Pass pass, Int few_elements) {
-  const Int elements = saturating_product(matrices.arguments.rows * matrices.arguments.columns,
-                                          saturating_product(matrices.batch));
-  const bool is_few = has_independent_rows(variant) && elements <= few_elements;
-  return is_few ? pass == Pass::kTiles || pass == Pass::kDequantize : pass == Pass::kFew;
+bool has_dense_pass(const Variant& variant) {
+  return has_independent_rows(variant) && variant.scheme.reach == quantizing::Reach::kBlock &&
+         variant.values == Access::kAligned && variant.across == Access::kAligned;
+}
+
+// With wider values or a second staged output, only one tall tile would fit on an SM.
+bool has_tall_pass(const Variant& variant) {
+  return variant.down == Access::kTurned && bytes_of(variant.scheme.format) == 2 &&
+         variant.values == Access::kAligned &&
+         (variant.across == Access::kAligned || variant.across == Access::kNone);
+}
+
+Int elements_of(const Matrices& matrices) {
+  return saturating_product(matrices.arguments.rows * matrices.arguments.columns,
+                            saturating_product(matrices.batch));
+}
+
+bool is_dense(const Scheme& scheme, const Matrices& matrices) {
+  const quantizing::Arguments& arguments = matrices.arguments;
+  const quantizing::Scales& scales = arguments.across.scales;
+  const Int columns = arguments.columns;
+  const Int elements = elements_of(matrices);
+  const Int scale_bytes = bytes_of_scale(scheme.rule);
+  const Int pitch = scales.blocks * scale_bytes;
+  return matrices.batch.empty() && columns % scheme.block == 0 && elements > 0 &&
+         elements % kTileColumns == 0 && std::in_range<std::uint32_t>(elements / kTileColumns) &&
+         arguments.values.row_stride == columns * bytes_of(scheme.format) &&
+         arguments.across.codes.row_stride == columns / scheme.codes_per_byte() &&
+         scales.padded_lines == scales.lines && scales.padded_blocks == scales.blocks &&
+         std::ranges::equal(scales.line_strides, std::array{pitch, 32 * pitch, 128 * pitch}) &&
+         std::ranges::equal(scales.block_strides, std::array{scale_bytes, 4 * scale_bytes});
 }
 
 // An empty tensor may have very many lines. One block writes what belongs to the whole of it.
@@ -105,8 +137,9 @@ std::pair<Int, Int> blocks_in_matrix(const Variant& variant, const Matrices& mat
   if (pass == Pass::kRows) return {1, rows};
   if (pass == Pass::kClear || pass == Pass::kFinish)
     return {ceil_div(std::max(matrices.across ? rows : 0, columns), variant.threads), 1};
-  const Int tile_rows =
-      variant.threads / quantizing::kLanesPerRow * (pass == Pass::kFew ? 1 : variant.patch_rows);
+  const auto [threads, patch_rows] = variant.shape_of(pass);
+  const Int tile_rows = threads / quantizing::kLanesPerRow * patch_rows;
+  if (pass == Pass::kDense) return {1, ceil_div(elements_of(matrices) / kTileColumns, tile_rows)};
   // The tiles must also cover the padding of the scales.
   const Int lines = std::max<Int>(rows, matrices.arguments.across.scales.padded_lines);
   return {ceil_div(columns, kTileColumns), ceil_div(lines, tile_rows)};
@@ -160,25 +193,42 @@ PassGrid grid_for(const Variant& variant, const Matrices& matrices, Pass pass) {
 }  // namespace
 
 std::string_view name_of(Pass pass) {
-  constexpr std::array<std::string_view, 7> kPassNames{"clear", "measure",    "tiles", "finish",
-                                                       "rows",  "dequantize", "few"};
+  constexpr std::array<std::string_view, 9> kPassNames{
+      "clear", "measure", "tiles", "finish", "rows", "dequantize", "few", "dense", "tall"};
   return kPassNames.at(static_cast<std::size_t>(pass));
 }
+
+bool is_stand_in(Pass pass) { return pass >= Pass::kFew; }
 
 PerAxis<Pass> Variant::passes() const {
   using enum Pass;
   const bool quantizes = direction == Direction::kQuantize;
-  if (quantizes && scheme.reach == quantizing::Reach::kLine)
-    return down == Access::kNone ? PerAxis<Pass>{kRows}
-                                 : PerAxis<Pass>{kClear, kMeasure, kTiles, kFinish};
+  const bool measures_lines = main_pass() == kTiles && scheme.reach == quantizing::Reach::kLine;
   PerAxis<Pass> all;
-  if (quantizes && scheme.finds_maximum()) {
+  if (measures_lines || (quantizes && scheme.finds_maximum())) {
     all.push_back(kClear);
     if (!scheme.is_given) all.push_back(kMeasure);
   }
-  all.push_back(quantizes ? kTiles : kDequantize);
+  all.push_back(main_pass());
+  if (measures_lines) all.push_back(kFinish);
   if (has_independent_rows(*this)) all.push_back(kFew);
+  if (has_dense_pass(*this)) all.push_back(kDense);
+  if (has_tall_pass(*this)) all.push_back(kTall);
   return all;
+}
+
+Pass Variant::main_pass() const {
+  if (direction == Direction::kDequantize) return Pass::kDequantize;
+  return scheme.reach == quantizing::Reach::kLine && down == Access::kNone ? Pass::kRows
+                                                                           : Pass::kTiles;
+}
+
+BlockShape Variant::shape_of(Pass pass) const {
+  if (pass == Pass::kFew) return {threads, 1};
+  if (pass == Pass::kTall) return {2 * threads, patch_rows};
+  if (pass != Pass::kDense) return {threads, patch_rows};
+  const bool is_short_of_work = direction == Direction::kDequantize || scheme.codes_per_byte() == 2;
+  return {kLoneRowThreads, is_short_of_work ? 2 : 1};
 }
 
 std::string to_string(const Variant& variant) {
@@ -210,23 +260,52 @@ QuantizeForm::QuantizeForm(const QuantizeProblem& problem)
       variant(variant_for(problem, matrices)),
       pointers(pointers_in_arguments(problem, matrices)) {}
 
-Launches bind_passes(const QuantizeForm& form, Int few_elements) {
-  const PerAxis<Pass> passes = form.variant.passes();
-  quantizing::Arguments arguments = form.matrices.arguments;
+PerAxis<Pass> able_passes(const QuantizeForm& form) {
+  PerAxis<Pass> able{form.variant.main_pass()};
+  for (const Pass pass : form.variant.passes()) {
+    if (pass == Pass::kDense ? is_dense(form.variant.scheme, form.matrices) : is_stand_in(pass))
+      able.push_back(pass);
+  }
+  return able;
+}
+
+Pass fastest_of(const PerAxis<Pass>& able, const QuantizeForm& form) {
+  const auto has = [&](Pass pass) { return std::ranges::find(able, pass) != able.end(); };
+  const quantizing::Arguments& arguments = form.matrices.arguments;
+  const Int elements = elements_of(form.matrices);
+  if (has(Pass::kDense)) return Pass::kDense;
+  if (has(Pass::kFew) && elements <= kFewElements) return Pass::kFew;
+  if (has(Pass::kTall) && elements >= kTallElements && arguments.rows >= kTallRows &&
+      arguments.down.codes.column_stride % kSectorBytes != 0)
+    return Pass::kTall;
+  return form.variant.main_pass();
+}
+
+Launches bind_passes(const QuantizeForm& form, Pass in_place_of_main) {
+  const Variant& variant = form.variant;
+  const PerAxis<Pass> passes = variant.passes();
   Launches launches;
-  for (std::size_t i = 0; i < passes.size(); ++i) {
-    if (is_left_out(form.variant, form.matrices, passes[i], few_elements)) continue;
-    const auto [grid, blocks] = grid_for(form.variant, form.matrices, passes[i]);
+  for (const Pass each : passes) {
+    if (is_stand_in(each)) break;
+    const Pass pass = each == variant.main_pass() ? in_place_of_main : each;
+    const auto [grid, blocks] = grid_for(variant, form.matrices, pass);
     if (blocks == 0) continue;
+    quantizing::Arguments arguments = form.matrices.arguments;
     arguments.grid = grid;
+    if (pass == Pass::kDense) arguments.rows = elements_of(form.matrices) / kTileColumns;
     launches
-        .emplace_back(Launch{.entry = i,
-                             .blocks = blocks,
-                             .threads = static_cast<std::uint32_t>(form.variant.threads),
-                             .pointers = form.pointers})
+        .emplace_back(Launch{
+            .entry = static_cast<std::size_t>(std::ranges::find(passes, pass) - passes.begin()),
+            .blocks = blocks,
+            .threads = static_cast<std::uint32_t>(variant.shape_of(pass).threads),
+            .pointers = form.pointers})
         .add_struct(arguments);
   }
   return launches;
+}
+
+Launches bind_passes(const QuantizeForm& form) {
+  return bind_passes(form, fastest_of(able_passes(form), form));
 }
 
 }  // namespace permuted

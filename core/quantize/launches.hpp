@@ -6,14 +6,27 @@
 
 namespace permuted {
 
-// Each is a function run_<name> in kernels_templates/quantize/. kFew stands in for kTiles or
-// kDequantize where a tensor is small: its patches have one row, so each thread is done sooner.
-enum class Pass { kClear, kMeasure, kTiles, kFinish, kRows, kDequantize, kFew };
+// Each up to kDequantize is a function run_<name> in kernels_templates/quantize/. The others stand
+// in for kTiles or kDequantize, where they are faster:
+enum class Pass {
+  kClear,
+  kMeasure,
+  kTiles,
+  kFinish,
+  kRows,
+  kDequantize,
+  kFew,    // For a small tensor. Its patches have one row, so each thread is done sooner.
+  kDense,  // For parts with no gaps, as they are by default. See dense.cuh.
+  kTall,   // For columns that start within a sector. Tiles twice as tall share half as many.
+};
 
 std::string_view name_of(Pass pass);
+bool is_stand_in(Pass pass);
 
-// Up to this many elements, kFew is the quicker.
-constexpr Int kFewElements = 1'500'000;
+struct BlockShape {
+  Int threads;
+  Int patch_rows;
+};
 
 // All that is compiled into a cubin. It does not depend on the number of rows or matrices.
 struct Variant {
@@ -25,8 +38,10 @@ struct Variant {
   Int threads;
   Int patch_rows;
 
-  // In the order of their launches.
+  // In the order of their launches, and then the stand-ins.
   [[nodiscard]] PerAxis<Pass> passes() const;
+  [[nodiscard]] Pass main_pass() const;
+  [[nodiscard]] BlockShape shape_of(Pass pass) const;
   // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the 0 in the generated comparison.
   auto operator<=>(const Variant&) const = default;
 };
@@ -48,7 +63,12 @@ struct QuantizeForm {
   PerAxis<Launch::Pointer> pointers;
 };
 
+// The main pass, and those of its stand-ins that give the right result for this form.
+PerAxis<Pass> able_passes(const QuantizeForm& form);
+Pass fastest_of(const PerAxis<Pass>& able, const QuantizeForm& form);
+
 // Each entry counts Variant::passes(). Refuses more blocks than one launch can have.
-Launches bind_passes(const QuantizeForm& form, Int few_elements = kFewElements);
+Launches bind_passes(const QuantizeForm& form, Pass in_place_of_main);
+Launches bind_passes(const QuantizeForm& form);
 
 }  // namespace permuted

@@ -5,23 +5,23 @@
 namespace permuted {
 namespace {
 
-constexpr std::string_view kVariantText = R"(#include "quantize/dequantize.cuh"
+constexpr std::string_view kVariantText = R"(#include "quantize/dense.cuh"
+#include "quantize/dequantize.cuh"
 #include "quantize/measure.cuh"
 
 using namespace permuted::device;
 
+template <U32 kBlockThreads, U32 kPatchRows>
 struct Plan : QuantizeConstants {{
-{}}};
-
-struct FewPlan : Plan {{
-  static constexpr auto kRows = 1U;
+{}  static constexpr auto kThreads = kBlockThreads;
+  static constexpr auto kRows = kPatchRows;
 }};
 )";
 
 constexpr std::string_view kPassText = R"(
-extern "C" __global__ __launch_bounds__(Plan::kThreads, {}) void {}(
+extern "C" __global__ __launch_bounds__({threads}, {blocks_per_sm}) void {entry}(
     const __grid_constant__ Arguments arguments) {{
-  run_{}<{}>(arguments);
+  run_{function}<{plan}>({arguments});
 }}
 )";
 
@@ -50,30 +50,38 @@ Constants constants_of(const Variant& variant) {
   constants.value("kValues", access(variant.values));
   constants.value("kAcross", access(variant.across));
   constants.value("kDown", access(variant.down));
-  constants.number("kThreads", variant.threads);
-  constants.number("kRows", variant.patch_rows);
+  // Where there are tall tiles, they take the columns that would gain, and lose by a prefetch.
+  constants.flag("kPrefetchesEdges", variant.down == quantizing::Access::kTurned &&
+                                         variant.passes().back() != Pass::kTall);
   return constants;
 }
 
-// The compiler must leave registers for this many threads on an SM. A thread holds its patch, and
+// The compiler must leave registers for this many blocks on an SM. A thread holds its patch, and
 // needs about as many registers again.
-Int resident_threads(const Variant& variant) {
-  const Int patch_words =
-      variant.patch_rows * quantizing::kRun * bytes_of(variant.scheme.format) / 4;
-  return patch_words <= 16 ? 1024 : patch_words <= 32 ? 768 : 512;
+Int blocks_per_sm(const Variant& variant, const BlockShape& shape) {
+  const Int patch_words = shape.patch_rows * quantizing::kRun * bytes_of(variant.scheme.format) / 4;
+  const Int threads = patch_words <= 16 ? 1024 : patch_words <= 32 ? 768 : 512;
+  return std::min<Int>(ceil_div(threads, shape.threads), 16);
+}
+
+std::string render_pass(const Variant& variant, Pass pass) {
+  const BlockShape shape = variant.shape_of(pass);
+  const std::string plan = fmt::format("Plan<{}, {}>", shape.threads, shape.patch_rows);
+  return fmt::format(kPassText, fmt::arg("threads", shape.threads),
+                     fmt::arg("blocks_per_sm", blocks_per_sm(variant, shape)),
+                     fmt::arg("entry", entry_of(pass)),
+                     fmt::arg("function", name_of(is_stand_in(pass) ? variant.main_pass() : pass)),
+                     fmt::arg("plan", plan),
+                     fmt::arg("arguments", pass == Pass::kDense
+                                               ? fmt::format("own_dense_tile<{}>(arguments)", plan)
+                                               : "arguments"));
 }
 
 }  // namespace
 
 std::string render_source(const Variant& variant) {
   std::string source = fmt::format(kVariantText, constants_of(variant).text());
-  const Int blocks_per_sm = std::min<Int>(resident_threads(variant) / variant.threads, 16);
-  const Pass main = variant.direction == Direction::kQuantize ? Pass::kTiles : Pass::kDequantize;
-  for (const Pass pass : variant.passes()) {
-    const bool is_few = pass == Pass::kFew;
-    source += fmt::format(kPassText, blocks_per_sm, entry_of(pass), name_of(is_few ? main : pass),
-                          is_few ? "FewPlan" : "Plan");
-  }
+  for (const Pass pass : variant.passes()) source += render_pass(variant, pass);
   return source;
 }
 

@@ -11,7 +11,6 @@
 
 namespace permuted {
 
-constexpr Int kSectorBytes = 32;
 constexpr Int kWarpThreads = 32;
 
 class Strategy;

@@ -128,6 +128,7 @@ class RowMaxima {
 
   // What the owner of a row has worked out for it.
   static PERMUTED_INLINE float from_owner(const float (&results)[kOwnRows], U32 row) {
+    if constexpr (Plan::kRows == 1) return results[0];
     return hardware::shuffle(results[row / kLanes], lane() - place() + row % kLanes);
   }
 
@@ -188,19 +189,20 @@ PERMUTED_INLINE void for_each_column_maximum(const Patch<Plan>& patch, Visit vis
   });
 }
 
-// The largest of all threads' sizes. A kernel may call it only once.
-template <class Plan>
+// The largest size in this thread's group of kGroupThreads. A kernel may call it only once.
+template <class Plan, U32 kGroupThreads = Plan::kThreads>
 PERMUTED_INLINE U32 largest_in_block(U32 size) {
-  constexpr U32 kWarps = Plan::kThreads / kWaveSize;
-  __shared__ U32 by_warp[kWarps];
+  constexpr U32 kWarps = kGroupThreads / kWaveSize;
+  __shared__ U32 by_warp[Plan::kThreads / kWaveSize];
   const U32 lane = thread_of<Plan>() % kWaveSize;
   PERMUTED_UNROLL
   for (U32 distance = 1; distance < kWaveSize; distance *= 2)
     size = larger(size, hardware::shuffle(size, lane ^ distance));
   if (lane == 0) by_warp[thread_of<Plan>() / kWaveSize] = size;
   barrier();
+  const U32* group = by_warp + thread_of<Plan>() / kGroupThreads * kWarps;
   PERMUTED_UNROLL
-  for (U32 warp = 0; warp < kWarps; ++warp) size = larger(size, by_warp[warp]);
+  for (U32 warp = 0; warp < kWarps; ++warp) size = larger(size, group[warp]);
   return size;
 }
 

@@ -43,7 +43,8 @@ class Quantizer {
   static constexpr U32 kCodesPerByte = 8 / quantizing::bits_of_element(Plan::kElement);
   using Codes = AsCodes<Plan::kElement>;
 
-  static_assert((!kHasDown && Plan::kReach != Reach::kSquare) || kTileRows<Plan> == kTileColumns,
+  static_assert((!kHasDown && Plan::kReach != Reach::kSquare) ||
+                    kTileRows<Plan> % kTileColumns == 0,
                 "a tile holds whole blocks of its columns");
 
  public:
@@ -56,7 +57,7 @@ class Quantizer {
                                  : TileView{}) {}
 
   PERMUTED_INLINE void run() const {
-    if constexpr (Plan::kDown == Access::kTurned) prefetch_shared_sectors();
+    if constexpr (Plan::kPrefetchesEdges) prefetch_shared_sectors();
     if constexpr (Plan::kReach == Reach::kBlock) {
       prefetch_scales();
       const float tensor_scale = find_tensor_scale();
@@ -64,16 +65,21 @@ class Quantizer {
       if constexpr (kHasDown) quantize_blocks_down(tensor_scale);
     } else if constexpr (Plan::kReach == Reach::kLine) {
       quantize_measured_lines();
+    } else if constexpr (Plan::kReach == Reach::kSquare) {
+      write_with_one_factor(scale_square());
     } else {
-      const float factor = Plan::kReach == Reach::kSquare ? scale_square() : scale_tensor();
-      if constexpr (kHasAcross) write_across([&](U32) { return factor; });
-      if constexpr (kHasDown) write_down([&](U32) { return factor; });
+      write_with_one_factor(scale_tensor());
     }
   }
 
  private:
   static PERMUTED_INLINE bool is_first_thread() {
     return get_group_id(0) == 0 && thread_of<Plan>() == 0;
+  }
+
+  PERMUTED_INLINE void write_with_one_factor(float factor) const {
+    if constexpr (kHasAcross) write_across([&](U32) { return factor; });
+    if constexpr (kHasDown) write_down([&](U32) { return factor; });
   }
 
   template <class FactorOf>
@@ -99,17 +105,17 @@ class Quantizer {
   }
   PERMUTED_INLINE TileScales<Plan> down_scales() const {
     return {tile_, arguments_.down.scales, tile_.column,
-            I64{tile_.down} * (kTileColumns / Plan::kBlock)};
+            I64{tile_.down} * (kTileRows<Plan> / Plan::kBlock)};
   }
 
   PERMUTED_INLINE void prefetch_scales() const {
     const U32 thread = thread_of<Plan>();
     if (kHasAcross && thread < kTileRows<Plan>) across_scales().prefetch(thread);
-    if (kHasDown && thread >= kTileColumns) down_scales().prefetch(thread - kTileColumns);
+    if (kHasDown && thread >= kTileRows<Plan> && thread < kTileRows<Plan> + kTileColumns)
+      down_scales().prefetch(thread - kTileRows<Plan>);
   }
 
-  // With an odd count of rows, a column's first sector has codes of the tile above too. A block
-  // that took both tiles in turn would lose as much, since neighbours then reach memory far apart.
+  // With an odd count of rows, a column's first sector has codes of the tile above too.
   PERMUTED_INLINE void prefetch_shared_sectors() const {
     if (thread_of<Plan>() >= tile_.inside.columns || tile_.inside.rows == 0) return;
     const TileView codes = down_codes();
@@ -148,7 +154,7 @@ class Quantizer {
   }
 
   PERMUTED_INLINE void quantize_blocks_down(float tensor_scale) const {
-    constexpr U32 kBlocks = kTileColumns / Plan::kBlock;
+    constexpr U32 kBlocks = kTileRows<Plan> / Plan::kBlock;
     __shared__ Chunk shared_factors[kBlocks][kTileColumns / 4];
     const TileScales<Plan> scales = down_scales();
     for_each_column_maximum<Plan, Plan::kBlock>(patch_, [&](U32 column, U32 block, U32 size) {
@@ -168,31 +174,36 @@ class Quantizer {
     const auto factor_of = [&](const quantizing::Scales& scales, I64 line) {
       return scaling_of<Plan>(line < scales.lines ? *scale_of_line(tile_, scales, line) : 0).factor;
     };
-    static_assert(Plan::kThreads == 2 * kTileColumns, "a thread for each row and each column");
-    __shared__ float factors[2][kTileColumns];
-    const U32 line = thread_of<Plan>() % kTileColumns;
-    if (thread_of<Plan>() < kTileColumns) {
-      if (kHasAcross) factors[0][line] = factor_of(arguments_.across.scales, tile_.row + line);
-    } else {
-      factors[1][line] = factor_of(arguments_.down.scales, tile_.column + line);
+    constexpr U32 kRows = kTileRows<Plan>;
+    static_assert(Plan::kThreads >= kRows + kTileColumns, "a thread for each row and each column");
+    __shared__ float factors[kRows + kTileColumns];
+    const U32 line = thread_of<Plan>();
+    if (line < kRows) {
+      if (kHasAcross) factors[line] = factor_of(arguments_.across.scales, tile_.row + line);
+    } else if (line < kRows + kTileColumns) {
+      factors[line] = factor_of(arguments_.down.scales, tile_.column + (line - kRows));
     }
     barrier();
     if constexpr (kHasAcross)
-      write_across([&](U32 row) { return factors[0][first_row<Plan>() + row]; });
-    write_down([&](U32 column) { return factors[1][first_column<Plan>() + column]; });
+      write_across([&](U32 row) { return factors[first_row<Plan>() + row]; });
+    write_down([&](U32 column) { return factors[kRows + first_column<Plan>() + column]; });
   }
 
   // These two store the scale, and return the factor.
   PERMUTED_INLINE float scale_square() const {
-    const Scaling scaling =
-        scaling_of<Plan>(magnitude_of<Plan>(largest_in_block<Plan>(patch_.largest())));
+    constexpr U32 kSquares = kTileRows<Plan> / kTileColumns;
+    constexpr U32 kSquareThreads = Plan::kThreads / kSquares;
+    const I64 down = I64{tile_.down} * kSquares + thread_of<Plan>() / kSquareThreads;
+    const U32 thread = thread_of<Plan>() % kSquareThreads;
+    const Scaling scaling = scaling_of<Plan>(
+        magnitude_of<Plan>(largest_in_block<Plan, kSquareThreads>(patch_.largest())));
     const auto store = [&](const quantizing::Scales& scales, I64 first_line, I64 block) {
-      if (thread_of<Plan>() >= kTileColumns >> static_cast<U32>(scales.line_shift)) return;
+      if (thread >= kTileColumns >> static_cast<U32>(scales.line_shift)) return;
       TileScales<Plan>(tile_, scales, first_line >> scales.line_shift, block)
-          .store(thread_of<Plan>() % kTileColumns, 0, scaling.code);
+          .store(thread, 0, scaling.code);
     };
-    if (kHasAcross) store(arguments_.across.scales, tile_.row, tile_.across);
-    if (kHasDown) store(arguments_.down.scales, tile_.column, tile_.down);
+    if (kHasAcross) store(arguments_.across.scales, down * kTileColumns, tile_.across);
+    if (kHasDown) store(arguments_.down.scales, tile_.column, down);
     return scaling.factor;
   }
 

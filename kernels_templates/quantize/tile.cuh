@@ -33,6 +33,7 @@ struct QuantizeConstants {
   static const Access kValues;
   static const Access kAcross;
   static const Access kDown;
+  static const bool kPrefetchesEdges;  // The sectors that a column shares with the tile above.
   static const U32 kThreads;
   static const U32 kRows;  // Of a patch.
 };
@@ -156,14 +157,15 @@ struct Tile : TileIndex {
 template <class Plan>
 class TileScales {
   static constexpr U32 kBytes = quantizing::bytes_of_scale(Plan::kRule);
+  static constexpr U32 kMostLines = larger(kTileRows<Plan>, kTileColumns);
 
  public:
   PERMUTED_INLINE TileScales(const TileIndex& tile, const quantizing::Scales& scales,
                              I64 first_line, I64 first_block)
       : scales_(scales),
         corner_(tile.start_of(scales.start) + scales.offset_of(first_line, first_block)),
-        lines_(count_inside(scales.lines, first_line, kTileColumns)),
-        padded_lines_(count_inside(scales.padded_lines, first_line, kTileColumns)),
+        lines_(count_inside(scales.lines, first_line, kMostLines)),
+        padded_lines_(count_inside(scales.padded_lines, first_line, kMostLines)),
         blocks_(count_inside(scales.blocks, first_block, kTileColumns)),
         first_block_(first_block) {}
 
@@ -171,10 +173,15 @@ class TileScales {
     return reinterpret_cast<const Bits<kBytes>*>(corner_ + scales_.offset_of(line, block))->word[0];
   }
 
-  // L2 must fill a sector that is written only in part. That costs far less if it starts early.
+  // L2 must fill a sector that is written only in part. That costs far less if it starts early. Of
+  // the tiles that share a sector, the one that comes first asks for it.
   PERMUTED_INLINE void prefetch(U32 line) const {
-    if (scales_.line_strides[0] > kChunkBytes && line < lines_ && blocks_ > 0)
-      hardware::prefetch_written(corner_ + scales_.offset_of(line, 0));
+    constexpr U32 kOwnBytes = kMostLines / Plan::kBlock * kBytes;
+    if (scales_.line_strides[0] <= kChunkBytes || line >= lines_ || blocks_ == 0) return;
+    const Byte* address = corner_ + scales_.offset_of(line, 0);
+    if (first_block_ == 0 ||
+        bytes_past_aligned<kSectorBytes>(reinterpret_cast<U64>(address)) < kOwnBytes)
+      hardware::prefetch_written(address);
   }
 
   // Unless it lies beyond the scales. The last block of a line also writes the padding after it.

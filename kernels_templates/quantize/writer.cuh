@@ -52,18 +52,20 @@ struct Staged {
                                             byte);
   }
 
-  // bytes_in(line) is how much of a line lies inside the tensor.
+  // bytes_in(line) is how much of a line lies inside the tensor. `length_bits` is the OR of those.
   template <class BytesIn>
-  PERMUTED_INLINE void write_out(Byte* corner, I64 line_stride, I64 step, bool has_whole_chunks,
+  PERMUTED_INLINE void write_out(Byte* corner, I64 line_stride, I64 step, U32 length_bits,
                                  BytesIn bytes_in) {
     if (step != kUnitBytes) return write_units(corner, line_stride, step, bytes_in);
-    const U64 address_bits = reinterpret_cast<U64>(corner) | line_stride;
-    if (has_whole_chunks && bytes_past_aligned<kChunkBytes>(address_bits) == 0)
+    const U64 all_bits = reinterpret_cast<U64>(corner) | line_stride | length_bits;
+    if (bytes_past_aligned<kChunkBytes>(all_bits) == 0)
       return write_aligned(corner, line_stride, bytes_in);
     write_middles(corner, line_stride, bytes_in);
-    write_edges(corner, line_stride, 0, bytes_in);
-    // Where lines hold whole chunks, a head and a tail make up just one.
-    if (!has_whole_chunks) write_edges(corner, line_stride, kChunkBytes, bytes_in);
+    // Where lines hold whole sectors, a head and a tail make up just one.
+    const U32 edge_bytes = length_bits % kSectorBytes == 0 ? kSectorBytes : 2 * kSectorBytes;
+    PERMUTED_NO_UNROLL
+    for (U32 first = 0; first < edge_bytes; first += kSectorBytes)
+      write_edges(corner, line_stride, first, bytes_in);
   }
 
   template <class BytesIn>
@@ -75,36 +77,51 @@ struct Staged {
     });
   }
 
-  //   line      [head][ chunk ][ chunk ] .. [tail]
+  // Deals kCells of each line out to the threads, and calls visit(line, cell, start, head). A
+  // thread's lines lie whole sectors apart, so they all have the same head.
+  //
+  //   line      [head][ sector ][ sector ] .. [tail]
   //   address         ^ aligned
-  template <class BytesIn>
-  PERMUTED_INLINE void write_middles(Byte* corner, I64 line_stride, BytesIn bytes_in) {
-    for_each_item_rolled<kLines * kLineChunks, kThreads>([&](U32 item) {
-      const U32 line = item / kLineChunks;
-      const U32 byte = item % kLineChunks * kChunkBytes;
-      Byte* start = corner + line * line_stride;
-      const U32 head = bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start));
-      if (head + byte + kChunkBytes > bytes_in(line)) return;
-      store_global(start + head + byte,
-                   realign<kUnitBytes>(at<kChunkBytes>(line, byte),
-                                       at<kChunkBytes>(line, byte + kChunkBytes), head));
+  template <U32 kCells, class Visit>
+  static PERMUTED_INLINE void for_each_cell_of_lines(Byte* corner, I64 line_stride, Visit visit) {
+    constexpr U32 kPeriod = smaller(larger(kThreads / kCells, kSectorBytes), kLines);
+    for_each_item_rolled<kPeriod * kCells, kThreads>([&](U32 item) {
+      const U32 first_line = item / kCells;
+      Byte* start = corner + first_line * line_stride;
+      const U32 head = bytes_until_aligned<kSectorBytes>(reinterpret_cast<U64>(start));
+      PERMUTED_UNROLL
+      for (U32 line = 0; line < kLines; line += kPeriod, start += kPeriod * line_stride)
+        visit(first_line + line, item % kCells, start, head);
     });
   }
 
-  // Of each line's head and tail together, the 16 bytes from `first` on.
+  static PERMUTED_INLINE U32 middle_of(U32 bytes, U32 head) {
+    return (larger(bytes, head) - head) / kSectorBytes * kSectorBytes;
+  }
+
+  template <class BytesIn>
+  PERMUTED_INLINE void write_middles(Byte* corner, I64 line_stride, BytesIn bytes_in) {
+    for_each_cell_of_lines<kLineChunks>(
+        corner, line_stride, [&](U32 line, U32 cell, Byte* start, U32 head) {
+          const U32 byte = cell * kChunkBytes;
+          const U32 low = byte + head / kChunkBytes * kChunkBytes;
+          store_global_if(
+              byte < middle_of(bytes_in(line), head), start + head + byte,
+              realign<kUnitBytes>(at<kChunkBytes>(line, low),
+                                  at<kChunkBytes>(line, low + kChunkBytes), head % kChunkBytes));
+        });
+  }
+
+  // Of each line's head and tail together, a sector's worth from `first` on. Each write to a part
+  // of a sector is dear, so one instruction writes all of a head or a tail.
   template <class BytesIn>
   PERMUTED_INLINE void write_edges(Byte* corner, I64 line_stride, U32 first, BytesIn bytes_in) {
-    constexpr U32 kUnits = kChunkBytes / kUnitBytes;
-    for_each_item_rolled<kLines * kUnits, kThreads>([&](U32 item) {
-      const U32 line = item / kUnits;
-      const U32 bytes = bytes_in(line);
-      Byte* start = corner + line * line_stride;
-      const U32 head =
-          smaller(bytes_until_aligned<kChunkBytes>(reinterpret_cast<U64>(start)), bytes);
-      U32 byte = first + item % kUnits * kUnitBytes;
-      if (byte >= head) byte += (bytes - head) / kChunkBytes * kChunkBytes;
-      if (byte < bytes) store_global(start + byte, at<kUnitBytes>(line, byte));
-    });
+    for_each_cell_of_lines<kSectorBytes / kUnitBytes>(
+        corner, line_stride, [&](U32 line, U32 cell, Byte* start, U32 head) {
+          U32 byte = first + cell * kUnitBytes;
+          if (byte >= head) byte += middle_of(bytes_in(line), head);
+          store_global_if(byte < bytes_in(line), start + byte, at<kUnitBytes>(line, byte));
+        });
   }
 
   template <class BytesIn>
@@ -119,8 +136,8 @@ struct Staged {
     });
   }
 
-  // With one chunk more, which realigning the last line reads but does not use.
-  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 1];
+  // With two sectors more, which the last line's writers read but do not use.
+  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 2 * kSectorBytes / kChunkBytes];
 };
 
 // value_at(row, column) gives the elements of this thread's patch. All threads must call it.
@@ -164,8 +181,7 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
         kIsTurned ? bytes_of_length(inside.rows)
                   : bytes_of_length(inside.columns) | bytes_of_length(inside.last_columns);
     staged.write_out(view.corner, kIsTurned ? view.column_stride : view.row_stride,
-                     kIsTurned ? view.row_stride : view.column_stride, lengths % kChunkBytes == 0,
-                     [&](U32 line) {
+                     kIsTurned ? view.row_stride : view.column_stride, lengths, [&](U32 line) {
                        if (!kIsTurned) return bytes_of_length(inside.columns_in(line));
                        return line < inside.columns ? bytes_of_length(inside.rows) : 0;
                      });

@@ -60,17 +60,35 @@ TEST(Quantization, ManySmallMatricesFillTilesAsOne) {
   const test::QuantizeCase decoding{{"fp8_1x128", "bf16", {8, 8, 1, 1024}}};
   const Matrices matrices = matrices_of(decoding.problem());
   EXPECT_EQ(matrices.arguments.rows, 64);
-  EXPECT_EQ(blocks_of_pass(decoding, Pass::kFew), 64);
+  EXPECT_EQ(blocks_of_pass(decoding, Pass::kDense), 64);
 }
 
 TEST(Quantization, OneKernelHasAPassForFewTokensAndOneForMany) {
-  const test::QuantizeCase few{{"fp8_1x128", "bf16", {64, 7168}}};
-  const test::QuantizeCase many{{"fp8_1x128", "bf16", {4096, 7168}}};
+  const test::QuantizeCase few{{"fp8_1x128", "bf16", {64, 7168}, {8192, 1}}};
+  const test::QuantizeCase many{{"fp8_1x128", "bf16", {4096, 7168}, {8192, 1}}};
   ASSERT_EQ(few.variant(), many.variant());
   EXPECT_EQ(blocks_of_pass(few, Pass::kTiles), 0);
   EXPECT_EQ(blocks_of_pass(few, Pass::kFew), 8 * 56);
   EXPECT_EQ(blocks_of_pass(many, Pass::kTiles), 128 * 56);
   EXPECT_EQ(blocks_of_pass(many, Pass::kFew), 0);
+}
+
+TEST(Quantization, OnlyPartsWithoutGapsTakeTheDensePass) {
+  const Quantization dense{"mxfp8", "bf16", {100, 96}};
+  const auto blocks_with = [&](auto member, auto value) {
+    test::QuantizeCase each{dense};
+    each.quantization.*member = value;
+    return blocks_of_pass(each, Pass::kDense);
+  };
+  EXPECT_EQ(blocks_of_pass({dense}, Pass::kDense), 10);
+  EXPECT_EQ(blocks_with(&Quantization::shape, Integers{101, 96}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::shape, Integers{128, 80}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::strides, Integers{128, 1}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::data_strides, Integers{128, 1}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::scales_strides, Integers{4, 1}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::scales_strides, Integers{3, -1}), 0);
+  EXPECT_EQ(blocks_with(&Quantization::scale_layout, "column_major"), 0);
+  EXPECT_EQ(blocks_with(&Quantization::scale_layout, kBlockedScales), 0);
 }
 
 TEST(Quantization, PartsMayInterleaveButNotShareAByte) {

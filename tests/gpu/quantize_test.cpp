@@ -38,6 +38,18 @@ TEST_F(Gpu, RandomQuantizationsMatchTheCpuPath) {
   });
 }
 
+TEST_F(Gpu, LargeQuantizationsByStandInsMatchTheCpuPath) {
+  for (const auto& [pass, shape] : {std::pair(Pass::kTall, std::vector<Int>{3971, 1032}),
+                                    std::pair(Pass::kDense, std::vector<Int>{1001, 1152})}) {
+    const std::vector<test::QuantizeCase> cases = test::cases_for(pass, shape);
+    parallel_for(std::ssize(cases), usable_cores(), [&](Int i) {
+      const QuantizeForm form(cases[i].problem());
+      EXPECT_EQ(fastest_of(able_passes(form), form), pass) << cases[i].text();
+      EXPECT_EQ(fault_of_quantizing(*client_, cases[i]), "") << cases[i].text();
+    });
+  }
+}
+
 TEST_F(Gpu, RandomTurnsMatchThePlainLoop) {
   const Architecture architecture = parse_architecture(architecture_of(0));
   test::Random random(1000 * GTEST_FLAG_GET(random_seed));

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "jit/codegen/render_quantize.hpp"
@@ -10,13 +11,13 @@ namespace {
 using test::QuantizeCase;
 
 std::string fault_in_quantizing(const QuantizeCase& each, std::span<const KernelEntry> own,
-                                Int few_elements) {
+                                Pass pass) {
   const QuantizeProblem problem = each.problem();
   test::QuantizeArena arena(each);
   const PartId codes = each.quantization.rows ? PartId::kData : PartId::kDataT;
   const PartId read = each.direction == Direction::kQuantize ? PartId::kValues : codes;
   if (problem.writes_nothing()) return arena.mismatch();
-  for (const permuted::Launch& launch : bind_passes(QuantizeForm(problem), few_elements)) {
+  for (const permuted::Launch& launch : bind_passes(QuantizeForm(problem), pass)) {
     const Outcome outcome =
         emulate(own[launch.entry], launch,
                 {arena.pointers(arena.memory().data()), arena.bytes_of(read), arena.memory()});
@@ -37,14 +38,14 @@ std::vector<std::string> faults_in(const std::vector<QuantizeCase>& cases,
   std::span<const KernelEntry> rest = entries;
   std::vector<std::string> faults;
   for (const QuantizeCase& each : cases) {
-    const PerAxis<Pass> passes = each.variant().passes();
-    const std::span own = rest.first(passes.size());
+    const std::span own = rest.first(each.variant().passes().size());
     rest = rest.subspan(own.size());
-    // These tensors are small, so they take the pass for large ones only if they are made to.
-    std::string fault = fault_in_quantizing(each, own, 0);
-    if (fault.empty() && passes.back() == Pass::kFew)
-      fault = fault_in_quantizing(each, own, kFewElements);
-    if (!fault.empty()) faults.push_back(fault + " in " + each.text());
+    // These tensors are small, so they take the passes for large ones only if they are made to.
+    for (const Pass pass : able_passes(QuantizeForm(each.problem()))) {
+      const std::string fault = fault_in_quantizing(each, own, pass);
+      if (fault.empty()) continue;
+      faults.push_back(fmt::format("{} in pass {} of {}", fault, name_of(pass), each.text()));
+    }
   }
   return faults;
 }
@@ -59,6 +60,12 @@ TEST_P(RandomQuantizations, MatchTheCpuPath) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomQuantizations, testing::Range(0, 4));
+
+TEST(EmulatedQuantizing, StandInsMatchTheCpuPathInEachRecipe) {
+  std::vector<QuantizeCase> cases = test::cases_for(Pass::kTall, {389, 136});
+  std::ranges::copy(test::cases_for(Pass::kDense, {3, 7, 384}), std::back_inserter(cases));
+  EXPECT_THAT(faults_in(cases), testing::IsEmpty());
+}
 
 TEST(EmulatedQuantizing, NeedsItsBarrierAndItsEdges) {
   const QuantizeCase both{

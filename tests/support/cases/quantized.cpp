@@ -119,6 +119,29 @@ QuantizeCase random_quantize_case(Random& random) {
   return each;
 }
 
+std::vector<QuantizeCase> cases_for(Pass stand_in, const std::vector<Int>& shape) {
+  std::vector<QuantizeCase> cases;
+  for (const char* recipe : {"fp8_1x128", "mxfp8", "mxfp4", "nvfp4"}) {
+    if (stand_in == Pass::kTall) {
+      cases.push_back({{.recipe = recipe, .dtype = "bfloat16", .shape = shape, .columns = true}});
+      continue;
+    }
+    cases.push_back({{recipe, "bfloat16", shape}, Direction::kQuantize});
+    cases.push_back({{recipe, "float32", shape}, Direction::kDequantize});
+  }
+  if (stand_in == Pass::kDense) return cases;
+  for (const auto& [recipe, layout] :
+       {std::pair("fp8_128x128", "plain"), std::pair("fp8_128x128", "packed_int32"),
+        std::pair("fp8_128x128", "transposed_padded"), std::pair("fp8_row", "plain"),
+        std::pair("fp8_tensor", "plain"), std::pair("mxfp8", kBlockedScales)}) {
+    QuantizeCase& each = cases.emplace_back(cases.front());
+    each.quantization.recipe = recipe;
+    each.quantization.scale_layout = layout;
+    each.quantization.power_of_two = each.quantization.scale_layout == "packed_int32";
+  }
+  return cases;
+}
+
 QuantizeArena::QuantizeArena(const QuantizeCase& given) : problem_(given.problem()) {
   Int end = 0;
   for (const PartId id : kPartIds) {

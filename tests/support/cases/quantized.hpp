@@ -21,6 +21,8 @@ struct QuantizeCase {
 
 // Any recipe, options, layout and strides, with ragged and empty shapes.
 QuantizeCase random_quantize_case(Random& random);
+// One for each recipe and way that has Pass::kTall, or Pass::kDense.
+std::vector<QuantizeCase> cases_for(Pass stand_in, const std::vector<Int>& shape);
 
 // All parts in one piece of memory, with guard bytes between them.
 class QuantizeArena {
