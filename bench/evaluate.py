@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 from case_files import read_cases
-from timing import copy_seconds, graph_seconds, rotations_for
+from timing import burst_seconds, copy_seconds, graph_seconds, rotations_for
 
 from permuted import evaluate, settle
 
@@ -94,8 +94,8 @@ def tensor_recipes(shape: tuple[int, ...], axes: list[int]) -> Iterator[Recipe]:
     )
 
 
-def host_seconds(work: Callable[[], Any], calls: int = 1) -> float:
-    return min(timeit.repeat(work, number=calls, repeat=7)) / calls
+def host_seconds(work: Callable[[], Any]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=7))
 
 
 def gpu_seconds(way: Callable[..., Any], rotated: list[list[Any]]) -> float:
@@ -124,14 +124,23 @@ def measure(recipe: Recipe, device: str, compiles: bool) -> dict[str, float]:
     return times | {"copy": copy_seconds(moved)}
 
 
-def report_small_call(device: str) -> None:
-    a, b = torch.randn(2, 16, 16, device=device)
-    b = b.T
-    ways = [lambda: evaluate("a + b", a=a, b=b), lambda: a + b]
-    ways[0]()
-    settle()
-    ours, eager = (host_seconds(way, 2000) * 1e6 for way in ways)
-    print(f"A small a + b costs the host {ours:.1f} us; in eager PyTorch, {eager:.1f} us.")
+def report_training(recipe: Recipe, device: str) -> None:
+    """Each input needs a gradient, but for those that tables are made of."""
+    inputs = [torch.randn(shape, dtype=recipe.dtype, device=device) for shape in recipe.shapes]
+    tables = recipe.tables(*inputs)
+    leaves = [each.requires_grad_() for each in (inputs[:1] if tables else inputs)]
+    gradient = torch.randn_like(recipe.ours(*inputs, *tables))
+
+    def seconds(way: Callable[..., Any]) -> float:
+        def step() -> None:
+            torch.autograd.grad(way(*inputs, *tables), leaves, gradient)
+
+        step()
+        settle()
+        return host_seconds(step) if device == "cpu" else burst_seconds(step, 10)
+
+    ratio = seconds(recipe.ours) / seconds(recipe.theirs)
+    print(f"{recipe.name:12}  forward and backward, over eager's {ratio:.2f}")
 
 
 def main() -> None:
@@ -155,7 +164,8 @@ def main() -> None:
             for way, each in ratios.items()
         ]
         print(f"{name:12}", *cells, sep="  ")
-    report_small_call(args.device)
+    for recipe in model_recipes():
+        report_training(recipe, args.device)
 
 
 if __name__ == "__main__":

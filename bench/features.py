@@ -81,6 +81,7 @@ def _pad(x: Any) -> Feature:
         {"dtype": "float32", "shape": x.shape, "axes": (0, 1), "padded_shape": shape},
         f"run 0.npy out --axes 0,1 --pad-to {shape[0]},{shape[1]}",
         is_traceable=False,
+        has_gradient=True,
     )
 
 
@@ -94,6 +95,7 @@ def _pages(x: Any, pages: Any) -> Feature:
         None,
         "run 0.npy out --axes 0,1 --pages 1.npy",
         is_traceable=False,
+        has_gradient=True,
     )
 
 

@@ -19,6 +19,7 @@ def table_of_calls(bind: Callable[..., Any], general: Callable[..., Any]) -> Cal
     known: set[type] = set()
 
     def meet_framework(x: Any, order: Any, out: Any, keywords: dict[str, Any]) -> Any:
+        count = len(known)
         for each in keywords.values() if x is None else (x,):
             framework: Any = framework_of(each)
             for kind in getattr(framework, "PLAIN_TYPES", ()):
@@ -26,7 +27,7 @@ def table_of_calls(bind: Callable[..., Any], general: Callable[..., Any]) -> Cal
                     known.add(kind)
                     hooks = framework.read, framework.is_watched, framework.needs_gradient
                     table.add_kind(kind, *hooks)
-        return general(x, order, out, keywords)
+        return (table.call if len(known) > count else general)(x, order, out, keywords)
 
     table = CallTable(bind, meet_framework)
     return table

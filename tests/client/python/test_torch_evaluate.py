@@ -71,8 +71,72 @@ def test_gradients_agree_with_differences(device, text):
         return evaluate(text, a=a.T, b=b, alpha=0.3)
 
     assert torch.autograd.gradcheck(function, (a, b), check_forward_ad=True)
+    assert torch.autograd.gradcheck(function, (a, b), check_batched_grad=not a.is_complex())
     assert torch.autograd.gradgradcheck(function, (a, b))
     assert torch.autograd.gradcheck(lambda b: function(b[:, None] * 2, b), b)
+
+
+def gradients_of(text, inputs):
+    """With no gradient, an input gets None."""
+    leaves = [x for x in inputs.values() if torch.is_tensor(x) and x.requires_grad]
+    result = evaluate(text, **inputs)
+    if not result.requires_grad:
+        return result, [None] * len(leaves)
+    torch.manual_seed(0)
+    return result, torch.autograd.grad(result, leaves, torch.randn_like(result), allow_unused=True)
+
+
+def test_one_pass_gives_the_gradients_of_a_replay(device, monkeypatch):
+    rng, compared = random.Random(1), 0
+    for _ in range(400 if device == "cpu" else 25):
+        text, given = random_case(rng, ["float64", "float64", "int8"])
+        inputs = {name: as_tensor(x, device) for name, x in given.items()}
+        for x in inputs.values():
+            if torch.is_tensor(x) and x.is_floating_point():
+                # Few values, so that ties occur.
+                x.copy_(torch.randint_like(x, -6, 7) / 2).requires_grad_(rng.random() < 0.8)
+        result, actual = gradients_of(text, inputs)
+        if "Eagerly" not in str(result.grad_fn):
+            continue
+        with monkeypatch.context() as patch:
+            patch.setattr(permuted._evaluate, "is_compiling", lambda: True)
+            _, expected = gradients_of(text, inputs)
+        # The replay rounds a gradient wherever the text rounds a value.
+        tolerance = 0.05 if re.search(r"float(16|32)", text) else 1e-10
+        for ours, theirs in zip(actual, expected, strict=True):
+            assert (ours is None) == (theirs is None), text
+            if ours is not None:
+                finite = theirs.isfinite() & ours.isfinite()
+                assert theirs.isfinite().le(finite).all(), text
+                pair = ours[finite], theirs[finite]
+                torch.testing.assert_close(*pair, rtol=tolerance, atol=tolerance, msg=text)
+                compared += 1
+    assert compared > (100 if device == "cpu" else 3)
+
+
+def test_a_sum_keeps_no_input_and_a_gradient_has_its_inputs_order(device):
+    a, b = (torch.randn(5, 5, device=device, requires_grad=True) for _ in range(2))
+    x, turned = a * 1, b.T
+    y = evaluate("x + 2 * b", x=x, b=turned)
+    x.zero_()
+    gradient = torch.randn_like(y)
+    of_a, of_b = torch.autograd.grad(y, (a, turned), gradient)
+    same(of_a, gradient)
+    same(of_b, 2 * gradient)
+    assert of_b.stride() == turned.stride()
+
+
+def test_a_gradient_past_a_limit_of_the_text_is_replayed(device):
+    xs = {name: torch.rand(3, device=device, requires_grad=True) for name in "abcdefgh"}
+    many_numbers = "exp(" + " + ".join(f"erf(a * {n}.5)" for n in range(1, 17)) + " - a)"
+    for text in (
+        "exp(a * b * c * d * e * f * g * h)",
+        "tanh(" * 25 + "a * a" + ")" * 25,
+        many_numbers,
+    ):
+        inputs = {name: x for name, x in xs.items() if re.search(rf"\b{name}\b", text)}
+        results = evaluate(text, **inputs), eval(text, vars(torch) | inputs)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), xs["a"]) for y in results))
 
 
 def block(x, scale, mask, alpha):

@@ -36,7 +36,9 @@ def _in_general(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any
 def _bind(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any]) -> Any:
     check_expression(facts[0])
     if needs_operator(out, *inputs.values()):
-        return _in_general
+        import permuted._torch.evaluate_gradients as gradients
+
+        return (out is None and gradients.bind(_CALLS, facts, inputs)) or _in_general
     call = eager.Call(facts[0], inputs, out, facts[1])
     # The value of an array that is read as a number is in no signature.
     arrays = [name for name, value in inputs.items() if not is_number(value)]

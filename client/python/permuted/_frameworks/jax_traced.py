@@ -9,7 +9,7 @@ import jax
 
 from permuted import _options, _patterns
 from permuted._arrays import HOST, Array
-from permuted._frameworks.jax import checked_type, name_of
+from permuted._frameworks.jax import checked_type, is_plain, name_of
 from permuted._frameworks.jax_primitives import Call, bytes_of, permute
 from permuted._orders import Order, Pattern, permutation_of, steps_for
 
@@ -26,17 +26,6 @@ def _refusal(out: Any, options: _options.Options) -> str:
         if name in _options.FACTORS and value is not None and not isinstance(value, numbers.Real):
             return f"{name}: under jit, vmap or grad it must be a real Python number"
     return ""
-
-
-def is_plain(x: Any) -> bool:
-    """Whether a function that we have jitted gives for it what the function itself would."""
-    return (
-        isinstance(x, jax.Array)
-        and not isinstance(x, jax.core.Tracer)
-        and isinstance(x.sharding, jax.sharding.SingleDeviceSharding)
-        and x.sharding.memory_kind == "device"
-        and jax.sharding.get_abstract_mesh().empty
-    )
 
 
 def _suits_jit(x: Any, order: Order, options: _options.Options) -> bool:

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from permuted._frameworks import jax_primitives
-from permuted._frameworks.jax import name_of
-from permuted._frameworks.jax_traced import gathered, is_plain
+from permuted._frameworks.jax import is_plain, name_of
+from permuted._frameworks.jax_traced import gathered
 from permuted._native import PART_NAMES
 from permuted._quantize import forms
 from permuted._quantize.jax_gradients import refusing_gradients

@@ -33,7 +33,11 @@ def _as_number(name: str, value: Any) -> Any:
 def _needs_replay(arrays: list[Any]) -> bool:
     if moves.is_beyond_operators() or is_jit_tracing():
         return True
-    return any(subclasses.is_wrapper(each) for each in arrays)
+    if any(subclasses.is_wrapper(each) for each in arrays):
+        return True
+    # Autograd passes such a gradient under is_grads_batched.
+    is_batched = torch._C._functorch.is_legacy_batchedtensor
+    return not torch.compiler.is_compiling() and any(is_batched(each) for each in arrays)
 
 
 def _beside_wrapper(arrays: dict[str, Any]) -> dict[str, Any]:
