@@ -42,8 +42,9 @@ class Framework(NamedTuple):
     take: Function  # One of NumPy's arrays.
     to_numpy: Function
     ours: Callable[[Feature], Function | None]
-    peers: Callable[[Feature], dict[str, Function]]  # The first gives the same bits.
+    peers: Callable[[Feature], dict[str, Function]]
     finish: Function = lambda result: None
+    checks: bool = True  # That the first peer gives the same bits.
 
 
 class Timing(NamedTuple):
@@ -98,6 +99,12 @@ def in_torch(device: str) -> Iterator[Framework]:
     )
     yield plain
     yield plain._replace(
+        name="torch.compile",
+        ours=lambda feature: torch.compile(feature.ours, dynamic=False, fullgraph=True),
+        peers=lambda feature: {"torch.compile": peers(feature)["torch.compile"]},
+        checks=False,
+    )
+    yield plain._replace(
         name="PyTorch, needing a gradient",
         take=lambda x: plain.take(x).requires_grad_(x.dtype.kind == "f"),
         ours=lambda feature: feature.ours if feature.has_gradient else None,
@@ -148,7 +155,7 @@ def prepare_framework(
     arrays = [framework.take(array) for array in feature.arrays]
     peers = framework.peers(feature)
     result, *references = (bytes_of(framework, each(*arrays)) for each in (ours, *peers.values()))
-    if references and result != references[0]:
+    if framework.checks and references and result != references[0]:
         raise RuntimeError(f"{feature.name}: the result differs from {framework.name}'s")
     permuted.settle()
 

@@ -13,6 +13,7 @@
 #include "core/expression/parser.hpp"
 #include "core/launch/addresses.hpp"
 #include "core/launch/built_in.hpp"
+#include "core/launch/skipped_pages.hpp"
 #include "core/request/pattern.hpp"
 #include "jit/cache/disk_store.hpp"
 
@@ -161,6 +162,16 @@ BoundRequest::BoundRequest(const Request& request, const Client* client, const A
   run_ = std::bind_front(&BoundLaunch::launch,
                          std::make_shared<const BoundLaunch>(store, work.with_alignments(request),
                                                              Upgrades::kByItself));
+}
+
+void BoundRequest::clear_skipped_pages(const Request& request, int device) {
+  const Work work(request);
+  if (work.is_empty()) return;
+  run_ = [launch = bind_skipped_pages(*work.problem()), device, move = std::move(run_)](
+             const Addresses& addresses, Stream stream) {
+    permuted::clear_skipped_pages(launch, addresses, device, stream);
+    move(addresses, stream);
+  };
 }
 
 OptionalKernel::OptionalKernel(const Client& client, Request request, int device)

@@ -79,6 +79,9 @@ class PERMUTED_EXPORT BoundRequest {
   BoundRequest(const Request& request, const Client* client, const Addresses& example);
   void run(const Addresses& addresses, Stream stream) const { run_(addresses, stream); }
 
+  // From now on, each run first zeroes the pages that it skips. For a dense result on this GPU.
+  void clear_skipped_pages(const Request& request, int device);
+
  private:
   std::function<void(const Addresses&, Stream)> run_;
 };

@@ -9,6 +9,7 @@
 #include "client/cuda/locks.hpp"
 #include "core/base/architecture.hpp"
 #include "core/launch/pool_copy.hpp"
+#include "core/launch/skipped_pages.hpp"
 
 namespace permuted {
 namespace {
@@ -91,6 +92,14 @@ void copy_within_pool(const Canonical& problem, const Addresses& addresses, int 
     };
     enqueue(loaded_once(launch.entry, device, load), device, launch, addresses, stream);
   }
+}
+
+void clear_skipped_pages(const Launch& launch, const Addresses& addresses, int device,
+                         CUstream stream) {
+  const auto load = [&] {
+    return load_built_in(built_in_image_for(device), std::string(kSkippedPagesEntry), device);
+  };
+  enqueue(loaded_once(0, device, load), device, launch, addresses, stream);
 }
 
 const BuiltInImage& built_in_image_for(int device) {

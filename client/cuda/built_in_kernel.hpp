@@ -21,6 +21,9 @@ void launch_built_in(const Request& request, const Addresses& addresses, int dev
                      CUstream stream);
 void copy_within_pool(const Canonical& problem, const Addresses& addresses, int device,
                       CUstream stream);
+// For what bind_skipped_pages gave.
+void clear_skipped_pages(const Launch& launch, const Addresses& addresses, int device,
+                         CUstream stream);
 
 // One of kBuiltInKinds in the driver. It launches in any context of its device.
 class BuiltInKernel {

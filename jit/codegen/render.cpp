@@ -3,6 +3,7 @@
 #include "core/base/text.hpp"
 #include "core/launch/built_in.hpp"
 #include "core/launch/pool_copy.hpp"
+#include "core/launch/skipped_pages.hpp"
 #include "jit/codegen/constants.hpp"
 #include "jit/codegen/render_expression.hpp"
 #include "jit/planner/strategy.hpp"
@@ -182,12 +183,22 @@ void {}(const __grid_constant__ permuted::pool_copy::Arguments arguments) {{
 }}
 )";
 
+constexpr std::string_view kBuiltInStart = R"(#include "built_in/kernel.cuh"
+#include "built_in/pool_kernel.cuh"
+#include "built_in/skipped_pages_kernel.cuh"
+
+using namespace permuted::device;
+
+extern "C" __global__ void {}(
+    const __grid_constant__ permuted::skipped_pages::Arguments arguments) {{
+  clear_skipped_pages(arguments);
+}}
+)";
+
 }  // namespace
 
 std::string render_built_in_source() {
-  std::string source =
-      "#include \"built_in/kernel.cuh\"\n#include \"built_in/pool_kernel.cuh\"\n\nusing namespace "
-      "permuted::device;\n";
+  std::string source = fmt::format(kBuiltInStart, kSkippedPagesEntry);
   for (const BuiltInKind& kind : kBuiltInKinds) {
     source +=
         fmt::format(kBuiltInText, kind.entry, kind.element_bytes, kind.destination_element_bytes,

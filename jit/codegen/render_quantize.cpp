@@ -58,17 +58,20 @@ Constants constants_of(const Variant& variant) {
 
 // The compiler must leave registers for this many blocks on an SM. A thread holds its patch, and
 // needs about as many registers again.
-Int blocks_per_sm(const Variant& variant, const BlockShape& shape) {
+Int blocks_per_sm(const Variant& variant, Pass pass) {
+  constexpr Int kMostBlocks = 16;
+  if (pass == Pass::kDense) return kMostBlocks;
+  const BlockShape shape = variant.shape_of(pass);
   const Int patch_words = shape.patch_rows * quantizing::kRun * bytes_of(variant.scheme.format) / 4;
   const Int threads = patch_words <= 16 ? 1024 : patch_words <= 32 ? 768 : 512;
-  return std::min<Int>(ceil_div(threads, shape.threads), 16);
+  return std::min<Int>(ceil_div(threads, shape.threads), kMostBlocks);
 }
 
 std::string render_pass(const Variant& variant, Pass pass) {
   const BlockShape shape = variant.shape_of(pass);
   const std::string plan = fmt::format("Plan<{}, {}>", shape.threads, shape.patch_rows);
   return fmt::format(kPassText, fmt::arg("threads", shape.threads),
-                     fmt::arg("blocks_per_sm", blocks_per_sm(variant, shape)),
+                     fmt::arg("blocks_per_sm", blocks_per_sm(variant, pass)),
                      fmt::arg("entry", entry_of(pass)),
                      fmt::arg("function", name_of(is_stand_in(pass) ? variant.main_pass() : pass)),
                      fmt::arg("plan", plan),

@@ -12,6 +12,11 @@
 
 namespace permuted::device {
 
+PERMUTED_INLINE I64 index_at(const pool_copy::Indices& indices, U64 position) {
+  return indices.has_64_bits ? static_cast<const I64*>(indices.memory)[position]
+                             : static_cast<const int*>(indices.memory)[position];
+}
+
 template <U32 kBytes>
 class PoolCopy {
   static constexpr U32 kLoadsInFlight = 4;
@@ -45,9 +50,7 @@ class PoolCopy {
 
   // Negative if the index is out of range.
   PERMUTED_INLINE I64 page_for(const pool_copy::Indices& indices, U32 cell) const {
-    const U32 position = cell >> arguments_.slab_shift;
-    const I64 page = indices.has_64_bits ? static_cast<const I64*>(indices.memory)[position]
-                                         : static_cast<const int*>(indices.memory)[position];
+    const I64 page = index_at(indices, cell >> arguments_.slab_shift);
     return page < arguments_.pool_pages ? page : -1;
   }
 

@@ -38,6 +38,17 @@ class Patch {
         element_of<kBytes>(chunk, column % kChunkElements).word[0]);
   }
 
+  // The same elements, to be decoded anew. The compiler would else keep all of them as floats.
+  [[nodiscard]] PERMUTED_INLINE Patch afresh() const {
+    Patch patch = *this;
+    PERMUTED_UNROLL
+    for (U32 i = 0; i < Plan::kRows * kWords; ++i) {
+      U32& word = patch.chunks_[i / kWords][i % kWords / 4].word[i % 4];
+      word = hardware::opaque(word);
+    }
+    return patch;
+  }
+
   // A size is a number's bits without the sign. Sizes of 16 bits are compared two at a time.
   static PERMUTED_INLINE U32 larger_sizes(U32 a, U32 b) {
     return kBytes == 2 ? hardware::larger_halves(a, b) : larger(a, b);

@@ -91,8 +91,9 @@ class Quantizer {
 
   template <class FactorOf>
   PERMUTED_INLINE void write_down(FactorOf factor_of_column) const {
+    const Patch<Plan> patch = patch_.afresh();
     write_tile<Plan, Codes, Plan::kDown>(down_codes(), tile_.inside, [&](U32 row, U32 column) {
-      return hardware::Math::multiply(patch_.at(row, column), factor_of_column(column));
+      return hardware::Math::multiply(patch.at(row, column), factor_of_column(column));
     });
   }
 

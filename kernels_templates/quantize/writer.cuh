@@ -35,9 +35,19 @@ struct AsValues {
   }
 };
 
+// Those of a tile that are inside the tensor, in global memory.
+struct Lines {
+  Byte* corner;
+  I64 stride;
+  U32 count;
+};
+
 // kLines lines of kLineBytes in shared memory, on their way out. kUnitBytes is what a stride steps
-// over: an element, or a byte with two.
-template <U32 kLines, U32 kLineBytes, U32 kUnitBytes, U32 kThreads>
+// over: an element, or a byte with two. A line that is not aligned goes out in three parts:
+//
+//   line      [head][ grain ][ grain ] .. [tail]
+//   address         ^ aligned
+template <U32 kLines, U32 kLineBytes, U32 kUnitBytes, U32 kGrainBytes, U32 kThreads>
 struct Staged {
   static constexpr U32 kLineChunks = kLineBytes / kChunkBytes;
 
@@ -54,90 +64,83 @@ struct Staged {
 
   // bytes_in(line) is how much of a line lies inside the tensor. `length_bits` is the OR of those.
   template <class BytesIn>
-  PERMUTED_INLINE void write_out(Byte* corner, I64 line_stride, I64 step, U32 length_bits,
-                                 BytesIn bytes_in) {
-    if (step != kUnitBytes) return write_units(corner, line_stride, step, bytes_in);
-    const U64 all_bits = reinterpret_cast<U64>(corner) | line_stride | length_bits;
-    if (bytes_past_aligned<kChunkBytes>(all_bits) == 0)
-      return write_aligned(corner, line_stride, bytes_in);
-    write_middles(corner, line_stride, bytes_in);
-    // Where lines hold whole sectors, a head and a tail make up just one.
-    const U32 edge_bytes = length_bits % kSectorBytes == 0 ? kSectorBytes : 2 * kSectorBytes;
-    PERMUTED_NO_UNROLL
-    for (U32 first = 0; first < edge_bytes; first += kSectorBytes)
-      write_edges(corner, line_stride, first, bytes_in);
+  PERMUTED_INLINE void write_out(const Lines& lines, I64 step, U32 length_bits, BytesIn bytes_in) {
+    if (step != kUnitBytes) return write_units(lines, step, bytes_in);
+    const U64 all_bits = reinterpret_cast<U64>(lines.corner) | lines.stride | length_bits;
+    if (bytes_past_aligned<kChunkBytes>(all_bits) == 0) return write_aligned(lines, bytes_in);
+    write_middles(lines, bytes_in);
+    write_edges(lines, 0, bytes_in);
+    // Where lines hold whole grains, a head and a tail make up just one.
+    if (length_bits % kGrainBytes != 0) write_edges(lines, kGrainBytes, bytes_in);
   }
 
   template <class BytesIn>
-  PERMUTED_INLINE void write_aligned(Byte* corner, I64 line_stride, BytesIn bytes_in) {
+  PERMUTED_INLINE void write_aligned(const Lines& lines, BytesIn bytes_in) {
     for_each_cell<kLines, kLineChunks, kThreads>([&](Cell cell, U32) {
       const U32 byte = cell.column * kChunkBytes;
-      store_global_if(byte < bytes_in(cell.row), corner + cell.row * line_stride + byte,
+      store_global_if(cell.row < lines.count && byte < bytes_in(cell.row),
+                      lines.corner + cell.row * lines.stride + byte,
                       at<kChunkBytes>(cell.row, byte));
     });
   }
 
   // Deals kCells of each line out to the threads, and calls visit(line, cell, start, head). A
-  // thread's lines lie whole sectors apart, so they all have the same head.
-  //
-  //   line      [head][ sector ][ sector ] .. [tail]
-  //   address         ^ aligned
+  // thread's lines lie whole grains apart, so they all have the same head.
   template <U32 kCells, class Visit>
-  static PERMUTED_INLINE void for_each_cell_of_lines(Byte* corner, I64 line_stride, Visit visit) {
-    constexpr U32 kPeriod = smaller(larger(kThreads / kCells, kSectorBytes), kLines);
+  static PERMUTED_INLINE void for_each_cell_of_lines(const Lines& lines, Visit visit) {
+    constexpr U32 kPeriod = smaller(larger(kThreads / kCells, kGrainBytes), kLines);
     for_each_item_rolled<kPeriod * kCells, kThreads>([&](U32 item) {
       const U32 first_line = item / kCells;
-      Byte* start = corner + first_line * line_stride;
-      const U32 head = bytes_until_aligned<kSectorBytes>(reinterpret_cast<U64>(start));
+      Byte* start = lines.corner + first_line * lines.stride;
+      const U32 head = bytes_until_aligned<kGrainBytes>(reinterpret_cast<U64>(start));
       PERMUTED_UNROLL
-      for (U32 line = 0; line < kLines; line += kPeriod, start += kPeriod * line_stride)
+      for (U32 line = 0; line < kLines; line += kPeriod, start += kPeriod * lines.stride)
         visit(first_line + line, item % kCells, start, head);
     });
   }
 
   static PERMUTED_INLINE U32 middle_of(U32 bytes, U32 head) {
-    return (larger(bytes, head) - head) / kSectorBytes * kSectorBytes;
+    return (larger(bytes, head) - head) / kGrainBytes * kGrainBytes;
   }
 
   template <class BytesIn>
-  PERMUTED_INLINE void write_middles(Byte* corner, I64 line_stride, BytesIn bytes_in) {
-    for_each_cell_of_lines<kLineChunks>(
-        corner, line_stride, [&](U32 line, U32 cell, Byte* start, U32 head) {
-          const U32 byte = cell * kChunkBytes;
-          const U32 low = byte + head / kChunkBytes * kChunkBytes;
-          store_global_if(
-              byte < middle_of(bytes_in(line), head), start + head + byte,
-              realign<kUnitBytes>(at<kChunkBytes>(line, low),
-                                  at<kChunkBytes>(line, low + kChunkBytes), head % kChunkBytes));
-        });
+  PERMUTED_INLINE void write_middles(const Lines& lines, BytesIn bytes_in) {
+    for_each_cell_of_lines<kLineChunks>(lines, [&](U32 line, U32 cell, Byte* start, U32 head) {
+      const U32 byte = cell * kChunkBytes;
+      const U32 low = byte + head / kChunkBytes * kChunkBytes;
+      store_global_if(
+          line < lines.count && byte < middle_of(bytes_in(line), head), start + head + byte,
+          realign<kUnitBytes>(at<kChunkBytes>(line, low), at<kChunkBytes>(line, low + kChunkBytes),
+                              head % kChunkBytes));
+    });
   }
 
-  // Of each line's head and tail together, a sector's worth from `first` on. Each write to a part
-  // of a sector is dear, so one instruction writes all of a head or a tail.
+  // Of each line's head and tail together, a grain's worth from `first` on.
   template <class BytesIn>
-  PERMUTED_INLINE void write_edges(Byte* corner, I64 line_stride, U32 first, BytesIn bytes_in) {
-    for_each_cell_of_lines<kSectorBytes / kUnitBytes>(
-        corner, line_stride, [&](U32 line, U32 cell, Byte* start, U32 head) {
-          U32 byte = first + cell * kUnitBytes;
-          if (byte >= head) byte += middle_of(bytes_in(line), head);
-          store_global_if(byte < bytes_in(line), start + byte, at<kUnitBytes>(line, byte));
-        });
+  PERMUTED_INLINE void write_edges(const Lines& lines, U32 first, BytesIn bytes_in) {
+    constexpr U32 kUnits = kGrainBytes / kUnitBytes;
+    for_each_cell_of_lines<kUnits>(lines, [&](U32 line, U32 cell, Byte* start, U32 head) {
+      U32 byte = first + cell * kUnitBytes;
+      if (byte >= head) byte += middle_of(bytes_in(line), head);
+      store_global_if(line < lines.count && byte < bytes_in(line), start + byte,
+                      at<kUnitBytes>(line, byte));
+    });
   }
 
   template <class BytesIn>
-  PERMUTED_INLINE void write_units(Byte* corner, I64 line_stride, I64 step, BytesIn bytes_in) {
+  PERMUTED_INLINE void write_units(const Lines& lines, I64 step, BytesIn bytes_in) {
     constexpr U32 kUnits = kLineBytes / kUnitBytes;
     for_each_item_rolled<kLines * kUnits, kThreads>([&](U32 item) {
       const U32 line = item / kUnits;
       const U32 unit = item % kUnits;
-      if (unit * kUnitBytes < bytes_in(line))
-        store_global(corner + line * line_stride + unit * step,
+      if (line < lines.count && unit * kUnitBytes < bytes_in(line))
+        store_global(lines.corner + line * lines.stride + unit * step,
                      at<kUnitBytes>(line, unit * kUnitBytes));
     });
   }
 
-  // With two sectors more, which the last line's writers read but do not use.
-  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 2 * kSectorBytes / kChunkBytes];
+  // With two grains more, which the last line's writers read but do not use.
+  Chunk chunks[kLines * kLineChunks + ceil_div(kLines, kRun) + 2 * kGrainBytes / kChunkBytes];
 };
 
 // value_at(row, column) gives the elements of this thread's patch. All threads must call it.
@@ -162,9 +165,12 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
     };
     for_each_run<Plan>(view, inside, first_column<Plan>() * kBits / 8, store_run);
   } else {
+    // Each write to a part of a sector is dear where its other part comes much later, as in
+    // columns. So there, one instruction writes all of that part.
+    constexpr U32 kGrainBytes = kIsTurned ? kSectorBytes : kChunkBytes;
     __shared__ Staged<kIsTurned ? kTileColumns : kTileRows<Plan>,
                       (kIsTurned ? kTileRows<Plan> : kTileColumns) * kBits / 8, ceil_div(kBits, 8),
-                      Plan::kThreads>
+                      kGrainBytes, Plan::kThreads>
         staged;
     const U32 first_line = kIsTurned ? first_column<Plan>() : first_row<Plan>();
     const U32 first_place = kIsTurned ? first_row<Plan>() : first_column<Plan>();
@@ -177,14 +183,17 @@ PERMUTED_INLINE void write_tile(const TileView& view, const Inside& inside, Valu
     }
     barrier();
     const auto bytes_of_length = [](U32 length) { return ceil_div(length * kBits, 8); };
-    const U32 lengths =
-        kIsTurned ? bytes_of_length(inside.rows)
-                  : bytes_of_length(inside.columns) | bytes_of_length(inside.last_columns);
-    staged.write_out(view.corner, kIsTurned ? view.column_stride : view.row_stride,
-                     kIsTurned ? view.row_stride : view.column_stride, lengths, [&](U32 line) {
-                       if (!kIsTurned) return bytes_of_length(inside.columns_in(line));
-                       return line < inside.columns ? bytes_of_length(inside.rows) : 0;
-                     });
+    if constexpr (kIsTurned) {
+      const U32 bytes = bytes_of_length(inside.rows);
+      staged.write_out({view.corner, view.column_stride, inside.columns}, view.row_stride, bytes,
+                       [&](U32) { return bytes; });
+    } else {
+      const U32 bytes = bytes_of_length(inside.columns);
+      const U32 last_bytes = bytes_of_length(inside.last_columns);
+      staged.write_out({view.corner, view.row_stride, inside.rows}, view.column_stride,
+                       bytes | last_bytes,
+                       [&](U32 line) { return line + 1 == inside.rows ? last_bytes : bytes; });
+    }
   }
 }
 

@@ -30,6 +30,7 @@ struct BoundCall {
   std::vector<Fresh> fresh;
   nb::object after_write;  // Is given a tuple of the written ones. May be None.
   nb::object finish;  // Makes the result of the written and the fresh ones. None if there is one.
+  std::optional<int> clears_skipped_pages_on{};     // A GPU.
   std::optional<for_python::BoundRequest> bound{};  // Set once, under the GIL.
 };
 
@@ -136,7 +137,12 @@ class Calls {
       if (call.client == nullptr) prefer_huge_pages(addresses[operand], bytes);
       results.append(made);
     }
-    if (!call.bound) call.bound.emplace(call.request, call.client, addresses);
+    if (!call.bound) {
+      for_python::BoundRequest bound(call.request, call.client, addresses);
+      if (const std::optional<int> device = call.clears_skipped_pages_on)
+        bound.clear_skipped_pages(call.request, *device);
+      call.bound = std::move(bound);
+    }
     {
       const std::optional<Request> changed = with_other_numbers(call.request, keywords);
       const WithoutGil released;
@@ -162,7 +168,8 @@ void bind_calls(nb::module_& module) {
       .def(nb::init<const Client*, Request, std::vector<OperandId>, std::vector<OperandId>,
                     std::vector<Fresh>, nb::object, nb::object>(),
            nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg().none());
+           nb::arg().none())
+      .def_rw("clears_skipped_pages_on", &BoundCall::clears_skipped_pages_on);
   nb::class_<Calls>(module, "CallTable")
       .def(nb::init<nb::object, nb::object>())
       .def("add_kind", &Calls::add_kind, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())

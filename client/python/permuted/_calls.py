@@ -139,10 +139,14 @@ def _bound_call(job: Job, x: Any, arrays: list[str]) -> BoundCall | None:
     shape, dtype = job.result_shape(), job.permutation.destination_dtype
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
     allocate = framework.allocator(x, shape, dtype or None)
-    if job.operand_of("pages") is not None:
+    has_pages = job.operand_of("pages") is not None
+    clears_by_kernel = has_pages and client is not None and job.memory_shape is None
+    if has_pages and not clears_by_kernel:
         if client is None and size > _MOST_BYTES_CLEARED:
             return None
         allocate = _zeros.clearing(allocate)
-    return BoundCall(
-        client, job.permutation, operands, [], [Fresh(out, allocate, size, ())], None, None
-    )
+    fresh = Fresh(out, allocate, size, ())
+    bound = BoundCall(client, job.permutation, operands, [], [fresh], None, None)
+    if clears_by_kernel:
+        bound.clears_skipped_pages_on = job.source.device
+    return bound

@@ -143,6 +143,7 @@ class Quantizing:
     def __init__(self, quantization: Quantization, dequantizes: bool, /) -> None: ...
 
 class BoundCall:
+    clears_skipped_pages_on: int | None
     def __init__(
         self,
         client: Client | None,

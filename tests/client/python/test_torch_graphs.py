@@ -239,6 +239,19 @@ def test_a_skipped_page_is_zeros_in_every_call(device, dtype):
         assert result.sum(1).tolist() == [0, 64, 0]
 
 
+@pytest.mark.parametrize("pattern", ["a p b -> b p a", "a p b -> (p a) b", "a p b -> a b p"])
+def test_skipped_pages_are_zeros_wherever_their_axis_goes(device, pattern):
+    x = torch.rand(24, 5, 1001, device=device) + 1
+    options = {"page_axis": 1, "pad_to": (24, 6, 1002), "fill": 3, "dtype": torch.float16}
+    padded = torch.nn.functional.pad(x, (0, 1, 0, 1), value=3).half()
+    for indices in ([0, 5, 2], [-1, 1, 6], [7, -1, 4]):
+        pages = torch.tensor(indices, device=device)
+        chosen = padded[:, pages % 6] * ((pages >= 0) & (pages < 6))[:, None]
+        expected = permuted.rearrange(chosen, pattern)
+        torch.full_like(expected, 9)  # The result gets this memory.
+        assert torch.equal(permuted.rearrange(x, pattern, pages=pages, **options), expected)
+
+
 def test_a_subclass_skips_pages_as_a_plain_tensor_does():
     x, pages = torch.randn(3, 4), torch.tensor([-1, 1, 9], dtype=torch.int8)
     both = TwoTensor(x.clone(), x.clone()).requires_grad_()

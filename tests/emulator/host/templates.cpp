@@ -3,6 +3,8 @@
 #include <permuted/intrinsics.cuh>
 
 #include "built_in/pool_kernel.cuh"
+#include "built_in/skipped_pages_kernel.cuh"
+#include "quantize/dense.cuh"
 #include "quantize/dequantize.cuh"
 #include "quantize/measure.cuh"
 #include "strategies/direct.cuh"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from permuted._evaluate import eager
-from permuted._evaluate.inputs import check_expression, is_number, with_plain_numbers
+from permuted._evaluate.inputs import check_expression, with_plain_numbers
 from permuted._frameworks import is_instance, needs_operator
 from permuted._recurring import table_of_calls
 from permuted._symbols import is_compiling
@@ -39,10 +39,7 @@ def _bind(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any]) -> 
         import permuted._torch.evaluate_gradients as gradients
 
         return (out is None and gradients.bind(_CALLS, facts, inputs)) or _in_general
-    call = eager.Call(facts[0], inputs, out, facts[1])
-    # The value of an array that is read as a number is in no signature.
-    arrays = [name for name, value in inputs.items() if not is_number(value)]
-    return (list(call.arrays) == arrays and call.bound()) or _in_general
+    return eager.bound_call(facts[0], inputs, out, facts[1]) or _in_general
 
 
 _CALLS = table_of_calls(_bind, _in_general)

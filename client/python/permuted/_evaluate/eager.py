@@ -126,3 +126,10 @@ class Call:
             self.evaluation.run(client, destination.pointer, self._pointers(), stream)
 
         launch([*self.arrays.items(), ("the result", destination)], [destination], work)
+
+
+def bound_call(expression: str, inputs: dict[str, Any], out: Any, dtype: Any) -> BoundCall | None:
+    call = Call(expression, inputs, out, dtype)
+    # The value of an array that is read as a number is in no signature.
+    arrays = [name for name, value in inputs.items() if not is_number(value)]
+    return call.bound() if list(call.arrays) == arrays else None

@@ -1,8 +1,6 @@
 """Quantises and dequantises by way of the native table of calls."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 from permuted._arrays import HOST, width_of
@@ -11,7 +9,7 @@ from permuted._frameworks import framework_of
 from permuted._native import PART_NAMES, BoundCall, Fresh, Quantizing
 from permuted._quantize import eager
 from permuted._quantize.plans import Part
-from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, parts_of, with_parts
+from permuted._quantize.quantized import PARTS, Quantized, Recipe, Stored, filler_of, parts_of
 from permuted._recurring import table_of_calls
 
 
@@ -26,9 +24,12 @@ def _fresh(like: Any, name: str, part: Part) -> Fresh:
 
 
 def _bound(
-    call: eager.Call, given: list[tuple[str, Any]], finish: Callable[[dict[str, Any]], Any]
+    call: eager.Call, given: list[tuple[str, Any]], result: Quantized | None = None
 ) -> BoundCall | None:
-    """`given` has the arguments in the table's order, under the names of their parts."""
+    """`given` has the arguments in the table's order, under the names of their parts.
+
+    To quantise, `result` has all but the parts.
+    """
     framework: Any = framework_of(given[0][1])
     names = [name for name, value in given if type(value) in framework.PLAIN_TYPES]
     arrays = call.arguments.arrays
@@ -47,7 +48,7 @@ def _bound(
         [PART_NAMES.index(name) for name in written],
         [_fresh(given[0][1], name, part) for name, part in call.fresh.items()],
         framework.after_write,
-        lambda made: finish(dict(zip(results, made, strict=True))),
+        result and filler_of(result, results),
     )
 
 
@@ -64,8 +65,8 @@ def _quantize_in_general(*arguments: Any) -> Quantized:
 def bound_quantize(x: Any, recipe: Recipe, keywords: dict[str, Any]) -> BoundCall | None:
     call = eager.quantizing(*_quantize_arguments(x, recipe, None, keywords))
     others = [(name if name in PARTS else "given", value) for name, value in keywords.items()]
-    finish = functools.partial(with_parts, recipe.result({}, call.quantization.dtype, x.shape))
-    return _bound(call, [("values", x), *others], finish)
+    result = recipe.result({}, call.quantization.dtype, x.shape)
+    return _bound(call, [("values", x), *others], result)
 
 
 def _bind_quantize(x: Any, recipe: Recipe, _: None, keywords: dict[str, Any]) -> Any:
@@ -84,7 +85,7 @@ def _bind_dequantize(codes: Any, facts: Any, out: Any, keywords: dict[str, Any])
     stored = _stored(codes, facts, keywords)
     first, *others = stored.parts().items()
     call, given = eager.dequantizing(stored, facts[2], out), [first, ("values", out), *others]
-    return _bound(call, given, lambda results: results["values"]) or _dequantize_in_general
+    return _bound(call, given) or _dequantize_in_general
 
 
 _QUANTIZES = table_of_calls(_bind_quantize, _quantize_in_general)

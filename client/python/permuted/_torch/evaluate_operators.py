@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-from permuted._evaluate.eager import Call
+from permuted._evaluate.eager import Call, bound_call
 from permuted._evaluate.replay import Tape, kind_of_number, replay, tape_of
 from permuted._frameworks.torch import name_of
+from permuted._recurring import table_of_calls
 from permuted._torch.replaying import Operators
 
 
@@ -46,9 +47,20 @@ def _by_name(names: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> dict[
     return dict(zip(names.split(","), [*arrays, *numbers], strict=True))
 
 
+def _in_general(_: None, facts: tuple[str, Any], out: None, inputs: dict[str, Any]) -> Any:
+    return Call(facts[0], inputs, out, facts[1]).run()
+
+
+def _bind(_: None, facts: tuple[str, Any], out: None, inputs: dict[str, Any]) -> Any:
+    return bound_call(facts[0], inputs, out, facts[1]) or _in_general
+
+
+_CALLS = table_of_calls(_bind, _in_general)
+
+
 def _run(expression: str, names: str, arrays: Any, numbers: Any, dtype: Any) -> Any:
     values = [each.item() if torch.is_tensor(each) else each for each in _listed(numbers)]
-    return Call(expression, _by_name(names, arrays, values), None, dtype).run()
+    return _CALLS.call(None, (expression, dtype), None, _by_name(names, arrays, values))
 
 
 def device_among(arrays: Sequence[Any]) -> Any:

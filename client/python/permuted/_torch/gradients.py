@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from permuted import _options
+from permuted._execute import Job
 from permuted._native import CallTable
 from permuted._orders import Order, Pattern, steps_for
 from permuted._patterns import product
@@ -15,6 +17,7 @@ from permuted._torch import moves
 from permuted._torch.moves import Move, permuted_densely
 
 _CAST_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_EAGER_OPTIONS = {"dtype", "scale", "bias", "pad_to", "fill", "pages", "page_axis"}
 
 
 def keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -70,6 +73,13 @@ def _scattered(gradient: Any, pages: Any, axis: int, extent: int) -> Any:
     return gradient.new_zeros(shape).index_add(axis, places, gradient).narrow(axis, 0, extent)
 
 
+def _of_source(back: Any, pages: Any, page_axis: int, padded: Any, shape: Sequence[int]) -> Any:
+    """From the gradient of what was moved, once it was padded and its pages were chosen."""
+    if pages is not None:
+        back = _scattered(back, pages, page_axis, shape[page_axis])
+    return back[tuple(slice(extent) for extent in shape)] if padded else back
+
+
 def _summed_into_memory(gradient: Any, move: Move, shape: Sequence[int]) -> Any:
     """A source's layout may read an element more than once."""
     offsets = torch.arange(product(shape), device=gradient.device)
@@ -99,10 +109,7 @@ def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         if wants["x"]:
             factor = number if scale is None else scale.to(wide)
             back = (back if factor is None else back * factor).to(ctx.dtypes[0])
-    if pages is not None:
-        back = _scattered(back, pages, move.page_axis, ctx.source_shape[move.page_axis])
-    if move.pad_to:
-        back = back[tuple(slice(extent) for extent in ctx.source_shape)]
+    back = _of_source(back, pages, move.page_axis, move.pad_to, ctx.source_shape)
     if wants["x"]:
         found["x"] = _summed_into_memory(back, move, ctx.shape) if move.source_layout else back
     return tuple(found.get(name) for name in wants)
@@ -114,11 +121,13 @@ class _Eagerly(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: Any, call: tuple[Any, ...]) -> Any:
         table, order, keywords, ctx.way_back = call
+        if (pages := keywords.get("pages")) is not None and torch.is_tensor(pages):
+            ctx.save_for_backward(pages)
         return table.call(x, order, None, keywords)
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
-        return ctx.way_back(gradient), None
+        return ctx.way_back(gradient, *ctx.saved_tensors), None
 
 
 # Function.apply only adds tests for torch.func, which the table has made already.
@@ -126,26 +135,42 @@ _apply = super(torch.autograd.Function, _Eagerly).apply
 
 
 def _is_plain(x: Any, order: Order, out: Any, options: Any) -> bool:
-    dtype = options.get("dtype")
-    casts_plainly = dtype is None or (dtype in _CAST_TYPES and x.dtype in _CAST_TYPES)
+    if out is not None or not options.keys() <= _EAGER_OPTIONS:
+        return False
+    given = {name: value for name, value in options.items() if value is not None}
+    dtype, pages = given.pop("dtype", x.dtype), given.pop("pages", None)
+    result = getattr(torch, _options.name_of_dtype(dtype), None)
+    only_moves = result == x.dtype and not given.keys() & {"scale", "bias"}
     entries = [size for _, size in order.sizes] if isinstance(order, Pattern) else order
-    are_numbers = all(isinstance(entry, int) for entry in entries)
-    return out is None and set(options) <= {"dtype"} and casts_plainly and are_numbers
+    pad_to = given.pop("pad_to", ())
+    return (
+        (only_moves or (x.dtype in _CAST_TYPES and result in _CAST_TYPES))
+        and (pages is None or (torch.is_tensor(pages) and pages.device == x.device))
+        and isinstance(pad_to, list | tuple)
+        and all(isinstance(entry, int) for entry in (*entries, *pad_to))
+        and all(isinstance(value, int | float) for value in given.values())
+    )
 
 
 def bind(
     table: CallTable, permute: Callable[..., Any], x: Any, order: Order, out: Any, options: Any
 ) -> Callable[..., Any] | None:
-    """Nothing for a call that scales, repeats or has an `out`, which the operator takes."""
+    """Nothing for a call that the operator must take, such as one with `out` or a repeat."""
     if not _is_plain(x, order, out, options):
         return None
-    steps = steps_for(x.shape, order)
+    Job(x.detach(), order, options).result_shape()  # Refuses what is wrong with the options.
+    pad_to, page_axis = tuple(options.get("pad_to") or ()), options.get("page_axis") or 0
+    move = Move(x, pad_to=pad_to, pages=options.get("pages"), page_axis=page_axis)
+    shape, moved_shape = x.shape, moves.moved_shape(move)
+    steps = steps_for(moved_shape, order)
     if steps.expanded != steps.split:
         return None
-    moved, inverse, shape = steps.moved(), steps.inverse(), x.shape
-    cast = {"dtype": x.dtype if options.get("dtype") else None}
+    moved, inverse = steps.moved(), steps.inverse()
+    cast = {"dtype": x.dtype, "scale": options.get("scale")}
+    cast = {name: value for name, value in cast.items() if options.get(name) is not None}
 
-    def way_back(gradient: Any) -> Any:
-        return permute(gradient.reshape(moved), inverse, None, cast).view(shape)
+    def way_back(gradient: Any, pages: Any = None) -> Any:
+        back = permute(gradient.reshape(moved), inverse, None, cast).view(moved_shape)
+        return _of_source(back, pages, page_axis, pad_to, shape)
 
     return lambda x, order, _, keywords: _apply(x, (table, order, keywords, way_back))

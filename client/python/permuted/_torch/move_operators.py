@@ -10,6 +10,7 @@ tag warns Inductor of that, and a tag holds for a whole operator.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ import torch
 
 from permuted import _options, _packing
 from permuted._arrays import HOST, native_dtype
+from permuted._calls import JobCalls
 from permuted._execute import Job
 from permuted._frameworks.torch import name_of
 from permuted._native import Permutation
@@ -47,6 +49,31 @@ def _read(arguments: Sequence[Any], *wanted: Sequence[str]) -> Move:
     return moves.move_of(arguments, *wanted)
 
 
+_ORDER_FIELDS = (
+    "axes",
+    "pattern",
+    "size_names",
+    "sizes",
+    "source_layout",
+    "unpacked_shape",
+    "destination_layout",
+)
+
+
+def _job_of(x: Any, order: Sequence[Any], out: Any, options: Any) -> Job:
+    move = Move(x, **dict(zip(_ORDER_FIELDS, order, strict=True)))
+    if move.source_layout:
+        return _packing.unpacking(x, (move.source_layout, move.unpacked_shape), out, options)
+    if move.destination_layout:
+        return _packing.packing(x, move.destination_layout, out, options)
+    return Job(x, order_of(move), options, out)
+
+
+# PyTorch has seen these calls already, even where it still watches.
+_CALLS = JobCalls(_job_of, lambda *arguments: _job_of(*arguments).run())
+_order_in = operator.attrgetter(*_ORDER_FIELDS)
+
+
 def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = False) -> Any:
     options = _options.Options(
         scale=move.scale_number if move.scale is None else move.scale,
@@ -69,13 +96,7 @@ def _run(move: Move, out: Any = None, out_pages: Any = None, in_place: bool = Fa
         options["max_blocks"] = move.max_blocks
     if move.dtype != move.x.dtype or (out is not None and out.dtype != move.dtype):
         options["dtype"] = move.dtype
-    if move.source_layout:
-        return _packing.unpacking(
-            move.x, (move.source_layout, move.unpacked_shape), out, options
-        ).run()
-    if move.destination_layout:
-        return _packing.packing(move.x, move.destination_layout, out, options).run()
-    return Job(move.x, order_of(move), options, out).run()
+    return _CALLS.run(move.x, _order_in(move), out, options)
 
 
 def _shape_of_nibbles(move: Move) -> list[int]:
@@ -151,8 +172,8 @@ def _resolved(value: Any) -> Any:
 def _write_through_stage(name: str, written: Any, *others: Any) -> None:
     """For a view such as `z.conj()`. PyTorch would lose its flag, or refuse the operator."""
     stage = _resolved(written)
-    operator = getattr(torch.ops.permuted, name.removeprefix("permuted::"))
-    operator(stage, *[_resolved(each) for each in others])
+    write = getattr(torch.ops.permuted, name.removeprefix("permuted::"))
+    write(stage, *[_resolved(each) for each in others])
     if stage is not written:
         written.copy_(stage)
 
