@@ -46,6 +46,12 @@ const auto& loaded_once(std::size_t entry, int device, const Load& load) {
 std::atomic<std::uint64_t> devices_with_kernels = 0;
 std::uint64_t bit_of_device(int device) { return device < 64 ? std::uint64_t{1} << device : 0; }
 
+CUkernel skipped_pages_kernel(int device) {
+  return loaded_once(0, device, [&] {
+    return load_built_in(built_in_image_for(device), std::string(kSkippedPagesEntry), device);
+  });
+}
+
 // All are loaded together, so that only a process's first call waits for the GPU.
 const std::vector<BuiltInKernel>& built_in_kernels(int device) {
   return loaded_once(0, device, [&] {
@@ -53,6 +59,7 @@ const std::vector<BuiltInKernel>& built_in_kernels(int device) {
     kernels.reserve(kBuiltInKinds.size());
     for (std::size_t kind = 0; kind < kBuiltInKinds.size(); ++kind)
       kernels.emplace_back(kind, device, built_in_image_for(device));
+    skipped_pages_kernel(device);
     devices_with_kernels |= bit_of_device(device);
     return kernels;
   });
@@ -96,10 +103,7 @@ void copy_within_pool(const Canonical& problem, const Addresses& addresses, int 
 
 void clear_skipped_pages(const Launch& launch, const Addresses& addresses, int device,
                          CUstream stream) {
-  const auto load = [&] {
-    return load_built_in(built_in_image_for(device), std::string(kSkippedPagesEntry), device);
-  };
-  enqueue(loaded_once(0, device, load), device, launch, addresses, stream);
+  enqueue(skipped_pages_kernel(device), device, launch, addresses, stream);
 }
 
 const BuiltInImage& built_in_image_for(int device) {

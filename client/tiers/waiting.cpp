@@ -1,4 +1,5 @@
 // The calls of KernelStore that wait for a source.
+#include "client/cuda/built_in_kernel.hpp"
 #include "client/tiers/kernel_store.hpp"
 #include "core/base/error.hpp"
 #include "core/work/extent_ranges.hpp"
@@ -39,6 +40,9 @@ const LoadedKernel& KernelStore::held_kernel(Shape& shape) {
 }
 
 void KernelStore::prepare(const Request& example, std::span<const ExtentRange> ranges) {
+  // A built-in kernel zeroes the skipped pages of a fresh result.
+  const auto* permutation = std::get_if<Permutation>(&example);
+  if (permutation != nullptr && permutation->pages) load_built_in_kernels(device());
   LoadedKernels::ClassSet classes;
   std::vector<Fetch> fetches;
   for (const Request& member :

@@ -17,7 +17,7 @@ enum class Pass {
   kDequantize,
   kFew,    // For a small tensor. Its patches have one row, so each thread is done sooner.
   kDense,  // For parts with no gaps, as they are by default. See dense.cuh.
-  kTall,   // For columns that start within a sector. Tiles twice as tall share half as many.
+  kTall,   // For columns that start within a sector. Taller tiles share fewer sectors.
 };
 
 std::string_view name_of(Pass pass);

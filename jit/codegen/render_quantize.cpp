@@ -50,7 +50,7 @@ Constants constants_of(const Variant& variant) {
   constants.value("kValues", access(variant.values));
   constants.value("kAcross", access(variant.across));
   constants.value("kDown", access(variant.down));
-  // Where there are tall tiles, they take the columns that would gain, and lose by a prefetch.
+  // Only large tensors gain from it, and tall tiles serve those better without it.
   constants.flag("kPrefetchesEdges", variant.down == quantizing::Access::kTurned &&
                                          variant.passes().back() != Pass::kTall);
   return constants;

@@ -139,6 +139,19 @@ TEST_F(LateLoads, UnderEagerLoadingAStartBesideABusyStreamLoadsNothing) {
   EXPECT_TRUE(for_python::try_loading_built_in(client, queue));
 }
 
+TEST_F(LateLoads, APreparedGatherLoadsNothingToZeroItsSkippedPages) {
+  Permutation gather = matrix_;
+  gather.pages = {.count = 4, .source_index_dtype = "int32"};
+  client_.prepare(gather);
+  Addresses addresses(as_pointer(Int{2} << 40), as_pointer(Int{1} << 40));
+  addresses.set(kSourcePages, as_pointer(Int{3} << 40));
+  const int loaded = loads();
+  for_python::BoundRequest bound(gather, &client_, addresses);
+  bound.clear_skipped_pages(gather, 0);
+  bound.run(addresses, nullptr);
+  EXPECT_EQ(loads(), loaded);
+}
+
 TEST_F(LateLoads, ACallThatWasLoadedAheadLoadsNothing) {
   const Addresses addresses(as_pointer(Int{2} << 40), as_pointer(Int{1} << 40));
   const int loaded = loads();

@@ -1,4 +1,4 @@
-// What 0.2.0 stored, beside what it made of the same problems. See tests/data/README.md.
+// What each release stored, beside what it made of the same problems. See tests/data/README.md.
 #include <gmock/gmock.h>
 #include <google/protobuf/util/json_util.h>
 
@@ -21,8 +21,10 @@ Message message_of(const nlohmann::json& object) {
   return message;
 }
 
-std::vector<nlohmann::json> stored_answers() {
-  std::ifstream file(PERMUTED_SOURCE_DIR "/tests/data/packs/stages/answers.jsonl");
+const std::string kPacks = PERMUTED_SOURCE_DIR "/tests/data/packs/";
+
+std::vector<nlohmann::json> stored_answers(const std::string& folder) {
+  std::ifstream file(kPacks + folder + "/answers.jsonl");
   std::vector<nlohmann::json> answers;
   for (std::string line; std::getline(file, line);) answers.push_back(nlohmann::json::parse(line));
   EXPECT_GE(answers.size(), 12);
@@ -34,17 +36,17 @@ Work work_of(const nlohmann::json& answer) {
 }
 
 // A checkout's file may be one that others can write.
-PackedKernels stored_pack() {
+PackedKernels stored_pack(const std::string& name) {
   const test::TemporaryDirectory directory;
   const std::string path = directory.path() + "/copy.pack";
-  std::filesystem::copy(PERMUTED_SOURCE_DIR "/tests/data/packs/stages/format-1.pack", path);
+  std::filesystem::copy(kPacks + name, path);
   std::filesystem::permissions(path, std::filesystem::perms::owner_read);
   return PackedKernels(path);
 }
 
-TEST(StoredPacks, OfFormat1GetTheArgumentsThatTheirReleaseGave) {
-  const PackedKernels pack = stored_pack();
-  for (const nlohmann::json& answer : stored_answers()) {
+void expect_stored_arguments(const std::string& folder, const std::string& name) {
+  const PackedKernels pack = stored_pack(folder + "/" + name);
+  for (const nlohmann::json& answer : stored_answers(folder)) {
     SCOPED_TRACE(answer["request"].dump());
     const Work work = work_of(answer);
     const Form form = form_of(work);
@@ -65,8 +67,13 @@ TEST(StoredPacks, OfFormat1GetTheArgumentsThatTheirReleaseGave) {
   }
 }
 
+TEST(StoredPacks, GetTheArgumentsThatTheirReleaseGave) {
+  expect_stored_arguments("stages", "format-1.pack");
+  expect_stored_arguments("stages-2", "format-2.pack");
+}
+
 TEST(StoredTuning, IsFoundByTheSameTextAsBefore) {
-  for (const nlohmann::json& answer : stored_answers()) {
+  for (const nlohmann::json& answer : stored_answers("stages")) {
     if (!answer.contains("class")) continue;
     const KernelSpec spec = spec_for(form_of(work_of(answer)), Tier::kExact, false);
     if (spec.fine.stages.lead == kSource) {

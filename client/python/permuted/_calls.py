@@ -140,7 +140,7 @@ def _bound_call(job: Job, x: Any, arrays: list[str]) -> BoundCall | None:
     size = math.prod(shape) * width_of(dtype or job.source.dtype)
     allocate = framework.allocator(x, shape, dtype or None)
     has_pages = job.operand_of("pages") is not None
-    clears_by_kernel = has_pages and client is not None and job.memory_shape is None
+    clears_by_kernel = has_pages and client is not None and not job.permutation.destination_layout
     if has_pages and not clears_by_kernel:
         if client is None and size > _MOST_BYTES_CLEARED:
             return None

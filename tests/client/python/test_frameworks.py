@@ -84,6 +84,11 @@ def test_a_jax_result_is_tied_to_a_device_only_if_its_input_is(script):
         x, y = jax.numpy.ones((2, 3)), jax.device_put(jax.numpy.ones((3, 2)), second)
         assert (permuted.transpose(x) + y).devices() == {second}
         assert permuted.transpose(y).committed and permuted.transpose(y).devices() == {second}
+        with jax.default_device(second):
+            free = jax.numpy.arange(3.0)
+        assert permuted.evaluate("a + 1", a=free).devices() == {second}
+        with jax.disable_jit():
+            assert permuted.evaluate("a + 1", a=y).devices() == {second}
     """
     flags = "--xla_force_host_platform_device_count=2"
     script(code, LD_LIBRARY_PATH="", XLA_FLAGS=flags, JAX_PLATFORMS="cpu")

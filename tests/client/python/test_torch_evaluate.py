@@ -1,5 +1,6 @@
 """`evaluate` under autograd and PyTorch's tracers, and the manual's recipes."""
 
+import contextlib
 import io
 import random
 import re
@@ -14,6 +15,8 @@ from permuted import evaluate
 
 torch = pytest.importorskip("torch")
 from torch.testing._internal.two_tensor import TwoTensor  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 TYPES = ["int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
 TYPES += ["float8_e4m3fn", "complex64"]
@@ -128,7 +131,7 @@ def test_a_sum_keeps_no_input_and_a_gradient_has_its_inputs_order(device):
 
 def test_a_gradient_past_a_limit_of_the_text_is_replayed(device):
     xs = {name: torch.rand(3, device=device, requires_grad=True) for name in "abcdefgh"}
-    many_numbers = "exp(" + " + ".join(f"erf(a * {n}.5)" for n in range(1, 17)) + " - a)"
+    many_numbers = "+".join(f"abs(a - {n}.25) * {n + 3}" for n in range(7))
     for text in (
         "exp(a * b * c * d * e * f * g * h)",
         "tanh(" * 25 + "a * a" + ")" * 25,
@@ -137,6 +140,31 @@ def test_a_gradient_past_a_limit_of_the_text_is_replayed(device):
         inputs = {name: x for name, x in xs.items() if re.search(rf"\b{name}\b", text)}
         results = evaluate(text, **inputs), eval(text, vars(torch) | inputs)
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), xs["a"]) for y in results))
+
+
+@pytest.mark.parametrize("is_watched_first", [False, True])
+def test_a_checkpoint_may_be_redone_by_the_operator(device, is_watched_first):
+    given = [torch.randn(3, device=device, requires_grad=True) for _ in range(3)]
+    modes = contextlib.nullcontext(), FlopCounterMode(display=False)
+
+    def function(a, b, c):
+        pages = torch.tensor([2, 0], device=device)
+        return permuted.contiguous(evaluate("c + a * b", c=c, a=a, b=b), pages=pages).sin()
+
+    with modes[is_watched_first]:
+        y = checkpoint(function, *given, use_reentrant=False)
+    with modes[not is_watched_first]:
+        y.sum().backward()
+    a, b, c = given
+    expected = torch.autograd.grad((c + a * b)[[2, 0]].sin().sum(), given)
+    torch.testing.assert_close([each.grad for each in given], expected)
+
+
+def test_a_sparse_gradient_passes(device):
+    a, rows = torch.randn(5, 2, device=device, requires_grad=True), torch.tensor([1, 3])
+    for y in (evaluate("a * a", a=a), permuted.contiguous(a * a, bias=1)):
+        chosen = torch.nn.functional.embedding(rows.to(device), y, sparse=True)
+        same(torch.autograd.grad(chosen.sum(), a)[0][rows], 2 * a[rows])
 
 
 def block(x, scale, mask, alpha):

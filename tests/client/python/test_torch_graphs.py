@@ -229,6 +229,15 @@ def test_autograd_learns_that_a_saved_tensor_was_written(device, write):
             loss.backward()
 
 
+def test_autograd_sees_work_in_place_under_a_dispatch_mode(device):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = torch.randn(4, 4, 8, device=device)
+    with FlopCounterMode(display=False):
+        permuted.permute(x, (0, 2, 1), in_place=True)
+    assert x._version > 0
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float8_e8m0fnu, torch.bits16])
 def test_a_skipped_page_is_zeros_in_every_call(device, dtype):
     x = torch.ones(3, 64, dtype=torch.uint8, device=device).view(dtype)
@@ -241,9 +250,9 @@ def test_a_skipped_page_is_zeros_in_every_call(device, dtype):
 
 @pytest.mark.parametrize("pattern", ["a p b -> b p a", "a p b -> (p a) b", "a p b -> a b p"])
 def test_skipped_pages_are_zeros_wherever_their_axis_goes(device, pattern):
-    x = torch.rand(24, 5, 1001, device=device) + 1
+    x = torch.rand(24, 6, 1001, device=device) + 1
     options = {"page_axis": 1, "pad_to": (24, 6, 1002), "fill": 3, "dtype": torch.float16}
-    padded = torch.nn.functional.pad(x, (0, 1, 0, 1), value=3).half()
+    padded = torch.nn.functional.pad(x, (0, 1), value=3).half()
     for indices in ([0, 5, 2], [-1, 1, 6], [7, -1, 4]):
         pages = torch.tensor(indices, device=device)
         chosen = padded[:, pages % 6] * ((pages >= 0) & (pages < 6))[:, None]

@@ -1,9 +1,10 @@
 """The gradient of a real expression, as one more expression for each input.
 
-The rules are PyTorch's, ties and NaNs included. Rounding counts as the identity.
+Each operation has PyTorch's rule, at ties too. Rounding counts as the identity.
 """
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 
 from permuted._evaluate.replay import Step, Tape
 
@@ -70,11 +71,24 @@ def _filled(form: str | None, step: Step, values: list[str], **others: str) -> s
     return text
 
 
-def derivatives(tape: Tape, wanted: Collection[str], gradient: str) -> dict[str, str]:
-    """`gradient` names that of the result. An input that the result does not follow is left out.
+def name_of_gradient(names: Iterable[str]) -> str:
+    """What the texts call the gradient of the result. No input has so long a name."""
+    return "g" + "_" * max(map(len, names))
+
+
+def names_read(texts: Iterable[str], names: Iterable[str]) -> list[str]:
+    """Those of `names` that stand in any of the texts, but not as a function."""
+    words = set(re.findall(r"(?<![\w.])(\w+)\b(?!\()", " ".join(texts)))
+    return [name for name in names if name in words]
+
+
+def derivatives(tape: Tape, kinds: dict[str, str], wanted: Collection[str]) -> dict[str, str]:
+    """By the names of the wanted inputs that have one. `kinds` has what tape_of takes, by name.
 
     Each text has the result's shape, so that of an input that is broadcast must still be summed.
     """
+    if "float" not in tape[2] or any("complex" in kind for kind in kinds.values()):
+        raise NoTextError
     steps, (result,), _ = tape
     values: list[str] = []
     varying: set[int] = set()
@@ -88,7 +102,7 @@ def derivatives(tape: Tape, wanted: Collection[str], gradient: str) -> dict[str,
                 raise NoTextError
             varying.add(place)
 
-    terms: dict[int, list[str]] = {result: [gradient]}
+    terms: dict[int, list[str]] = {result: [name_of_gradient(kinds)]}
     found = {}
     for place in sorted(varying, reverse=True):
         if place not in terms:
@@ -102,3 +116,11 @@ def derivatives(tape: Tape, wanted: Collection[str], gradient: str) -> dict[str,
                 term = _filled(partial, step, values, g=total, y=values[place])
                 terms.setdefault(operand, []).append(term)
     return found
+
+
+def inputs_to_save(tape: Tape, kinds: dict[str, str], wanted: Collection[str]) -> list[str]:
+    """Every way to the gradient must save the same, since a checkpoint may be redone by another."""
+    try:
+        return names_read(derivatives(tape, kinds, wanted).values(), kinds)
+    except NoTextError:
+        return list(kinds)

@@ -57,8 +57,7 @@ def kind_of_number(value: Any) -> str:
     )
 
 
-@constant
-def tape_of(expression: str, names: str, kinds: str, dtype: str) -> Tape:
+def sample_of(expression: str, names: str, kinds: str, dtype: str) -> Evaluation:
     """The inputs' names and kinds have commas between. An array's kind is its type."""
     evaluation = Evaluation(expression, dtype)
     for name, kind in zip(names.split(","), kinds.split(","), strict=True):
@@ -66,7 +65,13 @@ def tape_of(expression: str, names: str, kinds: str, dtype: str) -> Tape:
             add_number(evaluation, name, _SAMPLES[kind])
         else:
             evaluation.add_array(name, kind, (), (), 0)
-    tape = evaluation.replay()
+    return evaluation
+
+
+@constant
+def tape_of(expression: str, names: str, kinds: str, dtype: str) -> Tape:
+    """It takes what sample_of does."""
+    tape = sample_of(expression, names, kinds, dtype).replay()
     steps = tuple(
         (s.operation, s.dtype, tuple(s.operands), s.input, s.part, s.saturates, s.literal)
         for s in tape.steps

@@ -91,7 +91,8 @@ def empty(like: Any, shape: Sequence[int], dtype: str | None) -> Any:
     kind = checked_type(dtype or like.dtype)
     if is_plain(like):
         result = _allocate_beside(like, tuple(shape), kind)
-        if not isinstance(result, jax.core.Tracer):
+        # Inside a trace it is traced, and for an input that is not committed it may be elsewhere.
+        if is_plain(result) and (result.device, result.committed) == (like.device, like.committed):
             return result
     return _untraced(lambda: _allocate(like, shape, kind))
 

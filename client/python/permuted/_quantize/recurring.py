@@ -28,7 +28,7 @@ def _bound(
 ) -> BoundCall | None:
     """`given` has the arguments in the table's order, under the names of their parts.
 
-    To quantise, `result` has all but the parts.
+    A call that quantises returns a copy of `result`, with its parts filled in.
     """
     framework: Any = framework_of(given[0][1])
     names = [name for name, value in given if type(value) in framework.PLAIN_TYPES]
@@ -48,7 +48,7 @@ def _bound(
         [PART_NAMES.index(name) for name in written],
         [_fresh(given[0][1], name, part) for name, part in call.fresh.items()],
         framework.after_write,
-        result and filler_of(result, results),
+        None if result is None else filler_of(result, results),
     )
 
 

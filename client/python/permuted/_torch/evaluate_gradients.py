@@ -3,18 +3,24 @@
 An operator's call costs ten times as much, and its backward pass replays each step by itself.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from permuted._evaluate import evaluate
-from permuted._evaluate.derivatives import NoTextError, derivatives
+from permuted._evaluate.derivatives import (
+    NoTextError,
+    derivatives,
+    inputs_to_save,
+    name_of_gradient,
+    names_read,
+)
 from permuted._evaluate.inputs import is_number
-from permuted._evaluate.replay import kind_of_number, tape_of
+from permuted._evaluate.replay import kind_of_number, sample_of, tape_of
 from permuted._frameworks.torch import name_of, needs_operator
 from permuted._options import name_of_dtype
+from permuted._torch.gradients import strided
 
 
 class _Derivative(NamedTuple):
@@ -58,7 +64,7 @@ class _Eagerly(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         way_back: _Backward = ctx.way_back
         inputs = dict(zip(way_back.saved, ctx.saved_tensors, strict=True))
-        inputs |= ctx.numbers | {way_back.gradient: gradient}
+        inputs |= ctx.numbers | {way_back.gradient: strided(gradient)}
         return None, *[way_back.of(name, inputs) for name in way_back.arrays]
 
 
@@ -70,28 +76,29 @@ def _kind_of(x: Any) -> str:
     return kind_of_number(x) if is_number(x) else name_of(x.dtype)
 
 
+def _derivative(text: str, kinds: dict[str, str], x: Any) -> _Derivative:
+    names = names_read([text], kinds)
+    try:
+        sample_of(text, ",".join(names), ",".join(kinds[name] for name in names), "").result_shape()
+    except ValueError as error:  # It is past a limit, such as that of 8 arrays.
+        raise NoTextError from error
+    return _Derivative(text, names, torch.empty_like(x, device="meta"))
+
+
 def _backward_of(expression: str, dtype: Any, inputs: dict[str, Any]) -> _Backward:
-    arrays = [name for name, x in inputs.items() if not is_number(x)]
-    gradient = "g" + "_" * max(map(len, inputs))
     kinds = {name: _kind_of(x) for name, x in inputs.items()}
     asked = "" if dtype is None else name_of_dtype(dtype)
     tape = tape_of(expression, ",".join(kinds), ",".join(kinds.values()), asked)
-    if "float" not in tape[2] or any("complex" in kind for kind in kinds.values()):
-        raise NoTextError
-    kinds[gradient] = tape[2]
-    found = {}
+    arrays = [name for name, x in inputs.items() if not is_number(x)]
     wanted = [name for name in arrays if inputs[name].requires_grad]
-    for name, text in derivatives(tape, wanted, gradient).items():
-        words = set(re.findall(r"(?<![\w.])(\w+)\b(?!\()", text))
-        names = [each for each in kinds if each in words]
-        try:
-            tape_of(text, ",".join(names), ",".join(kinds[each] for each in names), "")
-        except ValueError as error:  # It is past a limit, such as that of 8 arrays.
-            raise NoTextError from error
-        found[name] = _Derivative(text, names, torch.empty_like(inputs[name], device="meta"))
+    gradient = name_of_gradient(kinds)
+    found = {
+        name: _derivative(text, kinds | {gradient: tape[2]}, inputs[name])
+        for name, text in derivatives(tape, kinds, wanted).items()
+    }
     if not found:
         raise NoTextError
-    saved = [name for name in arrays if any(name in each.names for each in found.values())]
+    saved = [name for name in inputs_to_save(tape, kinds, wanted) if name in arrays]
     return _Backward(arrays, saved, gradient, found)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from permuted._evaluate.derivatives import inputs_to_save
 from permuted._evaluate.eager import Call, bound_call
 from permuted._evaluate.replay import Tape, kind_of_number, replay, tape_of
 from permuted._frameworks.torch import name_of
@@ -79,7 +80,24 @@ def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.numbers = numbers = _listed(numbers)
     kinds = [name_of(each.dtype) for each in arrays] + [kind_of(each) for each in numbers]
     ctx.tape = tape_of(expression, ctx.names, ",".join(kinds), name_of(dtype))
-    ctx.save_for_backward(*arrays)
+    names = ctx.names.split(",")
+    named = dict(zip(names, arrays, strict=False))
+    wanted = [name for name, x in named.items() if x.requires_grad]
+    saved = inputs_to_save(ctx.tape, dict(zip(names, kinds, strict=True)), wanted)
+    ctx.forms = [(x.shape, x.dtype, x.device) for x in arrays]
+    ctx.save_for_backward(*[x if name in saved else None for name, x in named.items()])
+
+
+def _saved_or_zeros(ctx: Any) -> list[Any]:
+    """No gradient depends on the values of an input that was not saved."""
+    return [
+        torch.zeros((), dtype=dtype, device=device).requires_grad_(is_wanted).expand(shape)
+        if x is None
+        else x
+        for x, is_wanted, (shape, dtype, device) in zip(
+            ctx.saved_tensors, ctx.needs_input_grad[2], ctx.forms, strict=True
+        )
+    ]
 
 
 def _gradients(tape: Tape, inputs: dict[str, Any], wanted: Sequence[Any], gradient: Any) -> Any:
@@ -96,7 +114,7 @@ def _gradients(tape: Tape, inputs: dict[str, Any], wanted: Sequence[Any], gradie
 def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     needs = ctx.needs_input_grad[2]
     # Each input gets a node of its own, since one may be another, or depend on it.
-    pairs = zip(ctx.saved_tensors, needs, strict=True)
+    pairs = zip(_saved_or_zeros(ctx), needs, strict=True)
     arrays = [
         each.view_as(each) if torch.is_grad_enabled() else each.detach().requires_grad_(is_wanted)
         for each, is_wanted in pairs

@@ -20,6 +20,11 @@ _CAST_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _EAGER_OPTIONS = {"dtype", "scale", "bias", "pad_to", "fill", "pages", "page_axis"}
 
 
+def strided(gradient: Any) -> Any:
+    """An embedding may pass a sparse one back."""
+    return gradient if gradient.layout is torch.strided else gradient.to_dense()
+
+
 def keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     move = moves.move_of(inputs, (*moves.LISTS, "page_axis", "bits"))
     ctx.is_permute = moves.is_permute(inputs)
@@ -90,7 +95,7 @@ def _summed_into_memory(gradient: Any, move: Move, shape: Sequence[int]) -> Any:
 
 
 def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    x, pages, scale = ctx.saved_tensors
+    (x, pages, scale), gradient = ctx.saved_tensors, strided(gradient)
     move: Move = ctx.move._replace(pages=pages, scale=scale)
     fields = moves.PERMUTE_FIELDS if ctx.is_permute else (*Move._fields, "fields", "numbers")
     wants = dict(zip(fields, ctx.needs_input_grad, strict=False))
@@ -127,7 +132,7 @@ class _Eagerly(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, None]:
-        return ctx.way_back(gradient, *ctx.saved_tensors), None
+        return ctx.way_back(strided(gradient), *ctx.saved_tensors), None
 
 
 # Function.apply only adds tests for torch.func, which the table has made already.
@@ -147,7 +152,7 @@ def _is_plain(x: Any, order: Order, out: Any, options: Any) -> bool:
         (only_moves or (x.dtype in _CAST_TYPES and result in _CAST_TYPES))
         and (pages is None or (torch.is_tensor(pages) and pages.device == x.device))
         and isinstance(pad_to, list | tuple)
-        and all(isinstance(entry, int) for entry in (*entries, *pad_to))
+        and all(type(entry) is int for entry in (*entries, *pad_to, given.get("page_axis", 0)))
         and all(isinstance(value, int | float) for value in given.values())
     )
 

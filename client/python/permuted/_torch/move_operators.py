@@ -69,7 +69,7 @@ def _job_of(x: Any, order: Sequence[Any], out: Any, options: Any) -> Job:
     return Job(x, order_of(move), options, out)
 
 
-# PyTorch has seen these calls already, even where it still watches.
+# Inside an operator, a call must run even if a tracer is still on.
 _CALLS = JobCalls(_job_of, lambda *arguments: _job_of(*arguments).run())
 _order_in = operator.attrgetter(*_ORDER_FIELDS)
 
@@ -160,6 +160,8 @@ def _move_in_place(*arguments: Any) -> None:
     move = _read(arguments)
     _refuse_gradient("move_in_place", move.x, move.scale, move.bias)
     _run(move, in_place=True)
+    # It was written through a view, and one that is made in here has a version of its own.
+    torch.autograd.graph.increment_version(move.x)
 
 
 def _resolved(value: Any) -> Any:
