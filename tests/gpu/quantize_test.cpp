@@ -39,9 +39,9 @@ TEST_F(Gpu, RandomQuantizationsMatchTheCpuPath) {
 }
 
 TEST_F(Gpu, LargeQuantizationsByStandInsMatchTheCpuPath) {
-  for (const auto& [pass, shape] : {std::pair(Pass::kTall, std::vector<Int>{3971, 1032}),
-                                    std::pair(Pass::kDense, std::vector<Int>{1001, 1152})}) {
-    const std::vector<test::QuantizeCase> cases = test::cases_for(pass, shape);
+  for (const Pass pass : {Pass::kTall, Pass::kDense}) {
+    const std::vector<test::QuantizeCase> cases =
+        test::cases_for(pass, {3971, pass == Pass::kTall ? 1032 : 384});
     parallel_for(std::ssize(cases), usable_cores(), [&](Int i) {
       const QuantizeForm form(cases[i].problem());
       EXPECT_EQ(fastest_of(able_passes(form), form), pass) << cases[i].text();

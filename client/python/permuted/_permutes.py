@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from permuted import _arguments, _options, _packing, _patterns
 from permuted._arguments import rank_of
 from permuted._arrays import Array
-from permuted._calls import Calls, JobCalls
+from permuted._calls import Calls
 from permuted._execute import Job
 from permuted._frameworks import describe, framework_of, is_instance
+from permuted._job_calls import JobCalls
 from permuted._views import is_viewed_densely, take_copy
 from permuted.layout import ComposedLayout, Layout
 

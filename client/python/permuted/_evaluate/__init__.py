@@ -38,7 +38,7 @@ def _bind(_: None, facts: tuple[str, Any], out: Any, inputs: dict[str, Any]) -> 
     if needs_operator(out, *inputs.values()):
         import permuted._torch.evaluate_gradients as gradients
 
-        return (out is None and gradients.bind(_CALLS, facts, inputs)) or _in_general
+        return (out is None and gradients.bind(_CALLS, evaluate, facts, inputs)) or _in_general
     return eager.bound_call(facts[0], inputs, out, facts[1]) or _in_general
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from permuted._evaluate import evaluate
 from permuted._evaluate.derivatives import (
     NoTextError,
     derivatives,
@@ -30,6 +29,7 @@ class _Derivative(NamedTuple):
 
 
 class _Backward(NamedTuple):
+    evaluate: Callable[..., Any]
     arrays: list[str]
     saved: list[str]  # Those of them that a derivative reads.
     gradient: str  # The name of the result's gradient in the derivatives.
@@ -44,12 +44,12 @@ class _Backward(NamedTuple):
             return gradient
         read = {each: inputs[each] for each in names}
         if like.shape != gradient.shape:
-            return evaluate(text, dtype=torch.promote_types(like.dtype, torch.float32), **read)
+            return self.evaluate(text, dtype=torch.promote_types(like.dtype, torch.float32), **read)
         if like.is_contiguous() or torch.is_grad_enabled() or needs_operator(gradient):
-            return evaluate(text, dtype=like.dtype, **read)
+            return self.evaluate(text, dtype=like.dtype, **read)
         # In another order, autograd would copy it once more.
         out = gradient.new_empty_strided(like.shape, like.stride(), dtype=like.dtype)
-        return evaluate(text, out=out, **read)
+        return self.evaluate(text, out=out, **read)
 
 
 class _Eagerly(torch.autograd.Function):  # type: ignore[misc]
@@ -85,7 +85,9 @@ def _derivative(text: str, kinds: dict[str, str], x: Any) -> _Derivative:
     return _Derivative(text, names, torch.empty_like(x, device="meta"))
 
 
-def _backward_of(expression: str, dtype: Any, inputs: dict[str, Any]) -> _Backward:
+def _backward_of(
+    evaluate: Callable[..., Any], expression: str, dtype: Any, inputs: dict[str, Any]
+) -> _Backward:
     kinds = {name: _kind_of(x) for name, x in inputs.items()}
     asked = "" if dtype is None else name_of_dtype(dtype)
     tape = tape_of(expression, ",".join(kinds), ",".join(kinds.values()), asked)
@@ -99,16 +101,18 @@ def _backward_of(expression: str, dtype: Any, inputs: dict[str, Any]) -> _Backwa
     if not found:
         raise NoTextError
     saved = [name for name in inputs_to_save(tape, kinds, wanted) if name in arrays]
-    return _Backward(arrays, saved, gradient, found)
+    return _Backward(evaluate, arrays, saved, gradient, found)
 
 
-def bind(table: Any, facts: tuple[str, Any], inputs: dict[str, Any]) -> Callable[..., Any] | None:
+def bind(
+    table: Any, evaluate: Callable[..., Any], facts: tuple[str, Any], inputs: dict[str, Any]
+) -> Callable[..., Any] | None:
     """For a call with no `out`. Nothing if the operator must take it."""
     others = [x for x in inputs.values() if type(x) not in (bool, int, float)]
     if not all(torch.is_tensor(x) for x in others) or len({x.device for x in others}) > 1:
         return None
     try:
-        way_back = _backward_of(*facts, inputs)
+        way_back = _backward_of(evaluate, *facts, inputs)
     except NoTextError:
         return None
     return lambda _, facts, __, inputs: _apply(

@@ -18,9 +18,9 @@ import torch
 
 from permuted import _options, _packing
 from permuted._arrays import HOST, native_dtype
-from permuted._calls import JobCalls
 from permuted._execute import Job
 from permuted._frameworks.torch import name_of
+from permuted._job_calls import JobCalls
 from permuted._native import Permutation
 from permuted._orders import steps_for
 from permuted._torch import gradients, moves
