@@ -31,8 +31,8 @@ std::vector<nlohmann::json> stored_answers(const std::string& folder) {
   return answers;
 }
 
-Work work_of(const nlohmann::json& answer) {
-  return Work(without_alignments(request_in(message_of<v1::GetKernelRequest>(answer["request"]))));
+Request request_of(const nlohmann::json& answer) {
+  return without_alignments(request_in(message_of<v1::GetKernelRequest>(answer["request"])));
 }
 
 // A checkout's file may be one that others can write.
@@ -48,14 +48,17 @@ void expect_stored_arguments(const std::string& folder, const std::string& name)
   const PackedKernels pack = stored_pack(folder + "/" + name);
   for (const nlohmann::json& answer : stored_answers(folder)) {
     SCOPED_TRACE(answer["request"].dump());
-    const Work work = work_of(answer);
+    const Request request = request_of(answer);
+    const Evaluation evaluation =
+        std::holds_alternative<Evaluation>(request) ? std::get<Evaluation>(request) : Evaluation{};
+    const Work work(request);
     const Form form = form_of(work);
     for (const auto& [tier, expected] : answer["launches"].items()) {
       const PackedKernels::Entry* entry = pack.find("sm_90", form, parse_tier(tier));
       ASSERT_NE(entry, nullptr) << tier;
       const auto [config, binder] = entry->binding_for(form);
       if (work.problem() != nullptr) {
-        EXPECT_EQ(to_wire(binder(config, form).at(0)).DebugString(),
+        EXPECT_EQ(to_wire(binder(config, form).at(0), evaluation).DebugString(),
                   message_of<v1::Launch>(expected).DebugString());
         continue;
       }
@@ -75,7 +78,7 @@ TEST(StoredPacks, GetTheArgumentsThatTheirReleaseGave) {
 TEST(StoredTuning, IsFoundByTheSameTextAsBefore) {
   for (const nlohmann::json& answer : stored_answers("stages")) {
     if (!answer.contains("class")) continue;
-    const KernelSpec spec = spec_for(form_of(work_of(answer)), Tier::kExact, false);
+    const KernelSpec spec = spec_for(form_of(Work(request_of(answer))), Tier::kExact, false);
     if (spec.fine.stages.lead == kSource) {
       EXPECT_EQ(tuning_text(spec.planned_class()), answer["class"].get<std::string>());
     }
