@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from permuted._frameworks.torch import name_of
+from permuted._frameworks.torch import is_traced, name_of
 from permuted._quantize import forms, recurring
 from permuted._quantize.plans import Given, types_of_parts
 from permuted._quantize.quantized import (
@@ -19,6 +19,7 @@ from permuted._quantize.quantized import (
 from permuted._quantize.shapes import shape_and_strides
 from permuted._symbols import constant
 from permuted._torch import no_gradient
+from permuted._torch.moves import needs_gradient
 
 _RECIPE = (
     "str recipe, bool rows, bool columns, bool power_of_two, str element_dtype, str scale_layout, "
@@ -85,7 +86,14 @@ def _below_autograd(operator: Any, arguments: Sequence[Any]) -> Any:
 
 def _quantize_under_autograd(x: Any, *rest: Any) -> Any:
     parts = _below_autograd(torch.ops.permuted.quantize.default, (x, *rest))
-    no_gradient.mark_parts(dict(zip(_part_types_of(x, rest), parts, strict=True)), x, *rest[:2])
+    if not needs_gradient(x, *rest[:2]):
+        return parts
+    named = dict(zip(_part_types_of(x, rest), parts, strict=True))
+    if is_traced(x):
+        # A compiled backward pass wants zeros for each result, and a GPU cannot fill nibbles. Their
+        # scales still refuse a gradient.
+        named = {name: each for name, each in named.items() if each.dtype != torch.float4_e2m1fn_x2}
+    no_gradient.mark_parts(named, x, *rest[:2])
     return parts
 
 
