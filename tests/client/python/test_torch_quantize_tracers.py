@@ -350,6 +350,16 @@ def test_parts_that_a_compiled_step_only_returns_stop_no_backward_pass(device, r
     assert (w.grad == 2).all()
 
 
+def test_compiled_nibbles_with_scales_of_bytes_drop_no_gradient():
+    def step(w):
+        out = permuted.Quantized("mxfp4", scales=torch.empty(8, 2, dtype=torch.uint8))
+        return permuted.dequantize(permuted.quantize(w, "mxfp4", out=out))
+
+    w = torch.randn(8, 64, requires_grad=True)
+    with pytest.raises(RuntimeError, match="no gradient"):
+        (torch.compile(step, backend="aot_eager")(w) + w).sum().backward()
+
+
 def test_inductor_writes_slices_of_buffers_of_codes(device):
     def step(x, data, scales):
         permuted.quantize(x, "mxfp4", out=permuted.Quantized("mxfp4", data[:5], scales[:5, :2]))

@@ -85,11 +85,18 @@ def check_writable(name: str, out: Any) -> None:
         raise TypeError(f"{name}: it is a leaf that needs a gradient; write it under no_grad()")
 
 
-def check_can_refuse(x: Any, supplied: dict[str, Any]) -> None:
-    """Integers cannot carry the refusal to a backward pass, so with only those it comes at once."""
-    for names in (("data", "scales"), ("data_t", "scales_t")) if needs_gradient(x) else ():
-        parts = [supplied.get(name) for name in names]
-        if all(isinstance(each, torch.Tensor) and not each.is_floating_point() for each in parts):
+def check_can_refuse(x: Any, recipe: str, supplied: dict[str, Any]) -> None:
+    """If no part can carry the refusal to a backward pass, it comes at once.
+
+    Integers cannot, nor can traced nibbles. nvfp4 then still has its tensor_scale.
+    """
+
+    def is_integer(name: str) -> bool:
+        part = supplied.get(name)
+        return isinstance(part, torch.Tensor) and not part.is_floating_point()
+
+    for codes, scales in (("data", "scales"), ("data_t", "scales_t")) if needs_gradient(x) else ():
+        if is_integer(scales) and (is_integer(codes) or (recipe == "mxfp4" and is_traced(x))):
             raise RuntimeError(NO_GRADIENT)
 
 

@@ -80,7 +80,7 @@ def _quantize_by_operator(
 
 def quantize(x: Any, recipe: Recipe, scale: Any, maximum: Any, out: Quantized | None) -> Quantized:
     supplied = parts_of(out)
-    no_gradient.check_can_refuse(x, supplied)
+    no_gradient.check_can_refuse(x, recipe.recipe, supplied)
     if _is_any_traced(x, scale, maximum, *supplied.values()):
         return _quantize_by_operator(x, recipe, scale, maximum, out)
     for name, part in supplied.items():
