@@ -44,7 +44,8 @@ class Framework(NamedTuple):
     ours: Callable[[Feature], Function | None]
     peers: Callable[[Feature], dict[str, Function]]
     finish: Function = lambda result: None
-    checks: bool = True  # That the first peer gives the same bits.
+    # What gives the same bits, where the first peer does not.
+    reference: Callable[[Feature], Function] | None = None
 
 
 class Timing(NamedTuple):
@@ -102,7 +103,7 @@ def in_torch(device: str) -> Iterator[Framework]:
         name="torch.compile",
         ours=lambda feature: torch.compile(feature.ours, dynamic=False, fullgraph=True),
         peers=lambda feature: {"torch.compile": peers(feature)["torch.compile"]},
-        checks=False,
+        reference=lambda feature: feature.in_torch,
     )
     yield plain._replace(
         name="PyTorch, needing a gradient",
@@ -155,7 +156,9 @@ def prepare_framework(
     arrays = [framework.take(array) for array in feature.arrays]
     peers = framework.peers(feature)
     result, *references = (bytes_of(framework, each(*arrays)) for each in (ours, *peers.values()))
-    if framework.checks and references and result != references[0]:
+    if framework.reference:
+        references = [bytes_of(framework, framework.reference(feature)(*arrays))]
+    if references and result != references[0]:
         raise RuntimeError(f"{feature.name}: the result differs from {framework.name}'s")
     permuted.settle()
 

@@ -23,8 +23,9 @@ constexpr Int kLoneRowThreads = 128;
 constexpr Int kSquarePatchRows = 8;
 constexpr Int kMaxRowThreads = 512;
 constexpr Int kRowPatchRows = 4;
-// Measured choices: kFew is the quicker up to the first, and kTall from the second.
+// Up to this many elements, kFew is the quicker.
 constexpr Int kFewElements = 1'500'000;
+// From here on there is about one tall tile for each SM of an H100.
 constexpr Int kTallElements = 4'000'000;
 // With fewer, too much of the last tall tile may be empty.
 constexpr Int kTallRows = 768;

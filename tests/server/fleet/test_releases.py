@@ -20,8 +20,8 @@ SETTLED = {
     "Compile": ["loweredNames", "arch"],
     "GetStatus": [],
 }
-# The rest of a recipe was only ever for our own library.
-PUBLIC = {"version", "entry", "threads", "sharedBytes"}
+# A recipe's other fields were only ever for our own library, and are gone.
+KEPT = {"version", "entry", "threads", "sharedBytes", "details"}
 PRIVATE = re.compile(
     r"permuted\.v1\.(ProblemClass|Recipe\.(?!(version|entry|threads|shared_bytes) ))"
 )
@@ -98,11 +98,10 @@ def test_stored_replies_mean_the_same_in_both_encodings(release):
     schema = Schema(current_schema())
     for call in (call for call in calls_of(release) if call["status"] == 200):
         reply = schema.types_of(call["method"])[1].FromString(base64.b64decode(call["reply_proto"]))
-        stored, read = call["reply"], json_format.MessageToDict(reply)
-        for kernel in (each["kernel"] for each in (stored, read) if "kernel" in each):
-            recipe = kernel.pop("recipe", {})
-            kernel |= {name: recipe[name] for name in recipe.keys() & PUBLIC}
-        assert read == stored
+        stored = call["reply"]
+        if recipe := stored.get("kernel", {}).get("recipe"):
+            stored["kernel"]["recipe"] = {name: recipe[name] for name in recipe.keys() & KEPT}
+        assert json_format.MessageToDict(reply) == stored
 
 
 def test_the_schema_only_grows(release):

@@ -82,7 +82,7 @@ def is_plain(x: Any) -> bool:
 
 @functools.partial(jax.jit, static_argnums=(1, 2), keep_unused=True)
 def _allocate_beside(_: Any, shape: Sequence[int], kind: Any) -> Any:
-    """As _allocate does for a plain array, in a tenth of the time."""
+    """As _allocate does for a plain array, but in one dispatch."""
     return jax.numpy.empty(shape, kind)
 
 

@@ -80,7 +80,7 @@ def parts_of(quantized: Quantized | None) -> dict[str, Any]:
 
 
 def filler_of(quantized: Quantized, names: Sequence[str]) -> Callable[[Sequence[Any]], Quantized]:
-    """It gives a copy with these parts, in a twentieth of the time of dataclasses.replace."""
+    """It gives a copy with these parts, much sooner than dataclasses.replace."""
     fields, places = vars(quantized), list(enumerate(names))
 
     def fill(parts: Sequence[Any]) -> Quantized:
