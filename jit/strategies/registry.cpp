@@ -15,7 +15,7 @@ const Strategy* instance_of();
 // in its own folder.
 constexpr std::array kRegistered{
     instance_of<class Tiled>, instance_of<class Direct>, instance_of<class Generic>,
-    instance_of<class Tma>,   instance_of<class Turn>,
+    instance_of<class Tma>,   instance_of<class Turn>,   instance_of<class Nibbles>,
 };
 
 }  // namespace strategies

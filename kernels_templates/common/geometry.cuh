@@ -115,7 +115,8 @@ struct Tensors {
   // the source's span.
   PERMUTED_INLINE bool can_read(Index offset, U32 bytes) const {
     const Index starts = geometry.source_bytes < bytes ? 0 : geometry.source_bytes - bytes + 1;
-    return Plan::SourceRemap::at(offset) - geometry.source_begin < starts;
+    const auto byte = static_cast<Index>(to_signed(Plan::SourceRemap::at(offset)) >> kUnitShift);
+    return byte - geometry.source_begin < starts;
   }
 };
 

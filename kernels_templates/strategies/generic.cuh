@@ -208,7 +208,7 @@ class Generic {
 
 // The two nibbles of a byte need not lie along one axis, so each one's index is decoded.
 template <class Plan>
-PERMUTED_INLINE void run_nibbles(const Tensors<Plan>& tensors) {
+PERMUTED_INLINE void move_single_nibbles(const Tensors<Plan>& tensors) {
   using Elements = typename Plan::DestinationWindow;
   const auto start = Plan::Grid::corner(tensors.geometry, tensors.tile).destination_start;
   const U32 left = Elements::inside(tensors.geometry, start);
@@ -229,7 +229,7 @@ PERMUTED_INLINE void run_nibbles(const Tensors<Plan>& tensors) {
 template <class Plan>
 PERMUTED_INLINE void run_generic(const Tensors<Plan>& tensors) {
   if constexpr (Plan::kHasNibbles) {
-    run_nibbles(tensors);
+    move_single_nibbles(tensors);
   } else if constexpr (Plan::kInPlace) {
     Generic<Plan>(tensors).run_in_place();
   } else {

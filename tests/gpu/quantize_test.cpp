@@ -55,8 +55,8 @@ TEST_F(Gpu, RandomTurnsMatchThePlainLoop) {
   test::Random random(1000 * GTEST_FLAG_GET(random_seed));
   std::vector<test::PlannedCase> cases(90);
   std::ranges::generate(cases, [&] {
-    return (random.one_in(3) ? test::random_turn_case : test::random_nibble_case)(random,
-                                                                                  architecture);
+    return random.pick({test::random_turn_case, test::random_nibble_case,
+                        test::random_unaligned_nibble_case})(random, architecture);
   });
   expect_plans_exact(cases, [](const Permutation& permutation, const Launcher& launch) {
     test::NibbleArena arena(permutation);

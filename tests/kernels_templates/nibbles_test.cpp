@@ -19,7 +19,8 @@ class RandomTurns : public testing::TestWithParam<int> {};
 
 TEST_P(RandomTurns, MatchThePlainLoop) {
   test::Random random(GetParam() + 1000 * GTEST_FLAG_GET(random_seed));
-  const auto make = GetParam() == 0 ? test::random_turn_case : test::random_nibble_case;
+  const auto make = std::array{test::random_turn_case, test::random_nibble_case,
+                               test::random_unaligned_nibble_case}[GetParam() % 3];
   std::vector<test::PlannedCase> cases(40);
   std::ranges::generate(cases, [&] { return make(random, hopper()); });
   const std::vector<KernelEntry> entries = build(cases);
@@ -30,7 +31,7 @@ TEST_P(RandomTurns, MatchThePlainLoop) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Emulator, RandomTurns, testing::Range(0, 3));
+INSTANTIATE_TEST_SUITE_P(Emulator, RandomTurns, testing::Range(0, 6));
 
 TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
   const test::PlannedCase each = planned({.dtype = "uint8",
@@ -45,6 +46,23 @@ TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
   for (const Mutation& mutation :
        {Mutation{"strategies/turn.cuh", "barrier();", ""},
         Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}})
+    EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
+}
+
+TEST(EmulatedNibbles, NeedTheirBarrierAndTheirEdges) {
+  const test::PlannedCase each = planned({.dtype = "uint8",
+                                          .shape = {302, 147},
+                                          .pattern = "( a ) ( b ) -> ( b ) ( a )",
+                                          .sizes = {{"a", 302}, {"b", 294}},
+                                          .source_strides = {147, 1},
+                                          .destination_strides = {151, 1},
+                                          .bits = 4},
+                                         find_strategy("nibbles"));
+  EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
+  for (const Mutation& mutation :
+       {Mutation{"strategies/nibbles.cuh", "barrier();", ""},
+        Mutation{"strategies/nibbles.cuh", "if (is_clipped)", "if (false)"},
+        Mutation{"strategies/nibbles.cuh", "byte + kWordBytes <= row.bytes", "byte < row.bytes"}})
     EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
 }
 

@@ -9,6 +9,7 @@
 #include "quantize/measure.cuh"
 #include "strategies/direct.cuh"
 #include "strategies/generic.cuh"
+#include "strategies/nibbles.cuh"
 #include "strategies/tiled.cuh"
 #include "strategies/tma.cuh"
 #include "strategies/turn.cuh"

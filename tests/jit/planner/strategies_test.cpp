@@ -9,6 +9,7 @@
 #include "jit/codegen/templates.hpp"
 #include "jit/planner/cost.hpp"
 #include "jit/planner/planner.hpp"
+#include "tests/support/cases/nibbles.hpp"
 #include "tests/support/cases/staged.hpp"
 
 namespace permuted {
@@ -16,14 +17,18 @@ namespace {
 
 using Names = std::set<std::string>;
 
+Permutation random_problem(test::Random& random, int round) {
+  if (round % 5 == 0) return test::random_nibble_permutation(random, false);
+  return round % 2 == 0 ? test::random_permutation(random, 200 * kMiB)
+                        : test::random_staged_permutation(random, 4 * kMiB);
+}
+
 // Plans of random problems, with stages and without.
 std::vector<Plan> sample_of(const Strategy& strategy) {
   test::Random random(5);
   std::vector<Plan> plans;
   for (int round = 0; round < 400; ++round) {
-    const Permutation permutation = round % 2 == 0
-                                        ? test::random_permutation(random, 200 * kMiB)
-                                        : test::random_staged_permutation(random, 4 * kMiB);
+    const Permutation permutation = random_problem(random, round);
     const ProblemClass problem_class = classify(canonicalize(lower(permutation)), true);
     for (Plan& plan : best_plans(problem_class, parse_architecture("sm_90"), strategy, 1))
       plans.push_back(std::move(plan));

@@ -62,7 +62,7 @@ std::optional<Permutation> draw_parts(Random& random, Permutation permutation, I
   for (const Int part : parts) {
     permutation.sizes[{static_cast<char>('a' + part)}] =
         is_regular ? random.pick({2, 2, 2, 4, 4, 8, 8, 3, 32, 64, 96, 288, 544})
-                   : random.pick({1, 2, 2, 3, 4, 5, 6, 8, 14, 40});
+                   : random.pick({1, 2, 2, 3, 4, 5, 6, 8, 14, 40, 134, 298});
   }
   const Groups from = random_groups(random, parts);
   const Groups to = random_groups(random, random.permutation(std::ssize(parts)));
@@ -86,7 +86,8 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
                                         const Architecture& architecture, std::string_view name) {
   ProblemClass problem_class = classify(canonicalize(lower(permutation)), SizeClass::kLarge);
   if (random.one_in(6)) problem_class.index_bytes = 8;
-  const std::vector<Plan> plans = best_plans(problem_class, architecture, *find_strategy(name), 5);
+  const std::vector<Plan> plans =
+      best_plans(problem_class, architecture, *find_strategy(name), name == "nibbles" ? 16 : 5);
   if (plans.empty()) return std::nullopt;
   const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
   PlannedCase each{permutation,
@@ -128,6 +129,15 @@ PlannedCase random_nibble_case(Random& random, const Architecture& architecture)
     const Permutation permutation = random_nibble_permutation(random, turns);
     if (auto each = with_plan_of(random, permutation, architecture, turns ? "turn" : "generic"))
       return *each;
+  }
+}
+
+PlannedCase random_unaligned_nibble_case(Random& random, const Architecture& architecture) {
+  while (true) {
+    const Permutation permutation = random_nibble_permutation(random, false);
+    // Smaller ones would fill no tile.
+    if (lower(permutation).bytes() < kKiB && !random.one_in(10)) continue;
+    if (auto each = with_plan_of(random, permutation, architecture, "nibbles")) return *each;
   }
 }
 

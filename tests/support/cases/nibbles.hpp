@@ -12,6 +12,9 @@ Permutation random_nibble_permutation(Random& random, bool is_regular);
 // With any Plan of the turn strategy, or else of the generic one.
 PlannedCase random_nibble_case(Random& random, const Architecture& architecture);
 
+// With any Plan of the nibbles strategy.
+PlannedCase random_unaligned_nibble_case(Random& random, const Architecture& architecture);
+
 // The same kind of problem in elements of 1, 2 or 4 bytes, with a Plan of the turn strategy.
 PlannedCase random_turn_case(Random& random, const Architecture& architecture);
 
