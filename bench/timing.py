@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ import torch
 ROTATED_BYTES = 400_000_000  # Many times the L2 cache.
 MAX_ROTATIONS = 512
 LEAST_LAUNCHES = 8
+# For a while after gigabytes go back to the driver, all work on the GPU's memory is slower.
+SECONDS_AFTER_FREEING = 0.2
 
 
 def rotations_for(moved_bytes: int) -> int:
@@ -46,6 +49,7 @@ def graph_seconds(work: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
     del graph, results
     if torch.cuda.memory_reserved() > 20 * ROTATED_BYTES:
         torch.cuda.empty_cache()
+        time.sleep(SECONDS_AFTER_FREEING)
     return seconds
 
 

@@ -103,13 +103,18 @@ class NibbleTranspose {
                                         shift * 8);
   }
 
-  // For a word at an end of the source.
-  PERMUTED_INLINE U32 load_clipped_word(Index offset) const {
-    U32 word = 0;
+  // For a square at an end of the source. A word's first byte stands in for any beyond that end.
+  PERMUTED_INLINE void load_by_bytes(const Index (&offsets)[kSide], U32 (&words)[kSide]) const {
     PERMUTED_NO_UNROLL
-    for (U32 byte = 0; byte < kWordBytes && tensors_.can_read(offset + 2 * byte, 1); ++byte)
-      word |= U32{load_global<1>(tensors_.source_at(offset) + byte).word[0]} << byte * 8;
-    return word;
+    for (U32 byte = 0; byte < kWordBytes; ++byte) {
+      PERMUTED_UNROLL
+      for (U32 i = 0; i < kSide; ++i) {
+        const Index wanted = offsets[i] + 2 * byte;
+        const Byte* address =
+            tensors_.source_at(tensors_.can_read(wanted, 1) ? wanted : offsets[i]);
+        words[i] |= U32{load_global<1>(address).word[0]} << byte * 8;
+      }
+    }
   }
 
   // A square that reaches past the tensor repeats its last row. What it makes of that is not
@@ -126,10 +131,9 @@ class NibbleTranspose {
       is_clipped |= !tensors_.can_read(offsets[i] - 2 * shift_at(offsets[i]), 2 * kWordBytes);
     }
     // With one branch for the whole square, all of its loads are in flight together.
-    U32 words[kSide];
+    U32 words[kSide] = {};
     if (is_clipped) {
-      PERMUTED_UNROLL
-      for (U32 i = 0; i < kSide; ++i) words[i] = load_clipped_word(offsets[i]);
+      load_by_bytes(offsets, words);
     } else {
       PERMUTED_UNROLL
       for (U32 i = 0; i < kSide; ++i) words[i] = load_word(offsets[i]);

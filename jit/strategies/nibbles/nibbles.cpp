@@ -13,7 +13,7 @@ namespace {
 constexpr Int kWordBytes = 4;
 constexpr Int kSquareNibbles = 8 * 8;
 constexpr Int kMaxThreads = 512;
-constexpr std::array<Int, 4> kWindowSizes{32, 64, 128, 256};
+constexpr Int kMaxSquares = 2 * kMaxThreads;
 
 // An odd count of words, with one to spare.
 Int shared_pitch(const Choice& choice) { return choice.destination.window.size / 2 + kWordBytes; }
@@ -70,11 +70,12 @@ class Nibbles : public WindowedStrategy {
 
   void list_choices(const ProblemClass& problem_class, const ChoiceSink& sink) const override {
     const PerAxis<int> destination_chain = first_axes(problem_class.destination_chain);
-    for (const Int source_size : nibbles::kWindowSizes) {
-      for (const Int destination_size : nibbles::kWindowSizes) {
+    for (const Int source_size : {32, 64, 128, 256}) {
+      for (const Int destination_size : {32, 64, 128, 256, 512, 1024}) {
         Choice choice{.strategy = this};
         choice.source.window = {{problem_class.source_chain[0]}, source_size, source_size};
         choice.destination.window = {{0}, destination_size, destination_size};
+        if (nibbles::squares_in(choice) > nibbles::kMaxSquares) continue;
         grow_windows(problem_class, {}, {choice.source.window, problem_class.source_chain, 1},
                      {choice.destination.window, destination_chain, 1});
         choice.threads = thread_counts(problem_class, choice).front();
