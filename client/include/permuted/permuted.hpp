@@ -50,8 +50,8 @@ struct ClientOptions {
   std::string server{};
   /// For TCP. Empty means $PERMUTED_TOKEN.
   std::string token{};
-  /// Forces "tiled", "direct", "generic", "tma" or "turn". A request that this strategy cannot
-  /// serve then throws an Error that names the broken rule.
+  /// Forces "tiled", "direct", "generic", "tma", "turn" or "nibbles". A request that this strategy
+  /// cannot serve then throws an Error that names the broken rule.
   std::string strategy{};
   /// The ordinal of the one device that kernels are for. By default it is the calling thread's
   /// current device. A thread with none uses the device of a launch's memory, or else device 0.

@@ -12,15 +12,12 @@ namespace {
 
 constexpr Int kWordBytes = 4;
 constexpr Int kSquareNibbles = 8 * 8;
-constexpr Int kMaxThreads = 512;
-constexpr Int kMaxSquares = 2 * kMaxThreads;
+// On an H100, longer source rows gained nothing, and neither did a second square for each thread.
+constexpr std::array<Int, 2> kSourceWindows{32, 64};
+constexpr std::array<Int, 5> kDestinationWindows{32, 64, 128, 256, 512};
 
 // An odd count of words, with one to spare.
 Int shared_pitch(const Choice& choice) { return choice.destination.window.size / 2 + kWordBytes; }
-
-Int squares_in(const Choice& choice) {
-  return choice.source.window.size * choice.destination.window.size / kSquareNibbles;
-}
 
 // The Class counts nibbles where it otherwise counts bytes.
 bool has_rows_of_whole_bytes(const ProblemClass& problem_class) {
@@ -70,29 +67,17 @@ class Nibbles : public WindowedStrategy {
 
   void list_choices(const ProblemClass& problem_class, const ChoiceSink& sink) const override {
     const PerAxis<int> destination_chain = first_axes(problem_class.destination_chain);
-    for (const Int source_size : {32, 64, 128, 256}) {
-      for (const Int destination_size : {32, 64, 128, 256, 512, 1024}) {
-        Choice choice{.strategy = this};
+    for (const Int source_size : nibbles::kSourceWindows) {
+      for (const Int destination_size : nibbles::kDestinationWindows) {
+        const Int squares = source_size * destination_size / nibbles::kSquareNibbles;
+        Choice choice{.strategy = this, .threads = threads_for(squares, 1)};
         choice.source.window = {{problem_class.source_chain[0]}, source_size, source_size};
         choice.destination.window = {{0}, destination_size, destination_size};
-        if (nibbles::squares_in(choice) > nibbles::kMaxSquares) continue;
         grow_windows(problem_class, {}, {choice.source.window, problem_class.source_chain, 1},
                      {choice.destination.window, destination_chain, 1});
-        choice.threads = thread_counts(problem_class, choice).front();
         sink(choice);
       }
     }
-  }
-
-  [[nodiscard]] PerAxis<Int> thread_counts(const ProblemClass&,
-                                           const Choice& choice) const override {
-    PerAxis<Int> counts;
-    for (const Int per_thread : {1, 2}) {
-      const Int threads =
-          std::min(threads_for(nibbles::squares_in(choice), per_thread), nibbles::kMaxThreads);
-      if (counts.empty() || counts.back() != threads) counts.push_back(threads);
-    }
-    return counts;
   }
 
   [[nodiscard]] Tile lay_out(const ProblemClass& problem_class,

@@ -87,7 +87,7 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
   ProblemClass problem_class = classify(canonicalize(lower(permutation)), SizeClass::kLarge);
   if (random.one_in(6)) problem_class.index_bytes = 8;
   const std::vector<Plan> plans =
-      best_plans(problem_class, architecture, *find_strategy(name), name == "nibbles" ? 20 : 5);
+      best_plans(problem_class, architecture, *find_strategy(name), name == "nibbles" ? 10 : 5);
   if (plans.empty()) return std::nullopt;
   const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
   PlannedCase each{permutation,
