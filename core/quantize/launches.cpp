@@ -25,10 +25,11 @@ constexpr Int kMaxRowThreads = 512;
 constexpr Int kRowPatchRows = 4;
 // Up to this many elements, kFew is the quicker.
 constexpr Int kFewElements = 1'500'000;
-// From here on there is about one tall tile for each SM of an H100.
-constexpr Int kTallElements = 4'000'000;
-// With fewer, too much of the last tall tile may be empty.
-constexpr Int kTallRows = 768;
+// On an H100, tall tiles lose up to a fifth at 4 million elements, tie at 8 million, and gain a
+// tenth at 12 million.
+constexpr Int kTallElements = 10'000'000;
+// Just above 256 rows, the second tall tile is nearly empty, and they gain next to nothing.
+constexpr Int kTallRows = 385;
 
 // `run_bytes` is what a thread reads or writes of a row at once.
 bool has_aligned_runs(const quantizing::Matrix& matrix, const View& view, Int run_bytes,

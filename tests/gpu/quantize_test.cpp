@@ -41,7 +41,7 @@ TEST_F(Gpu, RandomQuantizationsMatchTheCpuPath) {
 TEST_F(Gpu, LargeQuantizationsByStandInsMatchTheCpuPath) {
   for (const Pass pass : {Pass::kTall, Pass::kDense}) {
     const std::vector<test::QuantizeCase> cases =
-        test::cases_for(pass, {3971, pass == Pass::kTall ? 1032 : 384});
+        test::cases_for(pass, {3971, pass == Pass::kTall ? 2568 : 384});
     parallel_for(std::ssize(cases), usable_cores(), [&](Int i) {
       const QuantizeForm form(cases[i].problem());
       EXPECT_EQ(fastest_of(able_passes(form), form), pass) << cases[i].text();
