@@ -12,13 +12,21 @@ import torch
 ROTATED_BYTES = 400_000_000  # Many times the L2 cache.
 MAX_ROTATIONS = 512
 LEAST_LAUNCHES = 8
-# For a while after gigabytes go back to the driver, all work on the GPU's memory is slower.
-SECONDS_AFTER_FREEING = 0.2
+# While the driver deals with freed memory, a copy on an H100 runs at 0.86 of its speed. That lasts
+# about half as long as this.
+SECONDS_PER_FREED_BYTE = 5e-12
 
 
 def rotations_for(moved_bytes: int) -> int:
     """How many inputs to rotate through, if a call reads and writes so much."""
     return min(math.ceil(ROTATED_BYTES / moved_bytes), MAX_ROTATIONS)
+
+
+def free_unused_memory() -> None:
+    """Returns once the GPU is fit for timing again."""
+    before = torch.cuda.memory_reserved()
+    torch.cuda.empty_cache()
+    time.sleep((before - torch.cuda.memory_reserved()) * SECONDS_PER_FREED_BYTE)
 
 
 def burst_seconds(work: Callable[[], object], calls: int = 1) -> float:
@@ -48,8 +56,7 @@ def graph_seconds(work: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
     # A graph's pool of memory is not used again until it is given back.
     del graph, results
     if torch.cuda.memory_reserved() > 20 * ROTATED_BYTES:
-        torch.cuda.empty_cache()
-        time.sleep(SECONDS_AFTER_FREEING)
+        free_unused_memory()
     return seconds
 
 

@@ -15,8 +15,10 @@ _timers: dict[int, Timer] = {}  # Of the jobs that this process has prepared.
 
 
 def _leave_memory_to_the_others() -> None:
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
+    if "torch" in sys.modules:
+        from timing import free_unused_memory
+
+        free_unused_memory()
 
 
 def _keep_timer(number: int, prepare: Prepare, job: tuple[Any, ...]) -> None:
