@@ -13,7 +13,7 @@ ROTATED_BYTES = 400_000_000  # Many times the L2 cache.
 MAX_ROTATIONS = 512
 LEAST_LAUNCHES = 8
 # While the driver deals with freed memory, a copy on an H100 runs at 0.86 of its speed. That lasts
-# about half as long as this.
+# 2.4 ms for each GB, and we wait twice as long.
 SECONDS_PER_FREED_BYTE = 5e-12
 
 

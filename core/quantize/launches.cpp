@@ -28,7 +28,7 @@ constexpr Int kFewElements = 1'500'000;
 // On an H100, tall tiles lose up to a fifth at 4 million elements, tie at 8 million, and gain a
 // tenth at 12 million.
 constexpr Int kTallElements = 10'000'000;
-// Just above 256 rows, the second tall tile is nearly empty, and they gain next to nothing.
+// With fewer, a quarter of two tall tiles is empty, and they gain next to nothing.
 constexpr Int kTallRows = 385;
 
 // `run_bytes` is what a thread reads or writes of a row at once.

@@ -2,8 +2,9 @@
 // which a plan says how to read it. core/launch/kernel_config.hpp describes the same argument from
 // the host.
 //
-// Offsets are in bytes from the caller's pointers. They are held in an unsigned Index and wrap, so
-// negative strides need no care, and an offset computed for an idle thread is harmless.
+// Offsets are from the caller's pointers, in bytes, or in nibbles where those are the elements.
+// They are held in an unsigned Index and wrap, so negative strides need no care, and an offset
+// computed for an idle thread is harmless.
 #pragma once
 
 #include "common/division.cuh"
@@ -111,8 +112,8 @@ struct Tensors {
     return static_cast<U32>(reinterpret_cast<U64>(destination)) + static_cast<U32>(offset);
   }
 
-  // Whether `bytes` bytes may be read here. Gaps between elements may be read, but nothing outside
-  // the source's span.
+  // Whether `bytes` bytes may be read at this offset. Gaps between elements may be read, but
+  // nothing outside the source's span.
   PERMUTED_INLINE bool can_read(Index offset, U32 bytes) const {
     const Index starts = geometry.source_bytes < bytes ? 0 : geometry.source_bytes - bytes + 1;
     const auto byte = static_cast<Index>(to_signed(Plan::SourceRemap::at(offset)) >> kUnitShift);

@@ -81,8 +81,8 @@ class NibbleTranspose {
     return {address, bytes, smaller(bytes_until_aligned<kWordBytes>(low_bits(address)), bytes)};
   }
 
-  // Neighbouring threads write rows that are kSide apart. Here those follow each other, so that an
-  // odd pitch spreads them over the banks.
+  // Neighbouring threads write rows that are kSide apart. In shared memory those are neighbours, so
+  // that an odd pitch spreads them over the banks.
   static PERMUTED_INLINE U32 shared_row(U32 row) {
     return (row % kSide * kSourceWords + row / kSide) * Plan::kPitch;
   }

@@ -28,6 +28,10 @@ REQUESTS = {
         "problem": {"dtype": "uint8", "shape": [409, 143, 129], "axes": [1, 0, 2]},
         "strategy": "direct",
     },
+    "nibbles": {
+        "problem": {"dtype": "uint8", "shape": [1002, 1001], "bits": 4},
+        "strategy": "nibbles",
+    },
     "exact": {"problem": MATRIX, "tier": "exact"},
     "stages": {"problem": MATRIX | {"destinationDtype": "float8_e4m3fn", "scale": {"value": 2}}},
     "wide integers": {"problem": MATRIX | {"dtype": "int64", "scale": {"value": 3}}},

@@ -1,5 +1,5 @@
 // For transposes of 4-bit elements that are not aligned enough for the turn strategy. Threads
-// transpose small squares in their registers, and move words where that one moves chunks.
+// transpose small squares in their registers. They read and write aligned words of 4 bytes.
 #include "jit/codegen/constants.hpp"
 #include "jit/planner/rules.hpp"
 #include "jit/planner/tile_estimate.hpp"
@@ -56,7 +56,8 @@ class Nibbles : public WindowedStrategy {
 
   [[nodiscard]] std::optional<std::string> why_not(const ProblemClass& problem_class,
                                                    const Architecture&) const override {
-    if (!problem_class.stages.has_nibbles) return "it moves only 4-bit elements";
+    if (!problem_class.stages.has_nibbles)
+      return "it serves only permutes that part the two 4-bit elements of a byte";
     if (auto rule = why_no_runs(problem_class)) return rule;
     if (problem_class.source_step != 1 || problem_class.source_chain[0] == 0)
       return "it needs a different contiguous axis on each side";

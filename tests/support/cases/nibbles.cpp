@@ -90,8 +90,9 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
       best_plans(problem_class, architecture, *find_strategy(name), name == "nibbles" ? 10 : 5);
   if (plans.empty()) return std::nullopt;
   const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
+  const Int group = name == "nibbles" && random.one_in(4) ? 4 : 1;
   PlannedCase each{permutation,
-                   reordered(plans[random.between(0, std::ssize(plans) - 1)], order, 1)};
+                   reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
   if (random.one_in(3)) make_exact(each);
   return each;
 }
@@ -134,7 +135,9 @@ PlannedCase random_nibble_case(Random& random, const Architecture& architecture)
 
 PlannedCase random_unaligned_nibble_case(Random& random, const Architecture& architecture) {
   while (true) {
-    const Permutation permutation = random_nibble_permutation(random, false);
+    Permutation permutation = random_nibble_permutation(random, false);
+    if (permutation.shape.size() > 1 && random.one_in(8)) permutation.source_strides[0] = 0;
+    if (random.one_in(4)) permutation.max_blocks = random.between(1, 3);
     // Smaller ones would fill no tile.
     if (lower(permutation).bytes() < kKiB && !random.one_in(10)) continue;
     if (auto each = with_plan_of(random, permutation, architecture, "nibbles")) return *each;
