@@ -216,7 +216,7 @@ TEST(Explain, SaysWhyEachOtherStrategyLost) {
   *request.mutable_problem() = to_wire(Permutation{.dtype = "float16", .shape = {8191, 8193}});
   const v1::ExplainResponse response = daemon.channel().explain(request);
   EXPECT_EQ(response.strategy(), "tiled");
-  ASSERT_EQ(response.alternatives_size(), 4);
+  ASSERT_EQ(response.alternatives_size(), 5);
   EXPECT_THAT(response.alternatives(0).reason(), HasSubstr("not contiguous on both sides"));
   EXPECT_THAT(response.alternatives(1).reason(), HasSubstr("predicted"));
   EXPECT_EQ(daemon.compiles(), 0);
