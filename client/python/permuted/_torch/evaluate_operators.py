@@ -5,6 +5,7 @@ has their values likewise, since a saved graph cannot hold a list of mixed kinds
 evaluate_varying they are tensors on the host, as in move_varying.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,15 +76,22 @@ def _fake(expression: str, names: str, arrays: Any, numbers: Any, dtype: Any) ->
     return arrays[0].new_empty(shape, dtype=dtype, device=device_among(arrays))
 
 
+@functools.lru_cache(maxsize=256)
+def _tape_and_saved(
+    expression: str, names: str, kinds: tuple[str, ...], dtype: str, wanted: tuple[str, ...]
+) -> tuple[Tape, frozenset[str]]:
+    tape = tape_of(expression, names, ",".join(kinds), dtype)
+    named_kinds = dict(zip(names.split(","), kinds, strict=True))
+    return tape, frozenset(inputs_to_save(tape, named_kinds, wanted))
+
+
 def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     expression, ctx.names, arrays, numbers, dtype = inputs
     ctx.numbers = numbers = _listed(numbers)
-    kinds = [name_of(each.dtype) for each in arrays] + [kind_of(each) for each in numbers]
-    ctx.tape = tape_of(expression, ctx.names, ",".join(kinds), name_of(dtype))
-    names = ctx.names.split(",")
-    named = dict(zip(names, arrays, strict=False))
-    wanted = [name for name, x in named.items() if x.requires_grad]
-    saved = inputs_to_save(ctx.tape, dict(zip(names, kinds, strict=True)), wanted)
+    kinds = (*[name_of(each.dtype) for each in arrays], *[kind_of(each) for each in numbers])
+    named = dict(zip(ctx.names.split(","), arrays, strict=False))
+    wanted = tuple(name for name, x in named.items() if x.requires_grad)
+    ctx.tape, saved = _tape_and_saved(expression, ctx.names, kinds, name_of(dtype), wanted)
     ctx.forms = [(x.shape, x.dtype, x.device) for x in arrays]
     ctx.save_for_backward(*[x if name in saved else None for name, x in named.items()])
 
