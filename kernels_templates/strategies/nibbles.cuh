@@ -78,7 +78,8 @@ class NibbleTranspose {
         corner_.offsets.destination() + corner_.destination_start +
         SourceWindow::at(tensors_.geometry, corner_.source_start + row).destination());
     const U32 bytes = row < source_count_ ? destination_count_ / 2 : 0;
-    return {address, bytes, smaller(bytes_until_aligned<kWordBytes>(low_bits(address)), bytes)};
+    const U32 lead = bytes_until_aligned<kWordBytes>(reinterpret_cast<U64>(address));
+    return {address, bytes, smaller(lead, bytes)};
   }
 
   // Neighbouring threads write rows that are kSide apart. In shared memory those are neighbours, so
@@ -87,12 +88,8 @@ class NibbleTranspose {
     return (row % kSide * kSourceWords + row / kSide) * Plan::kPitch;
   }
 
-  static PERMUTED_INLINE U32 low_bits(const Byte* address) {
-    return static_cast<U32>(reinterpret_cast<U64>(address));
-  }
-
   PERMUTED_INLINE U32 shift_at(Index offset) const {
-    return bytes_past_aligned<kWordBytes>(low_bits(tensors_.source_at(offset)));
+    return bytes_past_aligned<kWordBytes>(reinterpret_cast<U64>(tensors_.source_at(offset)));
   }
 
   PERMUTED_INLINE U32 load_word(Index offset) const {

@@ -33,6 +33,13 @@ TEST_P(RandomTurns, MatchThePlainLoop) {
 
 INSTANTIATE_TEST_SUITE_P(Emulator, RandomTurns, testing::Range(0, 6));
 
+void expect_each_to_break(const test::PlannedCase& each,
+                          std::initializer_list<Mutation> mutations) {
+  EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
+  for (const Mutation& mutation : mutations)
+    EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
+}
+
 TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
   const test::PlannedCase each = planned({.dtype = "uint8",
                                           .shape = {288, 144},
@@ -42,11 +49,8 @@ TEST(EmulatedTurns, NeedTheirBarrierAndTheirEdges) {
                                           .destination_strides = {144, 1},
                                           .bits = 4},
                                          find_strategy("turn"));
-  EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
-  for (const Mutation& mutation :
-       {Mutation{"strategies/turn.cuh", "barrier();", ""},
-        Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}})
-    EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
+  expect_each_to_break(each, {Mutation{"strategies/turn.cuh", "barrier();", ""},
+                              Mutation{"strategies/turn.cuh", "< left_[axis]", "<= left_[axis]"}});
 }
 
 TEST(EmulatedNibbles, NeedTheirBarrierAndTheirEdges) {
@@ -58,12 +62,10 @@ TEST(EmulatedNibbles, NeedTheirBarrierAndTheirEdges) {
                                           .destination_strides = {151, 1},
                                           .bits = 4},
                                          find_strategy("nibbles"));
-  EXPECT_EQ(fault_in_nibbles(build({each})[0], each), "");
-  for (const Mutation& mutation :
-       {Mutation{"strategies/nibbles.cuh", "barrier();", ""},
-        Mutation{"strategies/nibbles.cuh", "if (is_clipped)", "if (false)"},
-        Mutation{"strategies/nibbles.cuh", "byte + kWordBytes <= row.bytes", "byte < row.bytes"}})
-    EXPECT_NE(fault_in_nibbles(build({each}, mutation)[0], each), "") << mutation.before;
+  expect_each_to_break(each, {Mutation{"strategies/nibbles.cuh", "barrier();", ""},
+                              Mutation{"strategies/nibbles.cuh", "if (is_clipped)", "if (false)"},
+                              Mutation{"strategies/nibbles.cuh", "byte + kWordBytes <= row.bytes",
+                                       "byte < row.bytes"}});
 }
 
 }  // namespace

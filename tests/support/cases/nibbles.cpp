@@ -86,13 +86,12 @@ std::optional<PlannedCase> with_plan_of(Random& random, const Permutation& permu
                                         const Architecture& architecture, std::string_view name) {
   ProblemClass problem_class = classify(canonicalize(lower(permutation)), SizeClass::kLarge);
   if (random.one_in(6)) problem_class.index_bytes = 8;
-  const std::vector<Plan> plans =
-      best_plans(problem_class, architecture, *find_strategy(name), name == "nibbles" ? 10 : 5);
+  const std::vector<Plan> plans = best_plans(problem_class, architecture, *find_strategy(name), 10);
   if (plans.empty()) return std::nullopt;
   const Order order = random.pick({Order::kByDestination, Order::kBySource, Order::kBalanced});
-  const Int group = name == "nibbles" && random.one_in(4) ? 4 : 1;
-  PlannedCase each{permutation,
-                   reordered(plans[random.between(0, std::ssize(plans) - 1)], order, group)};
+  const Plan& plan = plans[random.between(0, std::ssize(plans) - 1)];
+  const Int group = plan.choice.source.window.exists() && random.one_in(4) ? 4 : 1;
+  PlannedCase each{permutation, reordered(plan, order, group)};
   if (random.one_in(3)) make_exact(each);
   return each;
 }
